@@ -1,0 +1,29 @@
+use serde::{Deserialize, Serialize};
+
+/// A permission. Each includes the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Scope {
+    #[serde(rename = "operator.read")]
+    Read,
+    #[serde(rename = "operator.write")]
+    Write,
+    #[serde(rename = "operator.admin")]
+    Admin,
+}
+
+impl Scope {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "operator.read",
+            Self::Write => "operator.write",
+            Self::Admin => "operator.admin",
+        }
+    }
+
+    /// `None` for OpenClaw's other scopes, which grant nothing here.
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Read, Self::Write, Self::Admin]
+            .into_iter()
+            .find(|scope| scope.name() == name)
+    }
+}

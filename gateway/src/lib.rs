@@ -1,0 +1,4 @@
+//! Claw Gateway: a replicated chat gateway for AI agents.
+
+mod model;
+mod transcript;

@@ -1,0 +1,5 @@
+//! Model providers. Their wire formats end here.
+
+mod request;
+
+pub use request::*;

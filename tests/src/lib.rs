@@ -1,0 +1,1 @@
+//! What the black-box tests run on: real processes, and a scripted model.
