@@ -1,0 +1,172 @@
+//! Throwaway Postgres servers and databases.
+
+use std::{
+    os::unix::{fs::chown, process::CommandExt},
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
+
+use nix::{
+    sys::signal::Signal,
+    unistd::{Uid, User},
+};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+
+use crate::{Port, Process, eventually, process::find_program, scratch_dir, unique};
+
+/// Debian keeps the server's programs off the PATH, in a folder per version.
+static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter();
+    let folders = versions.flatten().flatten().map(|it| it.path().join("bin"));
+    let initdb = find_program("initdb", folders).canonicalize().unwrap();
+    initdb.parent().unwrap().to_owned()
+});
+
+/// Postgres refuses to run as root.
+static OTHER_USER: LazyLock<Option<User>> = LazyLock::new(|| {
+    let nobody = || User::from_name("nobody").unwrap().expect("a user nobody");
+    Uid::effective().is_root().then(nobody)
+});
+
+const SETTINGS: [&str; 6] = [
+    "listen_addresses=127.0.0.1",
+    "unix_socket_directories=",
+    "max_connections=1000",
+    "shared_buffers=64MB",
+    "dynamic_shared_memory_type=mmap",
+    // The tests kill processes, never the machine.
+    "fsync=off",
+];
+
+/// A server of its own, for a test that stops it. Other tests use [`fresh_database`].
+pub struct Postgres {
+    process: Option<Process>,
+    port: Port,
+    data: TempDir,
+}
+
+impl Postgres {
+    /// Initialises a server that is not running yet.
+    pub fn stopped() -> Self {
+        let server = Self {
+            process: None,
+            port: Port::reserve(),
+            data: scratch_dir(),
+        };
+        if let Some(user) = &*OTHER_USER {
+            chown(server.data.path(), Some(user.uid.as_raw()), None).unwrap();
+        }
+        let mut initdb = server.command("initdb");
+        initdb.args(["--username=claw", "--auth=trust", "--no-sync"]);
+        initdb.args(["--encoding=UTF8", "--locale=C"]);
+        let output = initdb.output().unwrap();
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "initdb failed: {complaint}");
+        server
+    }
+
+    pub async fn running() -> Self {
+        let mut server = Self::stopped();
+        server.start().await;
+        server
+    }
+
+    pub async fn start(&mut self) {
+        let mut command = self.command("postgres");
+        command.args(["-p", &self.port.number()]);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        let process = Process::spawn_ended_by(Signal::SIGQUIT, &mut command);
+        eventually("Postgres to start", async || {
+            assert!(process.is_running(), "Postgres ended");
+            PgConnection::connect(&self.url()).await.is_ok()
+        })
+        .await;
+        self.process = Some(process);
+    }
+
+    /// Stops as in a crash. The data stays for the next start.
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+
+    /// The URL of the server's first database.
+    pub fn url(&self) -> String {
+        self.url_of("postgres")
+    }
+
+    fn url_of(&self, database: &str) -> String {
+        format!("postgres://claw@{}/{database}", self.port.address())
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(PROGRAMS.join(program));
+        command.env_clear().env("LC_ALL", "C");
+        command.arg("-D").arg(self.data.path());
+        command.current_dir(self.data.path());
+        if let Some(user) = &*OTHER_USER {
+            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        }
+        command
+    }
+}
+
+/// An empty database, which is dropped with this value.
+pub struct Database {
+    server: &'static Postgres,
+    name: String,
+    url: String,
+}
+
+/// Creates a database on the one server that all tests of this process share.
+pub async fn fresh_database() -> Database {
+    static SHARED: OnceCell<Postgres> = OnceCell::const_new();
+    let server = SHARED.get_or_init(Postgres::running).await;
+    let name = unique("test");
+    let mut admin = PgConnection::connect(&server.url()).await.unwrap();
+    let create = AssertSqlSafe(format!("CREATE DATABASE {name}"));
+    sqlx::raw_sql(create).execute(&mut admin).await.unwrap();
+    admin.close().await.unwrap();
+    Database {
+        server,
+        url: server.url_of(&name),
+        name,
+    }
+}
+
+impl Database {
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        // If this fails, the database goes with the server at the end of the run.
+        let _ = Command::new(PROGRAMS.join("dropdb"))
+            .args([
+                "--force",
+                "--maintenance-db",
+                &self.server.url(),
+                &self.name,
+            ])
+            .stderr(Stdio::null())
+            .status();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_database_goes_with_its_guard() {
+        let database = fresh_database().await;
+        let url = database.url().to_owned();
+        let _open = PgConnection::connect(&url).await.unwrap();
+        drop(database);
+        assert!(PgConnection::connect(&url).await.is_err());
+    }
+}

@@ -1,0 +1,23 @@
+use std::time::Duration;
+
+/// How long a test waits for something that should happen. It allows for a starved machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Awaits `future`, and fails the test if it takes longer than [`PATIENCE`].
+pub async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// Polls until `holds` returns true.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    patiently(what, async {
+        let mut pause = Duration::from_millis(5);
+        while !holds().await {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+    })
+    .await;
+}
