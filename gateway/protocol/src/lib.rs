@@ -1,5 +1,6 @@
 //! Wire types of OpenClaw's gateway protocol, version 4, and a client for it.
 
+pub mod client;
 mod error;
 mod scope;
 
