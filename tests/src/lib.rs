@@ -1,17 +1,42 @@
 //! What the black-box tests run on: real processes, and a scripted model.
 
+mod client;
+mod deployment;
+mod device;
+mod json;
+pub mod model;
+mod nats;
+mod pod;
 mod port;
 pub mod postgres;
 mod process;
+mod relay;
 mod scratch;
+mod socket;
+mod tls;
 mod wait;
 
+pub use client::{Client, Run};
+pub use deployment::{Deployment, Plan, Shape, TOKEN};
+pub use device::Device;
+pub use json::{assert_has, has, id_of, items, text_of, texts};
+pub use nats::Nats;
+pub use nix::sys::signal::Signal;
+pub use pod::{Pod, claw_gateway};
 pub use port::Port;
 pub use process::Process;
+pub use relay::{Direction, Relay};
 pub use scratch::scratch_dir;
+pub use socket::{Socket, connect_params};
+pub use tls::PrivateCa;
 pub use wait::{PATIENCE, eventually, patiently};
 
-/// A lower-case name that no other test uses, for a session, a key or a database.
+/// A lower-case name that no other test uses, for a key or a database.
 pub fn unique(prefix: &str) -> String {
     format!("{prefix}_{}", uuid::Uuid::new_v4().simple())
+}
+
+/// The canonical key of a session that does not exist yet.
+pub fn new_session() -> String {
+    unique("agent:main:test")
 }

@@ -5,6 +5,7 @@ use std::{
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, ExitStatus, Stdio},
+    time::Duration,
 };
 
 use nix::{
@@ -14,7 +15,7 @@ use nix::{
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::{eventually, scratch_dir};
+use crate::{PATIENCE, eventually, scratch_dir, wait::poll};
 
 const LOG_LINES_SHOWN: usize = 40;
 
@@ -121,16 +122,30 @@ impl Process {
     }
 
     pub async fn exit_status(&self) -> ExitStatus {
-        eventually(&format!("{} to exit", self.name), async || {
-            !self.is_running()
-        })
-        .await;
+        self.exit_status_within(PATIENCE).await
+    }
+
+    pub async fn exit_status_within(&self, limit: Duration) -> ExitStatus {
+        let exit = tokio::time::timeout(limit, poll(async || !self.is_running()));
+        assert!(
+            exit.await.is_ok(),
+            "gave up waiting for {} to exit",
+            self.name
+        );
         self.child.lock().wait().unwrap()
     }
 
     pub async fn kill(&self) {
         self.signal(Signal::SIGKILL);
         self.exit_status().await;
+    }
+
+    /// The most bytes that the process has had resident. Only Linux tells.
+    pub fn peak_memory(&self) -> Option<u64> {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.child.lock().id())).ok()?;
+        let kibibytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
+        Some(kibibytes.parse::<u64>().ok()? * 1024)
     }
 
     pub fn show_log(&self) {

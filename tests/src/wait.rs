@@ -10,14 +10,15 @@ pub async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> T {
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
-/// Polls until `holds` returns true.
-pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    patiently(what, async {
-        let mut pause = Duration::from_millis(5);
-        while !holds().await {
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(100));
-        }
-    })
-    .await;
+/// Waits [`patiently`] until `holds` returns true.
+pub async fn eventually(what: &str, holds: impl AsyncFnMut() -> bool) {
+    patiently(what, poll(holds)).await;
+}
+
+pub(crate) async fn poll(mut holds: impl AsyncFnMut() -> bool) {
+    let mut pause = Duration::from_millis(2);
+    while !holds().await {
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_millis(50));
+    }
 }

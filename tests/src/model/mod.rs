@@ -1,0 +1,222 @@
+//! A scripted model, served once for the whole test process.
+//!
+//! A test makes a [`Script`] and puts its cue into a message. A request plays the script whose cue
+//! comes last in its prompt. Like a real provider, the model refuses a malformed request.
+
+mod answer;
+mod openai;
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{Arc, LazyLock},
+    time::Instant,
+};
+
+pub use answer::Answer;
+use answer::{Step, Wire};
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Path},
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::post,
+    serve::ListenerExt,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, sync::watch};
+
+use crate::{eventually, text_of, unique};
+
+const CUE_PREFIX: &str = "cue";
+/// What a prompt without a cue gets.
+pub const UNSCRIPTED: &str = "An unscripted reply";
+
+static SCRIPTS: LazyLock<Mutex<HashMap<String, Arc<Stage>>>> = LazyLock::new(Mutex::default);
+
+/// On a thread of its own, because each test's runtime ends with the test.
+static ADDRESS: LazyLock<SocketAddr> = LazyLock::new(|| {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || serve(listener));
+    address
+});
+
+/// A base URL for a gateway. Requests to it are recorded as coming from `caller`.
+pub fn url_for(caller: &str) -> String {
+    format!("http://{}/{caller}/v1", *ADDRESS)
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub caller: String,
+    pub headers: HeaderMap,
+    pub body: Value,
+    pub at: Instant,
+    /// The gateway closed the connection before the answer was whole.
+    pub disconnected: bool,
+    /// Why a real provider would have refused it.
+    fault: Option<String>,
+}
+
+/// When dropped, it fails the test if one of its requests was malformed.
+pub struct Script {
+    pub cue: String,
+    stage: Arc<Stage>,
+}
+
+struct Stage {
+    answers: Vec<Answer>,
+    requests: Mutex<Vec<Request>>,
+    releases: watch::Sender<usize>,
+}
+
+impl Script {
+    /// One answer for each request. The last one repeats.
+    pub fn new(answers: impl IntoIterator<Item = Answer>) -> Self {
+        let (cue, stage) = (unique(CUE_PREFIX), Stage::new(answers));
+        SCRIPTS.lock().insert(cue.clone(), stage.clone());
+        Self { cue, stage }
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.stage.requests.lock().clone()
+    }
+
+    /// Waits for the request of this index, counted from 0.
+    pub async fn request(&self, index: usize) -> Request {
+        let arrived = async || self.stage.requests.lock().len() > index;
+        eventually(&format!("request {index} to the model"), arrived).await;
+        self.requests().swap_remove(index)
+    }
+
+    /// Waits until the gateway hangs up on the request of this index.
+    pub async fn disconnected(&self, index: usize) {
+        let closed = async || self.request(index).await.disconnected;
+        eventually("the model's connection to close", closed).await;
+    }
+
+    /// Lets every answer, now and later, past one more [`Answer::hold`].
+    pub fn release(&self) {
+        self.stage.releases.send_modify(|count| *count += 1);
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        SCRIPTS.lock().remove(&self.cue);
+        self.stage.releases.send_replace(usize::MAX);
+        if let Some(fault) = self.requests().into_iter().find_map(|it| it.fault) {
+            assert!(
+                std::thread::panicking(),
+                "the model refused a request: {fault}"
+            );
+        }
+    }
+}
+
+impl Stage {
+    fn new(answers: impl IntoIterator<Item = Answer>) -> Arc<Self> {
+        Arc::new(Self {
+            answers: answers.into_iter().collect(),
+            requests: Mutex::default(),
+            releases: watch::Sender::new(0),
+        })
+    }
+
+    fn cued_by(body: &Value) -> Arc<Self> {
+        let scripts = SCRIPTS.lock();
+        let messages = body["messages"].as_array().into_iter().flatten();
+        let cued = messages.rev().find_map(|message| {
+            let text = text_of(message);
+            let mut words = text.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            words.find_map(|word| scripts.get(word).cloned())
+        });
+        cued.unwrap_or_else(|| Self::new([Answer::text(UNSCRIPTED)]))
+    }
+}
+
+/// One request being answered. Dropped before its last step, it marks the request disconnected.
+struct Performance {
+    stage: Arc<Stage>,
+    index: usize,
+    steps: std::vec::IntoIter<Step>,
+    holds: usize,
+    complete: bool,
+}
+
+impl Performance {
+    /// The next step that puts something on the wire.
+    async fn next(&mut self) -> Option<Wire> {
+        while let Some(step) = self.steps.next() {
+            match step {
+                Step::Pause(duration) => tokio::time::sleep(duration).await,
+                Step::Hold => {
+                    self.holds += 1;
+                    let mut releases = self.stage.releases.subscribe();
+                    releases.wait_for(|count| *count >= self.holds).await.ok()?;
+                }
+                Step::Send(wire) => {
+                    self.complete = self.steps.len() == 0;
+                    return Some(wire);
+                }
+            }
+        }
+        self.complete = true;
+        None
+    }
+}
+
+impl Drop for Performance {
+    fn drop(&mut self) {
+        self.stage.requests.lock()[self.index].disconnected = !self.complete;
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn serve(listener: std::net::TcpListener) {
+    let listener = TcpListener::from_std(listener).unwrap();
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let routes = Router::new().route("/{caller}/v1/chat/completions", post(complete));
+    let routes = routes.layer(DefaultBodyLimit::disable());
+    axum::serve(listener, routes).await.unwrap();
+}
+
+async fn complete(
+    Path(caller): Path<String>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
+    let stage = Stage::cued_by(&body);
+    let fault = openai::check(&body).err();
+    let wants_usage = body["stream_options"]["include_usage"] == true;
+    let index = {
+        let mut requests = stage.requests.lock();
+        requests.push(Request {
+            caller,
+            headers,
+            body,
+            at: Instant::now(),
+            disconnected: false,
+            fault: fault.clone(),
+        });
+        requests.len() - 1
+    };
+    if let Some(message) = fault {
+        let error = json!({"error": {"message": message, "type": "invalid_request_error"}});
+        return (StatusCode::BAD_REQUEST, Json(error)).into_response();
+    }
+    let answer = stage.answers[index.min(stage.answers.len() - 1)].clone();
+    let performance = Performance {
+        stage,
+        index,
+        steps: answer.steps.into_iter(),
+        holds: 0,
+        complete: false,
+    };
+    performance
+        .respond(move |event| openai::encode(event, wants_usage))
+        .await
+}

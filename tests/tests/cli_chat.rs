@@ -1,0 +1,188 @@
+//! `claw-gateway chat`, through pipes.
+
+use claw_tests::{
+    model::{Answer, Script},
+    *,
+};
+use serde_json::json;
+use tempfile::TempDir;
+
+/// A chat in a new session, behind a relay, with a second client to watch it.
+struct Chat {
+    process: Process,
+    relay: Relay,
+    watcher: Client,
+    key: String,
+    _home: TempDir,
+}
+
+impl Chat {
+    /// Returns once the chat shows the session's one earlier message, [`EARLIER`].
+    async fn open(gateway: &Deployment) -> Self {
+        let ([watcher], key, home) = (gateway.clients().await, new_session(), scratch_dir());
+        watcher.seed(&key, &["earlier"]).await;
+        let relay = Relay::to(&gateway.any_pod().address()).await;
+        let mut command = claw_gateway(home.path());
+        command.args(["chat", "--session", &key, "--token", TOKEN]);
+        let process = Process::spawn(command.args(["--url", &format!("ws://{}", relay.address())]));
+        process.prints(EARLIER).await;
+        Self {
+            process,
+            relay,
+            watcher,
+            key,
+            _home: home,
+        }
+    }
+
+    fn say(&self, answer: Answer) -> Script {
+        let script = Script::new([answer]);
+        self.process.write_stdin(&format!("{}\n", script.cue));
+        script
+    }
+
+    /// Ends the input, and returns the exit code and what was printed after [`EARLIER`].
+    async fn finish(&self) -> (i32, String) {
+        self.process.close_stdin();
+        let code = self.process.exit_status().await.code().unwrap();
+        (code, self.process.stdout().replacen(EARLIER, "", 1))
+    }
+}
+
+const EARLIER: &str = "assistant: earlier\n";
+
+fn exchange(script: &Script, reply: &str) -> String {
+    format!("you: {}\nassistant: {reply}\n", script.cue)
+}
+
+on_both!(shared:
+    each_line_waits_for_the_reply_before_it,
+    ctrl_c_aborts_the_run_and_then_leaves,
+    an_unacknowledged_message_is_sent_again_under_its_key,
+    a_reply_is_picked_up_after_a_reconnect,
+    an_ending_missed_while_away_is_shown,
+    what_others_add_is_shown_and_cannot_act_on_the_terminal,
+);
+
+async fn each_line_waits_for_the_reply_before_it(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    let (first, second) = (
+        Script::new([Answer::hanging()]),
+        Script::new([Answer::text("two")]),
+    );
+    chat.process
+        .write_stdin(&format!("\u{feff}{}\r\n\r\n{}", first.cue, second.cue));
+    chat.process.close_stdin();
+    chat.process.prints("assistant: partial").await;
+    assert_has!(chat.watcher.history(&chat.key).await, {"pendingInputs": {"total": 0}});
+    first.release();
+    let expected = exchange(&first, "partial rest") + &exchange(&second, "two");
+    assert_eq!(chat.finish().await, (0, expected));
+}
+
+async fn ctrl_c_aborts_the_run_and_then_leaves(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    let script = chat.say(Answer::hanging());
+    chat.process.prints("partial").await;
+    chat.process.signal(Signal::SIGINT);
+    script.disconnected(0).await;
+    chat.process.prints("[aborted]").await;
+    let _next = chat.say(Answer::text("still here"));
+    chat.process.prints("still here\n").await;
+    chat.process.signal(Signal::SIGINT);
+    assert!(chat.process.exit_status().await.success());
+}
+
+async fn an_unacknowledged_message_is_sent_again_under_its_key(gateway: &Deployment) {
+    for lost in [Direction::ToServer, Direction::ToClient] {
+        let chat = Chat::open(gateway).await;
+        chat.relay.lose(lost);
+        let script = chat.say(Answer::text("once"));
+        match lost {
+            Direction::ToServer => chat.relay.has_lost_bytes().await,
+            Direction::ToClient => drop(script.request(0).await),
+        }
+        chat.relay.cut();
+        chat.relay.open(&gateway.any_pod().address());
+        assert_eq!(chat.finish().await, (0, exchange(&script, "once")));
+        assert_eq!(
+            texts(&chat.watcher.idle(&chat.key).await),
+            ["earlier", &script.cue, "once"]
+        );
+    }
+}
+
+async fn a_reply_is_picked_up_after_a_reconnect(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    // Longer than history shows of a message.
+    let long = "0123456789".repeat(1000);
+    let answer = Answer::stream()
+        .delta("one")
+        .hold()
+        .delta(" two")
+        .hold()
+        .delta(&long);
+    let script = chat.say(answer.finish());
+    chat.process.prints("assistant: one").await;
+
+    chat.relay.cut();
+    script.release();
+    chat.watcher
+        .event(
+            "chat",
+            json!({"sessionKey": chat.key, "message": {"content": [{"text": "one two"}]}}),
+        )
+        .await;
+    chat.relay.open(&gateway.any_pod().address());
+    chat.process.prints("assistant: one two").await;
+
+    chat.relay.cut();
+    script.release();
+    chat.watcher.idle(&chat.key).await;
+    chat.relay.open(&gateway.any_pod().address());
+    assert_eq!(
+        chat.finish().await,
+        (0, exchange(&script, &format!("one two{long}")))
+    );
+}
+
+async fn an_ending_missed_while_away_is_shown(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    let aborted = chat.say(Answer::silent());
+    aborted.request(0).await;
+    chat.relay.cut();
+    chat.watcher
+        .call("chat.abort", json!({"sessionKey": chat.key}))
+        .await;
+    chat.watcher.idle(&chat.key).await;
+    chat.relay.open(&gateway.any_pod().address());
+    chat.process.prints("[aborted]").await;
+
+    let failure = Answer::head(400, &[]).hold().raw("the scripted reason");
+    let failed = chat.say(failure);
+    failed.request(0).await;
+    chat.relay.cut();
+    failed.release();
+    chat.watcher.idle(&chat.key).await;
+    chat.relay.open(&gateway.any_pod().address());
+    assert_eq!(chat.finish().await.0, 1);
+    assert_eq!(
+        chat.process.stderr().matches("the scripted reason").count(),
+        1
+    );
+    assert_eq!((aborted.requests().len(), failed.requests().len()), (1, 1));
+}
+
+async fn what_others_add_is_shown_and_cannot_act_on_the_terminal(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    chat.watcher.turn(&new_session(), "another session's").await;
+    let run = chat
+        .watcher
+        .turn(&chat.key, "a\u{1b}]0;title\u{7}\rb\u{9b}2J")
+        .await;
+    chat.process.prints("2J\n").await;
+    chat.watcher.seed(&chat.key, &["a note"]).await;
+    chat.process.prints("a note\n").await;
+    let expected = exchange(&run, "a\u{fffd}]0;title\u{fffd}b\u{fffd}2J") + "assistant: a note\n";
+    assert_eq!(chat.finish().await, (0, expected));
+}
