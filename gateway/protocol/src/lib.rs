@@ -9,6 +9,8 @@ pub use scope::Scope;
 
 /// The one protocol version spoken.
 pub const VERSION: i64 = 4;
+/// Where a gateway listens unless it is told otherwise.
+pub const DEFAULT_PORT: u16 = 18789;
 /// The largest frame, in bytes, that a gateway reads.
 pub const MAX_PAYLOAD: usize = 25 * 1024 * 1024;
 /// How many bytes a gateway queues for a connection before it gives up on it.

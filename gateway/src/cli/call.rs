@@ -1,0 +1,50 @@
+//! `claw-gateway call`: one request, one answer.
+
+use std::{
+    io::{ErrorKind, Write},
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use serde_json::Value;
+
+use super::remote;
+
+/// A method may wait for a model. A dead gateway is noticed sooner, by its missed ticks.
+const DEADLINE: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A method, such as health or chat.history
+    method: String,
+    /// Its params, as a JSON object
+    #[arg(value_name = "JSON", default_value = "{}")]
+    params: String,
+    #[command(flatten)]
+    remote: remote::Args,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let params: Value = serde_json::from_str(&args.params).context("the params are not JSON")?;
+    let remote = args.remote.resolve()?;
+    let (client, _) = remote.connect().await.map_err(|it| remote.explain(&it))?;
+    let payload = (client.call_within(DEADLINE, &args.method, params).await)
+        .map_err(|error| anyhow!(remote::describe(&error)))?;
+    match writeln!(std::io::stdout(), "{}", printable_json(&payload)) {
+        // The reader, such as `head`, has what it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+/// JSON allows DEL and the C1 controls unescaped, but terminals obey them.
+fn printable_json(value: &Value) -> String {
+    let mut printable = String::new();
+    for c in format!("{value:#}").chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => printable += &format!("\\u{:04x}", u32::from(c)),
+            c => printable.push(c),
+        }
+    }
+    printable
+}

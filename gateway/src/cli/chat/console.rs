@@ -1,0 +1,131 @@
+//! The user's side of a chat: lines and interrupts in, text out.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Context;
+use rustyline_async::ReadlineEvent;
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::{mpsc, watch},
+};
+
+use super::{Activity, Command, Output, terminal::Terminal};
+use crate::cli::remote::inert;
+
+pub struct Console {
+    device: Device,
+    to_show: mpsc::UnboundedReceiver<Output>,
+    interrupts: Signal,
+}
+
+enum Device {
+    Terminal(Box<Terminal>),
+    Pipes(mpsc::Receiver<io::Result<String>>),
+}
+
+impl Console {
+    pub fn open(to_show: mpsc::UnboundedReceiver<Output>) -> anyhow::Result<Self> {
+        let device = if io::stdin().is_terminal() && io::stdout().is_terminal() {
+            Device::Terminal(Box::new(Terminal::open()?))
+        } else {
+            Device::Pipes(stdin_lines())
+        };
+        Ok(Self {
+            device,
+            to_show,
+            interrupts: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        matches!(self.device, Device::Terminal(_))
+    }
+
+    /// Returns when the user leaves.
+    pub async fn run(
+        &mut self,
+        commands: &mpsc::UnboundedSender<Command>,
+        activity: &watch::Sender<Activity>,
+    ) -> anyhow::Result<()> {
+        loop {
+            let input = tokio::select! {
+                // The terminal only prints while it is being read.
+                biased;
+                input = self.device.read(activity.subscribe()) => input?,
+                _ = self.interrupts.recv() => ReadlineEvent::Interrupted,
+                Some(output) = self.to_show.recv() => {
+                    self.device.show(output).await?;
+                    continue;
+                }
+            };
+            let (next, command) = match input {
+                ReadlineEvent::Line(line) if line.trim().is_empty() => continue,
+                ReadlineEvent::Line(line) => (Activity::Busy, Command::Say(line)),
+                ReadlineEvent::Interrupted if *activity.borrow() == Activity::Busy => {
+                    (Activity::Stopping, Command::Abort)
+                }
+                ReadlineEvent::Interrupted | ReadlineEvent::Eof => return Ok(()),
+            };
+            activity.send_replace(next);
+            commands.send(command)?;
+        }
+    }
+
+    /// Shows what is left, and gives the terminal back.
+    pub async fn close(mut self) -> anyhow::Result<()> {
+        while let Ok(output) = self.to_show.try_recv() {
+            self.device.show(output).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Device {
+    async fn read(
+        &mut self,
+        mut activity: watch::Receiver<Activity>,
+    ) -> anyhow::Result<ReadlineEvent> {
+        match self {
+            Self::Terminal(terminal) => terminal.read().await,
+            Self::Pipes(lines) => {
+                // Each line waits for the reply to the one before it.
+                activity.wait_for(|now| *now == Activity::Idle).await?;
+                let line = lines
+                    .recv()
+                    .await
+                    .transpose()
+                    .context("cannot read stdin")?;
+                Ok(line.map_or(ReadlineEvent::Eof, |line| {
+                    ReadlineEvent::Line(line.trim_start_matches('\u{feff}').to_owned())
+                }))
+            }
+        }
+    }
+
+    async fn show(&mut self, output: Output) -> anyhow::Result<()> {
+        match (self, output) {
+            (Self::Terminal(terminal), Output::Text(text)) => terminal.print(&inert(&text)).await?,
+            (Self::Terminal(terminal), Output::Notice(text)) => {
+                terminal.print_line(&format!("[{}]", inert(&text))).await?;
+            }
+            (Self::Pipes(_), Output::Text(text)) => {
+                let mut stdout = io::stdout();
+                stdout.write_all(inert(&text).as_bytes())?;
+                stdout.flush()?;
+            }
+            (Self::Pipes(_), Output::Notice(text)) => writeln!(io::stderr(), "[{}]", inert(&text))?,
+        }
+        Ok(())
+    }
+}
+
+/// A thread of our own, because the runtime would wait at exit for a read of its stdin to end.
+fn stdin_lines() -> mpsc::Receiver<io::Result<String>> {
+    let (sender, lines) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        io::stdin()
+            .lines()
+            .try_for_each(|line| sender.blocking_send(line))
+    });
+    lines
+}

@@ -1,0 +1,194 @@
+//! Which gateway `call` and `chat` talk to, and with what credential.
+
+use std::{io::ErrorKind, path::PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use claw_config::{Config, Secret};
+use claw_protocol::{
+    DEFAULT_PORT, ErrorShape, capability,
+    client::{Client, Credential, Error, Events, Options},
+};
+use url::{Host, Url};
+
+#[derive(clap::Args)]
+#[group(id = "remote")]
+pub struct Args {
+    /// The gateway's ws:// or wss:// URL [env: CLAW_URL] [default: gateway.remote.url, or this machine]
+    #[arg(long)]
+    url: Option<String>,
+    /// The port of a gateway on this machine [env: CLAW_PORT] [default: gateway.port]
+    #[arg(long, conflicts_with = "url")]
+    port: Option<u16>,
+    /// The gateway's token [env: CLAW_TOKEN, OPENCLAW_GATEWAY_TOKEN] [default: gateway.remote.token]
+    #[arg(long)]
+    token: Option<String>,
+    /// The gateway's password [default: gateway.remote.password]
+    #[arg(long, conflicts_with = "token")]
+    password: Option<String>,
+    /// A YAML or JSON5 config file
+    #[arg(long, env = "CLAW_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where `serve` keeps the token that it generated
+    #[arg(long, env = "CLAW_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+pub struct Remote {
+    options: Options,
+    /// The URL without the parts that may hold a secret.
+    pub name: String,
+}
+
+impl Args {
+    pub fn resolve(self) -> anyhow::Result<Remote> {
+        let config = super::load_config(self.config.as_deref())?;
+        self.resolve_with(&config, |name| {
+            std::env::var(name).ok().filter(|value| !value.is_empty())
+        })
+    }
+
+    fn resolve_with(
+        self,
+        config: &Config,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> anyhow::Result<Remote> {
+        let gateway = &config.gateway;
+        let local = |port: String| format!("ws://127.0.0.1:{port}");
+        let url = (self.url)
+            .or_else(|| self.port.map(|port| local(port.to_string())))
+            .or_else(|| variable("CLAW_URL"))
+            .or_else(|| gateway.remote.url.clone())
+            .or_else(|| variable("CLAW_PORT").map(local))
+            .unwrap_or_else(|| local(gateway.port.unwrap_or(DEFAULT_PORT).to_string()));
+        let url = parse_url(&url)?;
+
+        let mut credential = (self.password.map(Credential::Password))
+            .or_else(|| {
+                (self.token)
+                    .or_else(|| variable("CLAW_TOKEN"))
+                    .or_else(|| variable("OPENCLAW_GATEWAY_TOKEN"))
+                    .map(Credential::Token)
+            })
+            .or_else(|| configured(&gateway.remote.token, &gateway.remote.password));
+        // This machine's own secret is never offered to another.
+        if credential.is_none() && is_local(&url) {
+            credential = match configured(&gateway.auth.token, &gateway.auth.password) {
+                None => generated_token(self.data_dir)?,
+                own => own,
+            };
+        }
+
+        let mut options = Options::new(url.as_str(), credential);
+        options.caps = vec![capability::SESSION_SCOPED_EVENTS];
+        let name = url.origin().ascii_serialization();
+        Ok(Remote { options, name })
+    }
+}
+
+impl Remote {
+    pub async fn connect(&self) -> Result<(Client, Events), Error> {
+        Client::connect(&self.options).await
+    }
+
+    /// Says why [`Self::connect`] failed, and what may help.
+    pub fn explain(&self, error: &Error) -> anyhow::Error {
+        let (name, cause) = (&self.name, describe(error));
+        match error {
+            Error::Refused(_) if self.options.credential.is_none() => anyhow!(
+                "{name} refused the connection: {cause}; give a token with --token or CLAW_TOKEN"
+            ),
+            Error::Refused(_) => anyhow!("{name} refused the connection: {cause}"),
+            _ => anyhow!("cannot connect to {name}: {cause}"),
+        }
+    }
+}
+
+/// The error in words that are safe to print, with a refusal's code and details.
+pub fn describe(error: &Error) -> String {
+    inert(&match error {
+        Error::Refused(ErrorShape {
+            code,
+            message,
+            details,
+            ..
+        }) => {
+            let code = serde_json::json!(code);
+            let details = details.as_ref().map(|it| format!(" {it}"));
+            let (code, details) = (code.as_str(), details.unwrap_or_default());
+            format!("{}: {message}{details}", code.unwrap_or_default())
+        }
+        error => error.to_string(),
+    })
+}
+
+/// Text from elsewhere, without the control characters that a terminal would obey.
+pub fn inert(text: &str) -> String {
+    let harmless = |c: char| !c.is_control() || matches!(c, '\n' | '\t');
+    let shown = |c| if harmless(c) { c } else { '\u{fffd}' };
+    text.chars().filter(|&c| c != '\r').map(shown).collect()
+}
+
+/// Also takes the http:// address that a browser shows.
+fn parse_url(text: &str) -> anyhow::Result<Url> {
+    const EXPECTED: &str = "the gateway's URL must look like ws://host:port or wss://host";
+    let mut url = Url::parse(text).context(EXPECTED)?;
+    let scheme = url.scheme().replace("http", "ws");
+    let known = matches!(scheme.as_str(), "ws" | "wss");
+    ensure!(known && url.set_scheme(&scheme).is_ok(), EXPECTED);
+    Ok(url)
+}
+
+fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+fn configured(token: &Option<Secret>, password: &Option<Secret>) -> Option<Credential> {
+    let exposed = |secret: &Option<Secret>| secret.as_ref().map(|it| it.expose().to_owned());
+    (exposed(token).map(Credential::Token)).or_else(|| exposed(password).map(Credential::Password))
+}
+
+fn generated_token(data_dir: Option<PathBuf>) -> anyhow::Result<Option<Credential>> {
+    let path = super::data_dir(data_dir)?.join("token");
+    match std::fs::read_to_string(&path) {
+        Ok(token) => Ok(Some(Credential::Token(token.trim().to_owned()))),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_generated_token_is_only_for_this_machine() {
+        let data = tempfile::tempdir().unwrap();
+        std::fs::write(data.path().join("token"), "generated\n").unwrap();
+        for (url, local) in [
+            ("ws://127.0.0.1:1", true),
+            ("ws://LOCALHOST:1", true),
+            ("https://[::1]", true),
+            ("wss://chat.example.test", false),
+            ("ws://localhost.example.test", false),
+            ("ws://127.0.0.1@chat.example.test", false),
+            ("ws://192.0.2.1", false),
+        ] {
+            let args = Args {
+                url: Some(url.into()),
+                port: None,
+                token: None,
+                password: None,
+                config: None,
+                data_dir: Some(data.path().into()),
+            };
+            let remote = args.resolve_with(&Config::default(), |_| None).unwrap();
+            let expected = local.then(|| Credential::Token("generated".into()));
+            assert!(remote.options.credential == expected, "{url}");
+        }
+    }
+}
