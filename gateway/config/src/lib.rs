@@ -1,18 +1,120 @@
 //! Claw Gateway's settings. The keys are OpenClaw's, so that an `openclaw.json` loads.
+//!
+//! [`Config`] is also part of a Kubernetes resource, so its schema has to stay structural. The
+//! file loader reads that schema too: a new field needs no other registration.
+
+mod agents;
+mod error;
+mod file;
+mod gateway;
+mod models;
+mod secret;
+mod validate;
+
+use std::net::IpAddr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How long a model may think before it answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub use agents::*;
+pub use error::ConfigError;
+pub use file::{Loaded, load};
+pub use gateway::*;
+pub use models::*;
+pub use secret::Secret;
+
+const DEFAULT_HISTORY_BYTES: u32 = 8192;
+const MIN_HISTORY_BYTES: u32 = 1024;
+
+/// The gateway's settings. `${VAR}` in a string is replaced by that environment variable.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Config {
+    /// Where the gateway listens, and who may connect.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub gateway: GatewayConfig,
+    /// How sessions are named.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub session: SessionConfig,
+    /// How incoming messages are handled.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub messages: MessagesConfig,
+    /// The models that agents can use.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub models: ModelsConfig,
+    /// The agents that answer. With none, there is one, `main`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub agents: AgentsConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionConfig {
+    /// The name of each agent's main session. Default: `main`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub main_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MessagesConfig {
+    /// Messages that arrive while their session is busy.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub queue: QueueConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct QueueConfig {
+    /// `followup` (the default) answers each in turn, `interrupt` aborts the active run, `steer`
+    /// joins it, and `collect` answers all that waited in one turn.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub mode: Option<QueueMode>,
+}
+
+/// What happens to a message that arrives while its session is busy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum ThinkingLevel {
-    Off,
-    Minimal,
-    Low,
-    Medium,
-    High,
-    Xhigh,
-    Adaptive,
-    Max,
+pub enum QueueMode {
+    #[default]
+    Followup,
+    Interrupt,
+    Steer,
+    Collect,
+}
+
+impl Config {
+    /// The address to listen on, if one is set.
+    pub fn bind(&self) -> Option<IpAddr> {
+        parse_bind(self.gateway.bind.as_deref()?).ok()
+    }
+
+    /// The name of each agent's main session, in lower case.
+    pub fn main_key(&self) -> String {
+        let key = self.session.main_key.as_deref().map(str::trim);
+        key.filter(|key| !key.is_empty())
+            .unwrap_or("main")
+            .to_lowercase()
+    }
+
+    /// The size of the page that answers a `chat.history` request with no limits of its own.
+    pub fn bare_history_bytes(&self) -> usize {
+        let bytes = self.gateway.history.default_max_bytes;
+        bytes
+            .unwrap_or(DEFAULT_HISTORY_BYTES)
+            .max(MIN_HISTORY_BYTES) as usize
+    }
+
+    /// The queue mode of a send that names none.
+    pub fn queue_mode(&self) -> QueueMode {
+        self.messages.queue.mode.unwrap_or_default()
+    }
+}
+
+fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -1,0 +1,222 @@
+//! Fits a parsed file to the settings' schema: drops unknown keys, expands variables, checks types.
+//!
+//! Serde could check the types, but its messages quote the value, which may be a secret.
+
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value};
+
+use super::{Document, Env, variables::expand};
+use crate::error::spell_key;
+use crate::{Config, ConfigError};
+
+/// Ignoring anything under these keys could widen access.
+const STRICT_KEYS: [&[&str]; 1] = [&["gateway", "auth"]];
+const MIN_SUGGESTION_SIMILARITY: f64 = 0.6;
+
+/// Returns the warnings.
+pub fn conform(
+    tree: &mut Value,
+    document: &Document,
+    env: Env,
+) -> Result<Vec<String>, ConfigError> {
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    let schema = settings.into_generator().into_root_schema_for::<Config>();
+    let mut walk = Walk {
+        document,
+        env,
+        key: Vec::new(),
+        warnings: Vec::new(),
+    };
+    if tree.is_null() {
+        *tree = Map::new().into();
+    }
+    walk.value(tree, schema.as_value())?;
+    Ok(walk.warnings)
+}
+
+struct Walk<'a> {
+    document: &'a Document<'a>,
+    env: Env<'a>,
+    key: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Walk<'_> {
+    /// Leaves null in place of a value that is to be ignored.
+    fn value(&mut self, value: &mut Value, schema: &Value) -> Result<(), ConfigError> {
+        // An optional field's type is `[TYPE, "null"]`.
+        let kind = schema["type"].as_str().or(schema["type"][0].as_str());
+        match (kind, &mut *value) {
+            (Some("object") | None, Value::Object(fields)) => self.object(fields, schema)?,
+            (Some("object"), _) => return Err(self.fault("must be a mapping of keys to values")),
+            (Some("array"), Value::Array(items)) => self.array(items, &schema["items"])?,
+            (Some("array"), _) => return Err(self.fault("must be a list")),
+            (Some("integer"), _) => *value = self.integer(value, schema)?.into(),
+            (Some("boolean"), _) => *value = self.boolean(value)?.into(),
+            (_, Value::Object(reference)) if reference.contains_key("source") => {
+                *value = self.secret_reference(reference)?;
+            }
+            _ => *value = self.text(value, schema)?.into(),
+        }
+        Ok(())
+    }
+
+    fn object(
+        &mut self,
+        fields: &mut Map<String, Value>,
+        schema: &Value,
+    ) -> Result<(), ConfigError> {
+        for (name, value) in fields.iter_mut() {
+            self.key.push(name.clone());
+            match schema["properties"]
+                .get(name)
+                .or(schema.get("additionalProperties"))
+            {
+                Some(field) if !value.is_null() => self.value(value, field)?,
+                // `entries: {main: }` declares an agent.
+                Some(field) if field["type"] == "object" => *value = Map::new().into(),
+                Some(_) => {}
+                None => {
+                    if value.take() != Value::Object(Map::new()) || self.is_strict() {
+                        self.unsupported(&hint(name, schema))?;
+                    }
+                }
+            }
+            self.key.pop();
+        }
+        fields.retain(|_, value| !value.is_null());
+        let required = schema["required"].as_array().into_iter().flatten();
+        match required
+            .filter_map(Value::as_str)
+            .find(|name| !fields.contains_key(*name))
+        {
+            Some(name) => Err(self.fault(format!("lacks the key {name}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn array(&mut self, items: &mut Vec<Value>, schema: &Value) -> Result<(), ConfigError> {
+        for (index, item) in items.iter_mut().enumerate() {
+            self.key.push(index.to_string());
+            self.value(item, schema)?;
+            self.key.pop();
+        }
+        items.retain(|item| !item.is_null());
+        Ok(())
+    }
+
+    fn scalar(&self, value: &Value) -> Result<String, ConfigError> {
+        match value {
+            Value::String(text) => expand(text, self.env).map_err(|why| self.fault(why)),
+            other => Ok(other.to_string()),
+        }
+    }
+
+    fn integer(&self, value: &Value, schema: &Value) -> Result<u64, ConfigError> {
+        let least = schema["minimum"].as_u64().unwrap_or(0);
+        let most = schema["maximum"].as_u64().unwrap_or(u32::MAX.into());
+        let text = self.scalar(value)?;
+        let text = text.trim();
+        let number = text
+            .strip_suffix(".0")
+            .unwrap_or(text)
+            .replace('_', "")
+            .parse()
+            .ok();
+        number
+            .filter(|number| (least..=most).contains(number))
+            .ok_or_else(|| self.fault(format!("must be a whole number from {least} to {most}")))
+    }
+
+    fn boolean(&self, value: &Value) -> Result<bool, ConfigError> {
+        match self.scalar(value)?.trim().to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(self.fault("must be true or false")),
+        }
+    }
+
+    fn text(&self, value: &Value, schema: &Value) -> Result<String, ConfigError> {
+        let text = match value {
+            Value::String(_) => self.scalar(value)?,
+            Value::Number(_) | Value::Bool(_) => self
+                .document
+                .spelling_of(&self.key)
+                .unwrap_or_else(|| value.to_string()),
+            _ => return Err(self.fault("must be text")),
+        };
+        let Some(choices) = schema["enum"].as_array() else {
+            return Ok(text);
+        };
+        let choices: Vec<&str> = choices.iter().filter_map(Value::as_str).collect();
+        match choices
+            .iter()
+            .find(|choice| choice.eq_ignore_ascii_case(text.trim()))
+        {
+            Some(choice) => Ok((*choice).to_owned()),
+            // OpenClaw's one thinking level beyond ours.
+            None if text == "ultra" && choices.contains(&"max") => Ok("max".to_owned()),
+            None => Err(self.fault(format!("must be one of {}", choices.join(", ")))),
+        }
+    }
+
+    /// OpenClaw's `{source: "env", id: "NAME"}`.
+    fn secret_reference(&mut self, reference: &Map<String, Value>) -> Result<Value, ConfigError> {
+        match (
+            reference["source"].as_str(),
+            reference.get("id").and_then(Value::as_str),
+        ) {
+            (Some("env"), Some(name)) => {
+                self.scalar(&format!("${{{name}}}").into()).map(Value::from)
+            }
+            _ => self
+                .unsupported(" (a secret reference needs source env and an id)")
+                .map(|()| Value::Null),
+        }
+    }
+
+    fn unsupported(&mut self, hint: &str) -> Result<(), ConfigError> {
+        if self.is_strict() {
+            return Err(self.fault(format!(
+                "is not supported, and ignoring it could widen access{hint}"
+            )));
+        }
+        let key = spell_key(&self.key);
+        self.warnings
+            .push(format!("{key}: is not supported, and is ignored{hint}"));
+        Ok(())
+    }
+
+    fn is_strict(&self) -> bool {
+        STRICT_KEYS
+            .iter()
+            .any(|strict| self.key.iter().take(strict.len()).eq(strict.iter()))
+    }
+
+    fn fault(&self, message: impl Into<String>) -> ConfigError {
+        ConfigError::new(&self.key, message)
+    }
+}
+
+/// Names the known key that is nearest to `name`, if any is near.
+fn hint(name: &str, schema: &Value) -> String {
+    if name.contains(':') {
+        return " (a colon needs a space after it)".to_owned();
+    }
+    let name = name.to_lowercase();
+    let known = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys);
+    known
+        .map(|key| {
+            (
+                strsim::normalized_damerau_levenshtein(&name, &key.to_lowercase()),
+                key,
+            )
+        })
+        .filter(|(similarity, _)| *similarity >= MIN_SUGGESTION_SIMILARITY)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, key)| format!(" (did you mean {key}?)"))
+        .unwrap_or_default()
+}

@@ -1,0 +1,238 @@
+//! The file's text, its two syntaxes, and where in it a key stands.
+
+use std::cell::Cell;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::{
+    self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
+use serde_json::Value;
+
+use crate::ConfigError;
+
+const MAX_FILE_BYTES: usize = 4 << 20;
+
+pub struct Document<'a> {
+    pub path: &'a Path,
+    text: String,
+    is_json: bool,
+}
+
+impl<'a> Document<'a> {
+    pub fn read(path: &'a Path) -> Result<Self, ConfigError> {
+        let fault = |message| ConfigError::of_file(path, None, message);
+        let mut text = String::new();
+        File::open(path)
+            .and_then(|file| {
+                file.take(MAX_FILE_BYTES as u64 + 1)
+                    .read_to_string(&mut text)
+            })
+            .map_err(|error| fault(format!("cannot be read: {error}")))?;
+        if text.len() > MAX_FILE_BYTES {
+            return Err(fault(format!(
+                "is larger than {} MiB",
+                MAX_FILE_BYTES >> 20
+            )));
+        }
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        Ok(Self {
+            path,
+            text: text.trim_start_matches('\u{feff}').to_owned(),
+            is_json: extension == "json" || extension == "json5",
+        })
+    }
+
+    /// A file with nothing but comments and blank lines is null.
+    pub fn parse(&self) -> Result<Value, ConfigError> {
+        if self.is_json {
+            return json5::from_str(&self.text).or_else(|error| {
+                if json5::from_str::<()>(&format!("{}\nnull", self.text)).is_ok() {
+                    return Ok(Value::Null);
+                }
+                let line = json_line(&error).unwrap_or(self.text.lines().count());
+                Err(ConfigError::of_file(
+                    self.path,
+                    Some(line),
+                    format!("is not valid JSON5: {error}"),
+                ))
+            });
+        }
+        serde_saphyr::from_str_with_options(&self.text, yaml_options()).map_err(|error| {
+            let message = format!("is not valid YAML: {}", describe_yaml_error(&error));
+            ConfigError::of_file(self.path, yaml_line(&error), message)
+        })
+    }
+
+    /// The line of `key`, or of its nearest parent that is written.
+    ///
+    /// The parsers give positions only with errors, so this parses again and fails there.
+    pub fn line_of(&self, key: &[String]) -> Option<usize> {
+        (1..=key.len()).rev().find_map(|depth| {
+            let seek = Seek {
+                key: &key[..depth],
+                goal: Goal::Fail,
+            };
+            if self.is_json {
+                json_line(
+                    &seek
+                        .deserialize(&mut json5::Deserializer::from_str(&self.text))
+                        .err()?,
+                )
+            } else {
+                yaml_line(&self.seek_yaml(seek).err()?)
+            }
+        })
+    }
+
+    /// A YAML scalar as it was typed: the token `0x10` is not 16, nor the model `4.10` 4.1.
+    pub fn spelling_of(&self, key: &[String]) -> Option<String> {
+        if self.is_json {
+            return None;
+        }
+        let spelling = Cell::new(None);
+        self.seek_yaml(Seek {
+            key,
+            goal: Goal::Read(&spelling),
+        })
+        .ok()?;
+        spelling.take()
+    }
+
+    fn seek_yaml(&self, seek: Seek<'_>) -> Result<(), serde_saphyr::Error> {
+        serde_saphyr::with_deserializer_from_str_with_options(&self.text, yaml_options(), |yaml| {
+            seek.deserialize(yaml)
+        })
+    }
+}
+
+fn yaml_options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        // `thinkingDefault: off` is a word.
+        strict_booleans: true,
+        // An unquoted password that starts with `!` would otherwise vanish.
+        reject_unsupported_tags: true,
+        with_snippet: false,
+    }
+}
+
+/// The parser's other messages quote the text at fault, which may be a secret.
+fn describe_yaml_error(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::Error::{DuplicateMappingKey, ExternalMessage, MultipleDocuments};
+    match error {
+        DuplicateMappingKey { .. } | ExternalMessage { .. } => error.to_string(),
+        MultipleDocuments { .. } => "it holds more than one document".to_owned(),
+        _ => {
+            "check the indentation, and put quotes around values with special characters".to_owned()
+        }
+    }
+}
+
+fn yaml_line(error: &serde_saphyr::Error) -> Option<usize> {
+    Some(error.location()?.line() as usize)
+}
+
+fn json_line(error: &json5::Error) -> Option<usize> {
+    Some(error.position()?.line + 1)
+}
+
+/// Walks down to a key and skips everything else.
+#[derive(Clone, Copy)]
+struct Seek<'a> {
+    key: &'a [String],
+    goal: Goal<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Goal<'a> {
+    Fail,
+    Read(&'a Cell<Option<String>>),
+}
+
+impl Seek<'_> {
+    fn child(self, name: &str) -> Option<Self> {
+        let (first, key) = self.key.split_first()?;
+        (first == name).then_some(Self { key, ..self })
+    }
+
+    fn fails_here(self) -> bool {
+        self.key.is_empty() && matches!(self.goal, Goal::Fail)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Seek<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        match self.goal {
+            Goal::Read(spelling) if self.key.is_empty() => {
+                String::deserialize(deserializer).map(|text| spelling.set(Some(text)))
+            }
+            _ => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+/// A scalar is refused by the default methods, which is as near to the key as the file gets.
+impl<'de> Visitor<'de> for Seek<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a mapping or a list")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(child) = map.next_key_seed(Name(self))? {
+            match child {
+                Some(child) => map.next_value_seed(child)?,
+                None => map.next_value().map(|IgnoredAny| ())?,
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        if self.fails_here() {
+            return Err(de::Error::custom("found"));
+        }
+        for index in 0_usize.. {
+            let item = match self.child(&index.to_string()) {
+                Some(child) => items.next_element_seed(child)?,
+                None => items.next_element()?.map(|IgnoredAny| ()),
+            };
+            if item.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One key of a mapping that a [`Seek`] passes through.
+struct Name<'a>(Seek<'a>);
+
+impl<'de, 'a> DeserializeSeed<'de> for Name<'a> {
+    type Value = Option<Seek<'a>>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl<'a> Visitor<'_> for Name<'a> {
+    type Value = Option<Seek<'a>>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a key")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
+        let child = self.0.child(name);
+        if self.0.fails_here() || child.is_some_and(Seek::fails_here) {
+            return Err(E::invalid_value(de::Unexpected::Other("the key"), &self));
+        }
+        Ok(child)
+    }
+}

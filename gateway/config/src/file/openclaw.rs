@@ -1,0 +1,107 @@
+//! What an `openclaw.json` may hold that we spell differently or lack, and can safely go without.
+
+use serde_json::Value;
+
+use super::{Env, variables::expand};
+use crate::ProviderConfig;
+
+/// OpenClaw's own keys under `gateway.auth`. They are no misspellings, and let nobody in when ignored.
+const FOREIGN_AUTH_KEYS: [&str; 4] = [
+    "allowTailscale",
+    "identityScopes",
+    "rateLimit",
+    "trustedProxy",
+];
+
+/// A key, the values of it that only OpenClaw has, and what happens instead.
+const FOREIGN_VALUES: [(&str, &[&str], &str); 3] = [
+    (
+        "gateway.bind",
+        &["auto", "tailnet"],
+        "the gateway listens on loopback",
+    ),
+    (
+        "gateway.auth.mode",
+        &["none"],
+        "clients need the token or password",
+    ),
+    (
+        "messages.queue.mode",
+        &["queue", "steer-backlog", "steer+backlog"],
+        "followup is used",
+    ),
+];
+
+/// Rewrites or removes such settings, and returns the warnings.
+pub fn adapt(tree: &mut Value, env: Env) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for key in ["channels.webchat", "gateway.webchat"] {
+        if take(tree, key).is_some() {
+            warnings.push(format!(
+                "{key}: is retired and has no effect, so remove it; WebChat needs no settings, and a client can pass maxChars to chat.history"
+            ));
+        }
+    }
+    for name in FOREIGN_AUTH_KEYS {
+        let key = format!("gateway.auth.{name}");
+        if take(tree, &key).is_some_and(|value| value != false) {
+            warnings.push(format!("{key}: is not supported, and is ignored"));
+        }
+    }
+    for (key, values, instead) in FOREIGN_VALUES {
+        if let Some(value) = values
+            .iter()
+            .find(|value| text_at(tree, key) == Some(value))
+        {
+            take(tree, key);
+            warnings.push(format!("{key}: {value} is not supported, so {instead}"));
+        }
+    }
+    if text_at(tree, "gateway.bind") == Some("custom")
+        && let Some(host) = take(tree, "gateway.customBindHost")
+    {
+        tree["gateway"]["bind"] = host;
+    }
+    if let Some(Value::Object(providers)) = tree.pointer_mut("/models/providers") {
+        for (name, provider) in providers {
+            warnings.extend(empty_if_unusable(name, provider, env));
+        }
+    }
+    warnings
+}
+
+/// Keeps only what shows the provider to be unusable, so that its variables need not be set.
+fn empty_if_unusable(name: &str, provider: &mut Value, env: Env) -> Option<String> {
+    let fields = provider.as_object_mut()?;
+    let mut outline = ProviderConfig::default();
+    if let Some(api) = fields.get("api") {
+        outline.api = Some(expand(api.as_str()?, env).ok()?);
+    }
+    outline.base_url = fields.get("baseUrl").map(Value::to_string);
+    let why = outline.usable_api(name).err()?;
+    // Without a baseUrl, the other keys are kept for the warning about its misspelling.
+    let is_kept = |key: &str| match key {
+        "api" => true,
+        "apiKey" | "headers" | "models" => false,
+        _ => outline.base_url.is_none(),
+    };
+    fields.retain(|key, _| is_kept(key));
+    Some(format!(
+        "models.providers.{}: cannot be used: {why}",
+        name.escape_debug()
+    ))
+}
+
+fn text_at<'a>(tree: &'a Value, key: &str) -> Option<&'a str> {
+    key.split('.')
+        .try_fold(tree, |node, name| node.get(name))?
+        .as_str()
+}
+
+fn take(tree: &mut Value, key: &str) -> Option<Value> {
+    let (parents, name) = key.rsplit_once('.')?;
+    let parent = parents
+        .split('.')
+        .try_fold(tree, |node, name| node.get_mut(name))?;
+    parent.as_object_mut()?.remove(name)
+}
