@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use agents::*;
 pub use error::ConfigError;
-pub use file::{Loaded, load};
+pub use file::{Loaded, from_json, load};
 pub use gateway::*;
 pub use models::*;
 pub use secret::Secret;

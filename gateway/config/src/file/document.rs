@@ -22,6 +22,15 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
+    /// Stands for settings that came from no file.
+    pub fn unwritten() -> Self {
+        Self {
+            path: Path::new("./settings.json"),
+            text: String::new(),
+            is_json: true,
+        }
+    }
+
     pub fn read(path: &'a Path) -> Result<Self, ConfigError> {
         let fault = |message| ConfigError::of_file(path, None, message);
         let mut text = String::new();

@@ -32,6 +32,14 @@ pub fn load(path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded,
     interpret(tree, &document, env).map_err(|error| error.in_document(&document))
 }
 
+/// Reads settings as [`load`] would read them from a JSON file in the working directory.
+pub fn from_json(
+    tree: &Value,
+    env: &dyn Fn(&str) -> Option<String>,
+) -> Result<Loaded, ConfigError> {
+    interpret(tree.clone(), &Document::unwritten(), env)
+}
+
 fn interpret(mut tree: Value, document: &Document, env: Env) -> Result<Loaded, ConfigError> {
     let mut warnings = openclaw::adapt(&mut tree, env);
     warnings.extend(conform::conform(&mut tree, document, env)?);
