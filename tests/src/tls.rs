@@ -14,11 +14,18 @@ pub struct PrivateCa(TempDir);
 
 impl PrivateCa {
     pub fn generate() -> Self {
+        Self::for_names("IP:127.0.0.1")
+    }
+
+    /// With a certificate for other names, such as `DNS:a.test,DNS:b.test`.
+    pub fn for_names(names: &str) -> Self {
         let folder = scratch_dir();
         for certificate in [
             "-subj /CN=ca -keyout ca.key -out ca.pem -addext basicConstraints=critical,CA:TRUE",
-            "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-             -addext subjectAltName=IP:127.0.0.1",
+            &format!(
+                "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
+                 -addext subjectAltName={names}"
+            ),
         ] {
             let common = "req -config /dev/null -x509 -nodes -days 2 \
                 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
