@@ -1,0 +1,36 @@
+# One image holds the operator and the gateway. Gateways that name no image run this one.
+image:
+  repository: claw-gateway
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# Secrets for pulling the operator's image, such as [{name: registry}]. Gateways name their own.
+imagePullSecrets: []
+
+# Replacements for the official images of a managed Postgres and NATS, such as those of a mirror.
+postgresImage: ""
+natsImage: ""
+
+# The namespaces to watch, with a Role in each. Empty: all of them, with a ClusterRole.
+namespaces: []
+
+# One pod leads, and the others stand by.
+replicas: 1
+
+crd:
+  # Turn this off in all releases but one, or if the definition is applied from crds/.
+  install: true
+
+monitoring:
+  # A ConfigMap with the Grafana dashboard and, if the cluster has the Prometheus Operator's
+  # definitions, the alert rules and a ServiceMonitor for the operator.
+  enabled: true
+  # Labels for those objects, by which Prometheus selects them.
+  labels: {}
+
+resources:
+  requests: {cpu: 10m, memory: 64Mi}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,1 @@
+../charts/claw-operator/files/clawgateways.yaml

@@ -1,0 +1,138 @@
+//! The managed Postgres and NATS: one instance each.
+
+use serde_json::json;
+
+use super::Builder;
+use super::pod::{CONFIG_PATH, Pod, USER, resources, secret_variable};
+use crate::object::{Component, Kind};
+
+/// Entries of the config Secret, from which the gateway takes its URLs.
+pub const DATABASE_URL: &str = "database-url";
+pub const NATS_URL: &str = "nats-url";
+
+const POSTGRES_PORT: u16 = 5432;
+const NATS_PORT: u16 = 4222;
+
+impl Builder<'_> {
+    pub(super) fn postgres(&mut self, password: &str) {
+        let component = Component::Postgres;
+        let (names, database) = (self.valid.names, &self.valid.spec.database);
+        let host = names.of(component);
+        self.files.extend([
+            (
+                DATABASE_URL,
+                format!("postgres://claw:{password}@{host}:{POSTGRES_PORT}/postgres"),
+            ),
+            (
+                "pg_hba.conf",
+                "host all claw all scram-sha-256\n".to_owned(),
+            ),
+            // initdb insists on an entry for its user, and images differ in the ids that they have.
+            ("passwd", format!("claw:x:{USER}:{USER}::/tmp:/bin/sh\n")),
+        ]);
+        let (secret, entry) = names.credential(component);
+        let template = self.template(Pod {
+            component,
+            container: json!({
+                "image": database.image.as_ref().unwrap_or(&self.valid.images.postgres_image),
+                "command": ["sh", "-ec", include_str!("start-postgres.sh"), "start-postgres"],
+                "args": [
+                    "--listen_addresses=*",
+                    "--unix_socket_directories=",
+                    "--max_connections=300",
+                    format!("--hba_file={CONFIG_PATH}/pg_hba.conf"),
+                ],
+                // All but the first let psql and pg_dump run in the pod without arguments.
+                "env": [
+                    {"name": "PGDATA", "value": "/data/postgres"},
+                    {"name": "PGHOST", "value": "127.0.0.1"},
+                    {"name": "PGDATABASE", "value": "postgres"},
+                    secret_variable("PGPASSWORD", &secret.name, entry),
+                ],
+                "ports": [{"name": component.name(), "containerPort": POSTGRES_PORT}],
+                "readinessProbe": {"tcpSocket": {"port": POSTGRES_PORT}, "periodSeconds": 2},
+                // On SIGTERM Postgres would wait for the gateways to hang up.
+                "lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", "kill -INT 1"]}}},
+                "resources": resources(&database.resources, "50m", "256Mi"),
+            }),
+            files: &["pg_hba.conf", "passwd"],
+            volumes: Vec::new(),
+            mounts: vec![
+                json!({"name": "data", "mountPath": "/data"}),
+                json!({"name": "claw-config", "mountPath": "/etc/passwd", "subPath": "passwd"}),
+            ],
+            inputs: json!(password),
+        });
+        let storage = database.storage.clone().unwrap_or_default();
+        let stateful_set = json!({"spec": {
+            "replicas": 1,
+            "serviceName": host,
+            // The default policy never replaces a pod that is not ready, such as one with a bad image.
+            "podManagementPolicy": "Parallel",
+            "selector": {"matchLabels": names.selector(component)},
+            "template": template,
+            "volumeClaimTemplates": [{
+                "metadata": {"name": "data"},
+                "spec": {
+                    "accessModes": ["ReadWriteOnce"],
+                    "storageClassName": storage.class_name,
+                    "resources": {"requests": {"storage": storage.size.as_deref().unwrap_or("1Gi")}},
+                },
+            }],
+        }});
+        self.add_named(component, Kind::StatefulSet, stateful_set);
+        self.expose_to_gateway(component, POSTGRES_PORT, password);
+    }
+
+    pub(super) fn nats(&mut self, password: &str) {
+        let component = Component::Nats;
+        let (names, nats) = (self.valid.names, &self.valid.spec.nats);
+        let host = names.of(component);
+        self.files.extend([
+            (
+                NATS_URL,
+                format!("nats://claw:{password}@{host}:{NATS_PORT}"),
+            ),
+            (
+                "nats.conf",
+                format!("authorization {{ user: claw, password: \"{password}\" }}\n"),
+            ),
+        ]);
+        let template = self.template(Pod {
+            component,
+            container: json!({
+                "image": nats.image.as_ref().unwrap_or(&self.valid.images.nats_image),
+                "command": ["nats-server", "--config", format!("{CONFIG_PATH}/nats.conf")],
+                "ports": [{"name": component.name(), "containerPort": NATS_PORT}],
+                "readinessProbe": {"tcpSocket": {"port": NATS_PORT}, "periodSeconds": 2},
+                "resources": resources(&nats.resources, "10m", "32Mi"),
+            }),
+            files: &["nats.conf"],
+            volumes: Vec::new(),
+            mounts: Vec::new(),
+            inputs: json!(null),
+        });
+        let deployment = json!({"spec": {
+            "replicas": 1,
+            // Two servers at once would split the gateways into groups that cannot hear each other.
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": names.selector(component)},
+            "template": template,
+        }});
+        self.add_named(component, Kind::Deployment, deployment);
+        self.expose_to_gateway(component, NATS_PORT, password);
+    }
+
+    fn expose_to_gateway(&mut self, component: Component, port: u16, password: &str) {
+        self.add_credential(component, password);
+        self.add_service(component, json!([{"name": component.name(), "port": port}]));
+        if self.valid.spec.network_policy.is_some() {
+            let gateway = self.valid.names.selector(Component::Gateway);
+            let from = json!([{"podSelector": {"matchLabels": gateway}}]);
+            self.add_policy(
+                component,
+                json!([{"from": from, "ports": [{"port": port}]}]),
+            );
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! How clients and Prometheus reach the gateway.
+
+use serde_json::{Value, json};
+
+use super::Builder;
+use super::gateway::{CHAT_PORT_NAME, METRICS_PORT_NAME};
+use crate::object::{Component, Kind};
+use crate::resource::{HttpRoute, Ingress, Monitoring, NetworkPolicy};
+use crate::validate::METRICS_PORT;
+
+const GATEWAY: Component = Component::Gateway;
+
+impl Builder<'_> {
+    pub(super) fn network(&mut self) {
+        let spec = self.valid.spec;
+        // Some Gateway API implementations upgrade a connection only with this protocol.
+        let protocol = spec.http_route.as_ref().map(|_| "kubernetes.io/ws");
+        let ports = json!([
+            {
+                "name": CHAT_PORT_NAME,
+                "port": self.valid.port,
+                "targetPort": CHAT_PORT_NAME,
+                "appProtocol": protocol,
+            },
+            {"name": METRICS_PORT_NAME, "port": METRICS_PORT, "targetPort": METRICS_PORT_NAME},
+        ]);
+        self.add_service(GATEWAY, ports);
+        if let Some(ingress) = &spec.ingress {
+            self.ingress(ingress);
+        }
+        if let Some(route) = &spec.http_route {
+            self.http_route(route);
+        }
+        if let Some(policy) = &spec.network_policy {
+            self.network_policy(policy);
+        }
+        if let Some(monitoring) = &spec.monitoring {
+            self.service_monitor(monitoring);
+        }
+    }
+
+    fn ingress(&mut self, ingress: &Ingress) {
+        let mut annotations = ingress.annotations.clone();
+        // ingress-nginx would cut a socket that is silent for a minute.
+        if ingress.class_name.as_deref() == Some("nginx") {
+            for direction in ["read", "send"] {
+                let key = format!("nginx.ingress.kubernetes.io/proxy-{direction}-timeout");
+                annotations.entry(key).or_insert_with(|| "3600".to_owned());
+            }
+        }
+        let tls = ingress.tls.as_ref();
+        let service = json!({"name": self.valid.names.0, "port": {"name": CHAT_PORT_NAME}});
+        let path = json!({"path": "/", "pathType": "Prefix", "backend": {"service": service}});
+        let body = json!({
+            "metadata": {"annotations": annotations},
+            "spec": {
+                "ingressClassName": ingress.class_name,
+                "tls": tls.map(|tls| json!([{"hosts": [ingress.host], "secretName": tls.secret_name}])),
+                "rules": [{"host": ingress.host, "http": {"paths": [path]}}],
+            },
+        });
+        self.add_named(GATEWAY, Kind::Ingress, body);
+    }
+
+    fn http_route(&mut self, route: &HttpRoute) {
+        let body = json!({"spec": {
+            "parentRefs": route.parent_refs,
+            "hostnames": [route.host],
+            "rules": [{
+                "backendRefs": [{"name": self.valid.names.0, "port": self.valid.port}],
+                // A socket is one request, which must not time out.
+                "timeouts": {"request": "0s"},
+            }],
+        }});
+        self.add_named(GATEWAY, Kind::HttpRoute, body);
+    }
+
+    fn network_policy(&mut self, policy: &NetworkPolicy) {
+        let metrics_from = match &policy.metrics_from {
+            Some(peers) => json!(peers),
+            None => json!([{"namespaceSelector": {}}]),
+        };
+        let rules = [
+            (CHAT_PORT_NAME, json!(policy.from)),
+            (METRICS_PORT_NAME, metrics_from),
+        ];
+        // An empty list means nobody here, but in a rule it would mean anyone.
+        let rules = rules.into_iter().filter(|(_, from)| *from != json!([]));
+        let rules = rules.map(|(port, from)| json!({"from": from, "ports": [{"port": port}]}));
+        self.add_policy(GATEWAY, rules.collect());
+    }
+
+    pub(super) fn add_policy(&mut self, component: Component, rules: Value) {
+        let body = json!({"spec": {
+            "podSelector": {"matchLabels": self.valid.names.selector(component)},
+            "policyTypes": ["Ingress"],
+            "ingress": rules,
+        }});
+        self.add_named(component, Kind::NetworkPolicy, body);
+    }
+
+    fn service_monitor(&mut self, monitoring: &Monitoring) {
+        let body = json!({
+            "metadata": {"labels": monitoring.labels},
+            "spec": {
+                "selector": {"matchLabels": self.valid.names.selector(GATEWAY)},
+                "endpoints": [{"port": METRICS_PORT_NAME, "interval": monitoring.interval}],
+            },
+        });
+        self.add_named(GATEWAY, Kind::ServiceMonitor, body);
+    }
+}

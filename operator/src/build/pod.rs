@@ -1,0 +1,109 @@
+//! What the pods of all components share.
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use serde_json::{Value, json};
+
+use super::Builder;
+use crate::object::{Component, digest};
+
+pub const USER: u32 = 65532;
+pub const CONFIG_PATH: &str = "/etc/claw/config";
+const INPUTS_ANNOTATION: &str = "clawgateway.dev/inputs";
+
+/// What is particular to one component's pods.
+pub struct Pod<'a> {
+    pub component: Component,
+    pub container: Value,
+    /// The entries of the config Secret that appear in [`CONFIG_PATH`].
+    pub files: &'a [&'a str],
+    pub volumes: Vec<Value>,
+    pub mounts: Vec<Value>,
+    /// What the container reads once, at its start. When it changes, the pods are replaced.
+    pub inputs: Value,
+}
+
+impl Builder<'_> {
+    /// A pod template that passes the `restricted` Pod Security level.
+    pub(super) fn template(&self, mut pod: Pod) -> Value {
+        let (names, spec) = (self.valid.names, self.valid.spec);
+        let items = pod
+            .files
+            .iter()
+            .map(|file| json!({"key": file, "path": file}));
+        let config = json!({"secretName": names.config().name, "items": Value::from_iter(items)});
+        pod.volumes.extend([
+            json!({"name": "claw-config", "secret": config}),
+            json!({"name": "claw-tmp", "emptyDir": {}}),
+        ]);
+        pod.mounts.extend([
+            json!({"name": "claw-config", "mountPath": CONFIG_PATH, "readOnly": true}),
+            json!({"name": "claw-tmp", "mountPath": "/tmp"}),
+        ]);
+        let mut container = pod.container;
+        container["name"] = pod.component.name().into();
+        container["imagePullPolicy"] = json!(spec.image_pull_policy);
+        container["volumeMounts"] = pod.mounts.into();
+        container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
+        container["securityContext"]["readOnlyRootFilesystem"] = true.into();
+        restrict(&mut container);
+        let files: Vec<_> = pod.files.iter().map(|file| &self.files[file]).collect();
+        json!({
+            "metadata": {
+                "labels": names.labels(pod.component),
+                "annotations": {INPUTS_ANNOTATION: digest(&json!([files, pod.inputs]))},
+            },
+            "spec": {
+                "containers": [container],
+                "volumes": pod.volumes,
+                "automountServiceAccountToken": false,
+                // A Service named `claw` would set CLAW_PORT.
+                "enableServiceLinks": false,
+                "securityContext": {
+                    "runAsNonRoot": true,
+                    "runAsUser": USER,
+                    "runAsGroup": USER,
+                    "fsGroup": USER,
+                    // Postgres refuses a data directory that was made writable for the group again.
+                    "fsGroupChangePolicy": "OnRootMismatch",
+                    "seccompProfile": {"type": "RuntimeDefault"},
+                },
+                "imagePullSecrets": unless_empty(&spec.image_pull_secrets),
+                "nodeSelector": spec.node_selector,
+                "tolerations": spec.tolerations,
+                "priorityClassName": spec.priority_class_name,
+            },
+        })
+    }
+}
+
+/// Fills in what the `restricted` level asks of a container, where it says nothing itself.
+pub fn restrict(container: &mut Value) {
+    let context = &mut container["securityContext"];
+    let defaults = [
+        (
+            "allowPrivilegeEscalation",
+            json!(context["privileged"] == true),
+        ),
+        ("capabilities", json!({"drop": ["ALL"]})),
+    ];
+    for (field, default) in defaults {
+        if context[field].is_null() {
+            context[field] = default;
+        }
+    }
+}
+
+pub fn resources(chosen: &Option<ResourceRequirements>, cpu: &str, memory: &str) -> Value {
+    match chosen {
+        Some(chosen) => json!(chosen),
+        None => json!({"requests": {"cpu": cpu, "memory": memory}}),
+    }
+}
+
+pub fn secret_variable(name: &str, secret: &str, key: &str) -> Value {
+    json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}})
+}
+
+pub fn unless_empty<T>(list: &[T]) -> Option<&[T]> {
+    (!list.is_empty()).then_some(list)
+}

@@ -1,0 +1,198 @@
+//! Specs through validation and building, with no cluster.
+
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use super::build;
+use crate::object::{Kind, Names, Objects, items};
+use crate::problem::Problem;
+use crate::references::contents;
+use crate::resource::Stored;
+use crate::validate::{Images, validate};
+
+fn try_build(spec: Value, live: &Objects) -> Result<Objects, Problem> {
+    let resource =
+        json!({"metadata": {"name": "demo", "namespace": "ns", "uid": "1"}, "spec": spec});
+    let gateway: Stored = serde_json::from_value(resource).unwrap();
+    let images = Images {
+        gateway_image: "claw".into(),
+        postgres_image: "postgres".into(),
+        nats_image: "nats".into(),
+    };
+    Ok(build(&validate(
+        &gateway,
+        &gateway.spec().unwrap(),
+        live,
+        &images,
+    )?))
+}
+
+fn built(spec: Value) -> Objects {
+    try_build(spec, &Objects::new()).unwrap()
+}
+
+fn secret(name: &str, key: &str, value: &str) -> Objects {
+    let object = json!({"data": {key: ByteString(value.into())}});
+    [(Kind::Secret.named(name), object)].into()
+}
+
+fn template(objects: &Objects) -> &Value {
+    &objects[&Kind::Deployment.named("demo")]["spec"]["template"]
+}
+
+fn config_file(objects: &Objects) -> Value {
+    let files = contents(Kind::Secret, &objects[&Names("demo").config()]);
+    serde_json::from_slice(&files["config.json"]).unwrap()
+}
+
+#[test]
+fn a_second_build_keeps_the_credentials_and_all_else() {
+    let first = built(json!({}));
+    assert_eq!(try_build(json!({}), &first).unwrap(), first);
+    let token = Kind::Secret.named("demo-token");
+    assert_ne!(built(json!({}))[&token], first[&token]);
+}
+
+#[test]
+fn every_object_is_one_that_is_read_and_pruned_and_only_the_password_has_no_owner() {
+    let objects = built(json!({
+        "ingress": {"host": "a.test"},
+        "httpRoute": {"host": "b.test", "parentRefs": [{"name": "edge"}]},
+        "networkPolicy": {},
+        "monitoring": {},
+    }));
+    let mut children = Names("demo").children();
+    children.sort();
+    assert_eq!(Vec::from_iter(objects.keys().cloned()), children);
+    let unowned = objects
+        .iter()
+        .filter(|(_, object)| object["metadata"]["ownerReferences"].is_null());
+    let unowned: Vec<_> = unowned.map(|(key, _)| key.to_string()).collect();
+    assert_eq!(unowned, ["Secret demo-postgres"]);
+}
+
+#[test]
+fn origins_follow_the_hosts_and_keep_those_that_were_written() {
+    let objects = built(json!({
+        "config": {"gateway": {"controlUi": {"allowedOrigins": ["https://app.test"]}}},
+        "ingress": {"host": "a.test", "tls": {}},
+        "httpRoute": {"host": "b.test", "parentRefs": [{"name": "edge"}], "tls": false},
+    }));
+    assert_eq!(
+        config_file(&objects)["gateway"]["controlUi"]["allowedOrigins"],
+        json!([
+            "https://app.test",
+            "https://a.test",
+            "https://b.test",
+            "http://b.test"
+        ])
+    );
+}
+
+#[test]
+fn a_change_to_any_referenced_secret_changes_the_pods() {
+    let from = json!({"name": "mine", "key": "k"});
+    let env = json!([{"name": "A", "valueFrom": {"secretKeyRef": from}}]);
+    let specs = [
+        json!({"tokenFrom": from}),
+        json!({"database": {"urlFrom": from}}),
+        json!({"nats": {"urlFrom": from}}),
+        json!({"env": env}),
+        json!({"envFrom": [{"secretRef": {"name": "mine"}}]}),
+        json!({"sidecars": [{"name": "s", "env": env}]}),
+        json!({"volumes": [{"name": "v", "secret": {"secretName": "mine"}}]}),
+        json!({"volumes": [{"name": "v", "projected": {"sources": [{"secret": {"name": "mine"}}]}}]}),
+    ];
+    for spec in specs {
+        let missing = try_build(spec.clone(), &Objects::new()).unwrap_err();
+        assert!(
+            missing.message.ends_with("Secret mine does not exist"),
+            "{missing:?}"
+        );
+        let with = |value| {
+            let mut live = built(json!({}));
+            live.extend(secret("mine", "k", "postgres://old"));
+            let before = try_build(spec.clone(), &live).unwrap();
+            live.extend(secret("mine", "k", value));
+            template(&before) == template(&try_build(spec.clone(), &live).unwrap())
+        };
+        assert!(with("postgres://old") && !with("postgres://new"), "{spec}");
+    }
+}
+
+#[test]
+fn variables_are_checked_but_stay_out_of_the_file_and_of_messages() {
+    let spec = json!({
+        "config": {"agents": {"defaults": {"model": "${MY_MODEL}"}}},
+        "envFrom": [{"prefix": "MY_", "secretRef": {"name": "mine", "optional": true}}],
+    });
+    let unset = try_build(spec.clone(), &Objects::new()).unwrap_err();
+    assert!(unset.message.contains("MY_MODEL is not set"), "{unset:?}");
+    let wrong = try_build(spec.clone(), &secret("mine", "MODEL", "hun\"ter2\n")).unwrap_err();
+    assert_eq!(wrong.reason, "InvalidConfig");
+    assert!(!wrong.message.contains("ter2"), "{wrong:?}");
+    let objects = try_build(spec, &secret("mine", "MODEL", "openai/gpt")).unwrap();
+    assert_eq!(
+        config_file(&objects)["agents"]["defaults"]["model"],
+        "${MY_MODEL}"
+    );
+}
+
+#[test]
+fn a_credential_in_the_config_is_not_overridden_by_a_generated_token() {
+    for auth in [
+        json!({"token": "t"}),
+        json!({"mode": "password", "password": "p"}),
+    ] {
+        let objects = built(json!({"config": {"gateway": {"auth": auth}}}));
+        assert!(!objects.contains_key(&Kind::Secret.named("demo-token")));
+        let mut env = items(&template(&objects)["spec"]["containers"][0]["env"]);
+        assert!(env.all(|variable| variable["name"] != "CLAW_TOKEN"));
+    }
+}
+
+#[test]
+fn unusable_secrets_are_named_without_their_contents() {
+    let from = json!({"name": "mine", "key": "k"});
+    let cases = [
+        (
+            json!({"tokenFrom": from}),
+            secret("mine", "other", "x"),
+            "has no key k",
+        ),
+        (
+            json!({"tokenFrom": from}),
+            secret("mine", "k", "\n"),
+            "is empty",
+        ),
+        (
+            json!({"database": {"urlFrom": from}}),
+            secret("mine", "k", "sqlite://x"),
+            "is not a postgres:// URL",
+        ),
+        (
+            json!({}),
+            secret("demo-postgres", "password", "x'; --"),
+            "may hold only letters, digits, -, _ and .",
+        ),
+    ];
+    for (spec, live, ending) in cases {
+        let problem = try_build(spec, &live).unwrap_err();
+        assert!(problem.message.ends_with(ending), "{problem:?}");
+    }
+}
+
+#[test]
+fn an_empty_list_of_peers_admits_nobody() {
+    let objects = built(json!({"networkPolicy": {"metricsFrom": []}}));
+    let rules = &objects[&Kind::NetworkPolicy.named("demo")]["spec"]["ingress"];
+    assert_eq!(*rules, json!([{"ports": [{"port": "http"}]}]));
+}
+
+#[test]
+fn the_grace_period_covers_the_pause_and_the_drain() {
+    let objects = built(json!({"drainSeconds": 100}));
+    let pod = &template(&objects)["spec"];
+    assert_eq!(pod["terminationGracePeriodSeconds"], 115);
+    assert!(items(&pod["containers"][0]["args"]).any(|arg| arg == "--drain-seconds=100"));
+}

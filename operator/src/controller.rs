@@ -1,0 +1,196 @@
+//! Decides when each gateway is reconciled.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use kube::api::DynamicObject;
+use kube::core::PartialObjectMeta;
+use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::events::Recorder;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::watcher;
+use kube::{Api, Client, ResourceExt};
+use tracing::Instrument;
+
+use crate::metrics::Metrics;
+use crate::object::{Key, Kind, MANAGED_BY_LABEL, MANAGER, Names};
+use crate::reconcile::{Context, next_action, reconcile};
+use crate::references::references;
+use crate::resource::Stored;
+use crate::validate::Images;
+
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
+const RECONCILE_DEADLINE: Duration = Duration::from_secs(60);
+const ERROR_RETRY: Duration = Duration::from_secs(5);
+/// Lets the events that one change sets off arrive before they are acted on.
+const DEBOUNCE: Duration = Duration::from_millis(100);
+const CONCURRENCY: u16 = 16;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error("the API server did not answer in time")]
+    Deadline,
+}
+
+/// Reconciles the gateways of `namespaces`, or of all if there are none, until it is dropped.
+pub async fn run(client: &Client, namespaces: &[String], images: &Images, metrics: &Arc<Metrics>) {
+    let scopes: Vec<_> = match namespaces {
+        [] => vec![None],
+        _ => BTreeSet::from_iter(namespaces)
+            .into_iter()
+            .map(|name| Some(name.as_str()))
+            .collect(),
+    };
+    let mut served = served_other_than(client, &BTreeSet::new()).await;
+    loop {
+        let context = Arc::new(Context {
+            client: client.clone(),
+            recorder: Recorder::new(client.clone(), MANAGER.into()),
+            metrics: metrics.clone(),
+            images: images.clone(),
+            served: served.clone(),
+        });
+        // A controller for each, so that a namespace which cannot be read stalls no other.
+        let controllers: Vec<_> = scopes.iter().map(|scope| watch(*scope, &context)).collect();
+        let _leading = metrics.leading(controllers.iter().map(Controller::store).collect());
+        let running = controllers
+            .into_iter()
+            .map(|controller| drive(controller, &context));
+        // When an optional kind comes or goes, the watches start afresh.
+        served = tokio::select! {
+            _ = join_all(running) => return,
+            changed = served_other_than(client, &served) => changed,
+        };
+    }
+}
+
+/// Waits until the cluster's kinds differ from `known`.
+async fn served_other_than(client: &Client, known: &BTreeSet<Kind>) -> BTreeSet<Kind> {
+    loop {
+        match tokio::time::timeout(RECONCILE_DEADLINE, discover(client)).await {
+            Ok(Ok(served)) if served != *known => return served,
+            Ok(Ok(_)) => {}
+            Ok(Err(error)) => tracing::warn!(%error, "cannot list the cluster's APIs"),
+            Err(error) => tracing::warn!(%error, "cannot list the cluster's APIs"),
+        }
+        tokio::time::sleep(DISCOVERY_INTERVAL).await;
+    }
+}
+
+async fn discover(client: &Client) -> kube::Result<BTreeSet<Kind>> {
+    let groups = client.list_api_groups().await?.groups;
+    let versions: Vec<_> = groups
+        .into_iter()
+        .flat_map(|group| group.versions)
+        .collect();
+    let mut served = BTreeSet::from(Kind::BUILT_IN);
+    for kind in Kind::OPTIONAL {
+        let wanted = kind.resource();
+        if versions
+            .iter()
+            .any(|version| version.group_version == wanted.api_version)
+        {
+            let listed = client.list_api_group_resources(&wanted.api_version).await?;
+            if listed
+                .resources
+                .iter()
+                .any(|resource| resource.name == wanted.plural)
+            {
+                served.insert(kind);
+            }
+        }
+    }
+    Ok(served)
+}
+
+fn watch(namespace: Option<&str>, context: &Context) -> Controller<Stored> {
+    let client = || context.client.clone();
+    let gateways = match namespace {
+        Some(namespace) => Api::namespaced(client(), namespace),
+        None => Api::all(client()),
+    };
+    let settings = controller::Config::default()
+        .debounce(DEBOUNCE)
+        .concurrency(CONCURRENCY);
+    let mut controller =
+        Controller::new(gateways, watcher::Config::default()).with_config(settings);
+    for &kind in &context.served {
+        let resource = kind.resource();
+        // Only metadata, so that the contents of the cluster's Secrets do not pass through here.
+        let api: Api<PartialObjectMeta<DynamicObject>> = match namespace {
+            Some(namespace) => Api::namespaced_with(client(), namespace, &resource),
+            None => Api::all_with(client(), &resource),
+        };
+        let filter = match kind {
+            Kind::Secret | Kind::ConfigMap => watcher::Config::default(),
+            _ => watcher::Config::default().labels(&format!("{MANAGED_BY_LABEL}={MANAGER}")),
+        };
+        let store = controller.store();
+        controller = controller.watches_with(api, resource, filter, move |object| {
+            concerned(&store, object.namespace(), &kind.named(object.name_any()))
+        });
+    }
+    controller
+}
+
+/// The gateways that have or name an object.
+fn concerned(
+    store: &Store<Stored>,
+    namespace: Option<String>,
+    key: &Key,
+) -> Vec<ObjectRef<Stored>> {
+    let concerns = |gateway: &Stored| {
+        let mut referenced = gateway
+            .spec()
+            .into_iter()
+            .flat_map(|spec| references(&spec));
+        Names(&gateway.name_any()).children().contains(key)
+            || referenced.any(|reference| reference.object == *key)
+    };
+    let gateways = store.state().into_iter();
+    gateways
+        .filter(|gateway| gateway.metadata.namespace == namespace && concerns(gateway))
+        .map(|gateway| ObjectRef::from_obj(&*gateway))
+        .collect()
+}
+
+async fn drive(controller: Controller<Stored>, context: &Arc<Context>) {
+    let results = controller.run(
+        measured,
+        |_, _, _| Action::requeue(ERROR_RETRY),
+        context.clone(),
+    );
+    results
+        .for_each(async |result| match result {
+            Err(controller::Error::ReconcilerFailed(error, gateway)) => {
+                tracing::warn!(%gateway, %error, "reconcile failed");
+            }
+            Err(controller::Error::QueueError(error)) => {
+                context.metrics.watch_errors.inc();
+                tracing::warn!(%error, "watch failed");
+            }
+            _ => {}
+        })
+        .await;
+}
+
+async fn measured(gateway: Arc<Stored>, context: Arc<Context>) -> Result<Action, Error> {
+    let started = Instant::now();
+    let span = tracing::info_span!(
+        "reconcile",
+        namespace = gateway.namespace(),
+        name = gateway.name_any()
+    );
+    let pass = reconcile(&gateway, &context).instrument(span);
+    let result = match tokio::time::timeout(RECONCILE_DEADLINE, pass).await {
+        Ok(result) => result.map_err(Error::from),
+        Err(_) => Err(Error::Deadline),
+    };
+    context.metrics.reconciled(&result, started.elapsed());
+    result.map(|problem| next_action(&problem))
+}

@@ -1,0 +1,97 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::runtime::reflector::Store;
+use parking_lot::Mutex;
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder,
+};
+
+use crate::problem::Problem;
+use crate::resource::{ConditionType, Stored};
+
+const OUTCOMES: [&str; 3] = ["ok", "problem", "error"];
+
+pub struct Metrics {
+    pub watch_errors: IntCounter,
+    reconciles: IntCounterVec,
+    duration: Histogram,
+    leader: IntGauge,
+    gateways: IntGaugeVec,
+    watched: Mutex<Vec<Store<Stored>>>,
+}
+
+fn register<M: Collector + Clone + 'static>(
+    metric: prometheus::Result<M>,
+) -> prometheus::Result<M> {
+    let metric = metric?;
+    prometheus::register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+impl Metrics {
+    pub fn register() -> prometheus::Result<Arc<Self>> {
+        let opts = |name, help| Opts::new(name, help).namespace("claw_operator");
+        let reconciles = opts("reconciles_total", "Reconciles, by outcome.");
+        let duration = opts("reconcile_duration_seconds", "How long reconciles take.");
+        let gateways = opts("gateways", "Gateways for which a condition is true.");
+        let leader = opts("leader", "1 if this pod is the one that reconciles.");
+        let watch_errors = opts("watch_errors_total", "Failures to list or watch objects.");
+        let metrics = Self {
+            watch_errors: register(IntCounter::with_opts(watch_errors))?,
+            reconciles: register(IntCounterVec::new(reconciles, &["outcome"]))?,
+            duration: register(Histogram::with_opts(HistogramOpts::from(duration)))?,
+            leader: register(IntGauge::with_opts(leader))?,
+            gateways: register(IntGaugeVec::new(gateways, &["condition"]))?,
+            watched: Mutex::default(),
+        };
+        // A series has to exist before its first increase, or a rate misses that.
+        for outcome in OUTCOMES {
+            metrics.reconciles.with_label_values(&[outcome]);
+        }
+        Ok(Arc::new(metrics))
+    }
+
+    pub fn reconciled<E>(&self, result: &Result<Option<Problem>, E>, took: Duration) {
+        let [ok, problem, error] = OUTCOMES;
+        let outcome = match result {
+            Ok(None) => ok,
+            Ok(Some(_)) => problem,
+            Err(_) => error,
+        };
+        self.reconciles.with_label_values(&[outcome]).inc();
+        self.duration.observe(took.as_secs_f64());
+    }
+
+    /// Reports this process as the leader, with the gateways in `stores`, until the guard is dropped.
+    pub fn leading(&self, stores: Vec<Store<Stored>>) -> impl Drop {
+        *self.watched.lock() = stores;
+        Leading(self)
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        let watched = self.watched.lock();
+        self.leader.set((!watched.is_empty()).into());
+        let gateways = watched.iter().flat_map(Store::state);
+        let statuses: Vec<_> = gateways.map(|gateway| gateway.status()).collect();
+        for type_ in ConditionType::ALL {
+            let count = statuses
+                .iter()
+                .filter_map(|status| status.holding(type_))
+                .count();
+            self.gateways
+                .with_label_values(&[type_.name()])
+                .set(count as i64);
+        }
+        TextEncoder::new().encode_to_string(&prometheus::gather())
+    }
+}
+
+struct Leading<'a>(&'a Metrics);
+
+impl Drop for Leading<'_> {
+    fn drop(&mut self) {
+        self.0.watched.lock().clear();
+    }
+}

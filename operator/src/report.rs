@@ -1,0 +1,284 @@
+//! The status that follows from what is running, and the events that follow from its changes.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+use kube::runtime::events::{Event, EventType};
+use serde_json::Value;
+
+use crate::object::{Component, Names, Objects, items};
+use crate::problem::Problem;
+use crate::resource::{ConditionType, Status};
+
+/// The API server's limit on the note of an event.
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+/// What a reconcile came to.
+pub struct Outcome {
+    /// Absent if the spec could not be applied, which leaves the earlier one in force.
+    pub url: Option<String>,
+    pub problem: Option<Problem>,
+}
+
+/// A Deployment or a StatefulSet.
+#[derive(Clone, Copy)]
+pub struct Workload<'a>(&'a Value);
+
+impl<'a> Workload<'a> {
+    pub fn find(names: Names, component: Component, live: &'a Objects) -> Option<Self> {
+        let found = live.get(&names.workload(component));
+        found.filter(|found| names.owns(found)).map(Self)
+    }
+
+    fn count(self, field: &str) -> i32 {
+        self.0["status"][field].as_i64().unwrap_or(0) as i32
+    }
+
+    fn ready(self) -> i32 {
+        self.count("readyReplicas")
+    }
+
+    fn wanted(self) -> i32 {
+        self.0["spec"]["replicas"].as_i64().unwrap_or(0) as i32
+    }
+
+    pub fn is_rolled_out(self) -> bool {
+        let counts = ["replicas", "updatedReplicas", "readyReplicas"];
+        self.0["status"]["observedGeneration"] == self.0["metadata"]["generation"]
+            && counts
+                .iter()
+                .all(|field| self.count(field) == self.wanted())
+    }
+
+    fn failure(self) -> Option<Problem> {
+        items(&self.0["status"]["conditions"]).find_map(|condition| {
+            let reason = if condition["type"] == "ReplicaFailure" && condition["status"] == "True" {
+                "PodsRejected"
+            } else if condition["reason"] == "ProgressDeadlineExceeded" {
+                "RolloutStalled"
+            } else {
+                return None;
+            };
+            Some(Problem::new(
+                reason,
+                condition["message"].as_str().unwrap_or_default(),
+            ))
+        })
+    }
+}
+
+/// Whether a condition is true, with its reason and its message.
+type Finding = (bool, &'static str, String);
+
+pub fn status(
+    names: Names,
+    generation: Option<i64>,
+    previous: &Status,
+    live: &Objects,
+    outcome: Outcome,
+) -> Status {
+    let gateway = Workload::find(names, Component::Gateway, live);
+    let unready_backing = [Component::Postgres, Component::Nats]
+        .into_iter()
+        .find(|component| Workload::find(names, *component, live).is_some_and(|w| w.ready() == 0))
+        .map(|component| format!("{} has no ready pod", names.workload(component)));
+    let problem = outcome.problem.or_else(|| {
+        gateway?.failure().or_else(|| {
+            // While the gateway first starts, waiting for them is only progress.
+            let has_served = previous.holding(ConditionType::Ready).is_some()
+                || previous.summary.as_deref() == Some("BackingUnavailable");
+            let message = unready_backing.clone().filter(|_| has_served)?;
+            Some(Problem::new("BackingUnavailable", message))
+        })
+    });
+    let degraded = match problem {
+        Some(problem) => (true, problem.reason, problem.message),
+        None => (false, "AsExpected", String::new()),
+    };
+    let (ready, progressing) = match gateway {
+        Some(gateway) => pod_findings(gateway, unready_backing),
+        None => {
+            let blocked = (false, degraded.1, degraded.2.clone());
+            (blocked.clone(), blocked)
+        }
+    };
+    let summary = [&degraded, &progressing]
+        .into_iter()
+        .find(|finding| finding.0);
+    let summary = summary.unwrap_or(&ready).1.to_owned();
+    let findings = ConditionType::ALL
+        .into_iter()
+        .zip([ready, progressing, degraded]);
+    let selector = names.selector(Component::Gateway).into_iter();
+    let selector: Vec<_> = selector
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    let count = |field| Some(gateway.map_or(0, |gateway| gateway.count(field)));
+    Status {
+        observed_generation: generation,
+        conditions: findings
+            .map(|(type_, finding)| condition(type_, finding, generation, previous))
+            .collect(),
+        summary: Some(summary),
+        replicas: count("replicas"),
+        ready_replicas: count("readyReplicas"),
+        updated_replicas: count("updatedReplicas"),
+        selector: Some(selector.join(",")),
+        url: outcome.url.or_else(|| previous.url.clone()),
+    }
+}
+
+/// `Ready` and `Progressing`.
+fn pod_findings(gateway: Workload, unready_backing: Option<String>) -> (Finding, Finding) {
+    let (wanted, updated) = (gateway.wanted(), gateway.count("updatedReplicas"));
+    let mut pods = format!("{} of {wanted} pods are ready", gateway.ready().min(wanted));
+    pods.extend(unready_backing.map(|message| format!("; {message}")));
+    let ready = match wanted {
+        0 => (false, "ScaledToZero", pods),
+        _ if gateway.ready() >= wanted => (true, "Serving", pods),
+        _ => (false, "PodsNotReady", pods),
+    };
+    let is_moving = !gateway.is_rolled_out();
+    let reason = match (is_moving, gateway.failure()) {
+        (false, _) => "RolledOut",
+        (true, None) => "RollingOut",
+        (true, Some(failure)) => failure.reason,
+    };
+    let message = format!("{} of {wanted} pods are up to date", updated.min(wanted));
+    (ready, (reason == "RollingOut", reason, message))
+}
+
+fn condition(
+    type_: ConditionType,
+    (holds, reason, mut message): Finding,
+    generation: Option<i64>,
+    previous: &Status,
+) -> Condition {
+    let status = if holds { "True" } else { "False" };
+    let unchanged = previous.condition(type_).filter(|old| old.status == status);
+    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    Condition {
+        type_: type_.name().to_owned(),
+        status: status.to_owned(),
+        reason: reason.to_owned(),
+        message,
+        observed_generation: generation,
+        last_transition_time: unchanged.map_or_else(
+            || Time(Timestamp::now()),
+            |old| old.last_transition_time.clone(),
+        ),
+    }
+}
+
+/// One event for each condition that has become true, and for each new problem.
+pub fn events(previous: &Status, status: &Status) -> Vec<Event> {
+    let event = |type_| {
+        let now = status.holding(type_)?;
+        let is_warning = type_ == ConditionType::Degraded;
+        let before = previous.holding(type_);
+        let is_new = before.is_none_or(|before| is_warning && before.message != now.message);
+        is_new.then(|| Event {
+            type_: if is_warning {
+                EventType::Warning
+            } else {
+                EventType::Normal
+            },
+            reason: now.reason.clone(),
+            note: Some(now.message.clone()),
+            // The recorder counts events of one action as one, and keeps the first note.
+            action: format!(
+                "Reconcile generation {}",
+                now.observed_generation.unwrap_or(0)
+            ),
+            secondary: None,
+        })
+    };
+    ConditionType::ALL.into_iter().filter_map(event).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const NAMES: Names = Names("demo");
+
+    fn workload(component: Component, wanted: i32, status: Value) -> Objects {
+        let object = json!({
+            "metadata": {"labels": NAMES.labels(component)},
+            "spec": {"replicas": wanted},
+            "status": status,
+        });
+        [(NAMES.workload(component), object)].into()
+    }
+
+    fn pods(all: i32, updated: i32, ready: i32) -> Value {
+        json!({"replicas": all, "updatedReplicas": updated, "readyReplicas": ready})
+    }
+
+    fn after(previous: &Status, live: &Objects, problem: Option<Problem>) -> Status {
+        status(
+            NAMES,
+            Some(1),
+            previous,
+            live,
+            Outcome { url: None, problem },
+        )
+    }
+
+    fn brief(status: &Status) -> ([bool; 3], &str) {
+        let holds = ConditionType::ALL.map(|type_| status.holding(type_).is_some());
+        (holds, status.summary.as_deref().unwrap())
+    }
+
+    #[test]
+    fn conditions_follow_the_pods() {
+        let mut stalled = pods(3, 1, 2);
+        stalled["conditions"] = json!([{"reason": "ProgressDeadlineExceeded"}]);
+        let cases = [
+            (2, pods(2, 2, 1), [false, true, false], "RollingOut"),
+            (2, pods(2, 2, 2), [true, false, false], "Serving"),
+            (2, pods(3, 1, 2), [true, true, false], "RollingOut"),
+            (2, stalled, [true, false, true], "RolloutStalled"),
+            (0, pods(0, 0, 0), [false, false, false], "ScaledToZero"),
+        ];
+        for (wanted, pods, holds, summary) in cases {
+            let live = workload(Component::Gateway, wanted, pods);
+            assert_eq!(
+                brief(&after(&Status::default(), &live, None)),
+                (holds, summary)
+            );
+        }
+    }
+
+    #[test]
+    fn a_problem_leaves_serving_pods_ready_and_is_announced_once() {
+        let live = workload(Component::Gateway, 2, pods(2, 2, 2));
+        let problem = || Some(Problem::new("MissingSecret", "é".repeat(600)));
+        let serving = after(&Status::default(), &live, None);
+        let degraded = after(&serving, &live, problem());
+        assert_eq!(brief(&degraded), ([true, false, true], "MissingSecret"));
+        let notes: Vec<_> = events(&serving, &degraded)
+            .into_iter()
+            .map(|e| e.note)
+            .collect();
+        assert_eq!(notes, [Some("é".repeat(512))]);
+        assert_eq!(after(&degraded, &live, problem()), degraded);
+        assert!(events(&degraded, &degraded).is_empty());
+    }
+
+    #[test]
+    fn a_managed_database_that_is_down_degrades_a_gateway_that_has_served() {
+        let mut down = workload(Component::Gateway, 2, pods(2, 2, 0));
+        down.extend(workload(Component::Postgres, 1, pods(1, 1, 0)));
+        let starting = after(&Status::default(), &down, None);
+        assert_eq!(brief(&starting), ([false, true, false], "RollingOut"));
+        let serving = after(
+            &starting,
+            &workload(Component::Gateway, 2, pods(2, 2, 2)),
+            None,
+        );
+        let later = after(&after(&serving, &down, None), &down, None);
+        assert_eq!(brief(&later), ([false, true, true], "BackingUnavailable"));
+    }
+}

@@ -1,0 +1,80 @@
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::SecretKey;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.urlFrom) || !(has(self.image) || has(self.storage) || has(self.resources))",
+    "message": "image, storage and resources are for the managed Postgres: remove them, or urlFrom",
+}, {
+    "rule": "has(self.urlFrom) || !has(self.caFrom)",
+    "message": "caFrom needs urlFrom",
+}, {
+    "rule": "has(self.urlFrom) || has(oldSelf.urlFrom) || (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",
+    "message": "storage cannot be changed: resize the PersistentVolumeClaim data-NAME-postgres-0 itself",
+}]))]
+pub struct Database {
+    /// The Secret key with a `postgres://` URL, such as `uri` in CloudNativePG's `NAME-app`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url_from: Option<SecretKey>,
+    /// The Secret key with the PEM certificate of the server's CA. With it, TLS is required and the
+    /// server's name is verified, unless the URL sets another `sslmode`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_from: Option<SecretKey>,
+    /// The managed Postgres's image, with `initdb`, `postgres` and `sh` on its PATH. Default: the
+    /// official image. Another major version cannot read the existing data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub image: Option<String>,
+    /// The managed Postgres's volume, which outlives this resource. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Storage>,
+    /// The managed Postgres's resources. Default: requests of 50m CPU and 256Mi memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourceRequirements>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Storage {
+    /// The volume's size. Default: `1Gi`.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
+        "rule": "isQuantity(self) && quantity(self).isGreaterThan(quantity('1M'))",
+        "message": "must be a size such as 20Gi",
+    }]))]
+    pub size: Option<String>,
+    /// The storage class. Default: the cluster's.
+    #[schemars(length(max = 253))]
+    pub class_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.urlFrom) || !(has(self.image) || has(self.resources))",
+    "message": "image and resources are for the managed NATS: remove them, or urlFrom",
+}, {
+    "rule": "has(self.urlFrom) || !(has(self.caFrom) || has(self.credentialsFrom))",
+    "message": "caFrom and credentialsFrom need urlFrom",
+}]))]
+pub struct Nats {
+    /// The Secret key with a `nats://` or `tls://` URL, which may hold `user:password@` or `token@`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url_from: Option<SecretKey>,
+    /// The Secret key with the PEM certificate of the server's CA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_from: Option<SecretKey>,
+    /// The Secret key with a NATS credentials file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials_from: Option<SecretKey>,
+    /// The managed NATS's image, with `nats-server` on its PATH. Default: the official image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub image: Option<String>,
+    /// The managed NATS's resources. Default: requests of 10m CPU and 32Mi memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourceRequirements>,
+}

@@ -1,0 +1,60 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What the operator last saw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the resource that this status describes.
+    pub observed_generation: Option<i64>,
+    /// `Ready`: all wanted pods serve. `Progressing`: pods are starting or being replaced.
+    /// `Degraded`: something needs attention, and the message says what.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The reason of the condition that matters most.
+    pub summary: Option<String>,
+    /// The number of gateway pods.
+    pub replicas: Option<i32>,
+    /// How many of them are ready.
+    pub ready_replicas: Option<i32>,
+    /// How many of them have the current settings.
+    pub updated_replicas: Option<i32>,
+    /// The label selector of the gateway's pods, for autoscalers.
+    pub selector: Option<String>,
+    /// Where clients connect.
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ConditionType {
+    Ready,
+    Progressing,
+    Degraded,
+}
+
+impl ConditionType {
+    pub const ALL: [Self; 3] = [Self::Ready, Self::Progressing, Self::Degraded];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ready => "Ready",
+            Self::Progressing => "Progressing",
+            Self::Degraded => "Degraded",
+        }
+    }
+}
+
+impl Status {
+    pub fn condition(&self, type_: ConditionType) -> Option<&Condition> {
+        let mut conditions = self.conditions.iter();
+        conditions.find(|condition| condition.type_ == type_.name())
+    }
+
+    /// The condition, if it is true.
+    pub fn holding(&self, type_: ConditionType) -> Option<&Condition> {
+        self.condition(type_)
+            .filter(|condition| condition.status == "True")
+    }
+}

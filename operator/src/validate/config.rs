@@ -1,0 +1,146 @@
+//! `spec.config`, checked as the gateway will read it and completed from the rest of the spec.
+
+use std::collections::BTreeMap;
+
+use claw_config::{AuthMode, Config};
+use claw_protocol::DEFAULT_PORT;
+use serde_json::{Value, json};
+
+use super::text;
+use crate::object::{Kind, Objects};
+use crate::problem::Problem;
+use crate::references::{Reference, contents};
+use crate::resource::Spec;
+
+pub const METRICS_PORT: u16 = 9464;
+pub const WORKSPACE_PATH: &str = "/workspace";
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
+
+pub struct Settled {
+    pub file: Value,
+    pub port: u16,
+    /// Whether the operator has to supply a token.
+    pub needs_token: bool,
+}
+
+pub fn settle(spec: &Spec, live: &Objects) -> Result<Settled, Problem> {
+    let invalid = |why: &str| Problem::new("InvalidConfig", format!("spec.config: {why}"));
+    let environment = Environment::of(spec, live);
+    let mut file = match &spec.config {
+        Value::Null => json!({}),
+        written => written.clone(),
+    };
+    let config = environment.read(&file).map_err(|why| invalid(&why))?;
+
+    let port = config.gateway.port.unwrap_or(DEFAULT_PORT);
+    if port < FIRST_UNPRIVILEGED_PORT || port == METRICS_PORT {
+        return Err(invalid(&format!(
+            "gateway.port: must be {FIRST_UNPRIVILEGED_PORT} or more, and not the metrics port, {METRICS_PORT}"
+        )));
+    }
+    let auth = &config.gateway.auth;
+    let has_own_credential = auth.token.is_some()
+        || auth.password.is_some()
+        || auth.mode.is_some_and(|mode| mode != AuthMode::Token);
+    if spec.token_from.is_some() && auth.token.is_some() {
+        return Err(invalid("gateway.auth.token: remove it, or spec.tokenFrom"));
+    }
+
+    let origins = &mut file["gateway"]["controlUi"]["allowedOrigins"];
+    let mut allowed = origins.as_array().cloned().unwrap_or_default();
+    allowed.extend(route_origins(spec).map(Value::from));
+    *origins = allowed.into();
+    if spec.workspace.is_some() {
+        file["agents"]["defaults"]["workspace"] = WORKSPACE_PATH.into();
+    }
+    Ok(Settled {
+        file,
+        port,
+        needs_token: spec.token_from.is_none() && !has_own_credential,
+    })
+}
+
+/// A host without TLS of its own may still get it from a default certificate or a load balancer.
+fn route_origins(spec: &Spec) -> impl Iterator<Item = String> {
+    let ingress = spec.ingress.iter().map(|to| (&to.host.0, to.tls.is_some()));
+    let route = spec.http_route.iter().map(|to| (&to.host.0, to.tls));
+    ingress.chain(route).flat_map(|(host, tls)| {
+        let plain = (!tls).then(|| format!("http://{host}"));
+        [format!("https://{host}")].into_iter().chain(plain)
+    })
+}
+
+/// The variables that the gateway's container will have.
+struct Environment(BTreeMap<String, Variable>);
+
+enum Variable {
+    Plain(String),
+    Secret(String),
+    /// Set by the kubelet.
+    Unknown,
+}
+
+impl Environment {
+    fn of(spec: &Spec, live: &Objects) -> Self {
+        let from = |kind, value| match kind {
+            Kind::Secret => Variable::Secret(value),
+            _ => Variable::Plain(value),
+        };
+        let always = ["HOME", "HOSTNAME", "PATH", "CLAW_TOKEN"];
+        let mut variables = BTreeMap::from(always.map(|name| (name.into(), Variable::Unknown)));
+        for source in &spec.env_from {
+            let Some(Reference { object, .. }) = Reference::of_env_from("", source) else {
+                continue;
+            };
+            let prefix = source.prefix.as_deref().unwrap_or_default();
+            let entries = live.get(&object).map(|found| contents(object.kind, found));
+            for (name, bytes) in entries.into_iter().flatten() {
+                let value = String::from_utf8_lossy(&bytes).into_owned();
+                variables.insert(format!("{prefix}{name}"), from(object.kind, value));
+            }
+        }
+        for variable in &spec.env {
+            let written = variable.value.clone().unwrap_or_default();
+            let value = match Reference::of_env("", variable) {
+                Some(Reference {
+                    object, entries, ..
+                }) => match text(live, &object, &entries[0]) {
+                    Some(value) => from(object.kind, value),
+                    None => continue,
+                },
+                None if variable.value_from.is_some() || written.contains("$(") => {
+                    Variable::Unknown
+                }
+                None => Variable::Plain(written),
+            };
+            variables.insert(variable.name.clone(), value);
+        }
+        Self(variables)
+    }
+
+    fn read(&self, file: &Value) -> Result<Config, String> {
+        let lookup = |name: &str| match self.0.get(name)? {
+            Variable::Plain(value) | Variable::Secret(value) => Some(value.clone()),
+            // The checks let a value pass that still holds a variable.
+            Variable::Unknown => Some(format!("${{{name}}}")),
+        };
+        let checked = claw_config::from_json(file, &lookup)
+            .and_then(|loaded| loaded.config.validate().map(|()| loaded.config));
+        checked.map_err(|error| self.redact(error.to_string()))
+    }
+
+    /// A message may quote a value, and more people can read a status than a Secret.
+    fn redact(&self, mut message: String) -> String {
+        for (name, variable) in &self.0 {
+            if let Variable::Secret(value) = variable
+                && !value.trim().is_empty()
+            {
+                let value = value.trim();
+                for spelling in [value.to_owned(), value.escape_debug().to_string()] {
+                    message = message.replace(&spelling, &format!("${{{name}}}"));
+                }
+            }
+        }
+        message
+    }
+}
