@@ -72,8 +72,8 @@ pub struct ModelConfig {
     /// providers `openai` and `anthropic`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub input: Vec<String>,
-    /// Whether the model takes a thinking level. Default: false, except for the reasoning models
-    /// of `openai` and `anthropic`.
+    /// Whether the model takes a thinking level. Default: false, except for the ids of the
+    /// reasoning models of OpenAI and Anthropic.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub reasoning: Option<bool>,
 }

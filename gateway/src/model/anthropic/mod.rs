@@ -1,0 +1,7 @@
+//! Anthropic's Messages API.
+
+mod decode;
+mod encode;
+
+pub use decode::Events;
+pub use encode::{encode, is_reasoning_model};

@@ -1,0 +1,127 @@
+//! What the providers' stream decoders share.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Visitor};
+use serde_json::value::RawValue;
+
+use super::error::{Failure, FailureKind};
+use crate::transcript::{Reply, StopReason};
+
+/// The most tool calls or content blocks in one reply.
+pub const MAX_PARTS: usize = 1024;
+
+/// Builds a reply from a provider's events.
+pub trait Decoder: Send {
+    fn decode(&mut self, data: &str, on_text: &mut dyn FnMut(&str)) -> Result<Step, Failure>;
+    /// The bytes held so far.
+    fn size(&self) -> usize;
+    /// Whether the provider has said that the answer is over. Usage may still follow.
+    fn is_whole(&self) -> bool;
+    fn finish(self) -> Result<Reply, Failure>;
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    /// A keep-alive, which does not count against the idle limit.
+    Nothing,
+    Progress,
+    End,
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
+    serde_json::from_str(data).map_err(|error| {
+        Failure::passing(
+            FailureKind::Unknown,
+            format!("sent an event that cannot be read: {error}"),
+        )
+    })
+}
+
+pub fn cut_short() -> Failure {
+    Failure::passing(
+        FailureKind::Unknown,
+        "ended its stream before the answer was complete",
+    )
+}
+
+pub fn too_many_parts() -> Failure {
+    Failure::lasting(
+        FailureKind::Unknown,
+        format!("sent an answer of more than {MAX_PARTS} parts"),
+    )
+}
+
+/// Gives each tool call its own id, and makes the stop reason agree with the content.
+pub fn settle(mut reply: Reply) -> Result<Reply, Failure> {
+    if reply.stop_reason == StopReason::Refusal {
+        reply.tool_calls.clear();
+        if reply.text.is_empty() {
+            return Err(Failure::lasting(FailureKind::Refusal, "refused to answer"));
+        }
+    }
+    reply.tool_calls.retain(|call| !call.name.is_empty());
+    let mut ids = HashSet::new();
+    for call in &mut reply.tool_calls {
+        if call.id.is_empty() || !ids.insert(call.id.clone()) {
+            call.id = format!("call_{}", uuid::Uuid::new_v4().simple());
+        }
+        // At the length limit, no arguments may mean that they were cut off.
+        if call.arguments.trim().is_empty() && reply.stop_reason != StopReason::Length {
+            call.arguments = "{}".to_owned();
+        }
+    }
+    if reply.stop_reason == StopReason::Stop && !reply.tool_calls.is_empty() {
+        reply.stop_reason = StopReason::ToolUse;
+    }
+    Ok(reply)
+}
+
+/// Text that arrives as JSON strings. A server written in JavaScript may cut between the two
+/// halves of a surrogate pair.
+#[derive(Default)]
+pub struct Pieces {
+    pub text: String,
+    first_half: Option<u16>,
+}
+
+impl Pieces {
+    /// Returns what was added, which is nothing if `json` is no string.
+    pub fn push(&mut self, json: &RawValue) -> &str {
+        let start = self.text.len();
+        serde_json::Deserializer::from_str(json.get())
+            .deserialize_bytes(&mut *self)
+            .ok();
+        &self.text[start..]
+    }
+}
+
+impl Visitor<'_> for &mut Pieces {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    /// serde_json gives a lone surrogate as the three bytes that UTF-8 would have for it.
+    fn visit_bytes<E>(self, mut bytes: &[u8]) -> Result<(), E> {
+        let unit =
+            |middle: u8, last: u8| 0xD000 | u16::from(middle & 0x3F) << 6 | u16::from(last & 0x3F);
+        if let Some(first) = self.first_half.take_if(|_| !bytes.is_empty()) {
+            if let [0xED, middle @ 0xB0..=0xBF, last, rest @ ..] = bytes {
+                self.text += &String::from_utf16_lossy(&[first, unit(*middle, *last)]);
+                bytes = rest;
+            } else {
+                self.text.push(char::REPLACEMENT_CHARACTER);
+            }
+        }
+        if let [rest @ .., 0xED, middle @ 0xA0..=0xAF, last] = bytes {
+            self.first_half = Some(unit(*middle, *last));
+            bytes = rest;
+        }
+        self.text += &String::from_utf8_lossy(bytes);
+        Ok(())
+    }
+}

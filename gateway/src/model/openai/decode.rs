@@ -1,0 +1,287 @@
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::model::decode::{
+    Decoder, MAX_PARTS, Pieces, Step, cut_short, parse, settle, too_many_parts,
+};
+use crate::model::error::{Failure, FailureKind};
+use crate::transcript::{Reasoning, Reply, StopReason, ToolCall, Usage};
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<Value>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    /// From a server that does not stream.
+    message: Option<Delta<'a>>,
+    finish_reason: Option<String>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    refusal: Option<&'a RawValue>,
+    reasoning_content: Option<&'a RawValue>,
+    reasoning: Option<&'a RawValue>,
+    reasoning_text: Option<&'a RawValue>,
+    tool_calls: Option<Vec<Fragment<'a>>>,
+}
+
+/// An item of a `content` that is a list.
+#[derive(Deserialize)]
+struct ContentPart<'a> {
+    r#type: Option<String>,
+    #[serde(borrow)]
+    text: Option<&'a RawValue>,
+    #[serde(default, rename = "isReasoning")]
+    is_reasoning: bool,
+}
+
+#[derive(Deserialize)]
+struct Fragment<'a> {
+    index: Option<i64>,
+    id: Option<String>,
+    #[serde(borrow)]
+    function: Option<Function<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Function<'a> {
+    name: Option<String>,
+    #[serde(borrow)]
+    arguments: Option<&'a RawValue>,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<i64>,
+    id: String,
+    name: String,
+    arguments: Pieces,
+}
+
+impl PartialCall {
+    /// Some servers give every call the same index, the same id or neither.
+    fn is_followed_by(&self, id: &str, name: &str, arguments: Option<&RawValue>) -> bool {
+        if name.is_empty() || self.name.is_empty() {
+            return false;
+        }
+        let has_other_id = !id.is_empty() && !self.id.is_empty() && id != self.id;
+        let opens_object = arguments
+            .is_some_and(|json| json.get().trim_start_matches(['"', ' ']).starts_with('{'));
+        let so_far = self.arguments.text.trim_end();
+        let is_closed =
+            || so_far.ends_with('}') && serde_json::from_str::<IgnoredAny>(so_far).is_ok();
+        has_other_id || ((opens_object || name != self.name) && is_closed())
+    }
+}
+
+/// A reply, as its chunks arrive.
+#[derive(Default)]
+pub struct Chunks {
+    text: Pieces,
+    reasoning: Pieces,
+    reasoning_field: Option<&'static str>,
+    calls: Vec<PartialCall>,
+    call_bytes: usize,
+    is_refusal: bool,
+    stop_reason: Option<StopReason>,
+    is_done: bool,
+    usage: Option<Usage>,
+}
+
+impl Decoder for Chunks {
+    fn decode(&mut self, data: &str, on_text: &mut dyn FnMut(&str)) -> Result<Step, Failure> {
+        if data.trim() == "[DONE]" {
+            self.is_done = true;
+            return Ok(Step::End);
+        }
+        let chunk: Chunk = parse(data)?;
+        let choice = chunk.choices.into_iter().flatten().next();
+        if let Some(error) = chunk
+            .error
+            .as_ref()
+            .or(choice.as_ref().and_then(|choice| choice.error.as_ref()))
+        {
+            return Err(Failure::of_event(error));
+        }
+        self.usage = chunk.usage.as_ref().and_then(usage).or(self.usage);
+        let Some(choice) = choice else {
+            return Ok(Step::Nothing);
+        };
+        let before = (self.size(), self.stop_reason);
+        let is_first = before.0 == 0;
+        if let Some(delta) = choice.delta.or(choice.message.filter(|_| is_first)) {
+            self.take_delta(delta, on_text)?;
+        }
+        self.stop_reason = match choice.finish_reason.as_deref() {
+            None | Some("") => self.stop_reason,
+            Some("length" | "model_length") => Some(StopReason::Length),
+            Some("content_filter") => Some(StopReason::Refusal),
+            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
+                return Err(Failure::passing(
+                    FailureKind::Unknown,
+                    format!("stopped with the reason {reason:?}"),
+                ));
+            }
+            Some(_) => Some(StopReason::Stop),
+        };
+        Ok(if before == (self.size(), self.stop_reason) {
+            Step::Nothing
+        } else {
+            Step::Progress
+        })
+    }
+
+    fn size(&self) -> usize {
+        self.text.text.len() + self.reasoning.text.len() + self.call_bytes
+    }
+
+    fn is_whole(&self) -> bool {
+        self.stop_reason.is_some() || (self.is_done && self.size() > 0)
+    }
+
+    fn finish(self) -> Result<Reply, Failure> {
+        if !self.is_whole() {
+            return Err(cut_short());
+        }
+        let reasoning = self.reasoning_field.map(|field| Reasoning::Plain {
+            field: field.to_owned(),
+            text: self.reasoning.text,
+        });
+        let calls = self.calls.into_iter().map(|call| ToolCall {
+            id: call.id,
+            name: call.name,
+            arguments: call.arguments.text,
+        });
+        settle(Reply {
+            text: self.text.text,
+            reasoning: reasoning.into_iter().collect(),
+            tool_calls: calls.collect(),
+            stop_reason: if self.is_refusal {
+                StopReason::Refusal
+            } else {
+                self.stop_reason.unwrap_or_default()
+            },
+            usage: self.usage,
+            ..Reply::default()
+        })
+    }
+}
+
+impl Chunks {
+    fn take_delta(
+        &mut self,
+        delta: Delta<'_>,
+        on_text: &mut dyn FnMut(&str),
+    ) -> Result<(), Failure> {
+        let reasoning = [
+            ("reasoning_content", delta.reasoning_content),
+            ("reasoning", delta.reasoning),
+            ("reasoning_text", delta.reasoning_text),
+        ];
+        // A server may send the same text under two names.
+        let mut added = reasoning
+            .into_iter()
+            .filter(|(_, json)| json.is_some_and(|json| !self.reasoning.push(json).is_empty()));
+        let first_field = added.next().map(|(field, _)| field);
+        self.reasoning_field = self.reasoning_field.or(first_field);
+
+        let start = self.text.text.len();
+        match delta.content {
+            Some(json) if json.get().starts_with('[') => {
+                for part in parse::<Vec<ContentPart>>(json.get())? {
+                    let is_answer =
+                        !part.is_reasoning && matches!(part.r#type.as_deref(), None | Some("text"));
+                    if let Some(text) = part.text.filter(|_| is_answer) {
+                        self.text.push(text);
+                    }
+                }
+            }
+            Some(json) => _ = self.text.push(json),
+            None => {}
+        }
+        self.is_refusal |= delta
+            .refusal
+            .is_some_and(|json| !self.text.push(json).is_empty());
+        if self.text.text.len() > start {
+            on_text(&self.text.text[start..]);
+        }
+        delta
+            .tool_calls
+            .into_iter()
+            .flatten()
+            .try_for_each(|fragment| self.take_fragment(fragment))
+    }
+
+    fn take_fragment(&mut self, fragment: Fragment<'_>) -> Result<(), Failure> {
+        let Function { name, arguments } = fragment.function.unwrap_or_default();
+        let (id, name) = (fragment.id.unwrap_or_default(), name.unwrap_or_default());
+        let has_index =
+            |call: &PartialCall| fragment.index.is_none() || call.index == fragment.index;
+        let by_id = self
+            .calls
+            .iter()
+            .rposition(|call| has_index(call) && !id.is_empty() && call.id == id);
+        let position = match by_id.or_else(|| self.calls.iter().rposition(has_index)) {
+            Some(position) if !self.calls[position].is_followed_by(&id, &name, arguments) => {
+                position
+            }
+            _ if self.calls.len() == MAX_PARTS => return Err(too_many_parts()),
+            _ => {
+                self.calls.push(PartialCall {
+                    index: fragment.index,
+                    ..PartialCall::default()
+                });
+                self.calls.len() - 1
+            }
+        };
+        let call = &mut self.calls[position];
+        let size = |call: &PartialCall| call.id.len() + call.name.len() + call.arguments.text.len();
+        let before = size(call);
+        if call.id.is_empty() {
+            call.id = id;
+        }
+        if call.name != name {
+            call.name += &name;
+        }
+        match arguments {
+            Some(json) if json.get().starts_with('"') => _ = call.arguments.push(json),
+            Some(json) => call.arguments.text += json.get(),
+            None => {}
+        }
+        self.call_bytes += size(call) - before;
+        Ok(())
+    }
+}
+
+/// `prompt_tokens` includes the cached ones. All zeros is a server's way to say nothing.
+fn usage(json: &Value) -> Option<Usage> {
+    let count = |place: &str| json.pointer(place).and_then(Value::as_u64);
+    let cache_read = count("/prompt_tokens_details/cached_tokens")
+        .or(count("/prompt_cache_hit_tokens"))
+        .unwrap_or(0);
+    let cache_write = count("/prompt_tokens_details/cache_write_tokens").unwrap_or(0);
+    let input = count("/prompt_tokens")
+        .unwrap_or(0)
+        .saturating_sub(cache_read)
+        .saturating_sub(cache_write);
+    let usage = Usage {
+        input,
+        output: count("/completion_tokens").unwrap_or(0),
+        cache_read,
+        cache_write,
+    };
+    (usage.total() > 0).then_some(usage)
+}
