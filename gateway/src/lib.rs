@@ -1,4 +1,19 @@
 //! Claw Gateway: a replicated chat gateway for AI agents.
+//!
+//! Imports point one way: `edge` → `rpc` → `run` → `agent` → `model`. Below them, and knowing none
+//! of them, are `cluster`, `store` and `transcript`.
 
+mod agent;
+mod cli;
+mod clock;
+mod cluster;
+mod edge;
+mod gateway;
+mod metrics;
 mod model;
+mod rpc;
+mod run;
+mod store;
 mod transcript;
+
+pub use cli::main;

@@ -153,7 +153,7 @@ fn configured(token: &Option<Secret>, password: &Option<Secret>) -> Option<Crede
 }
 
 fn generated_token(data_dir: Option<PathBuf>) -> anyhow::Result<Option<Credential>> {
-    let path = super::data_dir(data_dir)?.join("token");
+    let path = super::data_dir(data_dir)?.join(super::TOKEN_FILE);
     match std::fs::read_to_string(&path) {
         Ok(token) => Ok(Some(Credential::Token(token.trim().to_owned()))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

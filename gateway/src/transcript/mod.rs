@@ -1,5 +1,15 @@
 //! Transcript entries and their projections. Nothing here does I/O.
 
+mod display;
+mod entry;
+mod filter;
+mod page;
 mod reply;
+mod text;
 
+pub use display::*;
+pub use entry::*;
+pub use filter::{DisplayFilter, show_note, show_partial_reply, show_reply, show_user_text};
+pub use page::*;
 pub use reply::*;
+pub use text::*;

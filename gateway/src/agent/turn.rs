@@ -1,0 +1,231 @@
+//! The turn loop: ask the model, answer its tool calls, and compact when the window fills.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use claw_config::Agent;
+
+use super::compaction::{self, Plan};
+use super::prompt::{self, Files};
+use super::window::Window;
+use super::{Agents, Halt, ProjectContext, Run};
+use crate::metrics::METRICS;
+use crate::model::{Model, Progress, Request};
+use crate::store::{Context, ErrorKind, RunOptions, Session};
+use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall, ToolResult};
+
+/// A model that keeps calling tools is stopped after this many replies.
+const MAX_ROUNDS: usize = 200;
+
+pub struct Turn<'a, R> {
+    pub agents: &'a Agents,
+    pub agent: &'a Agent,
+    pub options: &'a RunOptions,
+    pub run: &'a R,
+}
+
+impl<R: Run> Turn<'_, R> {
+    /// Carries on from the last committed entry. The reply that ends the turn is returned rather
+    /// than committed: it is stored together with the run's end.
+    pub async fn answer(&self) -> Result<Reply, Halt> {
+        let system = ProjectContext::read(self.agent).await.system_prompt();
+        for _ in 0..MAX_ROUNDS {
+            let reply = self.reply_within_window(&system).await?;
+            if reply.tool_calls.is_empty() {
+                return Ok(reply);
+            }
+            let calls = reply.tool_calls.clone();
+            self.run.commit(Content::Assistant(reply.into())).await?;
+            for call in calls {
+                self.run
+                    .commit(Content::ToolResult(unknown_tool(call)))
+                    .await?;
+            }
+            self.run.admit_steering().await?;
+        }
+        Err(Halt::failed(format!(
+            "the model was still calling tools after {MAX_ROUNDS} rounds"
+        )))
+    }
+
+    /// A compaction that the user asked for. The caller stores it.
+    pub async fn compact(&self) -> Result<Option<Compaction>, Halt> {
+        self.summarise(&self.context().await?, CompactionReason::Manual)
+            .await
+    }
+
+    async fn reply_within_window(&self, system: &str) -> Result<Reply, Halt> {
+        let mut context = self.context().await?;
+        if context.overflows
+            || self
+                .window(&context.session)
+                .is_filled_by(system, &context.entries)
+        {
+            match self
+                .shrink(&mut context, CompactionReason::AutoThreshold)
+                .await
+            {
+                // The size is an estimate, so the prompt may fit all the same.
+                Err(Halt::Failed { kind, .. }) => {
+                    tracing::warn!(?kind, "could not compact ahead of a model call")
+                }
+                shrunk => drop(shrunk?),
+            }
+        }
+        let reply = self.ask(system, &context).await;
+        let overflowed = matches!(
+            reply,
+            Err(Halt::Failed {
+                kind: ErrorKind::ContextLength,
+                ..
+            })
+        );
+        if overflowed
+            && self
+                .shrink(&mut context, CompactionReason::OverflowRetry)
+                .await?
+        {
+            return self.ask(system, &context).await;
+        }
+        reply
+    }
+
+    /// Tries the session's models in order.
+    async fn ask(&self, system: &str, context: &Context) -> Result<Reply, Halt> {
+        let mut models = self
+            .agents
+            .models_of(&context.session)
+            .into_iter()
+            .peekable();
+        loop {
+            let model = models
+                .next()
+                .expect("a session has a model, and the last one's result is returned");
+            match self.ask_model(&model, system, context).await {
+                Err(Halt::Failed { kind, .. })
+                    if kind != ErrorKind::ContextLength && models.peek().is_some() =>
+                {
+                    tracing::warn!(
+                        model = model.reference(),
+                        ?kind,
+                        "the model failed, so its fallback is asked"
+                    );
+                }
+                result => return result,
+            }
+        }
+    }
+
+    async fn ask_model(
+        &self,
+        model: &Model,
+        system: &str,
+        context: &Context,
+    ) -> Result<Reply, Halt> {
+        let mut files = Files {
+            content: HashMap::new(),
+            inline_bytes: Window::new(self.agent, model).inline_bytes(),
+        };
+        for file in prompt::wanted_attachments(&context.entries, model.takes_images) {
+            files.content.extend(
+                self.run
+                    .attachment(&file.id)
+                    .await?
+                    .map(|bytes| (file.id.clone(), bytes)),
+            );
+        }
+        let request = Request {
+            system: system.to_owned(),
+            messages: prompt::messages(&context.entries, &files),
+            thinking: self
+                .options
+                .thinking
+                .or(context.session.details.thinking_level)
+                .or(self.agent.thinking),
+            ..Request::default()
+        };
+        drop(files);
+
+        self.run.begin_reply(model);
+        let mut awaiting_text_since = Some(Instant::now());
+        let mut on_progress = |progress: Progress<'_>| match progress {
+            Progress::Restart => self.run.begin_reply(model),
+            Progress::Text(text) => {
+                if let Some(asked) = awaiting_text_since.take() {
+                    METRICS
+                        .time_to_first_token
+                        .observe(asked.elapsed().as_secs_f64());
+                }
+                self.run.emit(text);
+            }
+        };
+        let reply = model.reply(&request, &mut on_progress).await?;
+        count_tokens(&reply);
+        Ok(reply)
+    }
+
+    /// Compacts and reloads `context`. Returns whether there was anything to compact.
+    async fn shrink(&self, context: &mut Context, reason: CompactionReason) -> Result<bool, Halt> {
+        let Some(compaction) = self.summarise(context, reason).await? else {
+            return Ok(false);
+        };
+        self.run.commit(Content::Compaction(compaction)).await?;
+        *context = self.context().await?;
+        Ok(true)
+    }
+
+    async fn summarise(
+        &self,
+        context: &Context,
+        reason: CompactionReason,
+    ) -> Result<Option<Compaction>, Halt> {
+        let window = self.window(&context.session);
+        let plan = Plan {
+            reason,
+            window,
+            keep_entries: self.options.keep_entries,
+            focus: self.options.focus.as_deref(),
+        };
+        let models = self.agents.models_of(&context.session);
+        let mut result = Ok(None);
+        for model in &models {
+            result = compaction::compact(model, &context.entries, plan).await;
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    }
+
+    async fn context(&self) -> Result<Context, Halt> {
+        self.run
+            .context(|session| self.window(session).read_budget())
+            .await
+    }
+
+    fn window(&self, session: &Session) -> Window {
+        Window::new(self.agent, &self.agents.model_of(session))
+    }
+}
+
+fn unknown_tool(call: ToolCall) -> ToolResult {
+    ToolResult {
+        text: format!("There is no tool named {:?}.", call.name),
+        call_id: call.id,
+        name: call.name,
+        is_error: true,
+    }
+}
+
+pub(super) fn count_tokens(reply: &Reply) {
+    let Some(usage) = reply.usage else { return };
+    let counts = [
+        ("input", usage.input),
+        ("output", usage.output),
+        ("cache_read", usage.cache_read),
+        ("cache_write", usage.cache_write),
+    ];
+    for (kind, count) in counts {
+        METRICS.tokens.with_label_values(&[kind]).inc_by(count);
+    }
+}

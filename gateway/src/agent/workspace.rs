@@ -1,0 +1,113 @@
+//! The system prompt, and the workspace's start-up files within it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use claw_config::Agent;
+
+use crate::transcript::decode_file;
+
+const PREAMBLE: &str =
+    "You are a helpful assistant, talking with the user in a chat that renders Markdown.";
+const START_UP_FILES: [&str; 6] = [
+    "AGENTS.md",
+    "SOUL.md",
+    "IDENTITY.md",
+    "USER.md",
+    "TOOLS.md",
+    "BOOTSTRAP.md",
+];
+/// More of a file is not read, not even to count it.
+const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
+
+/// The start-up files that exist, each cut to the agent's limits.
+#[derive(Debug, Default)]
+pub struct ProjectContext {
+    pub files: Vec<StartUpFile>,
+}
+
+#[derive(Debug)]
+pub struct StartUpFile {
+    pub name: &'static str,
+    pub chars: usize,
+    pub kept_chars: usize,
+    kept: String,
+}
+
+impl ProjectContext {
+    /// Read afresh for each turn, so that an edit or a deleted `BOOTSTRAP.md` counts at once.
+    pub async fn read(agent: &Agent) -> Self {
+        let Some(workspace) = agent.workspace.clone() else {
+            return Self::default();
+        };
+        let (per_file, in_all) = (agent.bootstrap_max_chars, agent.bootstrap_total_max_chars);
+        let reading =
+            tokio::task::spawn_blocking(move || Self::read_from(&workspace, per_file, in_all));
+        reading.await.unwrap_or_default()
+    }
+
+    /// Holds no time, path or id: the same files give the same bytes on every pod and turn, which
+    /// is what a provider's cache needs.
+    pub fn system_prompt(&self) -> String {
+        let mut prompt = PREAMBLE.to_owned();
+        if !self.files.is_empty() {
+            prompt += "\n\n# Project Context";
+        }
+        for file in self.files.iter().filter(|file| file.kept_chars > 0) {
+            prompt += &format!("\n\n## {}\n\n{}", file.name, file.kept);
+        }
+        if self.files.iter().any(|file| file.kept_chars < file.chars) {
+            prompt += "\n\n## Bootstrap Context Notice\n\nSome of the workspace's files were too long, and are cut short or left out above.";
+        }
+        prompt
+    }
+
+    fn read_from(workspace: &Path, per_file: usize, mut room: usize) -> Self {
+        let mut present: Vec<_> = workspace
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name())
+            .collect();
+        // Upper case sorts first, so it wins where a name is there in two spellings.
+        present.sort();
+        let mut files = Vec::new();
+        for name in START_UP_FILES {
+            let Some(spelling) = present
+                .iter()
+                .find(|spelling| spelling.eq_ignore_ascii_case(name))
+            else {
+                continue;
+            };
+            let text = match read_start(&workspace.join(spelling)) {
+                Ok(bytes) => decode_file(&bytes),
+                Err(error) => {
+                    tracing::warn!("cannot read {name} in {}: {error}", workspace.display());
+                    continue;
+                }
+            };
+            let chars = text.trim().chars().count();
+            let kept_chars = chars.min(per_file).min(room);
+            room -= kept_chars;
+            if chars > 0 {
+                files.push(StartUpFile {
+                    name,
+                    chars,
+                    kept_chars,
+                    kept: text.trim().chars().take(kept_chars).collect(),
+                });
+            }
+        }
+        Self { files }
+    }
+}
+
+fn read_start(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?
+        .take(MAX_FILE_BYTES)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,154 @@
+//! This pod's lease, and its view of the others'.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use super::placement;
+use crate::metrics::METRICS;
+use crate::store::{self, SessionKey, Store};
+use crate::transcript::new_id;
+
+const RENEW_EVERY: Duration = Duration::from_secs(1);
+/// A pod that has not renewed for this long is dead.
+const LEASE: Duration = Duration::from_secs(5);
+/// After a longer gap in our own renewals, the others may have had the same one.
+const STEADY_GAP: Duration = Duration::from_secs(3);
+/// A pod that has not renewed for this long stops its runs: others may have resumed them.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
+
+pub struct Membership {
+    /// New at each start, so a restarted pod is never mistaken for its former self.
+    id: String,
+    store: Arc<Store>,
+    draining: AtomicBool,
+    view: RwLock<View>,
+    refresh: Notify,
+}
+
+struct View {
+    /// The live pods that take new runs, by id.
+    ring: Vec<String>,
+    renewed: Instant,
+    /// The database's time at `renewed`.
+    database_ms: i64,
+    steady_since: Instant,
+    last_renewal_failed: bool,
+}
+
+impl Membership {
+    /// Not yet a member: the first [`Self::renew`] joins.
+    pub fn new(store: Arc<Store>) -> Self {
+        let now = Instant::now();
+        let view = View {
+            ring: Vec::new(),
+            renewed: now,
+            database_ms: 0,
+            steady_since: now,
+            last_renewal_failed: false,
+        };
+        Self {
+            id: new_id(),
+            store,
+            draining: AtomicBool::new(false),
+            view: RwLock::new(view),
+            refresh: Notify::new(),
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The pod for the session's next run. This only spreads work: the store keeps runs apart.
+    pub fn place(&self, key: &SessionKey) -> Option<String> {
+        let view = self.view.read();
+        let pods = view
+            .ring
+            .iter()
+            .map(String::as_str)
+            .filter(|&pod| pod != self.id || !self.is_draining());
+        placement::place(key, pods).map(str::to_owned)
+    }
+
+    /// Whether it falls to this pod to do what one pod does for all.
+    pub fn is_first(&self) -> bool {
+        self.view.read().ring.first() == Some(&self.id)
+    }
+
+    /// The database's time, as of the last renewal and counted on from there.
+    pub fn now_ms(&self) -> i64 {
+        let view = self.view.read();
+        view.database_ms + view.renewed.elapsed().as_millis() as i64
+    }
+
+    /// Pods that last renewed before this time are dead. None is, until this pod has itself been
+    /// renewing for a full lease, so that an outage of the database does not look like mass death.
+    pub fn dead_before(&self) -> i64 {
+        let view = self.view.read();
+        let is_steady = view.renewed.duration_since(view.steady_since) >= LEASE
+            && view.renewed.elapsed() < STEADY_GAP;
+        if is_steady {
+            view.database_ms - LEASE.as_millis() as i64
+        } else {
+            0
+        }
+    }
+
+    pub fn reaches_database(&self) -> bool {
+        let view = self.view.read();
+        !view.last_renewal_failed && view.renewed.elapsed() < STEADY_GAP
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.view.read().renewed.elapsed() > GIVE_UP_AFTER
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+
+    pub fn start_draining(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    /// Has the view renewed now rather than within a second.
+    pub fn refresh(&self) {
+        self.refresh.notify_one();
+    }
+
+    pub async fn renew(&self) -> store::Result<()> {
+        let renewal = self.store.renew(&self.id, self.is_draining()).await;
+        METRICS.database_up.set(renewal.is_ok().into());
+        let mut view = self.view.write();
+        let was_failing = std::mem::replace(&mut view.last_renewal_failed, renewal.is_err());
+        match &renewal {
+            Err(error) if !was_failing => tracing::warn!("cannot renew this pod's lease: {error}"),
+            Ok(_) if was_failing => tracing::info!("the database is back"),
+            _ => {}
+        }
+        let (pods, now_ms) = renewal?;
+        let now = Instant::now();
+        if now.duration_since(view.renewed) > STEADY_GAP {
+            view.steady_since = now;
+        }
+        let live = pods
+            .into_iter()
+            .filter(|pod| !pod.draining && now_ms - pod.renewed_at <= LEASE.as_millis() as i64);
+        (view.ring, view.renewed, view.database_ms) =
+            (live.map(|pod| pod.id).collect(), now, now_ms);
+        METRICS.ring_pods.set(view.ring.len() as i64);
+        Ok(())
+    }
+
+    pub async fn keep_renewing(&self) {
+        loop {
+            let _ = tokio::time::timeout(RENEW_EVERY, self.refresh.notified()).await;
+            // A failure is logged and kept in the view, and the next round tries again.
+            let _ = self.renew().await;
+        }
+    }
+}

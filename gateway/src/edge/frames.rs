@@ -1,0 +1,127 @@
+//! The three kinds of frame: request, response and event.
+
+use std::sync::Arc;
+
+use claw_protocol::ErrorShape;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio_tungstenite::tungstenite::Utf8Bytes;
+
+use crate::rpc::Answer;
+
+pub struct Request {
+    /// As JSON, to be echoed as it came.
+    pub id: Box<RawValue>,
+    pub method: String,
+    /// As JSON, still within the frame's own buffer.
+    pub params: Utf8Bytes,
+}
+
+pub enum BadFrame {
+    NotJson,
+    /// With the response that says so.
+    NotRequest(String),
+}
+
+impl Request {
+    /// Fields are read one at a time, so that a fault in any other is answered under the id.
+    pub fn parse(frame: &Utf8Bytes) -> Result<Self, BadFrame> {
+        #[derive(Default, Deserialize)]
+        struct Fields<'a> {
+            #[serde(borrow)]
+            r#type: Option<&'a RawValue>,
+            id: Option<&'a RawValue>,
+            method: Option<&'a RawValue>,
+            params: Option<&'a RawValue>,
+        }
+        let fields = match serde_json::from_str::<Fields<'_>>(frame) {
+            Ok(fields) if frame.trim_start().starts_with('{') => fields,
+            Err(error) if !error.is_data() => return Err(BadFrame::NotJson),
+            _ => Fields::default(),
+        };
+        let text = |field: Option<&RawValue>| {
+            serde_json::from_str::<String>(field?.get())
+                .ok()
+                .filter(|text| !text.is_empty())
+        };
+        let id = fields
+            .id
+            .filter(|id| id.get().starts_with('"') && id.get() != "\"\"");
+        let (Some(id), Some("req"), Some(method)) =
+            (id, text(fields.r#type).as_deref(), text(fields.method))
+        else {
+            let error = ErrorShape::invalid(
+                "invalid request frame: it needs type \"req\", and an id and a method that are text",
+            );
+            let unknown = serde_json::from_str("\"invalid\"").expect("it is JSON");
+            return Err(BadFrame::NotRequest(response(
+                id.unwrap_or(unknown),
+                &Err(error.into()),
+            )));
+        };
+        let params = match fields.params {
+            Some(params) => {
+                let within_frame =
+                    AsRef::<bytes::Bytes>::as_ref(frame).slice_ref(params.get().as_bytes());
+                within_frame.try_into().expect("it was text")
+            }
+            None => Utf8Bytes::from_static("{}"),
+        };
+        Ok(Self {
+            id: id.to_owned(),
+            method,
+            params,
+        })
+    }
+}
+
+pub fn response(id: &RawValue, answer: &Answer) -> String {
+    match answer {
+        Ok(payload) => format!(r#"{{"type":"res","id":{id},"ok":true,"payload":{payload}}}"#),
+        Err(failure) => {
+            let payload = failure
+                .payload
+                .as_ref()
+                .map_or_else(String::new, |payload| format!(r#","payload":{payload}"#));
+            format!(
+                r#"{{"type":"res","id":{id},"ok":false,"error":{}{payload}}}"#,
+                serde_json::json!(failure.error)
+            )
+        }
+    }
+}
+
+/// An event, serialised once for all its receivers. It lacks the end, where each one's `seq` goes.
+#[derive(Clone)]
+pub struct EventFrame(Arc<String>);
+
+impl EventFrame {
+    pub fn new(name: &'static str, payload: &impl Serialize) -> Self {
+        #[derive(Serialize)]
+        struct Frame<'a, P> {
+            r#type: &'static str,
+            event: &'static str,
+            payload: &'a P,
+        }
+        let mut json = serde_json::to_string(&Frame {
+            r#type: "event",
+            event: name,
+            payload,
+        })
+        .expect("payloads have only string keys");
+        json.pop();
+        Self(Arc::new(json))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn numbered(&self, seq: u64) -> String {
+        [self.0.as_str(), ",\"seq\":", &seq.to_string(), "}"].concat()
+    }
+
+    pub fn unnumbered(&self) -> String {
+        [self.0.as_str(), "}"].concat()
+    }
+}

@@ -1,0 +1,83 @@
+//! Where clients meet the gateway: HTTP, sockets, the handshake, and who gets which event.
+
+mod audience;
+mod auth;
+mod connection;
+mod device;
+mod events;
+mod feed;
+mod frames;
+mod handshake;
+mod http;
+mod origin;
+mod outbox;
+mod socket;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use audience::Audience;
+pub use auth::Credentials;
+use claw_config::Config;
+use feed::Feed;
+pub use http::{EdgeSlot, serve_clients, serve_metrics};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::cluster::Event;
+use crate::rpc::Api;
+
+const FEED_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSE_PATIENCE: Duration = Duration::from_millis(4500);
+
+pub struct Edge {
+    api: Arc<Api>,
+    audience: Arc<Audience>,
+    credentials: Credentials,
+    allowed_origins: Vec<String>,
+    started: Instant,
+    /// Answered once the feed has passed on all that it was given.
+    feed_barrier: mpsc::Sender<oneshot::Sender<()>>,
+    closing: CancellationToken,
+    connections: TaskTracker,
+}
+
+impl Edge {
+    /// Also returns the work of passing `events` on to clients, for the caller to spawn.
+    pub fn new(
+        api: Api,
+        credentials: Credentials,
+        config: &Config,
+        events: mpsc::Receiver<Event>,
+    ) -> (Arc<Self>, impl Future<Output = ()> + use<>) {
+        let api = Arc::new(api);
+        let audience = Arc::new(Audience::new(
+            api.runner.bus.clone(),
+            api.runner.membership.clone(),
+        ));
+        let (feed_barrier, barriers) = mpsc::channel(1);
+        let feed = Feed::new(api.clone(), audience.clone()).run(events, barriers);
+        let edge = Self {
+            api,
+            audience,
+            credentials,
+            allowed_origins: config.gateway.control_ui.allowed_origins.clone(),
+            started: Instant::now(),
+            feed_barrier,
+            closing: CancellationToken::new(),
+            connections: TaskTracker::new(),
+        };
+        (Arc::new(edge), feed)
+    }
+
+    /// Sends `shutdown` after the last endings, and closes every socket.
+    pub async fn close(&self) {
+        let (reached, barrier) = oneshot::channel();
+        let _ = self.feed_barrier.try_send(reached);
+        let _ = tokio::time::timeout(FEED_PATIENCE, barrier).await;
+        self.closing.cancel();
+        self.connections.close();
+        let _ = tokio::time::timeout(CLOSE_PATIENCE, self.connections.wait()).await;
+    }
+}

@@ -1,0 +1,115 @@
+//! What `/metrics` serves. Label values come from closed sets, never from users.
+
+use std::sync::LazyLock;
+
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, TextEncoder,
+};
+
+const LATENCY_BUCKETS: [f64; 14] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0,
+];
+
+pub struct Metrics {
+    pub connections: IntGauge,
+    pub slow_clients: IntCounter,
+    pub rpc_requests: IntCounterVec,
+    pub rpc_duration: HistogramVec,
+    pub runs: IntCounterVec,
+    pub runs_active: IntGauge,
+    pub runs_queued: IntGauge,
+    pub time_to_first_token: Histogram,
+    pub abort_latency: Histogram,
+    pub tokens: IntCounterVec,
+    pub takeovers: IntCounter,
+    pub database_up: IntGauge,
+    pub ring_pods: IntGauge,
+}
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    connections: gauge("claw_connections", "Authenticated WebSocket connections"),
+    slow_clients: register(IntCounter::new(
+        "claw_slow_clients_total",
+        "Connections closed for not reading",
+    )),
+    rpc_requests: register(IntCounterVec::new(
+        Opts::new("claw_rpc_requests_total", "Requests answered"),
+        &["method", "outcome"],
+    )),
+    rpc_duration: register(HistogramVec::new(
+        latency("claw_rpc_duration_seconds", "Time to answer a request"),
+        &["method"],
+    )),
+    runs: counters(
+        "claw_runs_total",
+        "Runs ended by this pod",
+        "outcome",
+        &["final", "aborted", "error"],
+    ),
+    runs_active: gauge("claw_runs_active", "Runs that this pod holds"),
+    runs_queued: gauge(
+        "claw_runs_queued",
+        "Inputs waiting behind the runs that this pod holds",
+    ),
+    time_to_first_token: register(Histogram::with_opts(latency(
+        "claw_time_to_first_token_seconds",
+        "Time from a model call to its first text",
+    ))),
+    abort_latency: register(Histogram::with_opts(latency(
+        "claw_abort_latency_seconds",
+        "Time from an abort until its run has ended, or until the wait for that is given up",
+    ))),
+    tokens: counters(
+        "claw_tokens_total",
+        "Tokens that providers reported",
+        "kind",
+        &["input", "output", "cache_read", "cache_write"],
+    ),
+    takeovers: register(IntCounter::new(
+        "claw_takeovers_total",
+        "Runs taken over from dead pods",
+    )),
+    database_up: gauge(
+        "claw_database_up",
+        "Whether this pod's last renewal reached the database",
+    ),
+    ring_pods: gauge(
+        "claw_ring_pods",
+        "Live pods that take new runs, as this pod sees them",
+    ),
+});
+
+/// Apart from the rest, so that it is absent where no NATS is configured.
+pub static NATS_UP: LazyLock<IntGauge> =
+    LazyLock::new(|| gauge("claw_nats_up", "Whether this pod is connected to NATS"));
+
+pub fn render() -> String {
+    LazyLock::force(&METRICS);
+    TextEncoder::new()
+        .encode_to_string(&prometheus::gather())
+        .expect("gathered families are never empty")
+}
+
+fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
+    let metric = metric.expect("the metric's name is valid");
+    prometheus::register(Box::new(metric.clone())).expect("the metric's name is unique");
+    metric
+}
+
+fn gauge(name: &str, help: &str) -> IntGauge {
+    register(IntGauge::new(name, help))
+}
+
+/// Starts each series at zero, or `rate` would miss its first event.
+fn counters(name: &str, help: &str, label: &str, values: &[&str]) -> IntCounterVec {
+    let counters = register(IntCounterVec::new(Opts::new(name, help), &[label]));
+    for value in values {
+        counters.with_label_values(&[value]);
+    }
+    counters
+}
+
+fn latency(name: &str, help: &str) -> HistogramOpts {
+    HistogramOpts::new(name, help).buckets(LATENCY_BUCKETS.into())
+}

@@ -1,0 +1,192 @@
+//! Files sent with a message: checking them on the way in, and fetching them again.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use claw_protocol::ErrorShape;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::params::{Id, Text};
+use super::{Answer, Call, ok};
+use crate::store::Upload;
+use crate::transcript::{Attachment, decode_file, new_id};
+
+/// What fits in a frame as base64, with room for the rest of the request.
+pub const MAX_ATTACHMENT_BYTES: usize = 19_464_192;
+pub const MAX_IMAGE_BYTES: usize = 6 * 1024 * 1024;
+const MAX_ATTACHMENTS: usize = 50;
+/// The subtypes of `application/` that are text.
+const TEXT_SUBTYPES: [&str; 11] = [
+    "json",
+    "xml",
+    "yaml",
+    "x-yaml",
+    "toml",
+    "javascript",
+    "typescript",
+    "x-sh",
+    "sql",
+    "x-ndjson",
+    "csv",
+];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AttachmentParams {
+    mime_type: Option<Text<0, 128>>,
+    file_name: Option<Text<0, 255>>,
+    /// Base64, or a data URL.
+    content: String,
+}
+
+pub fn decode(attachments: Vec<AttachmentParams>) -> Result<Vec<Upload>, ErrorShape> {
+    if attachments.len() > MAX_ATTACHMENTS {
+        return Err(refused(
+            "too-large",
+            format!("a message takes at most {MAX_ATTACHMENTS} attachments"),
+        ));
+    }
+    attachments
+        .into_iter()
+        .zip(1..)
+        .map(|(params, number)| decode_one(params, number))
+        .collect()
+}
+
+fn decode_one(params: AttachmentParams, number: usize) -> Result<Upload, ErrorShape> {
+    let file_name = params
+        .file_name
+        .map(String::from)
+        .filter(|name| !name.is_empty());
+    let label = file_name.as_ref().map_or_else(
+        || format!("attachment {number}"),
+        |name| format!("attachment {name:?}"),
+    );
+    let data_url = params
+        .content
+        .strip_prefix("data:")
+        .and_then(|url| url.split_once(";base64,"));
+    let (url_type, encoded) = data_url.unwrap_or(("", &params.content));
+    let content = STANDARD_PAD_INDIFFERENT
+        .decode(encoded.split_ascii_whitespace().collect::<String>())
+        .map_err(|_| refused("invalid", format!("{label} is not valid base64")))?;
+    if content.is_empty() {
+        return Err(refused("invalid", format!("{label} is empty")));
+    }
+
+    let declared = params
+        .mime_type
+        .as_deref()
+        .unwrap_or(url_type)
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase();
+    let unsupported = || {
+        let named = if declared.is_empty() {
+            "an unknown type"
+        } else {
+            &declared
+        };
+        refused(
+            "unsupported",
+            format!(
+                "{label} is not one of PNG, JPEG, GIF, WebP or text: it was sent as {named:.128}"
+            ),
+        )
+    };
+    let (mime_type, limit) = match image_type(&content) {
+        Some(image) => (image.to_owned(), MAX_IMAGE_BYTES),
+        None => (
+            text_type(&declared, &content).ok_or_else(unsupported)?,
+            MAX_ATTACHMENT_BYTES,
+        ),
+    };
+    if content.len() > limit {
+        return Err(refused(
+            "too-large",
+            format!(
+                "{label} is {} bytes, over the limit of {limit}",
+                content.len()
+            ),
+        ));
+    }
+    Ok(Upload {
+        attachment: Attachment {
+            id: new_id(),
+            mime_type,
+            file_name,
+            size_bytes: content.len(),
+        },
+        content,
+    })
+}
+
+/// The bytes decide, because providers refuse an image whose declared type is wrong.
+fn image_type(content: &[u8]) -> Option<&'static str> {
+    match content {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+fn text_type(declared: &str, content: &[u8]) -> Option<String> {
+    let is_token = |subtype: &str| {
+        subtype.len() <= 64
+            && subtype
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+    };
+    match declared.split_once('/') {
+        Some(("text", subtype)) if is_token(subtype) => Some(declared.to_owned()),
+        Some(("application", subtype)) if TEXT_SUBTYPES.contains(&subtype) => {
+            Some(declared.to_owned())
+        }
+        Some(("image" | "audio", _) | ("application", "pdf")) => None,
+        // Browsers have no type for most source files, and a wrong one for some, such as `.ts` and `.csv`.
+        _ => (!decode_file(content).contains(['\0', char::REPLACEMENT_CHARACTER]))
+            .then(|| "text/plain".to_owned()),
+    }
+}
+
+fn refused(reason: &str, message: String) -> ErrorShape {
+    ErrorShape::invalid(message).with_details(json!({"reason": format!("{reason}-attachment")}))
+}
+
+pub async fn get(call: Call<'_>) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Params {
+        attachment_id: Id,
+    }
+    let params: Params = call.params("")?;
+    match call
+        .runner
+        .store
+        .attachment(&call.caller.tenant, &params.attachment_id)
+        .await?
+    {
+        Some((mime_type, content)) => {
+            ok(json!({"ok": true, "mimeType": mime_type, "content": STANDARD.encode(content)}))
+        }
+        None => ok(json!({"ok": false, "unavailableReason": "not_found"})),
+    }
+}

@@ -1,0 +1,114 @@
+//! What this gateway is set up with: agents, models and commands.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::params::{Id, Key};
+use super::{Answer, Api, Call, ok, without_nulls};
+use crate::clock;
+use crate::run::COMMANDS;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AgentParams {
+    agent_id: Option<Id>,
+    session_key: Option<Key>,
+}
+
+impl Api {
+    /// Needs no scope, so it says nothing of any session.
+    pub fn health(&self) -> Value {
+        json!({
+            "ok": true,
+            "ts": clock::now_ms(),
+            "durationMs": 0,
+            "defaultAgentId": self.runner.agents.default_agent().id,
+            "channels": {},
+            "channelOrder": [],
+            "channelLabels": {},
+        })
+    }
+}
+
+pub async fn health(call: Call<'_>) -> Answer {
+    let mut health = call.api.health();
+    let agents = call.runner.agents.all().iter().enumerate();
+    health["agents"] = agents
+        .map(|(index, agent)| json!({"agentId": agent.id, "isDefault": index == 0}))
+        .collect();
+    ok(health)
+}
+
+pub async fn agents(call: Call<'_>) -> Answer {
+    let agents = &call.runner.agents;
+    let listed = agents.all().iter().map(|agent| {
+        let models: Vec<_> = agents
+            .models
+            .of_agent(&agent.id)
+            .iter()
+            .map(|model| model.reference())
+            .collect();
+        without_nulls(json!({
+            "id": agent.id,
+            "name": agent.name,
+            "identity": without_nulls(json!({"name": agent.name, "emoji": agent.emoji})),
+            "model": {"primary": models[0], "fallbacks": models[1..]},
+            "thinkingDefault": agent.thinking,
+        }))
+    });
+    ok(
+        json!({"defaultId": agents.default_agent().id, "mainKey": call.api.main_key, "scope": "per-sender", "agents": listed.collect::<Value>()}),
+    )
+}
+
+pub async fn agent_identity(call: Call<'_>) -> Answer {
+    let params: AgentParams = call.params("")?;
+    let agent = match &params.session_key {
+        Some(spelling) => call
+            .runner
+            .agents
+            .of(&call.key(spelling, &params.agent_id)?),
+        None => call.api.agent(params.agent_id.as_deref())?,
+    };
+    ok(without_nulls(
+        json!({"agentId": agent.id, "name": agent.name.as_deref().unwrap_or("Assistant"), "emoji": agent.emoji}),
+    ))
+}
+
+pub async fn models(call: Call<'_>) -> Answer {
+    let params: AgentParams =
+        call.params("includeProviderCapabilities preparedOnly refresh view")?;
+    call.api.agent(params.agent_id.as_deref())?;
+    let models = call.runner.agents.models.all().iter().map(|model| {
+        let input: &[&str] = if model.takes_images {
+            &["text", "image"]
+        } else {
+            &["text"]
+        };
+        json!({
+            "id": model.id,
+            "name": model.name,
+            "provider": model.provider,
+            "contextWindow": model.context_window,
+            "reasoning": model.reasons,
+            "input": input,
+        })
+    });
+    ok(json!({"models": models.collect::<Value>()}))
+}
+
+pub async fn commands(call: Call<'_>) -> Answer {
+    let params: AgentParams = call.params("provider scope includeArgs")?;
+    call.api.agent(params.agent_id.as_deref())?;
+    let commands = COMMANDS.iter().map(|command| {
+        json!({
+            "name": command.name,
+            "textAliases": [format!("/{}", command.name)],
+            "description": command.description,
+            "source": "native",
+            "scope": "text",
+            "acceptsArgs": command.takes_text(),
+        })
+    });
+    ok(json!({"commands": commands.collect::<Value>()}))
+}

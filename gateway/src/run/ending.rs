@@ -1,0 +1,168 @@
+//! How a run ends: its last entry, its outcome and the next run's start, in one transaction.
+
+use claw_config::QueueMode;
+
+use super::tasks::{Stop, Task};
+use super::{Runner, queue};
+use crate::agent::Halt;
+use crate::store::{Ending, Locked, Outcome, Result, Run, RunKind};
+use crate::transcript::{Answer, Body, Compaction, Content, Reply, StopReason, new_id};
+
+/// Where the agent's work has got to.
+pub enum Conclusion {
+    Replied(Reply),
+    Compacted(Option<Compaction>),
+    Halted(Halt),
+}
+
+pub enum Next {
+    Done,
+    /// Steering has given the run more to answer.
+    Continue,
+}
+
+/// Safe to repeat after a commit whose fate is unknown: it decides anew under the lock.
+pub async fn store(runner: &Runner, task: &Task, conclusion: &Conclusion) -> Result<Next> {
+    let assignment = &task.assignment;
+    let Some(mut locked) = runner.store.lock(&assignment.key).await? else {
+        return Ok(Next::Done);
+    };
+    let Some(run) = locked.held(assignment).cloned() else {
+        return Ok(Next::Done);
+    };
+    let pod = runner.membership.place(&assignment.key);
+    let abort = match task.stop_reason() {
+        Some(Stop::Abort(cause)) => run.abort.or(Some(cause)),
+        _ => run.abort,
+    };
+    let entry_id = task.stream.entry_id();
+    let mut answers = task.stream.answers();
+
+    let outcome = match (abort, conclusion) {
+        (Some(cause), _) => Outcome::Aborted { cause },
+        (None, Conclusion::Halted(Halt::Failed { kind, message })) => {
+            tracing::warn!(run = run.row, ?kind, "a run failed: {message}");
+            Outcome::Error {
+                kind: *kind,
+                message: message.clone(),
+            }
+        }
+        (None, Conclusion::Halted(Halt::Stopped)) => {
+            locked.reassign(run.row, pod, false).await?;
+            runner.commit(locked).await?;
+            return Ok(Next::Done);
+        }
+        (None, Conclusion::Replied(reply)) => {
+            let is_new = locked
+                .append(
+                    &entry_id,
+                    Body::of_run(&run.run_id, Content::Assistant(reply.clone().into())),
+                )
+                .await?;
+            // A reply that is stored already, in a run that has not ended, was stored along with steering.
+            if queue::absorb(&mut locked, QueueMode::Steer).await? || !is_new {
+                runner.commit(locked).await?;
+                return Ok(Next::Continue);
+            }
+            answers.push(entry_id.clone());
+            Outcome::Final
+        }
+        (None, Conclusion::Compacted(compaction)) => {
+            answers.extend(store_compaction(&mut locked, &run, compaction.as_ref()).await?);
+            Outcome::Final
+        }
+    };
+    if outcome != Outcome::Final {
+        let partial = match conclusion {
+            Conclusion::Replied(reply) => reply.clone(),
+            _ => task.stream.partial(),
+        };
+        answers.extend(store_partial(&mut locked, &run, &outcome, entry_id, partial).await?);
+    }
+    locked.end_run(run.row, Ending { outcome, answers }).await?;
+    queue::start_next(&mut locked, pod).await?;
+    runner.commit(locked).await?;
+    Ok(Next::Done)
+}
+
+/// Stores what a turn had said when it was aborted or failed, and returns the entry's id. If this
+/// attempt has said nothing, that is the draft of an earlier one.
+pub async fn store_partial(
+    locked: &mut Locked,
+    run: &Run,
+    outcome: &Outcome,
+    mut entry_id: String,
+    mut reply: Reply,
+) -> Result<Option<String>> {
+    if run.kind != RunKind::Turn {
+        return Ok(None);
+    }
+    if reply.text.is_empty()
+        && (run.attempt > 1 || reply.provider.is_empty())
+        && let Some(draft) = locked.draft(run.row).await?
+    {
+        (entry_id, reply.text) = draft;
+    }
+    if locked.entry(&entry_id).await?.is_some() {
+        // That reply was whole, and is stored with its tool calls.
+        (entry_id, reply.text) = (new_id(), String::new());
+    }
+    let answer = match outcome {
+        Outcome::Error { message, .. } => Answer {
+            reply: Reply {
+                stop_reason: StopReason::Error,
+                ..reply
+            },
+            abort: None,
+            error: Some(message.clone()),
+        },
+        Outcome::Aborted { cause } if !reply.text.is_empty() => Answer {
+            reply: Reply {
+                stop_reason: StopReason::Aborted,
+                ..reply
+            },
+            abort: Some(*cause),
+            error: None,
+        },
+        Outcome::Aborted { .. } | Outcome::Final => return Ok(None),
+    };
+    locked
+        .append(
+            &entry_id,
+            Body::of_run(&run.run_id, Content::Assistant(answer)),
+        )
+        .await?;
+    Ok(Some(entry_id))
+}
+
+/// Returns the run's answer: the reply to `/compact`, or else the compaction itself.
+async fn store_compaction(
+    locked: &mut Locked,
+    run: &Run,
+    compaction: Option<&Compaction>,
+) -> Result<Option<String>> {
+    let mut answer = None;
+    let mut text = "There is too little to compact.".to_owned();
+    if let Some(compaction) = compaction {
+        locked
+            .append(
+                answer.insert(new_id()),
+                Body::new(Content::Compaction(compaction.clone())),
+            )
+            .await?;
+        locked.changed("compact");
+        text = format!(
+            "Compacted from about {} tokens to about {}.",
+            compaction.tokens_before, compaction.tokens_after
+        );
+    }
+    if !run.options.silent {
+        locked
+            .append(
+                answer.insert(new_id()),
+                Body::of_run(&run.run_id, Content::CommandReply { text }),
+            )
+            .await?;
+    }
+    Ok(answer)
+}

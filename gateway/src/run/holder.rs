@@ -1,0 +1,230 @@
+//! The task that holds a run: it lets the agent work, and stores how that ends.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use claw_config::QueueMode;
+use futures_util::FutureExt;
+
+use super::ending::{self, Conclusion, Next};
+use super::tasks::{Stop, Task};
+use super::{Runner, queue};
+use crate::agent::{self, Halt, Turn};
+use crate::model::Model;
+use crate::store::{self, Context, ErrorKind, Locked, Run, RunKind, Session};
+use crate::transcript::{Body, Content, new_id};
+
+const RETRY_EVERY: Duration = Duration::from_millis(250);
+
+struct Holder<'a> {
+    runner: &'a Runner,
+    task: &'a Task,
+}
+
+pub async fn hold(runner: &Runner, task: &Task) {
+    let holder = Holder { runner, task };
+    loop {
+        // Leaving this select drops the agent's future, which is what closes the model's connection.
+        let conclusion = tokio::select! {
+            biased;
+            () = task.stopping() => Conclusion::Halted(Halt::Stopped),
+            worked = AssertUnwindSafe(holder.work()).catch_unwind() => worked
+                .unwrap_or_else(|_| Err(Halt::failed("the run failed on a fault in the gateway")))
+                .unwrap_or_else(Conclusion::Halted),
+            () = task.stream.pace() => unreachable!("pacing never ends"),
+        };
+        if task.stop_reason() == Some(Stop::Fenced) {
+            return;
+        }
+        task.stream.flush();
+        // A reply is kept for as long as the database is away. Only its fence decides who may store it.
+        match retrying(|| ending::store(runner, task, &conclusion)).await {
+            Ok(Next::Continue) => {}
+            Ok(Next::Done) => return,
+            Err(_) => {
+                return tracing::error!(run = task.assignment.run, "the run's end cannot be stored");
+            }
+        }
+    }
+}
+
+/// Repeats a step until the database is there to take it.
+async fn retrying<T, F: Future<Output = store::Result<T>>>(
+    mut step: impl FnMut() -> F,
+) -> Result<T, Halt> {
+    let mut has_warned = false;
+    loop {
+        match step().await {
+            Ok(value) => return Ok(value),
+            Err(error) if !error.is_transient() => return Err(Halt::failed(error.to_string())),
+            Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                tracing::warn!("a run is waiting: {error}")
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RETRY_EVERY).await;
+    }
+}
+
+impl Holder<'_> {
+    async fn work(&self) -> Result<Conclusion, Halt> {
+        let Runner {
+            store,
+            agents,
+            membership,
+            ..
+        } = self.runner;
+        let assignment = &self.task.assignment;
+        let run = retrying(|| store.run(assignment)).await?;
+        let run = self.check_fence(run.as_ref())?;
+        if membership.is_draining() {
+            return Err(self.stop(Stop::HandBack));
+        }
+
+        let agent = agents.of(&assignment.key);
+        let turn = Turn {
+            agents,
+            agent,
+            options: &run.options,
+            run: self,
+        };
+        let working = async {
+            match run.kind {
+                RunKind::Compaction => turn.compact().await.map(Conclusion::Compacted),
+                RunKind::Turn | RunKind::Receipt => turn.answer().await.map(Conclusion::Replied),
+            }
+        };
+        // Counted from the first attempt's start, so that moving between pods buys no time.
+        let limit = run
+            .options
+            .timeout_ms
+            .map_or(agent.timeout, Duration::from_millis);
+        let spent = run
+            .started_at
+            .map_or(0, |started_at| (membership.now_ms() - started_at).max(0));
+        let left = limit.saturating_sub(Duration::from_millis(spent.unsigned_abs()));
+        tokio::time::timeout(left, working)
+            .await
+            .unwrap_or_else(|_| {
+                Err(Halt::Failed {
+                    kind: ErrorKind::Timeout,
+                    message: format!("the run timed out at its limit of {limit:?}"),
+                })
+            })
+    }
+
+    /// Passes only while the run is this task's, and no abort is waiting.
+    fn check_fence<'r>(&self, run: Option<&'r Run>) -> Result<&'r Run, Halt> {
+        let run = run
+            .filter(|run| run.is_held_by(&self.task.assignment))
+            .ok_or_else(|| self.stop(Stop::Fenced))?;
+        run.abort
+            .map_or(Ok(run), |cause| Err(self.stop(Stop::Abort(cause))))
+    }
+
+    fn stop(&self, reason: Stop) -> Halt {
+        self.task.stop(reason);
+        Halt::Stopped
+    }
+
+    /// Locks the session, if the fence lets this task write to it.
+    async fn lock(&self) -> store::Result<Result<Locked, Halt>> {
+        let Some(locked) = self.runner.store.lock(&self.task.assignment.key).await? else {
+            return Ok(Err(self.stop(Stop::Fenced)));
+        };
+        let passed = self
+            .check_fence(locked.held(&self.task.assignment))
+            .map(drop);
+        Ok(passed.map(|()| locked))
+    }
+
+    async fn try_commit(&self, id: &str, body: &Body) -> store::Result<Result<(), Halt>> {
+        let mut locked = match self.lock().await? {
+            Ok(locked) => locked,
+            Err(halt) => return Ok(Err(halt)),
+        };
+        locked.append(id, body.clone()).await?;
+        self.task.stream.follow(&self.runner.commit(locked).await?);
+        Ok(Ok(()))
+    }
+
+    async fn try_admit_steering(&self) -> store::Result<Result<(), Halt>> {
+        let mut locked = match self.lock().await? {
+            Ok(locked) => locked,
+            Err(halt) => return Ok(Err(halt)),
+        };
+        if queue::absorb(&mut locked, QueueMode::Steer).await? {
+            self.runner.commit(locked).await?;
+        }
+        Ok(Ok(()))
+    }
+}
+
+impl agent::Run for Holder<'_> {
+    async fn context(
+        &self,
+        budget: impl Fn(&Session) -> usize + Send + Sync,
+    ) -> Result<Context, Halt> {
+        let assignment = &self.task.assignment;
+        let context = retrying(|| self.runner.store.context(&assignment.key, &budget)).await?;
+        let context = context.ok_or_else(|| self.stop(Stop::Fenced))?;
+        self.task.stream.follow(&context.session);
+        // Answers that this run gave before it was steered, perhaps on another pod.
+        for entry in context
+            .entries
+            .iter()
+            .filter(|entry| entry.body.run_id.as_ref() == Some(&assignment.run_id))
+        {
+            match &entry.body.content {
+                Content::Assistant(answer) if answer.reply.tool_calls.is_empty() => {
+                    self.task
+                        .stream
+                        .keep_answer(&entry.id, &answer.shown_text());
+                }
+                #[cfg(debug_assertions)]
+                Content::User(message) => {
+                    assert_ne!(
+                        std::env::var("CLAW_TEST_PANIC_ON").as_ref(),
+                        Ok(&message.text),
+                        "a test asked for a panic"
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(context)
+    }
+
+    async fn attachment(&self, id: &str) -> Result<Option<Vec<u8>>, Halt> {
+        let found = retrying(|| {
+            self.runner
+                .store
+                .attachment(&self.task.assignment.key.tenant, id)
+        })
+        .await?;
+        Ok(found.map(|(_, bytes)| bytes))
+    }
+
+    fn begin_reply(&self, model: &Model) {
+        self.task.stream.begin_reply(&model.provider, &model.id);
+    }
+
+    fn emit(&self, text: &str) {
+        self.task.stream.push(text);
+    }
+
+    async fn commit(&self, content: Content) -> Result<(), Halt> {
+        self.task.stream.flush();
+        let id = if matches!(content, Content::Assistant(_)) {
+            self.task.stream.entry_id()
+        } else {
+            new_id()
+        };
+        let body = Body::of_run(&self.task.assignment.run_id, content);
+        retrying(|| self.try_commit(&id, &body)).await?
+    }
+
+    async fn admit_steering(&self) -> Result<(), Halt> {
+        retrying(|| self.try_admit_steering()).await?
+    }
+}

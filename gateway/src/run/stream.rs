@@ -1,0 +1,270 @@
+//! A run's text on its way out: filtered, paced onto the bus, and drafted to the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::cluster::{Bus, Event, Membership, TextPiece};
+use crate::store::{Assignment, DraftPiece, Session};
+use crate::transcript::{DisplayFilter, Reply, new_id};
+
+/// About one frame of a screen.
+const PACE: Duration = Duration::from_millis(16);
+/// Each delta carries the whole text, so a longer one is paced more slowly: a reader gets no more
+/// than about this many bytes of it a second.
+const TEXT_BYTES_PER_SECOND: f64 = 2e6;
+const SLOWEST_PACE: Duration = Duration::from_secs(2);
+/// Fits a NATS message however it is escaped.
+const MAX_PIECE_BYTES: usize = 128 * 1024;
+pub const ANSWER_SEPARATOR: &str = "\n\n";
+
+pub struct Stream {
+    assignment: Assignment,
+    bus: Arc<Bus>,
+    membership: Arc<Membership>,
+    state: Mutex<State>,
+    held_back: Notify,
+}
+
+struct State {
+    session_row: i64,
+    position: i64,
+    epoch: i64,
+    seq: i64,
+    /// The run's earlier answers, then the reply in progress.
+    shown: String,
+    /// The entries of those answers. There are any only after steering.
+    answers: Vec<String>,
+    answered_bytes: usize,
+    published_bytes: usize,
+    published_at: Option<Instant>,
+    draft: Draft,
+}
+
+/// The reply in progress.
+struct Draft {
+    number: i64,
+    /// Chosen ahead, so that whoever stores this reply, and however often, there is one entry.
+    entry_id: String,
+    reply: Reply,
+    filter: DisplayFilter,
+    saved_bytes: usize,
+}
+
+impl Draft {
+    fn new(number: i64, reply: Reply) -> Self {
+        Self {
+            number,
+            entry_id: new_id(),
+            reply,
+            filter: DisplayFilter::default(),
+            saved_bytes: 0,
+        }
+    }
+}
+
+impl Stream {
+    pub fn new(assignment: Assignment, bus: Arc<Bus>, membership: Arc<Membership>) -> Self {
+        let floor = TextPiece::ceiling_of(assignment.attempt - 1);
+        let state = State {
+            session_row: 0,
+            position: 0,
+            epoch: floor,
+            seq: floor + 1,
+            shown: String::new(),
+            answers: Vec::new(),
+            answered_bytes: 0,
+            published_bytes: 0,
+            published_at: None,
+            draft: Draft::new(floor, Reply::default()),
+        };
+        Self {
+            assignment,
+            bus,
+            membership,
+            state: Mutex::new(state),
+            held_back: Notify::new(),
+        }
+    }
+
+    /// Notes the commit that later text comes after.
+    pub fn follow(&self, session: &Session) {
+        let mut state = self.state.lock();
+        (state.session_row, state.position) = (session.row, session.position);
+    }
+
+    /// Starts a reply, and takes back what is shown of an unfinished one.
+    pub fn begin_reply(&self, provider: &str, model: &str) {
+        let mut state = self.state.lock();
+        let reply = Reply {
+            provider: provider.to_owned(),
+            model: model.to_owned(),
+            ..Reply::default()
+        };
+        let follows_other_attempt = self.assignment.attempt > 1 && state.published_at.is_none();
+        state.draft = Draft::new(state.draft.number + 1, reply);
+        if follows_other_attempt || state.shown.len() > state.answered_bytes {
+            let answered_bytes = state.answered_bytes;
+            state.shown.truncate(answered_bytes);
+            (state.epoch, state.published_bytes) = (state.epoch + 1, 0);
+            self.publish(&mut state);
+        }
+    }
+
+    pub fn push(&self, text: &str) {
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        let before = state.shown.len();
+        state.draft.reply.text.push_str(text);
+        state.draft.filter.push(text, &mut state.shown);
+        if state.shown.len() == before {
+            return;
+        }
+        if before == state.answered_bytes && before > 0 {
+            state.shown.insert_str(before, ANSWER_SEPARATOR);
+        }
+        if state.next_due().is_none_or(|due| due <= Instant::now()) {
+            self.publish(state);
+        } else if before == state.published_bytes {
+            self.held_back.notify_one();
+        }
+    }
+
+    /// Keeps a committed answer on the screen, ahead of whatever follows it.
+    pub fn keep_answer(&self, entry_id: &str, text: &str) {
+        let mut state = self.state.lock();
+        if state.answers.iter().any(|kept| kept == entry_id) {
+            return;
+        }
+        let mut shown = state.shown[..state.answered_bytes].to_owned();
+        if !shown.is_empty() && !text.is_empty() {
+            shown += ANSWER_SEPARATOR;
+        }
+        shown += text;
+        if !shown.starts_with(&state.shown[..state.published_bytes]) {
+            (state.epoch, state.published_bytes) = (state.epoch + 1, 0);
+        }
+        state.answers.push(entry_id.to_owned());
+        (state.answered_bytes, state.shown) = (shown.len(), shown);
+        state.draft = Draft::new(state.draft.number + 1, Reply::default());
+    }
+
+    /// Publishes what pacing held back, for as long as it is polled.
+    pub async fn pace(&self) {
+        loop {
+            self.held_back.notified().await;
+            let due = self.state.lock().next_due();
+            if let Some(due) = due {
+                tokio::time::sleep_until(due).await;
+            }
+            self.flush();
+        }
+    }
+
+    pub fn flush(&self) {
+        let mut state = self.state.lock();
+        if state.published_bytes < state.shown.len() {
+            self.publish(&mut state);
+        }
+    }
+
+    /// Publishes all the text again, for a pod that joined late or lost a piece.
+    pub fn resend(&self) {
+        let mut state = self.state.lock();
+        state.published_bytes = 0;
+        self.publish(&mut state);
+    }
+
+    pub fn text_so_far(&self, max_bytes: usize) -> String {
+        let state = self.state.lock();
+        state.shown[..state.shown.floor_char_boundary(max_bytes)].to_owned()
+    }
+
+    pub fn answers(&self) -> Vec<String> {
+        self.state.lock().answers.clone()
+    }
+
+    /// The id for the reply in progress.
+    pub fn entry_id(&self) -> String {
+        self.state.lock().draft.entry_id.clone()
+    }
+
+    /// The reply in progress, raw.
+    pub fn partial(&self) -> Reply {
+        self.state.lock().draft.reply.clone()
+    }
+
+    pub fn unsaved(&self) -> Option<DraftPiece> {
+        let state = self.state.lock();
+        let Draft {
+            number,
+            entry_id,
+            reply,
+            saved_bytes,
+            ..
+        } = &state.draft;
+        (*saved_bytes < reply.text.len()).then(|| DraftPiece {
+            run: self.assignment.run,
+            draft: *number,
+            entry_id: entry_id.clone(),
+            start: *saved_bytes,
+            text: reply.text[*saved_bytes..].to_owned(),
+        })
+    }
+
+    pub fn mark_saved(&self, piece: &DraftPiece) {
+        let draft = &mut self.state.lock().draft;
+        if draft.number == piece.draft {
+            draft.saved_bytes = piece.start + piece.text.len();
+        }
+    }
+
+    /// Sends what is unpublished, and at least one piece.
+    fn publish(&self, state: &mut State) {
+        state.published_at = Some(Instant::now());
+        // A pod that wakes from a long freeze must not speak for a run that has moved on.
+        if self.membership.has_given_up() {
+            return;
+        }
+        loop {
+            let (offset, end) = (
+                state.published_bytes,
+                state
+                    .shown
+                    .floor_char_boundary(state.published_bytes + MAX_PIECE_BYTES),
+            );
+            state.seq = (state.seq + 1).min(TextPiece::ceiling_of(self.assignment.attempt) - 1);
+            self.bus.publish(Event::Text(Arc::new(TextPiece {
+                key: self.assignment.key.clone(),
+                session_row: state.session_row,
+                position: state.position,
+                run: self.assignment.run,
+                run_id: self.assignment.run_id.clone(),
+                pod: self.membership.id().to_owned(),
+                epoch: state.epoch,
+                seq: state.seq,
+                offset,
+                text: state.shown[offset..end].to_owned(),
+                more: end < state.shown.len(),
+            })));
+            state.published_bytes = end;
+            if end == state.shown.len() {
+                return;
+            }
+        }
+    }
+}
+
+impl State {
+    /// `None` for the first text, which goes out at once.
+    fn next_due(&self) -> Option<Instant> {
+        let pace = Duration::from_secs_f64(self.shown.len() as f64 / TEXT_BYTES_PER_SECOND)
+            .clamp(PACE, SLOWEST_PACE);
+        self.published_at
+            .filter(|_| self.published_bytes > 0)
+            .map(|at| at + pace)
+    }
+}

@@ -1,0 +1,161 @@
+//! What a pod does each second so that nothing depends on a message arriving, or on a pod living.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::MissedTickBehavior;
+
+use super::tasks::Stop;
+use super::{Runner, ending, queue};
+use crate::cluster::Order;
+use crate::metrics::METRICS;
+use crate::store::{Assignment, Ending, Outcome, Result};
+use crate::transcript::{Reply, new_id};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const PRUNE_EVERY: Duration = Duration::from_secs(10);
+/// A run that outlives more pods than this may be what kills them.
+const MAX_RESUMES: i64 = 2;
+const TAKEOVERS_AT_ONCE: usize = 4;
+
+impl Runner {
+    /// Each job has its own loop, so that a slow takeover cannot delay an abort.
+    pub async fn keep_sweeping(self: Arc<Self>) {
+        tokio::join!(
+            every(SWEEP_EVERY, || self.reconcile()),
+            every(SWEEP_EVERY, || self.adopt_orphans()),
+            every(SWEEP_EVERY, || self.save_drafts()),
+            every(PRUNE_EVERY, || self.prune()),
+        );
+    }
+
+    /// Starts this pod's runs that have no task, and stops tasks whose run is aborted or gone.
+    async fn reconcile(self: &Arc<Self>) -> Result<()> {
+        // Listed before the read: a task that starts after it is rightly missing from the result.
+        let tasks = self.tasks.all();
+        if self.membership.has_given_up() {
+            tasks.iter().for_each(|task| task.stop(Stop::HandBack));
+        }
+        let held = self.store.runs_held_by(self.membership.id()).await?;
+        METRICS
+            .runs_queued
+            .set(held.iter().map(|held| held.queued).sum());
+        let attempts: HashSet<_> = held
+            .iter()
+            .map(|held| (held.assignment.run, held.assignment.attempt))
+            .collect();
+        for task in tasks
+            .iter()
+            .filter(|task| !attempts.contains(&(task.assignment.run, task.assignment.attempt)))
+        {
+            task.stop(Stop::Fenced);
+        }
+        for held in held {
+            let task = self.start(held.assignment);
+            if let Some(cause) = held.abort {
+                task.stop(Stop::Abort(cause));
+            }
+        }
+        Ok(())
+    }
+
+    async fn adopt_orphans(&self) -> Result<()> {
+        let me = self.membership.id();
+        let mut orphans = self
+            .store
+            .orphaned_runs(me, self.membership.dead_before())
+            .await?;
+        orphans.retain(|orphan| self.membership.place(&orphan.key).as_deref() == Some(me));
+        let adoptions = stream::iter(orphans)
+            .map(|orphan| self.adopt(orphan))
+            .buffer_unordered(TAKEOVERS_AT_ONCE);
+        // One that fails must not keep the others waiting.
+        let results: Vec<_> = adoptions.collect().await;
+        results.into_iter().collect()
+    }
+
+    /// Resumes a run whose pod is gone, or ends it with its saved draft.
+    async fn adopt(&self, orphan: Assignment) -> Result<()> {
+        let Some(mut locked) = self.store.lock(&orphan.key).await? else {
+            return Ok(());
+        };
+        let Some(run) = locked.held(&orphan).cloned() else {
+            return Ok(());
+        };
+        let me = Some(self.membership.id().to_owned());
+        let pod_died = run.pod.is_some();
+        let outcome = match run.abort {
+            Some(cause) => Some(Outcome::Aborted { cause }),
+            None if pod_died && run.resumes >= MAX_RESUMES => Some(Outcome::error(format!(
+                "the run was given up after its pod died {} times",
+                MAX_RESUMES + 1
+            ))),
+            None => None,
+        };
+        if let Some(outcome) = outcome {
+            let partial =
+                ending::store_partial(&mut locked, &run, &outcome, new_id(), Reply::default())
+                    .await?;
+            locked
+                .end_run(
+                    run.row,
+                    Ending {
+                        outcome,
+                        answers: partial.into_iter().collect(),
+                    },
+                )
+                .await?;
+            queue::start_next(&mut locked, me).await?;
+        } else {
+            locked.reassign(run.row, me, pod_died).await?;
+        }
+        self.commit(locked).await?;
+        if pod_died {
+            METRICS.takeovers.inc();
+            tracing::info!(run = run.row, "took over a run from a dead pod");
+        }
+        // The pod may only be cut off from the database, and still be streaming.
+        self.tell_holder(orphan, Order::Release);
+        Ok(())
+    }
+
+    async fn save_drafts(&self) -> Result<()> {
+        let unsaved = self
+            .tasks
+            .all()
+            .into_iter()
+            .filter_map(|task| Some((task.stream.unsaved()?, task)));
+        let (pieces, tasks): (Vec<_>, Vec<_>) = unsaved.unzip();
+        if !pieces.is_empty() {
+            self.store.save_drafts(&pieces).await?;
+        }
+        for (task, piece) in tasks.iter().zip(&pieces) {
+            task.stream.mark_saved(piece);
+        }
+        Ok(())
+    }
+
+    async fn prune(&self) -> Result<()> {
+        if self.membership.is_first() {
+            self.store.prune().await
+        } else {
+            Ok(())
+        }
+    }
+}
+
+async fn every<F: Future<Output = Result<()>>>(period: Duration, job: impl Fn() -> F) {
+    let mut ticks = tokio::time::interval(period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        match job().await {
+            // The lease's renewal reports an outage once. This would repeat it each second.
+            Err(error) if error.is_transient() => tracing::debug!("sweep: {error}"),
+            Err(error) => tracing::error!("sweep: {error}"),
+            Ok(()) => {}
+        }
+    }
+}

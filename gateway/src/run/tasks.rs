@@ -1,0 +1,211 @@
+//! The runs that this pod is working on, and the orders that other pods give about them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::stream::Stream;
+use super::{Runner, holder};
+use crate::cluster::{Order, Request};
+use crate::metrics::METRICS;
+use crate::store::Assignment;
+use crate::transcript::{AbortCause, show_partial_reply};
+
+/// The most of a run's text that history shows while it streams, in bytes. It fits a NATS message
+/// however it is escaped.
+const TEXT_SO_FAR_BYTES: usize = 128 * 1024;
+const TEXT_SO_FAR_PATIENCE: Duration = Duration::from_millis(500);
+const HAND_BACK_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Another pod is to carry on.
+    HandBack,
+    Abort(AbortCause),
+    /// The run is no longer this task's, so there is nothing left to store.
+    Fenced,
+}
+
+/// One attempt at one run.
+pub struct Task {
+    pub assignment: Assignment,
+    pub stream: Stream,
+    reason: Mutex<Option<Stop>>,
+    stopping: CancellationToken,
+    ended: CancellationToken,
+}
+
+impl Task {
+    /// The first reason stands, except that a hand-back gives way to any other.
+    pub fn stop(&self, reason: Stop) {
+        let mut current = self.reason.lock();
+        if current.is_none_or(|current| current == Stop::HandBack) {
+            *current = Some(reason);
+        }
+        self.stopping.cancel();
+    }
+
+    pub fn stop_reason(&self) -> Option<Stop> {
+        *self.reason.lock()
+    }
+
+    pub async fn stopping(&self) {
+        self.stopping.cancelled().await;
+    }
+
+    pub async fn ended(&self) {
+        self.ended.cancelled().await;
+    }
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    /// By run. An earlier attempt that is still winding down is no longer listed.
+    by_run: Mutex<HashMap<i64, Arc<Task>>>,
+    tracker: TaskTracker,
+}
+
+impl Tasks {
+    pub fn all(&self) -> Vec<Arc<Task>> {
+        self.by_run.lock().values().cloned().collect()
+    }
+
+    fn get(&self, run: i64) -> Option<Arc<Task>> {
+        self.by_run.lock().get(&run).cloned()
+    }
+
+    fn find(&self, assignment: &Assignment) -> Option<Arc<Task>> {
+        self.get(assignment.run)
+            .filter(|task| task.assignment.attempt == assignment.attempt)
+    }
+}
+
+/// Unlists a task however its future ends, so that the sweep can start it again if need be.
+struct Listing {
+    runner: Arc<Runner>,
+    task: Arc<Task>,
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        let mut by_run = self.runner.tasks.by_run.lock();
+        if by_run
+            .get(&self.task.assignment.run)
+            .is_some_and(|listed| Arc::ptr_eq(listed, &self.task))
+        {
+            by_run.remove(&self.task.assignment.run);
+        }
+        METRICS.runs_active.set(by_run.len() as i64);
+        self.task.ended.cancel();
+    }
+}
+
+impl Runner {
+    /// The task for this attempt or a later one, started if there is none. A stale assignment is
+    /// harmless: a task's first step is to check its fence.
+    pub(super) fn start(self: &Arc<Self>, assignment: Assignment) -> Arc<Task> {
+        let mut by_run = self.tasks.by_run.lock();
+        match by_run.get(&assignment.run) {
+            Some(task) if task.assignment.attempt >= assignment.attempt => return task.clone(),
+            Some(superseded) => superseded.stop(Stop::Fenced),
+            None => {}
+        }
+        let task = Arc::new(Task {
+            stream: Stream::new(
+                assignment.clone(),
+                self.bus.clone(),
+                self.membership.clone(),
+            ),
+            assignment,
+            reason: Mutex::new(None),
+            stopping: CancellationToken::new(),
+            ended: CancellationToken::new(),
+        });
+        by_run.insert(task.assignment.run, task.clone());
+        METRICS.runs_active.set(by_run.len() as i64);
+        drop(by_run);
+        let listing = Listing {
+            runner: self.clone(),
+            task: task.clone(),
+        };
+        self.tasks.tracker.spawn(async move {
+            let listing = listing;
+            holder::hold(&listing.runner, &listing.task).await;
+        });
+        task
+    }
+
+    pub async fn obey(self: Arc<Self>, mut orders: mpsc::Receiver<Request>) {
+        while let Some(Request { order, answer }) = orders.recv().await {
+            match order {
+                Order::Start(assignment) => drop(self.start(assignment)),
+                Order::Abort { assignment, cause } => {
+                    // The abort may have overtaken the order to start.
+                    let task = self.start(assignment);
+                    task.stop(Stop::Abort(cause));
+                    if let Some(answer) = answer {
+                        tokio::spawn(async move {
+                            task.ended().await;
+                            let _ = answer.send(String::new());
+                        });
+                    }
+                }
+                Order::Release(assignment) => self
+                    .tasks
+                    .find(&assignment)
+                    .iter()
+                    .for_each(|task| task.stop(Stop::Fenced)),
+                Order::AbortUnrecorded(abort) => self.obey_unrecorded(&abort),
+                Order::Resend { run } => self
+                    .tasks
+                    .get(run)
+                    .iter()
+                    .for_each(|task| task.stream.resend()),
+                Order::TextSoFar(assignment) => {
+                    if let (Some(task), Some(answer)) = (self.tasks.find(&assignment), answer) {
+                        let _ = answer.send(task.stream.text_so_far(TEXT_SO_FAR_BYTES));
+                    }
+                }
+                Order::RingChanged => self.membership.refresh(),
+            }
+        }
+    }
+
+    /// What a run has shown so far: from its holder or, failing that, from its saved draft.
+    pub async fn text_so_far(&self, assignment: Assignment) -> String {
+        let run = assignment.run;
+        if let Some(pod) = assignment.pod.clone()
+            && let Some(text) = self
+                .bus
+                .ask(&pod, Order::TextSoFar(assignment), TEXT_SO_FAR_PATIENCE)
+                .await
+        {
+            return text;
+        }
+        let Ok(Some((_, raw))) = self.store.draft(run).await else {
+            return String::new();
+        };
+        let mut text = show_partial_reply(&raw);
+        text.truncate(text.floor_char_boundary(TEXT_SO_FAR_BYTES));
+        text
+    }
+
+    /// Lets this pod's runs finish until `grace_is_over`, then hands back the rest.
+    pub async fn drain(&self, grace_is_over: impl Future<Output = ()>) {
+        self.tasks.tracker.close();
+        tokio::select! {
+            () = self.tasks.tracker.wait() => return,
+            () = grace_is_over => {}
+        }
+        for task in self.tasks.all() {
+            task.stop(Stop::HandBack);
+        }
+        // A run that cannot be handed back in time is taken over instead.
+        let _ = tokio::time::timeout(HAND_BACK_PATIENCE, self.tasks.tracker.wait()).await;
+    }
+}

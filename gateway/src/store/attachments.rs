@@ -1,0 +1,42 @@
+//! The bytes of attachments, kept out of the transcript.
+
+use sqlx::Row;
+
+use super::{Locked, Result, Store, Tenant};
+use crate::transcript::Attachment;
+
+pub struct Upload {
+    pub attachment: Attachment,
+    pub content: Vec<u8>,
+}
+
+impl Locked {
+    pub async fn attach(&mut self, entry_id: &str, upload: Upload) -> Result<()> {
+        let insert = sqlx::query(
+            "INSERT INTO attachments (tenant, id, session, entry_id, mime_type, content) VALUES ($1, $2, $3, $4, $5, $6)",
+        )
+        .bind(self.session.key.tenant.as_str())
+        .bind(upload.attachment.id)
+        .bind(self.session.row)
+        .bind(entry_id)
+        .bind(upload.attachment.mime_type)
+        .bind(upload.content);
+        self.db.execute(insert).await.map(drop)
+    }
+}
+
+impl Store {
+    /// An attachment's type and bytes. A fork's copy has the same id, and either will do.
+    pub async fn attachment(&self, tenant: &Tenant, id: &str) -> Result<Option<(String, Vec<u8>)>> {
+        let select = sqlx::query(
+            "SELECT mime_type, content FROM attachments WHERE tenant = $1 AND id = $2 LIMIT 1",
+        );
+        let row = self
+            .read()
+            .await?
+            .row(select.bind(tenant.as_str()).bind(id))
+            .await?;
+        row.map(|row| Ok((row.try_get("mime_type")?, row.try_get("content")?)))
+            .transpose()
+    }
+}

@@ -1,0 +1,275 @@
+//! Appending to a transcript, and reading ranges of its active path.
+
+use std::ops::RangeInclusive;
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::connection::{Connection, JsonColumns};
+use super::{Fact, Locked, Result, Session, SessionKey, Store, session, to_json};
+use crate::transcript::{
+    Body, Content, Entry, MAX_MESSAGE_BYTES, Placed, Shown, headline, prefix, show_user_text,
+};
+
+const TITLE_CHARS: usize = 60;
+const CONTEXT_ROWS_PER_READ: i64 = 512;
+
+/// An entry as history needs it. Of a large one, only the start is read.
+pub struct ShownRow {
+    pub id: String,
+    pub depth: i64,
+    shown: Option<Shown>,
+}
+
+impl ShownRow {
+    /// `None` for a hidden entry.
+    pub fn placed(&self) -> Option<Placed<'_>> {
+        self.shown.as_ref().map(|shown| Placed {
+            id: &self.id,
+            depth: self.depth,
+            shown,
+        })
+    }
+}
+
+/// An entry and its place in the tree.
+pub struct Found {
+    pub entry: Entry,
+    pub parent_id: Option<String>,
+    pub active: bool,
+}
+
+/// The part of a transcript that the model may see.
+pub struct Context {
+    pub session: Session,
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// Whether older entries were left unread to keep within the budget.
+    pub overflows: bool,
+}
+
+pub(super) const RESET: &str = "reset";
+pub(super) const COMPACTION: &str = "compaction";
+
+impl Locked {
+    /// The one way into a transcript. An id that is already there is left alone, so a writer that
+    /// does not know whether its commit went through can repeat it. Returns whether it was new.
+    pub async fn append(&mut self, id: &str, body: Body) -> Result<bool> {
+        let json = to_json(&body);
+        let is_large = json.len() > MAX_MESSAGE_BYTES;
+        let preview = is_large
+            .then(|| to_json(&Shown::of(&body).map(|shown| shown.preview(MAX_MESSAGE_BYTES))));
+        let divider = match body.content {
+            Content::Reset => Some(RESET),
+            Content::Compaction(_) => Some(COMPACTION),
+            _ => None,
+        };
+        let depth = self.session.depth + 1;
+        let insert = sqlx::query(
+            "INSERT INTO entries (session, id, parent_id, depth, divider, bytes, preview, body)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (session, id) DO NOTHING",
+        )
+        .bind(self.session.row)
+        .bind(id)
+        .bind(self.session.leaf_id.as_deref())
+        .bind(depth)
+        .bind(divider)
+        .bind(json.len() as i64)
+        .bind(preview)
+        .bind(json);
+        let is_new = self.db.execute(insert).await? == 1;
+        if is_new {
+            let entry = Entry {
+                id: id.to_owned(),
+                depth,
+                body,
+            };
+            advance(&mut self.session, &entry);
+            self.facts.push(Fact::Appended {
+                entry_id: entry.id.clone(),
+            });
+            self.appended.push(entry);
+        }
+        Ok(is_new)
+    }
+
+    pub async fn entry(&mut self, id: &str) -> Result<Option<Found>> {
+        find(&mut self.db, self.session.row, id).await
+    }
+}
+
+/// Makes `entry` the session's leaf.
+fn advance(session: &mut Session, entry: &Entry) {
+    session.leaf_id = Some(entry.id.clone());
+    session.depth = entry.depth;
+    let details = &mut session.details;
+    match &entry.body.content {
+        Content::User(message) if details.title.is_none() => {
+            let title = headline(&show_user_text(prefix(&message.text, 4096)), TITLE_CHARS);
+            details.title = Some(title).filter(|title| !title.is_empty());
+        }
+        Content::Assistant(answer) if answer.reply.usage.is_some() => {
+            details.last_usage = answer.reply.usage
+        }
+        Content::Reset => {
+            (details.title, details.last_usage, details.last_status) = (None, None, None);
+            (session.history_start, session.context_start) = (entry.depth, entry.depth);
+        }
+        Content::Compaction(compaction) => session.context_start = compaction.first_kept_depth,
+        _ => {}
+    }
+}
+
+impl Store {
+    pub async fn entry(&self, session: &Session, id: &str) -> Result<Option<Found>> {
+        find(&mut self.read().await?, session.row, id).await
+    }
+
+    /// The depth of an entry on the active path.
+    pub async fn depth_of(&self, session: &Session, id: &str) -> Result<Option<i64>> {
+        let select =
+            sqlx::query("SELECT depth, active FROM entries WHERE session = $1 AND id = $2");
+        let Some(row) = self
+            .read()
+            .await?
+            .row(select.bind(session.row).bind(id))
+            .await?
+        else {
+            return Ok(None);
+        };
+        Ok((row.try_get::<i64, _>("active")? == 1).then_some(row.try_get("depth")?))
+    }
+
+    /// The active path at these depths, newest first.
+    pub async fn shown_rows(
+        &self,
+        session: &Session,
+        depths: RangeInclusive<i64>,
+    ) -> Result<Vec<ShownRow>> {
+        let select = sqlx::query(
+            "SELECT id, depth, preview, CASE WHEN preview IS NULL THEN body END AS body FROM entries
+             WHERE session = $1 AND active = 1 AND depth BETWEEN $2 AND $3 ORDER BY depth DESC",
+        );
+        let rows = self
+            .read()
+            .await?
+            .rows(
+                select
+                    .bind(session.row)
+                    .bind(depths.start())
+                    .bind(depths.end()),
+            )
+            .await?;
+        rows.iter().map(shown_row).collect()
+    }
+
+    /// The newest entries since the context's start, up to about `budget` bytes. The budget may
+    /// depend on the session, which names the model.
+    pub async fn context(
+        &self,
+        key: &SessionKey,
+        budget: impl FnOnce(&Session) -> usize,
+    ) -> Result<Option<Context>> {
+        let mut db = self.read().await?;
+        let Some(session) = session::read(&mut db, key).await? else {
+            return Ok(None);
+        };
+        let mut remaining = i64::try_from(budget(&session)).unwrap_or(i64::MAX);
+        let mut entries = Vec::new();
+        let mut newest = session.depth;
+        while newest >= session.context_start && remaining > 0 {
+            // The running sum keeps the bodies beyond the budget from being read at all.
+            let select = sqlx::query(
+                "SELECT id, depth, bytes, body FROM entries
+                 WHERE session = $1 AND active = 1 AND depth <= $3 AND depth >= (
+                     SELECT MIN(depth) FROM (
+                         SELECT depth, SUM(bytes) OVER (ORDER BY depth DESC) - bytes AS newer FROM entries
+                         WHERE session = $1 AND active = 1 AND depth BETWEEN $2 AND $3
+                     ) AS sizes WHERE newer < $4
+                 ) ORDER BY depth DESC",
+            )
+            .bind(session.row)
+            .bind(session.context_start.max(newest + 1 - CONTEXT_ROWS_PER_READ))
+            .bind(newest)
+            .bind(remaining);
+            let rows = db.rows(select).await?;
+            if rows.is_empty() {
+                break;
+            }
+            for row in &rows {
+                remaining -= row.try_get::<i64, _>("bytes")?;
+                newest = row.try_get::<i64, _>("depth")? - 1;
+                entries.push(entry(row)?);
+            }
+        }
+        let overflows = newest >= session.context_start;
+        if overflows {
+            let summary = last_divider(&mut db, session.row, COMPACTION).await?;
+            entries.extend(
+                summary.filter(|entry| (session.context_start..=newest).contains(&entry.depth)),
+            );
+        }
+        entries.reverse();
+        Ok(Some(Context {
+            session,
+            entries,
+            overflows,
+        }))
+    }
+}
+
+pub(super) async fn find(db: &mut Connection, session_row: i64, id: &str) -> Result<Option<Found>> {
+    let select = sqlx::query(
+        "SELECT id, depth, parent_id, active, body FROM entries WHERE session = $1 AND id = $2",
+    );
+    db.row(select.bind(session_row).bind(id))
+        .await?
+        .as_ref()
+        .map(found)
+        .transpose()
+}
+
+pub(super) async fn last_divider(
+    db: &mut Connection,
+    session_row: i64,
+    divider: &str,
+) -> Result<Option<Entry>> {
+    // `active + 0` keeps the planner on the index of dividers, off the much longer active path.
+    let select = sqlx::query(
+        "SELECT id, depth, body FROM entries
+         WHERE session = $1 AND divider = $2 AND active + 0 = 1 ORDER BY depth DESC LIMIT 1",
+    );
+    db.row(select.bind(session_row).bind(divider))
+        .await?
+        .as_ref()
+        .map(entry)
+        .transpose()
+}
+
+pub(super) fn found(row: &AnyRow) -> Result<Found> {
+    Ok(Found {
+        entry: entry(row)?,
+        parent_id: row.try_get("parent_id")?,
+        active: row.try_get::<i64, _>("active")? == 1,
+    })
+}
+
+fn entry(row: &AnyRow) -> Result<Entry> {
+    Ok(Entry {
+        id: row.try_get("id")?,
+        depth: row.try_get("depth")?,
+        body: row.json("body")?,
+    })
+}
+
+pub(super) fn shown_row(row: &AnyRow) -> Result<ShownRow> {
+    let shown = match row.optional_json("preview")? {
+        Some(preview) => preview,
+        None => Shown::of(&row.json("body")?),
+    };
+    Ok(ShownRow {
+        id: row.try_get("id")?,
+        depth: row.try_get("depth")?,
+        shown,
+    })
+}

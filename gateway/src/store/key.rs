@@ -1,0 +1,61 @@
+//! Who a session belongs to, and what it is called.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Tenant(Arc<str>);
+
+impl Tenant {
+    pub fn new(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Stands for the name in NATS subjects and the change log. Every release must agree on it.
+    pub fn stable_hash(&self) -> u64 {
+        xxh3_64(self.0.as_bytes())
+    }
+}
+
+impl Default for Tenant {
+    /// The tenant of the shared secret.
+    fn default() -> Self {
+        Self::new("default")
+    }
+}
+
+/// A session's identity: its tenant and its canonical key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SessionKey {
+    pub tenant: Tenant,
+    key: Arc<str>,
+}
+
+impl SessionKey {
+    pub fn new(tenant: Tenant, canonical: &str) -> Self {
+        Self {
+            tenant,
+            key: canonical.into(),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.key
+    }
+
+    /// `None` for `global`, which belongs to the default agent.
+    pub fn agent_id(&self) -> Option<&str> {
+        Some(self.key.strip_prefix("agent:")?.split_once(':')?.0)
+    }
+
+    /// Places the session, and stands for it like [`Tenant::stable_hash`].
+    pub fn stable_hash(&self) -> u64 {
+        xxh3_64_with_seed(self.key.as_bytes(), self.tenant.stable_hash())
+    }
+}

@@ -1,0 +1,215 @@
+//! The one lock. Every change to a session is a transaction that first raises the row's `rev`,
+//! and reads anything else only afterwards, so it sees all that earlier holders of the lock did.
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::connection::Connection;
+use super::session::session_columns;
+use super::{
+    Assignment, Backend, Change, Fact, Result, Run, Session, SessionKey, Store, StoreError,
+    changes, listing, run_reads, to_json,
+};
+use crate::transcript::{Entry, new_id};
+
+/// A session under its lock. Nothing is kept unless [`Locked::commit`] is called.
+pub struct Locked {
+    pub session: Session,
+    /// The runs that have not ended, in the order accepted.
+    pub(super) runs: Vec<Run>,
+    pub(super) db: Connection,
+    pub(super) now: i64,
+    pub(super) facts: Vec<Fact>,
+    pub(super) appended: Vec<Entry>,
+    pub(super) assigned: Vec<Assignment>,
+    is_new: bool,
+    was_archived: bool,
+    deleted: bool,
+}
+
+/// What the other pods should hear of a commit.
+pub struct Committed {
+    pub session: Session,
+    pub change: Option<Change>,
+    /// Runs that now wait for their pod to pick them up.
+    pub assigned: Vec<Assignment>,
+}
+
+macro_rules! returning_session {
+    () => {
+        concat!(
+            " RETURNING ",
+            session_columns!(),
+            ", rev, (SELECT now_ms FROM clock) AS now_ms"
+        )
+    };
+}
+
+impl Store {
+    pub async fn lock(&self, key: &SessionKey) -> Result<Option<Locked>> {
+        let mut db = self.write().await?;
+        let lock = sqlx::query(concat!(
+            "UPDATE sessions SET rev = rev + 1 WHERE tenant = $1 AND key = $2",
+            returning_session!()
+        ));
+        match db
+            .row(lock.bind(key.tenant.as_str()).bind(key.as_str()))
+            .await?
+        {
+            Some(row) => Locked::load(db, key, &row).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn lock_or_create(&self, key: &SessionKey) -> Result<Locked> {
+        let mut db = self.write().await?;
+        let lock = sqlx::query(concat!(
+            "INSERT INTO sessions (tenant, key, agent, session_id) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (tenant, key) DO UPDATE SET rev = sessions.rev + 1",
+            returning_session!()
+        ))
+        .bind(key.tenant.as_str())
+        .bind(key.as_str())
+        .bind(key.agent_id().unwrap_or_default())
+        .bind(new_id());
+        let row = db.only_row(lock).await?;
+        Locked::load(db, key, &row).await
+    }
+
+    /// After a delete, empties SQLite's log, which still holds the deleted text.
+    pub async fn erase_deleted(&self) -> Result<()> {
+        if matches!(self.backend, Backend::Sqlite { .. }) {
+            Connection::acquire(&self.writers)
+                .await?
+                .for_bulk_work()
+                .script("PRAGMA wal_checkpoint(TRUNCATE)")
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+impl Locked {
+    async fn load(mut db: Connection, key: &SessionKey, row: &AnyRow) -> Result<Self> {
+        let session = Session::from_row(&key.tenant, row)?;
+        let runs = if session.is_busy() {
+            run_reads::open_runs(&mut db, &session).await?
+        } else {
+            Vec::new()
+        };
+        Ok(Self {
+            now: row.try_get("now_ms")?,
+            is_new: row.try_get::<i64, _>("rev")? == 0,
+            was_archived: session.archived,
+            deleted: false,
+            session,
+            runs,
+            db,
+            facts: Vec::new(),
+            appended: Vec::new(),
+            assigned: Vec::new(),
+        })
+    }
+
+    /// Whether this transaction created the session.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    /// Has edits to [`Self::session`] saved, and announced to clients with this reason.
+    pub fn changed(&mut self, reason: &str) {
+        self.facts.push(Fact::Changed {
+            reason: reason.to_owned(),
+        });
+    }
+
+    pub async fn delete(&mut self) -> Result<()> {
+        self.db.allow_bulk_work();
+        for sql in [
+            "DELETE FROM drafts WHERE run IN (SELECT id FROM runs WHERE session = $1)",
+            "DELETE FROM runs WHERE session = $1",
+            "DELETE FROM attachments WHERE session = $1",
+            "DELETE FROM entries WHERE session = $1",
+        ] {
+            self.db
+                .execute(sqlx::query(sql).bind(self.session.row))
+                .await?;
+        }
+        self.deleted = true;
+        self.changed("delete");
+        Ok(())
+    }
+
+    pub async fn commit(mut self) -> Result<Committed> {
+        let change = if self.facts.is_empty() {
+            None
+        } else {
+            Some(self.save().await?)
+        };
+        let kept = i64::from(!self.deleted);
+        let total = kept - i64::from(!self.is_new);
+        let archived = kept * i64::from(self.session.archived) - i64::from(self.was_archived);
+        if (total, archived) != (0, 0) {
+            listing::adjust_counts(&mut self.db, &self.session, total, archived).await?;
+        }
+        self.db.commit().await?;
+        Ok(Committed {
+            session: self.session,
+            change,
+            assigned: self.assigned,
+        })
+    }
+
+    async fn save(&mut self) -> Result<Change> {
+        let session = &mut self.session;
+        session.position += 1;
+        session.details.open_runs = self.runs.iter().map(|run| run.run_id.clone()).collect();
+        // The clock is read again here: followers count on a commit coming soon after its time.
+        let write = if self.deleted {
+            sqlx::query("DELETE FROM sessions WHERE id = $1 RETURNING (SELECT now_ms FROM clock)")
+                .bind(session.row)
+        } else {
+            sqlx::query(
+                "UPDATE sessions SET position = $2, session_id = $3, leaf_id = $4, depth = $5, history_start = $6,
+                     context_start = $7, label = $8, archived = $9, search_text = $10, details = $11,
+                     updated_at = (SELECT now_ms FROM clock)
+                 WHERE id = $1 RETURNING updated_at",
+            )
+            .bind(session.row)
+            .bind(session.position)
+            .bind(session.session_id.as_str())
+            .bind(session.leaf_id.as_deref())
+            .bind(session.depth)
+            .bind(session.history_start)
+            .bind(session.context_start)
+            .bind(session.label.as_deref())
+            .bind(i64::from(session.archived))
+            .bind(listing::search_text(session))
+            .bind(to_json(&session.details))
+        };
+        let at = match self.db.only_row(write).await {
+            Err(StoreError::Unavailable(sqlx::Error::Database(error)))
+                if error.is_unique_violation() =>
+            {
+                return Err(StoreError::LabelTaken);
+            }
+            row => row?.try_get(0)?,
+        };
+        let previous_at = std::mem::replace(&mut session.updated_at, at);
+        let mut change = Change {
+            head: super::Head {
+                session_row: session.row,
+                key: session.key.clone(),
+                position: session.position,
+                at,
+            },
+            previous_at,
+            facts: std::mem::take(&mut self.facts),
+            entries: std::mem::take(&mut self.appended),
+            session: (!self.deleted).then(|| session.clone()),
+        };
+        changes::load_missing_entries(&mut self.db, &mut change).await?;
+        changes::record(&mut self.db, &change).await?;
+        Ok(change)
+    }
+}

@@ -1,0 +1,122 @@
+//! The only SQL. Each statement is written once and runs on both Postgres and SQLite.
+//!
+//! A session is found only by tenant and key, and changed only through [`Locked`].
+
+mod attachments;
+mod branches;
+mod changes;
+mod connection;
+mod drafts;
+mod entries;
+mod key;
+mod listing;
+mod locked;
+mod open;
+mod pods;
+mod run;
+mod run_reads;
+mod run_writes;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+
+pub use attachments::Upload;
+pub use changes::{CHANGE_RETENTION_MS, Change, Fact, Head};
+use connection::Connection;
+pub use drafts::DraftPiece;
+pub use entries::{Context, Found, ShownRow};
+pub use key::{SessionKey, Tenant};
+pub use listing::SessionFilter;
+pub use locked::Locked;
+pub use open::OpenError;
+pub use run::{Assignment, Ending, ErrorKind, NewRun, Outcome, Run, RunKind, RunOptions, RunState};
+pub use run_reads::SessionView;
+pub use run_writes::INPUT_PREVIEW_CHARS;
+pub use session::{SendPolicy, Session};
+use sqlx::AnyPool;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// After a write, it is unknown whether the commit went through.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(#[from] sqlx::Error),
+    #[error("the database did not answer in time")]
+    TimedOut,
+    #[error("stored data cannot be read: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    #[error("label already in use")]
+    LabelTaken,
+}
+
+impl StoreError {
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::TimedOut)
+    }
+}
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+pub struct Store {
+    installation: String,
+    readers: AnyPool,
+    writers: AnyPool,
+    backend: Backend,
+}
+
+enum Backend {
+    /// Membership has its own connection, so that a busy pool cannot cost a pod its lease.
+    Postgres { membership: AnyPool },
+    /// The lock on this file keeps every other process out.
+    Sqlite { _lock: File },
+}
+
+impl Store {
+    /// Names this database among the gateways that may share a NATS server.
+    pub fn installation(&self) -> &str {
+        &self.installation
+    }
+
+    async fn read(&self) -> Result<Connection> {
+        Connection::acquire(&self.readers).await
+    }
+
+    /// A read of several statements that see one moment.
+    async fn snapshot(&self) -> Result<Connection> {
+        let begin = match self.backend {
+            Backend::Postgres { .. } => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            Backend::Sqlite { .. } => "BEGIN",
+        };
+        self.read().await?.begin(begin).await
+    }
+
+    async fn write(&self) -> Result<Connection> {
+        self.write_on(&self.writers).await
+    }
+
+    async fn write_on(&self, pool: &AnyPool) -> Result<Connection> {
+        let begin = match self.backend {
+            // The time-out is below the lease, or a paused pod would keep a session's lock past its
+            // own death. It is set per transaction, which a pooler passes on.
+            Backend::Postgres { .. } => {
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 3000"
+            }
+            Backend::Sqlite { .. } => "BEGIN IMMEDIATE",
+        };
+        Connection::acquire(pool).await?.begin(begin).await
+    }
+
+    /// Removes what only mattered for a while. One pod calls this now and then.
+    pub async fn prune(&self) -> Result<()> {
+        let mut db = self.write().await?.for_bulk_work();
+        changes::prune(&mut db).await?;
+        drafts::prune(&mut db).await?;
+        pods::prune(&mut db).await?;
+        db.commit().await
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("stored types have only string keys")
+}

@@ -1,0 +1,186 @@
+//! Connecting and migrating.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, SqlStr};
+
+use super::{Backend, Store};
+use crate::transcript::new_id;
+
+/// Name, Postgres and SQLite. A released migration is never edited, and a new one only adds.
+const MIGRATIONS: &[(&str, &str, &str)] = &[(
+    "sessions",
+    include_str!("../../migrations/postgres/0001_sessions.sql"),
+    include_str!("../../migrations/sqlite/0001_sessions.sql"),
+)];
+
+const POSTGRES_CONNECTIONS: u32 = 10;
+const SQLITE_READERS: u32 = 4;
+const CONNECT_LIMIT: Duration = Duration::from_secs(3);
+/// A connection that has rested longer is pinged before use, in case the server has restarted.
+const TRUSTED_REST: Duration = Duration::from_millis(500);
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// Waiting may help.
+    #[error("{0}")]
+    NotYet(String),
+    #[error(transparent)]
+    Fatal(#[from] anyhow::Error),
+}
+
+impl From<sqlx::Error> for OpenError {
+    fn from(error: sqlx::Error) -> Self {
+        let code = error.as_database_error().and_then(|error| error.code());
+        // Bad credentials, an unknown database or schema, missing rights, a table in our way.
+        let refused =
+            code.is_some_and(|code| matches!(code.get(..2), Some("28" | "3D" | "3F" | "42")));
+        if refused || matches!(error, sqlx::Error::Configuration(_)) {
+            Self::Fatal(anyhow!("cannot use the database: {error}"))
+        } else {
+            Self::NotYet(error.to_string())
+        }
+    }
+}
+
+impl Store {
+    pub async fn open_postgres(url: &str) -> Result<Self, OpenError> {
+        if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
+            return Err(anyhow!("the database URL must start with postgres://").into());
+        }
+        let options = connect_options(url)?;
+        let connecting = tokio::time::timeout(CONNECT_LIMIT, options.connect());
+        let mut connection = connecting
+            .await
+            .map_err(|_| OpenError::NotYet("no answer".into()))??;
+        // Pods that start together take turns. This lock ends with its transaction, so it also
+        // works through a pooler.
+        let lock = "SET LOCAL idle_in_transaction_session_timeout = 10000; SELECT pg_advisory_xact_lock(1668047223)";
+        let installation =
+            migrate(&mut connection, Some(lock), |(_, postgres, _)| postgres).await?;
+        let _ = connection.close().await;
+
+        let pool = |size| {
+            let pinged = pool_options(size).before_acquire(|connection, meta| {
+                Box::pin(async move {
+                    if meta.idle_for > TRUSTED_REST {
+                        connection.ping().await?;
+                    }
+                    Ok(true)
+                })
+            });
+            pinged.connect_lazy_with(options.clone())
+        };
+        let shared = pool(POSTGRES_CONNECTIONS);
+        Ok(Self {
+            installation,
+            readers: shared.clone(),
+            writers: shared,
+            backend: Backend::Postgres {
+                membership: pool(1),
+            },
+        })
+    }
+
+    pub async fn open_sqlite(directory: &Path) -> anyhow::Result<Self> {
+        let lock = File::create(directory.join("gateway.lock"))
+            .with_context(|| format!("cannot write to {}", directory.display()))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!(
+                "another claw-gateway is using the SQLite database in {}: give this one its own --data-dir, or both a --database-url",
+                directory.display()
+            ),
+            locked => locked?,
+        }
+        let file = std::path::absolute(directory.join("gateway.sqlite"))?;
+        let url = url::Url::from_file_path(&file)
+            .map_err(|()| anyhow!("{} is no usable path", file.display()))?;
+        let options = connect_options(&format!("sqlite://{}?mode=rwc", url.path()))?;
+        let pool = |size| {
+            let tuned = pool_options(size).after_connect(|connection, _| {
+                let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+                Box::pin(async move { connection.execute(pragmas).await.map(drop) })
+            });
+            tuned.connect_lazy_with(options.clone())
+        };
+        let migrated =
+            async { migrate(&mut options.connect().await?, None, |(_, _, sqlite)| sqlite).await };
+        let installation = migrated
+            .await
+            .with_context(|| format!("cannot open {}", file.display()))?;
+        // SQLite has one writer at a time, and the pool's queue is fairer than its busy loop.
+        Ok(Self {
+            installation,
+            readers: pool(SQLITE_READERS),
+            writers: pool(1),
+            backend: Backend::Sqlite { _lock: lock },
+        })
+    }
+
+    /// Lets SQLite fold its log into the database file.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writers.close().await;
+    }
+}
+
+fn connect_options(url: &str) -> Result<AnyConnectOptions, OpenError> {
+    sqlx::any::install_default_drivers();
+    Ok(url
+        .parse::<AnyConnectOptions>()?
+        .disable_statement_logging())
+}
+
+fn pool_options(size: u32) -> AnyPoolOptions {
+    AnyPoolOptions::new()
+        .max_connections(size)
+        .acquire_timeout(CONNECT_LIMIT)
+        .test_before_acquire(false)
+}
+
+/// Brings the schema up to date, and returns the installation's id.
+async fn migrate(
+    connection: &mut AnyConnection,
+    lock: Option<&'static str>,
+    dialect: fn((&'static str, &'static str, &'static str)) -> &'static str,
+) -> Result<String, OpenError> {
+    let migrations = MIGRATIONS.iter().zip(1..).map(|(&migration, version)| {
+        Migration::new(
+            version,
+            migration.0.into(),
+            MigrationType::Simple,
+            SqlStr::from_static(dialect(migration)),
+            false,
+        )
+    });
+    let mut migrator = Migrator::with_migrations(migrations.collect());
+    // An older release must start on a newer one's database, during a rollout or a rollback.
+    migrator.set_locking(false).set_ignore_missing(true);
+
+    let mut transaction = connection.begin().await?;
+    if let Some(lock) = lock {
+        transaction.execute(lock).await?;
+    }
+    migrator
+        .run_direct(None, &mut *transaction, false)
+        .await
+        .map_err(|error| match error {
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
+                OpenError::from(error)
+            }
+            error => anyhow!("cannot migrate the database: {error}").into(),
+        })?;
+    let name = sqlx::query("INSERT INTO installation VALUES (1, $1) ON CONFLICT DO NOTHING")
+        .bind(new_id());
+    transaction.execute(name).await?;
+    let installation = sqlx::query_scalar("SELECT id FROM installation")
+        .fetch_one(&mut *transaction)
+        .await?;
+    transaction.commit().await?;
+    Ok(installation)
+}

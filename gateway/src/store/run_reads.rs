@@ -1,0 +1,177 @@
+//! Reading runs without the lock.
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::connection::{Connection, JsonColumns};
+use super::run::run_columns;
+use super::{Assignment, Result, Run, Session, SessionKey, Store, Tenant, session};
+use crate::transcript::{AbortCause, Shown};
+
+/// A session and its open runs at one moment.
+pub struct SessionView {
+    pub session: Session,
+    /// In the order accepted, each with the start of its input if that still waits.
+    pub runs: Vec<(Run, Option<Shown>)>,
+}
+
+/// A running run, as its pod's sweep sees it.
+pub struct Held {
+    pub assignment: Assignment,
+    pub abort: Option<AbortCause>,
+    /// Inputs that wait behind it.
+    pub queued: i64,
+}
+
+impl Store {
+    pub async fn session_view(&self, key: &SessionKey) -> Result<Option<SessionView>> {
+        match self.session(key).await? {
+            Some(session) if session.is_busy() => {}
+            idle => {
+                return Ok(idle.map(|session| SessionView {
+                    session,
+                    runs: Vec::new(),
+                }));
+            }
+        }
+        // An input moves from its run to the transcript in one commit, and must be seen in one of them.
+        let mut db = self.snapshot().await?;
+        let Some(session) = session::read(&mut db, key).await? else {
+            return Ok(None);
+        };
+        let select = sqlx::query(concat!(
+            "SELECT ",
+            run_columns!(),
+            ", input_preview FROM runs WHERE session = $1 AND state <> 'ended'"
+        ));
+        let rows = db.rows(select.bind(session.row)).await?;
+        db.commit().await?;
+        let runs = rows
+            .iter()
+            .map(|row| Ok((Run::from_row(row)?, row.optional_json("input_preview")?)));
+        let mut runs = runs.collect::<Result<Vec<_>>>()?;
+        runs.sort_by_key(|(run, _)| run.row);
+        Ok(Some(SessionView { session, runs }))
+    }
+
+    /// The run's row as it is now, whoever holds it.
+    pub async fn run(&self, assignment: &Assignment) -> Result<Option<Run>> {
+        let select = sqlx::query(concat!(
+            "SELECT ",
+            run_columns!(),
+            " FROM runs WHERE id = $1 AND tenant = $2"
+        ));
+        let row = self
+            .read()
+            .await?
+            .row(
+                select
+                    .bind(assignment.run)
+                    .bind(assignment.key.tenant.as_str()),
+            )
+            .await?;
+        row.as_ref().map(Run::from_row).transpose()
+    }
+
+    pub async fn find_run(&self, session: &Session, run_id: &str) -> Result<Option<Run>> {
+        find(&mut self.read().await?, session, run_id).await
+    }
+
+    /// Up to two of the tenant's sessions in which a run with this id is open.
+    pub async fn sessions_running(&self, tenant: &Tenant, run_id: &str) -> Result<Vec<SessionKey>> {
+        let select = sqlx::query(
+            "SELECT key FROM runs JOIN sessions ON sessions.id = runs.session
+             WHERE runs.tenant = $1 AND run_id = $2 AND state <> 'ended' LIMIT 2",
+        );
+        let rows = self
+            .read()
+            .await?
+            .rows(select.bind(tenant.as_str()).bind(run_id))
+            .await?;
+        rows.iter()
+            .map(|row| Ok(SessionKey::new(tenant.clone(), row.try_get("key")?)))
+            .collect()
+    }
+
+    /// The runs that are a pod's to work on, in every tenant.
+    pub async fn runs_held_by(&self, pod: &str) -> Result<Vec<Held>> {
+        let select = sqlx::query(
+            "SELECT runs.id, runs.tenant, key, run_id, attempt, owner, pod, abort_cause,
+                 (SELECT COUNT(*) FROM runs AS waiting
+                  WHERE waiting.session = runs.session AND waiting.state <> 'ended' AND waiting.state = 'queued') AS queued
+             FROM runs JOIN sessions ON sessions.id = runs.session
+             WHERE state <> 'ended' AND state = 'running' AND pod = $1",
+        );
+        let rows = self.read().await?.rows(select.bind(pod)).await?;
+        let held = rows.iter().map(|row| {
+            Ok(Held {
+                assignment: assignment(row)?,
+                abort: row.optional_json("abort_cause")?,
+                queued: row.try_get("queued")?,
+            })
+        });
+        held.collect()
+    }
+
+    /// Running runs, in every tenant, whose pod is not `asker` and has not renewed since `dead_before`.
+    pub async fn orphaned_runs(&self, asker: &str, dead_before: i64) -> Result<Vec<Assignment>> {
+        let select = sqlx::query(
+            "SELECT runs.id, runs.tenant, key, run_id, attempt, owner, pod
+             FROM runs JOIN sessions ON sessions.id = runs.session
+             WHERE state <> 'ended' AND state = 'running' AND COALESCE(pod, '') <> $1
+                 AND NOT EXISTS (SELECT 1 FROM pods WHERE pods.id = runs.pod AND renewed_at >= $2)",
+        );
+        self.read()
+            .await?
+            .rows(select.bind(asker).bind(dead_before))
+            .await?
+            .iter()
+            .map(assignment)
+            .collect()
+    }
+}
+
+/// Sorted here: given `ORDER BY id`, a planner may walk all of the table's runs instead.
+pub(super) async fn open_runs(db: &mut Connection, session: &Session) -> Result<Vec<Run>> {
+    let select = sqlx::query(concat!(
+        "SELECT ",
+        run_columns!(),
+        " FROM runs WHERE session = $1 AND state <> 'ended'"
+    ));
+    let mut runs = db
+        .rows(select.bind(session.row))
+        .await?
+        .iter()
+        .map(Run::from_row)
+        .collect::<Result<Vec<_>>>()?;
+    runs.sort_by_key(|run| run.row);
+    Ok(runs)
+}
+
+pub(super) async fn find(
+    db: &mut Connection,
+    session: &Session,
+    run_id: &str,
+) -> Result<Option<Run>> {
+    let select = sqlx::query(concat!(
+        "SELECT ",
+        run_columns!(),
+        " FROM runs WHERE session = $1 AND run_id = $2"
+    ));
+    db.row(select.bind(session.row).bind(run_id))
+        .await?
+        .as_ref()
+        .map(Run::from_row)
+        .transpose()
+}
+
+fn assignment(row: &AnyRow) -> Result<Assignment> {
+    Ok(Assignment {
+        key: SessionKey::new(Tenant::new(row.try_get("tenant")?), row.try_get("key")?),
+        run: row.try_get("id")?,
+        run_id: row.try_get("run_id")?,
+        attempt: row.try_get("attempt")?,
+        owner: row.try_get("owner")?,
+        pod: row.try_get("pod")?,
+    })
+}

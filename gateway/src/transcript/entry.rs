@@ -1,0 +1,199 @@
+//! What a transcript holds. This JSON is stored, so it may only gain optional fields and kinds.
+
+use serde::{Deserialize, Serialize};
+
+use super::Reply;
+use crate::clock;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: String,
+    /// 1 for the root.
+    pub depth: i64,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Body {
+    pub timestamp: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub injected_by: Option<String>,
+    pub content: Content,
+}
+
+impl Body {
+    pub fn new(content: Content) -> Self {
+        Self {
+            timestamp: clock::now_ms(),
+            run_id: None,
+            injected_by: None,
+            content,
+        }
+    }
+
+    pub fn of_run(run_id: &str, content: Content) -> Self {
+        Self {
+            run_id: Some(run_id.to_owned()),
+            ..Self::new(content)
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Content {
+    User(UserMessage),
+    /// An injected instruction.
+    System {
+        text: String,
+    },
+    Assistant(Answer),
+    /// Injected text that stands as the assistant's.
+    Note {
+        text: String,
+    },
+    ToolResult(ToolResult),
+    /// A slash command. The model sees neither it nor its reply.
+    Command {
+        text: String,
+    },
+    CommandReply {
+        text: String,
+    },
+    Reset,
+    Compaction(Compaction),
+    /// Written by a newer release during a rollout.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct UserMessage {
+    pub text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<ReplyTarget>,
+}
+
+/// Describes a file. Its bytes are stored apart, under `id`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attachment {
+    pub id: String,
+    pub mime_type: String,
+    pub file_name: Option<String>,
+    pub size_bytes: usize,
+}
+
+impl Attachment {
+    /// Any other attachment is text.
+    pub fn is_image(&self) -> bool {
+        matches!(
+            self.mime_type.as_str(),
+            "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+        )
+    }
+}
+
+/// The message replied to, as it was shown then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplyTarget {
+    pub id: String,
+    pub sender: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    pub reply: Reply,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abort: Option<AbortCause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Answer {
+    pub fn is_cut_short(&self) -> bool {
+        self.abort.is_some() || self.error.is_some()
+    }
+}
+
+impl From<Reply> for Answer {
+    fn from(reply: Reply) -> Self {
+        Self {
+            reply,
+            abort: None,
+            error: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AbortCause {
+    Rpc,
+    StopCommand,
+    Interrupt,
+    /// The session was reset or deleted.
+    Reset,
+}
+
+impl AbortCause {
+    /// The `stopReason` of the `aborted` event.
+    pub fn stop_reason(self) -> &'static str {
+        match self {
+            Self::Rpc => "rpc",
+            Self::StopCommand => "stop",
+            Self::Interrupt => "aborted",
+            Self::Reset => "restart",
+        }
+    }
+
+    /// The `origin` of the stored message's `openclawAbort`.
+    pub fn origin(self) -> &'static str {
+        match self {
+            Self::StopCommand => "stop-command",
+            Self::Rpc | Self::Interrupt | Self::Reset => "rpc",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResult {
+    pub call_id: String,
+    pub name: String,
+    pub text: String,
+    pub is_error: bool,
+}
+
+/// From here on the model sees `summary` in place of all before the first kept entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compaction {
+    pub summary: String,
+    pub first_kept_id: String,
+    pub first_kept_depth: i64,
+    pub reason: CompactionReason,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CompactionReason {
+    Manual,
+    AutoThreshold,
+    OverflowRetry,
+}
+
+/// An id for an entry, a session or an attachment.
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}

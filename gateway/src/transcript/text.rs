@@ -1,0 +1,58 @@
+//! Measuring and shortening text.
+
+/// The start of `text` within `limit` UTF-16 units, which is how clients count characters.
+pub fn prefix(text: &str, limit: usize) -> &str {
+    if text.len() <= limit {
+        return text;
+    }
+    let mut units = 0;
+    let end = text.char_indices().find(|(_, character)| {
+        units += character.len_utf16();
+        units > limit
+    });
+    end.map_or(text, |(index, _)| &text[..index])
+}
+
+/// `text` on one line of at most `limit` characters, for a title or an error message.
+pub fn headline(text: &str, limit: usize) -> String {
+    let words = text
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty());
+    let mut characters = words
+        .flat_map(|word| std::iter::once(' ').chain(word.chars()))
+        .skip(1);
+    let mut line: String = characters.by_ref().take(limit).collect();
+    if characters.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// A file's text, whatever byte order mark and line ends it was saved with.
+pub fn decode_file(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_never_splits_a_surrogate_pair() {
+        assert_eq!(prefix("字字🦀🦀", 5), "字字🦀");
+        assert_eq!(prefix("字字🦀🦀", 6), "字字🦀🦀");
+    }
+
+    #[test]
+    fn a_headline_is_one_short_line() {
+        assert_eq!(headline("  one\r\n\ttwo\0three ", 13), "one two three");
+        assert_eq!(headline("one two three", 6), "one t…");
+    }
+
+    #[test]
+    fn files_saved_on_windows_read_like_any_other() {
+        assert_eq!(decode_file(b"\xEF\xBB\xBFa\r\nb"), "a\nb");
+        assert_eq!(decode_file(b"\xFF\xFEa\0\r\0\n\0b\0"), "a\nb");
+    }
+}
