@@ -14,6 +14,7 @@ mod model;
 mod rpc;
 mod run;
 mod store;
+mod tools;
 mod transcript;
 
 pub use cli::main;

@@ -30,7 +30,7 @@ pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachm
     for entry in entries.iter().rev() {
         match &entry.body.content {
             Content::Assistant(Answer { error: Some(_), .. }) => {
-                drop(failed_runs.insert(&entry.body.run_id))
+                failed_runs.insert(&entry.body.run_id);
             }
             Content::User(message) => {
                 let shows_images = takes_images && !failed_runs.contains(&entry.body.run_id);

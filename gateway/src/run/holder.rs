@@ -42,7 +42,10 @@ pub async fn hold(runner: &Runner, task: &Task) {
             Ok(Next::Continue) => {}
             Ok(Next::Done) => return,
             Err(_) => {
-                return tracing::error!(run = task.assignment.run, "the run's end cannot be stored");
+                return tracing::error!(
+                    run = task.assignment.run,
+                    "the run's end cannot be stored"
+                );
             }
         }
     }

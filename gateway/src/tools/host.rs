@@ -1,0 +1,69 @@
+//! What a tool needs of the run that calls it.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+/// How much of a background run's output is kept: the newest bytes.
+const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
+
+/// An `Err` is text for the model.
+pub trait Host: Sync {
+    /// Shows `text` in this chat and stores it, once.
+    fn send_message(&self, text: String) -> impl Future<Output = Result<(), String>> + Send;
+
+    /// Commits a run that outlives this turn, starts it on this pod, and returns its id.
+    fn start_background(&self, job: Job) -> impl Future<Output = Result<String, String>> + Send;
+
+    /// This session's recent background runs, newest first, on whichever pod they are.
+    fn background_runs(&self) -> impl Future<Output = Result<Vec<BackgroundRun>, String>> + Send;
+
+    /// One of them, with the end of its output.
+    fn read_background(
+        &self,
+        run_id: &str,
+    ) -> impl Future<Output = Result<(BackgroundRun, String), String>> + Send;
+
+    /// Returns whether it was still running.
+    fn stop_background(&self, run_id: &str) -> impl Future<Output = Result<bool, String>> + Send;
+}
+
+pub struct Job {
+    /// What lists show for it, such as its command.
+    pub title: String,
+    pub output: Output,
+    /// Must do nothing until it is polled, and stop all that it has started when it is dropped.
+    /// An `Err` says why it failed, such as its exit status.
+    pub work: BoxFuture<'static, Result<(), String>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Output(Arc<Mutex<String>>);
+
+impl Output {
+    pub fn push(&self, text: &str) {
+        let mut kept = self.0.lock();
+        kept.push_str(text);
+        // Trimmed only now and then, so that a chatty command costs linear time.
+        if kept.len() > 2 * KEPT_OUTPUT_BYTES {
+            *kept = tail(&kept).to_owned();
+        }
+    }
+
+    pub fn text(&self) -> String {
+        tail(&self.0.lock()).to_owned()
+    }
+}
+
+fn tail(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(KEPT_OUTPUT_BYTES))..]
+}
+
+#[derive(Clone, Debug)]
+pub struct BackgroundRun {
+    pub run_id: String,
+    pub title: String,
+    /// `running`, `finished`, `stopped`, or `failed: ` and why.
+    pub status: String,
+}
