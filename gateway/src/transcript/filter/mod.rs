@@ -1,16 +1,61 @@
-//! The one path from raw text to shown text. It has no rules yet.
+//! The display rules: what clients see of raw text. Deltas, finals and history all come from here.
+//!
+//! [`markup`] takes tags out, asking [`code`] where they are literal. [`tidy`] mends the gaps, and
+//! holds back white space and the silent token in case nothing follows them.
 
+mod code;
+mod markup;
+mod tags;
+#[cfg(test)]
+mod tests;
+mod tidy;
+mod user;
+
+use markup::{Markup, Rules};
+pub use user::show_user_text;
+
+/// Filters a model's text as it streams. The result does not depend on how the text is cut.
 #[derive(Default)]
-pub struct DisplayFilter {}
+pub struct DisplayFilter(Markup);
 
 impl DisplayFilter {
+    /// Appends to `shown` what is now certain to be visible.
     pub fn push(&mut self, chunk: &str, shown: &mut String) {
-        shown.push_str(chunk);
+        self.0.push(chunk, shown);
+    }
+
+    /// Appends what was held back and turned out to be ordinary text.
+    pub fn finish(self, shown: &mut String) {
+        self.0.finish(Ending::Whole, shown);
     }
 }
 
-pub fn show_reply(raw: &str) -> String {
-    raw.to_owned()
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Whole,
+    CutShort,
 }
 
-pub use {show_reply as show_note, show_reply as show_partial_reply, show_reply as show_user_text};
+pub fn show_reply(raw: &str) -> String {
+    let (mut filter, mut shown) = (DisplayFilter::default(), String::new());
+    filter.push(raw, &mut shown);
+    filter.finish(&mut shown);
+    shown
+}
+
+/// For an aborted or failed reply: a half-written tag or silent token at the end is dropped.
+pub fn show_partial_reply(raw: &str) -> String {
+    show(raw, Rules::All, Ending::CutShort)
+}
+
+/// For an injected note, which loses only directives and the silent token.
+pub fn show_note(raw: &str) -> String {
+    show(raw, Rules::DirectivesOnly, Ending::Whole)
+}
+
+fn show(raw: &str, rules: Rules, ending: Ending) -> String {
+    let (mut markup, mut shown) = (Markup::new(rules), String::new());
+    markup.push(raw, &mut shown);
+    markup.finish(ending, &mut shown);
+    shown
+}
