@@ -74,7 +74,7 @@ async fn wrong_params_name_the_method(gateway: &Deployment) {
             Err(refusal) => assert_has!(json!(refusal), {"code": "INVALID_REQUEST"}),
         }
     }
-    let run = Run::answering(&key, "in time").with("timeoutMs", i64::MAX);
+    let run = Run::answering(&key, "in time").with("timeoutMs", (1_u64 << 53) - 1);
     let run = client.start(run).await;
     client.ends(&run, "final", "in time").await;
 }

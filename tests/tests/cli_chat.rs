@@ -62,6 +62,9 @@ on_both!(shared:
     a_reply_is_picked_up_after_a_reconnect,
     an_ending_missed_while_away_is_shown,
     what_others_add_is_shown_and_cannot_act_on_the_terminal,
+    an_injected_input_is_shown_once,
+    a_command_is_answered_and_the_chat_goes_on,
+    a_message_of_a_deleted_session_is_not_sent_again,
 );
 
 async fn each_line_waits_for_the_reply_before_it(gateway: &Deployment) {
@@ -185,4 +188,39 @@ async fn what_others_add_is_shown_and_cannot_act_on_the_terminal(gateway: &Deplo
     chat.process.prints("a note\n").await;
     let expected = exchange(&run, "a\u{fffd}]0;title\u{fffd}b\u{fffd}2J") + "assistant: a note\n";
     assert_eq!(chat.finish().await, (0, expected));
+}
+
+async fn an_injected_input_is_shown_once(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    let script = Script::new([Answer::text("will do")]);
+    let params = json!({"sessionKey": chat.key, "content": script.cue, "asSystem": true});
+    chat.watcher.call("chat.inject", params).await;
+    chat.process.prints("will do\n").await;
+    let expected = format!("system: {}\nassistant: will do\n", script.cue);
+    assert_eq!(chat.finish().await, (0, expected));
+}
+
+async fn a_command_is_answered_and_the_chat_goes_on(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    chat.process.write_stdin("/stop\n/help\n/reset\n");
+    let script = chat.say(Answer::text("afresh"));
+    let (code, shown) = chat.finish().await;
+    assert_eq!(code, 0);
+    assert!(shown.ends_with(&exchange(&script, "afresh")), "{shown}");
+    assert_eq!(shown.matches("you: /help\n").count(), 1, "{shown}");
+    assert_eq!(shown.matches("/compact").count(), 1, "{shown}");
+}
+
+async fn a_message_of_a_deleted_session_is_not_sent_again(gateway: &Deployment) {
+    let chat = Chat::open(gateway).await;
+    let script = chat.say(Answer::hanging());
+    chat.process.prints("partial").await;
+    chat.relay.cut();
+    chat.watcher
+        .call("sessions.delete", json!({"key": chat.key}))
+        .await;
+    chat.relay.open(&gateway.any_pod().address());
+    chat.process.prints("[aborted]").await;
+    chat.finish().await;
+    assert_eq!(script.requests().len(), 1);
 }

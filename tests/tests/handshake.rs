@@ -198,7 +198,6 @@ async fn a_scope_is_checked_before_the_params(gateway: &Deployment) {
         ("chat.startup", Scope::Read),
         ("chat.message.get", Scope::Read),
         ("sessions.list", Scope::Read),
-        ("sessions.subscribe", Scope::Read),
         ("sessions.messages.subscribe", Scope::Read),
         ("chat.send", Scope::Write),
         ("chat.abort", Scope::Write),
@@ -215,6 +214,8 @@ async fn a_scope_is_checked_before_the_params(gateway: &Deployment) {
         let client = Client::connect(&url, |it| it.scopes = held.into_iter().collect());
         let client = client.await.unwrap();
         assert_has!(client.call("health", json!({})).await, {"ok": true});
+        let subscription = client.request("sessions.subscribe", json!({})).await;
+        assert_eq!(subscription.is_ok(), held.is_some());
         for (method, needed) in needs {
             let error = client.refused(method, json!({"surplus": 1})).await;
             if held < Some(needed) {

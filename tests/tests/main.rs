@@ -1,6 +1,7 @@
 //! Black-box tests of the gateway, one module for each topic.
 
 mod abort;
+mod bad_clients;
 mod bad_input;
 mod cli_call;
 mod cli_chat;
@@ -17,5 +18,4 @@ mod provider;
 mod recovery;
 mod send;
 mod sessions;
-mod slow_clients;
 mod startup;

@@ -234,10 +234,10 @@ impl Conversation {
 
     fn follow(&mut self, event: &Event) {
         let payload = &event.payload;
+        let is_input = matches!(payload["message"]["role"].as_str(), Some("user" | "system"));
         match (event.name.as_str(), payload["runId"].as_str()) {
-            ("session.message", _) if payload["message"]["role"] != "assistant" => {
-                self.view.stored(&payload["message"]);
-            }
+            // An injected input comes as both events.
+            ("session.message" | "chat", _) if is_input => self.view.stored(&payload["message"]),
             ("chat", Some(run)) if !self.view.has_ended(run) => {
                 let text = text_of(&payload["message"]);
                 self.view.stream(run, &text, payload["replace"] == true);

@@ -56,14 +56,23 @@ async fn a_viewer_that_stops_reading_holds_nobody_up_and_sees_no_gap(plan: Plan)
 }
 
 #[tokio::test]
-async fn a_client_that_asks_and_never_reads_is_closed() {
+async fn a_client_that_overfills_its_buffer_is_closed() {
+    is_closed_with_unread_megabytes(70).await;
+}
+
+#[tokio::test]
+async fn a_client_that_takes_no_bytes_for_long_is_closed() {
+    is_closed_with_unread_megabytes(30).await;
+}
+
+async fn is_closed_with_unread_megabytes(count: usize) {
     let (gateway, key) = (Plan::new(Shape::Single).start().await, new_session());
     let pod = gateway.any_pod();
     let bystander = pod.connect().await;
     let ids = bystander.seed(&key, &["x".repeat(1_000_000)]).await;
 
     let mut slow = Socket::connected(&pod.url()).await;
-    for _ in 0..70 {
+    for _ in 0..count {
         let params = json!({"sessionKey": key, "messageId": ids[0]});
         slow.post("chat.message.get", params).await;
     }
