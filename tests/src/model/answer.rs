@@ -32,7 +32,16 @@ pub(super) enum Wire {
 #[derive(Clone)]
 pub(super) enum Event {
     Text(String),
-    Finish { usage: Option<(u64, u64)> },
+    Reasoning(String),
+    Signature(String),
+    Call {
+        id: String,
+        name: String,
+        arguments: String,
+    },
+    Finish {
+        usage: Option<(u64, u64)>,
+    },
 }
 
 impl Answer {
@@ -76,6 +85,25 @@ impl Answer {
         self.then(Step::Send(Wire::Event(Event::Text(text.into()))))
     }
 
+    pub fn reasoning(self, text: &str) -> Self {
+        self.then(Step::Send(Wire::Event(Event::Reasoning(text.into()))))
+    }
+
+    /// Signs and ends the reasoning before it. Only Anthropic's format has this.
+    pub fn signature(self, signature: &str) -> Self {
+        self.then(Step::Send(Wire::Event(Event::Signature(signature.into()))))
+    }
+
+    /// A whole tool call. `arguments` is JSON, or text that fails to be.
+    pub fn call(self, id: &str, name: &str, arguments: impl ToString) -> Self {
+        let (id, name, arguments) = (id.into(), name.into(), arguments.to_string());
+        self.then(Step::Send(Wire::Event(Event::Call {
+            id,
+            name,
+            arguments,
+        })))
+    }
+
     /// Bytes of the body, as they are.
     pub fn raw(self, bytes: &str) -> Self {
         self.then(Step::Send(Wire::Raw(bytes.into())))
@@ -113,7 +141,7 @@ impl Answer {
 impl Performance {
     pub(super) async fn respond(
         mut self,
-        encode: impl Fn(Event) -> String + Copy + Send + 'static,
+        encode: impl FnMut(Event) -> String + Send + 'static,
     ) -> Response {
         let mut response = Response::builder().status(504);
         if let Some(Wire::Head(status, headers)) = self.next().await {
@@ -122,13 +150,13 @@ impl Performance {
                 response = response.header(name, value);
             }
         }
-        let body = stream::unfold(self, move |mut performance| async move {
+        let body = stream::unfold((self, encode), |(mut performance, mut encode)| async move {
             let bytes = match performance.next().await? {
                 Wire::Event(event) => Ok(encode(event)),
                 Wire::Raw(bytes) => Ok(bytes),
                 Wire::Cut | Wire::Head(..) => Err(io::Error::other("cut by the script")),
             };
-            Some((bytes, performance))
+            Some((bytes, (performance, encode)))
         });
         response.body(Body::from_stream(body)).unwrap()
     }

@@ -4,7 +4,9 @@
 //! comes last in its prompt. Like a real provider, the model refuses a malformed request.
 
 mod answer;
+mod anthropic;
 mod openai;
+mod rules;
 
 use std::{
     collections::HashMap,
@@ -14,7 +16,8 @@ use std::{
 };
 
 pub use answer::Answer;
-use answer::{Step, Wire};
+use answer::{Event, Step, Wire};
+pub use anthropic::CACHE_USAGE;
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, Path},
@@ -44,7 +47,7 @@ static ADDRESS: LazyLock<SocketAddr> = LazyLock::new(|| {
     address
 });
 
-/// A base URL for a gateway. Requests to it are recorded as coming from `caller`.
+/// A base URL for a gateway, in OpenAI's format or Anthropic's. Requests to it are recorded as coming from `caller`.
 pub fn url_for(caller: &str) -> String {
     format!("http://{}/{caller}/v1", *ADDRESS)
 }
@@ -179,7 +182,9 @@ impl Drop for Performance {
 async fn serve(listener: std::net::TcpListener) {
     let listener = TcpListener::from_std(listener).unwrap();
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let routes = Router::new().route("/{caller}/v1/chat/completions", post(complete));
+    let routes = Router::new()
+        .route("/{caller}/v1/chat/completions", post(complete))
+        .route("/{caller}/v1/messages", post(message));
     let routes = routes.layer(DefaultBodyLimit::disable());
     axum::serve(listener, routes).await.unwrap();
 }
@@ -189,9 +194,33 @@ async fn complete(
     headers: HeaderMap,
     Json(body): Json<Value>,
 ) -> Response {
-    let stage = Stage::cued_by(&body);
     let fault = openai::check(&body).err();
-    let wants_usage = body["stream_options"]["include_usage"] == true;
+    let (wants_usage, mut calls) = (body["stream_options"]["include_usage"] == true, 0);
+    let encode = move |event| openai::encode(event, wants_usage, &mut calls);
+    perform(caller, headers, body, fault, encode).await
+}
+
+async fn message(
+    Path(caller): Path<String>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
+    let fault = anthropic::check(&headers, &body).err();
+    let mut encoder = anthropic::Encoder::default();
+    perform(caller, headers, body, fault, move |event| {
+        encoder.encode(event)
+    })
+    .await
+}
+
+async fn perform(
+    caller: String,
+    headers: HeaderMap,
+    body: Value,
+    fault: Option<String>,
+    encode: impl FnMut(Event) -> String + Send + 'static,
+) -> Response {
+    let stage = Stage::cued_by(&body);
     let index = {
         let mut requests = stage.requests.lock();
         requests.push(Request {
@@ -216,7 +245,5 @@ async fn complete(
         holds: 0,
         complete: false,
     };
-    performance
-        .respond(move |event| openai::encode(event, wants_usage))
-        .await
+    performance.respond(encode).await
 }

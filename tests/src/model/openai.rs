@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::answer::Event;
+use super::rules::{check_name, check_params, non_empty, require};
 use crate::text_of;
 
 const PARAMS: [&str; 11] = [
@@ -19,22 +20,8 @@ const PARAMS: [&str; 11] = [
     "parallel_tool_calls",
 ];
 
-fn require(holds: bool, fault: impl Into<String>) -> Result<(), String> {
-    holds.then_some(()).ok_or_else(|| fault.into())
-}
-
 pub fn check(body: &Value) -> Result<(), String> {
-    for name in body.as_object().ok_or("the body is no object")?.keys() {
-        require(
-            PARAMS.contains(&name.as_str()),
-            format!("unknown parameter {name}"),
-        )?;
-    }
-    require(body["stream"] == true, "this model only streams")?;
-    require(
-        body["model"].as_str().is_some_and(|it| !it.is_empty()),
-        "no model",
-    )?;
+    check_params(body, &PARAMS)?;
     if let Some(tools) = body.get("tools") {
         for tool in non_empty(tools, "tools")? {
             check_name(&tool["function"]["name"])?;
@@ -95,19 +82,8 @@ fn check_messages(messages: &[Value]) -> Result<(), String> {
     require(!is_prefill, "the last turn is the assistant's")
 }
 
-fn check_name(name: &Value) -> Result<(), String> {
-    let name = name.as_str().unwrap_or_default();
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-    let valid = (1..=64).contains(&name.len()) && name.chars().all(allowed);
-    require(valid, format!("invalid function name {name:?}"))
-}
-
-fn non_empty<'a>(list: &'a Value, name: &str) -> Result<&'a [Value], String> {
-    let items = list.as_array().filter(|items| !items.is_empty());
-    Ok(items.ok_or(format!("{name} must be a list that is not empty"))?)
-}
-
-pub fn encode(event: Event, wants_usage: bool) -> String {
+/// `calls` counts the answer's tool calls so far.
+pub fn encode(event: Event, wants_usage: bool, calls: &mut usize) -> String {
     let chunk = |choices: Value, usage: Value| {
         let object = "chat.completion.chunk";
         let chunk = json!({"id": "c", "object": object, "choices": choices, "usage": usage});
@@ -121,6 +97,18 @@ pub fn encode(event: Event, wants_usage: bool) -> String {
     };
     match event {
         Event::Text(text) => choice(json!({"content": text}), None),
+        Event::Reasoning(text) => choice(json!({"reasoning_content": text}), None),
+        Event::Signature(_) => String::new(),
+        Event::Call {
+            id,
+            name,
+            arguments,
+        } => {
+            let function = json!({"name": name, "arguments": arguments});
+            let call = json!({"index": *calls, "id": id, "type": "function", "function": function});
+            *calls += 1;
+            choice(json!({"tool_calls": [call]}), None)
+        }
         Event::Finish { usage } => {
             let usage = usage.filter(|_| wants_usage).map(|(input, output)| {
                 chunk(
@@ -128,7 +116,8 @@ pub fn encode(event: Event, wants_usage: bool) -> String {
                     json!({"prompt_tokens": input, "completion_tokens": output}),
                 )
             });
-            choice(json!({}), Some("stop")) + &usage.unwrap_or_default() + "data: [DONE]\n\n"
+            let reason = if *calls > 0 { "tool_calls" } else { "stop" };
+            choice(json!({}), Some(reason)) + &usage.unwrap_or_default() + "data: [DONE]\n\n"
         }
     }
 }
