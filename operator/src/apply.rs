@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::object::{Key, Kind, MANAGER, Names, Objects, digest, items};
+use crate::object::{Key, Kind, MANAGER, Names, Objects};
 use crate::problem::Problem;
-
-/// A digest of what was last applied. It shows that a field has been dropped since.
-const APPLIED_ANNOTATION: &str = "clawgateway.dev/applied";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -60,22 +57,26 @@ impl Namespace<'_> {
         wanted: &Objects,
         live: &mut Objects,
     ) -> Result<(), Failure> {
-        let mut changes = Vec::new();
-        for (key, body) in wanted {
+        let is_taken = |key: &&Key| live.get(key).is_some_and(|found| !names.owns(found));
+        if let Some(key) = wanted.keys().find(is_taken) {
+            let message = format!("{key} exists, and does not belong to this gateway");
+            return Err(Problem::new("NameConflict", message).into());
+        }
+        // Only the API server knows its defaults, and which fields belong to others.
+        let trials = wanted
+            .iter()
+            .map(|(key, body)| self.write(key, body, live.get(key), true));
+        let trials: Vec<_> = join_all(trials)
+            .await
+            .into_iter()
+            .collect::<Result<_, _>>()?;
+        for ((key, body), trial) in wanted.iter().zip(trials) {
             let found = live.get(key);
-            if found.is_some_and(|found| !names.owns(found)) {
-                let message = format!("{key} exists, and does not belong to this gateway");
-                return Err(Problem::new("NameConflict", message).into());
+            if found.cloned().map(substance) != Some(substance(trial)) {
+                let written = self.write(key, body, found, false).await?;
+                tracing::info!("applied {key}");
+                live.insert(key.clone(), written);
             }
-            changes.extend(change(key, body, found).map(|body| (key, body, found.is_some())));
-        }
-        for (key, body, exists) in &changes {
-            self.write(key, body, *exists, true).await?;
-        }
-        for (key, body, exists) in changes {
-            let written = self.write(key, &body, exists, false).await?;
-            tracing::info!("applied {key}");
-            live.insert(key.clone(), json!(written));
         }
         Ok(())
     }
@@ -84,9 +85,20 @@ impl Namespace<'_> {
         &self,
         key: &Key,
         body: &Value,
-        exists: bool,
+        found: Option<&Value>,
         dry_run: bool,
-    ) -> Result<DynamicObject, Failure> {
+    ) -> Result<Value, Failure> {
+        let mut body = body.clone();
+        if let Some(found) = found {
+            // The write is for the object that was read. A Secret must also be unchanged since, or
+            // a credential that someone has just replaced would be put back.
+            let guard = match key.kind {
+                Kind::Secret => "resourceVersion",
+                _ => "uid",
+            };
+            body["metadata"][guard] = found["metadata"][guard].clone();
+        }
+        let exists = found.is_some();
         let api = self.api(key.kind);
         let params = |force| PatchParams {
             dry_run,
@@ -95,7 +107,7 @@ impl Namespace<'_> {
         };
         // Without force, an object that someone else has created since the read is not taken over.
         let mut result = api
-            .patch(&key.name, &params(exists), &Patch::Apply(body))
+            .patch(&key.name, &params(exists), &Patch::Apply(&body))
             .await;
         // Applying merges ports by number. If one was renumbered by hand, that would leave two of
         // one name, so the list is replaced.
@@ -103,15 +115,17 @@ impl Namespace<'_> {
             && matches!(&result, Err(kube::Error::Api(status)) if is_duplicate(&status.message))
         {
             result = api
-                .patch(&key.name, &params(false), &Patch::Merge(body))
+                .patch(&key.name, &params(false), &Patch::Merge(&body))
                 .await;
         }
-        result.map_err(|error| match error {
-            kube::Error::Api(status) if matches!(status.code, 400 | 403 | 413 | 422) => {
-                Problem::new("Rejected", format!("{key}: {}", status.message)).into()
-            }
-            error => error.into(),
-        })
+        result
+            .map(|object| json!(object))
+            .map_err(|error| match error {
+                kube::Error::Api(status) if matches!(status.code, 400 | 403 | 413 | 422) => {
+                    Problem::new("Rejected", format!("{key}: {}", status.message)).into()
+                }
+                error => error.into(),
+            })
     }
 
     pub async fn delete(&self, key: &Key, found: &Value) -> kube::Result<()> {
@@ -132,59 +146,11 @@ fn is_duplicate(message: &str) -> bool {
     message.contains(".ports[") && message.contains("Duplicate value")
 }
 
-/// What to apply, unless `found` already is as wanted.
-fn change(key: &Key, wanted: &Value, found: Option<&Value>) -> Option<Value> {
-    let mut body = wanted.clone();
-    body["metadata"]["annotations"][APPLIED_ANNOTATION] = digest(wanted);
-    if let Some(found) = found {
-        if contains(found, &body) {
-            return None;
-        }
-        // The write is for the object that was read. A Secret must also be unchanged since, or a
-        // credential that someone has just replaced would be put back.
-        let guard = match key.kind {
-            Kind::Secret => "resourceVersion",
-            _ => "uid",
-        };
-        body["metadata"][guard] = found["metadata"][guard].clone();
+/// An object without the parts that change by themselves.
+fn substance(mut object: Value) -> Value {
+    object["status"] = Value::Null;
+    for field in ["generation", "managedFields", "resourceVersion"] {
+        object["metadata"][field] = Value::Null;
     }
-    Some(body)
-}
-
-/// Whether `found` has all of `wanted`. It may have more: defaults, and fields that others own.
-fn contains(found: &Value, wanted: &Value) -> bool {
-    match wanted {
-        Value::Object(fields) => fields.iter().all(|(name, field)| match name.as_str() {
-            // These are replaced whole, so an addition is drift too.
-            "selector" | "podSelector" | "command" | "args" => found[name] == *field,
-            "ingress" | "from" | "rules" if items(&found[name]).count() != items(field).count() => {
-                false
-            }
-            _ => contains(&found[name], field),
-        }),
-        Value::Array(list) => list
-            .iter()
-            .all(|item| items(found).any(|candidate| contains(candidate, item))),
-        _ => found == wanted,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_difference_in_the_wanted_fields_is_a_change() {
-        let key = Kind::Service.named("demo");
-        let wanted = json!({"spec": {"selector": {"app": "a"}, "ports": [{"port": 1}]}});
-        let mut found = change(&key, &wanted, None).unwrap();
-        found["metadata"]["annotations"]["example.test/x"] = json!("y");
-        found["spec"]["ports"] = json!([{"port": 2}, {"port": 1, "protocol": "TCP"}]);
-        assert_eq!(change(&key, &wanted, Some(&found)), None);
-
-        let fewer = json!({"spec": {"selector": {"app": "a"}}});
-        assert!(change(&key, &fewer, Some(&found)).is_some());
-        found["spec"]["selector"]["more"] = json!("b");
-        assert!(change(&key, &wanted, Some(&found)).is_some());
-    }
+    object
 }

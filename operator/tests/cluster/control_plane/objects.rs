@@ -78,7 +78,6 @@ async fn an_ingress_has_only_the_annotations_of_its_class_and_goes_when_unwanted
             .unwrap()
             .clone();
         assert_eq!(annotations.remove("a.test/b").unwrap(), "c");
-        annotations.retain(|key, _| !key.starts_with("clawgateway.dev/"));
         assert_eq!(annotations.len(), expected, "{annotations:?}");
         assert!(annotations.keys().all(|key| key.starts_with("nginx.")));
         let path = json!({"backend": {"service": {"name": "demo", "port": {"name": "http"}}}});

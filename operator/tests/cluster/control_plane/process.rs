@@ -32,7 +32,14 @@ async fn has_metric(port: &Port, line: &str) {
 #[ignore = "needs a cluster: tests/run cluster"]
 async fn a_settled_gateway_is_not_written_to_even_after_a_restart() {
     let mut fixture = Fixture::start().await;
-    let spec = json!({"ingress": {"host": "settled.test"}, "networkPolicy": {}});
+    let spec = json!({
+        "ingress": {"host": "settled.test"},
+        "networkPolicy": {},
+        // The API server stores these in another spelling.
+        "env": [{"name": "EMPTY", "value": ""}],
+        "resources": {"requests": {"cpu": "0.05"}},
+        "database": {"storage": {"size": "1024Mi", "className": "no-such-class"}},
+    });
     fixture.applied("demo", spec).await;
     fixture
         .becomes(

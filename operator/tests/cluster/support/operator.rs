@@ -16,7 +16,8 @@ pub struct Operator {
 impl Operator {
     pub async fn install(namespace: &Namespace) -> Self {
         let name = &namespace.name;
-        let values = format!("replicas=0,crd.install=false,namespaces={{{name}}}");
+        let values =
+            format!("replicas=0,crd.install=false,monitoring.enabled=false,namespaces={{{name}}}");
         succeed(command("helm", &format!("install own -n {name} --set {values}")).arg(chart()))
             .await;
         let deployment = namespace.get("deployment/own-claw-operator").await;
