@@ -819,8 +819,8 @@ spec:
                                     type: string
                                   reasoning:
                                     description: |-
-                                      Whether the model takes a thinking level. Default: false, except for the reasoning models
-                                      of `openai` and `anthropic`.
+                                      Whether the model takes a thinking level. Default: false, except for the ids of the
+                                      reasoning models of OpenAI and Anthropic.
                                     type: boolean
                                 required:
                                 - id
