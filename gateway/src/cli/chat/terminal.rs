@@ -8,6 +8,8 @@ pub struct Terminal {
     editor: Readline,
     above: SharedWriter,
     column: usize,
+    /// A notice has ended the unfinished line, so the text's own line end is not needed.
+    line_was_broken: bool,
 }
 
 impl Terminal {
@@ -19,6 +21,7 @@ impl Terminal {
             editor,
             above,
             column: 0,
+            line_was_broken: false,
         })
     }
 
@@ -31,6 +34,9 @@ impl Terminal {
     }
 
     pub async fn print(&mut self, text: &str) -> anyhow::Result<()> {
+        if std::mem::take(&mut self.line_was_broken) && text == "\n" {
+            return Ok(());
+        }
         // The editor loses its place in an unfinished line that the terminal wraps, or that
         // arrives in one piece with finished lines.
         let width = usize::from(crossterm::terminal::size()?.0).max(20) - 1;
@@ -51,7 +57,10 @@ impl Terminal {
 
     pub async fn print_line(&mut self, text: &str) -> anyhow::Result<()> {
         let start = if self.column == 0 { "" } else { "\n" };
-        self.print(&format!("{start}{text}\n")).await
+        let breaks_line = self.line_was_broken || self.column > 0;
+        self.print(&format!("{start}{text}\n")).await?;
+        self.line_was_broken = breaks_line;
+        Ok(())
     }
 }
 
