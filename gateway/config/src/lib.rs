@@ -9,6 +9,8 @@ mod file;
 mod gateway;
 mod models;
 mod secret;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 use std::net::IpAddr;

@@ -10,6 +10,8 @@ mod openai;
 mod remote;
 mod request;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 pub use catalog::{ModelFlags, Models};

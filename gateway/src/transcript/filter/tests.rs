@@ -267,7 +267,7 @@ fn hostile_text_is_filtered_one_character_at_a_time() {
         "a ",
         "`",
         "a <think> ",
-        "<tool_call> ",
+        "<tool_call> a ",
         "<<<BEGIN",
     ] {
         let raw = format!("x{}x", unit.repeat(100_000 / unit.len()));

@@ -1,0 +1,250 @@
+use claw_config::ThinkingLevel;
+use serde_json::{Value, json};
+
+use super::catalog::models;
+use crate::model::turns::{Form, Turns};
+use crate::model::{Image, Message, Request, anthropic, openai};
+use crate::transcript::{Reasoning, Reply, ToolCall};
+
+const FREE: Form = Form {
+    alternates: false,
+    keeps_reasoning: true,
+};
+const STRICT: Form = Form {
+    alternates: true,
+    ..FREE
+};
+
+fn for_openai(id: &str, request: &Request, form: Form) -> Value {
+    let model = models(json!({}), Some("http://127.0.0.1:1"), Some(id))
+        .unwrap()
+        .all()[0]
+        .clone();
+    serde_json::from_str(&openai::encode(
+        &model,
+        request,
+        Turns::new(&model, request, form),
+    ))
+    .unwrap()
+}
+
+fn for_anthropic(id: &str, request: &Request) -> Value {
+    let model = models(json!({}), None, Some(&format!("anthropic/{id}")))
+        .unwrap()
+        .all()[0]
+        .clone();
+    serde_json::from_str(&anthropic::encode(
+        &model,
+        request,
+        Turns::new(&model, request, STRICT),
+    ))
+    .unwrap()
+}
+
+fn request(messages: impl IntoIterator<Item = Message>) -> Request {
+    Request {
+        messages: messages.into_iter().collect(),
+        ..Request::default()
+    }
+}
+
+fn user(text: &str) -> Message {
+    Message::User {
+        text: text.into(),
+        images: Vec::new(),
+    }
+}
+
+fn said(text: &str) -> Message {
+    Message::Assistant(Reply {
+        text: text.into(),
+        ..Reply::default()
+    })
+}
+
+fn round(provider: &str, reasoning: Vec<Reasoning>, arguments: &str) -> [Message; 3] {
+    let call = ToolCall {
+        id: "fn.look:0".into(),
+        name: "look".into(),
+        arguments: arguments.into(),
+    };
+    [
+        user("q"),
+        Message::Assistant(Reply {
+            provider: provider.into(),
+            reasoning,
+            tool_calls: vec![call],
+            ..Reply::default()
+        }),
+        Message::ToolResult {
+            call_id: "fn.look:0".into(),
+            text: "seen".into(),
+            is_error: false,
+        },
+    ]
+}
+
+#[test]
+fn foreign_and_repeated_ids_become_valid_and_the_prefix_stays() {
+    let first = round("other", vec![], "{\"q\":\"ab");
+    let both = request([first.clone(), round("other", vec![], "{}")].concat());
+    let messages = &for_openai("m", &both, FREE)["messages"];
+    for (at, id) in [(1, "fn_look_0"), (4, "fn_look_0_1")] {
+        assert_eq!(messages[at]["tool_calls"][0]["id"], id);
+        assert_eq!(messages[at + 1]["tool_call_id"], id);
+    }
+    assert_eq!(
+        json!(messages.as_array().unwrap()[..3]),
+        for_openai("m", &request(first), FREE)["messages"]
+    );
+
+    let messages = &for_anthropic("c", &both)["messages"];
+    assert_eq!(
+        messages[1]["content"][0]["input"],
+        json!({"invalid_arguments": "{\"q\":\"ab"})
+    );
+    assert_eq!(messages[2]["content"][0]["tool_use_id"], "fn_look_0");
+    assert_eq!(
+        messages[2]["content"][1],
+        json!({"type": "text", "text": "q", "cache_control": {"type": "ephemeral"}})
+    );
+}
+
+#[test]
+fn reasoning_returns_only_to_its_provider() {
+    let plain = || {
+        vec![Reasoning::Plain {
+            field: "reasoning_content".into(),
+            text: "r".into(),
+        }]
+    };
+    let replayed = |provider, form| {
+        for_openai("m", &request(round(provider, plain(), "{}")), form)["messages"][1]["reasoning_content"].clone()
+    };
+    assert_eq!(replayed("custom", FREE), "r");
+    assert_eq!(replayed("other", FREE), Value::Null);
+    assert_eq!(
+        replayed(
+            "custom",
+            Form {
+                keeps_reasoning: false,
+                ..FREE
+            }
+        ),
+        Value::Null
+    );
+
+    let signed = || {
+        vec![Reasoning::Signed {
+            text: String::new(),
+            signature: "sig".into(),
+        }]
+    };
+    let body = |provider| {
+        let request = Request {
+            thinking: Some(ThinkingLevel::Low),
+            ..request(round(provider, signed(), "{}"))
+        };
+        for_anthropic("claude-sonnet-4-20250514", &request)
+    };
+    let (own, foreign) = (body("anthropic"), body("other"));
+    assert_eq!(
+        own["messages"][1]["content"][0],
+        json!({"type": "thinking", "thinking": "", "signature": "sig"})
+    );
+    assert_eq!(
+        own["thinking"],
+        json!({"type": "enabled", "budget_tokens": 2048})
+    );
+    assert_eq!(foreign["messages"][1]["content"][0]["type"], "tool_use");
+    assert_eq!(foreign.get("thinking"), None);
+}
+
+#[test]
+fn strict_templates_get_alternating_turns() {
+    let messages = [
+        said("note"),
+        said("more"),
+        user("a"),
+        said(" "),
+        Message::System("rule".into()),
+        user("b"),
+    ];
+    let request = Request {
+        system: "prompt".into(),
+        ..request(messages)
+    };
+    let expected = json!([
+        {"role": "system", "content": "prompt"},
+        {"role": "user", "content": "(The conversation begins.)"},
+        {"role": "assistant", "content": "note\n\nmore"},
+        {"role": "user", "content": "a\n\n[System message]\nrule\n\nb"},
+    ]);
+    assert_eq!(for_openai("m", &request, STRICT)["messages"], expected);
+    assert_eq!(
+        for_openai("m", &request, FREE)["messages"][3],
+        json!({"role": "system", "content": "rule"})
+    );
+    let body = for_anthropic("c", &request);
+    assert_eq!(body["system"][0]["cache_control"]["type"], "ephemeral");
+    assert_eq!(
+        body["messages"][2]["content"][1]["text"],
+        "[System message]\nrule"
+    );
+}
+
+#[test]
+fn thinking_and_limits_suit_the_model() {
+    let request = Request {
+        thinking: Some(ThinkingLevel::High),
+        max_tokens: Some(100),
+        ..request([user("q")])
+    };
+    let (plain, reasoning) = (
+        for_openai("llama", &request, FREE),
+        for_openai("o3", &request, FREE),
+    );
+    assert_eq!(
+        (plain.get("reasoning_effort"), &plain["max_tokens"]),
+        (None, &json!(100))
+    );
+    assert_eq!(
+        (
+            &reasoning["reasoning_effort"],
+            &reasoning["max_completion_tokens"]
+        ),
+        (&json!("high"), &json!(100))
+    );
+    assert_eq!(
+        for_anthropic("claude-3-5-haiku-latest", &request).get("thinking"),
+        None
+    );
+    assert_eq!(
+        for_anthropic("claude-haiku-4-5", &request)["max_tokens"],
+        16_484
+    );
+    assert_eq!(
+        for_anthropic("claude-opus-4-7", &request)["thinking"],
+        json!({"type": "adaptive"})
+    );
+}
+
+#[test]
+fn images_are_sent_inline() {
+    let images = vec![Image {
+        mime_type: "image/png".into(),
+        bytes: b"png".to_vec(),
+    }];
+    let request = request([Message::User {
+        text: String::new(),
+        images,
+    }]);
+    assert_eq!(
+        for_openai("m", &request, FREE)["messages"][0]["content"][0]["image_url"]["url"],
+        "data:image/png;base64,cG5n"
+    );
+    assert_eq!(
+        for_anthropic("c", &request)["messages"][0]["content"][0]["source"]["data"],
+        "cG5n"
+    );
+}
