@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::params::{Id, Key};
+use super::views::thinking_levels;
 use super::{Answer, Api, Call, ok, without_nulls};
 use crate::clock;
 use crate::run::COMMANDS;
@@ -77,7 +78,7 @@ pub async fn agent_identity(call: Call<'_>) -> Answer {
 
 pub async fn models(call: Call<'_>) -> Answer {
     let params: AgentParams =
-        call.params("includeProviderCapabilities preparedOnly refresh view")?;
+        call.params("authProfileId provider includeDetails includeProviderCapabilities includeDefaultModels preparedOnly refresh view")?;
     call.api.agent(params.agent_id.as_deref())?;
     let models = call.runner.agents.models.all().iter().map(|model| {
         let input: &[&str] = if model.takes_images {
@@ -92,6 +93,7 @@ pub async fn models(call: Call<'_>) -> Answer {
             "contextWindow": model.context_window,
             "reasoning": model.reasons,
             "input": input,
+            "thinkingLevels": thinking_levels(model),
         })
     });
     ok(json!({"models": models.collect::<Value>()}))
@@ -111,4 +113,9 @@ pub async fn commands(call: Call<'_>) -> Answer {
         })
     });
     ok(json!({"commands": commands.collect::<Value>()}))
+}
+
+/// No agent here asks structured questions. The Control UI retries this until it gets an answer.
+pub async fn questions(_: Call<'_>) -> Answer {
+    ok(json!({"questions": []}))
 }

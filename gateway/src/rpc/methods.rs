@@ -4,7 +4,7 @@ use claw_protocol::Scope::{self, Admin, Read, Write};
 use futures_util::future::BoxFuture;
 
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
-use super::{Answer, Call, attachments, branches, catalog, chat, history, sessions};
+use super::{Answer, Call, attachments, branches, catalog, chat, history, resolve, sessions};
 
 pub struct Method {
     pub name: &'static str,
@@ -45,6 +45,7 @@ pub static METHODS: &[Method] = &[
     ),
     method!("models.list", Some(Read), Free, catalog::models),
     method!("commands.list", Some(Read), Free, catalog::commands),
+    method!("question.list", Some(Read), Free, catalog::questions),
     method!("chat.send", Some(Write), AheadOfEvents, chat::send),
     method!("chat.abort", Some(Write), InOrder, chat::abort),
     method!("chat.inject", Some(Admin), AheadOfEvents, chat::inject),
@@ -53,6 +54,7 @@ pub static METHODS: &[Method] = &[
     method!("chat.message.get", Some(Read), Free, history::message),
     method!("chat.attachment.get", Some(Read), Free, attachments::get),
     method!("sessions.list", Some(Read), Free, sessions::list),
+    method!("sessions.resolve", Some(Read), InOrder, resolve::resolve),
     method!("sessions.describe", Some(Read), InOrder, sessions::describe),
     method!(
         "sessions.create",

@@ -2,6 +2,7 @@
 
 use claw_protocol::{ErrorShape, Scope};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -54,11 +55,18 @@ pub async fn list(call: Call<'_>) -> Answer {
         search: Option<Text<0, 1024>>,
         active_minutes: Option<Int<1, 1_000_000_000>>,
         archived: Option<Archived>,
-        spawned_by: Option<Key>,
+        pinned: Option<bool>,
+        active_only: Option<bool>,
+        spawned_by: Option<IgnoredAny>,
+        project_id: Option<IgnoredAny>,
+        group: Option<Text<0, 512>>,
+        has_board: Option<bool>,
+        board_face: Option<Id>,
     }
     let params: Params = call.params(
         "requireLastInteraction sortBy includeGlobal includeUnknown configuredAgentsOnly includeDerivedTitles includeLastMessage \
-         boardFace creatorId ownerId ownerFirst involvingMe involvingProfileId includePeople",
+         includeActivitySummary excludeSubagents excludeCron excludeSystem workspaceDir creatorId ownerId ownerFirst involvingMe \
+         involvingProfileId profileRelation includePeople",
     )?;
     let agent = call.api.agent(params.agent_id.as_deref())?;
     let is_default = agent.id == call.runner.agents.default_agent().id;
@@ -87,20 +95,27 @@ pub async fn list(call: Call<'_>) -> Answer {
         updated_since: params
             .active_minutes
             .map(|Int(minutes)| call.runner.membership.now_ms() - minutes * 60_000),
+        pinned: params.pinned,
+        busy_only: params.active_only == Some(true),
+        key_pattern: None,
     };
     let limit = params
         .limit
         .map_or(DEFAULT_LIST_LIMIT, |Int(limit)| limit.min(MAX_LIST_LIMIT));
     let offset = params.offset.map_or(0, |Int(offset)| offset);
-    let (sessions, total) = match params.spawned_by {
-        // No session spawns another here.
-        Some(_) => (Vec::new(), 0),
-        None => {
-            call.runner
-                .store
-                .list_sessions(&call.caller.tenant, &filter, limit, offset)
-                .await?
-        }
+    // No session here has a parent, a project, a group or a board.
+    let matches_none = params.spawned_by.is_some()
+        || params.project_id.is_some()
+        || params.group.is_some_and(|group| !group.is_empty())
+        || params.has_board == Some(true)
+        || params.board_face.is_some_and(|face| &*face != "chat");
+    let (sessions, total) = if matches_none {
+        (Vec::new(), 0)
+    } else {
+        call.runner
+            .store
+            .list_sessions(&call.caller.tenant, &filter, limit, offset)
+            .await?
     };
     let next_offset =
         Some(offset + sessions.len() as i64).filter(|&next| next < total && !sessions.is_empty());
@@ -141,7 +156,8 @@ pub async fn create(call: Call<'_>) -> Answer {
     }
     let params: Params = call.params(
         "displayName category contextWindow fastMode permissionMode toolOverrides visibility catalogId parentSessionKey spawnDepth \
-         forkFrom emitCommandHooks succeedsParent projectId projectGitUrl worktree worktreeBaseRef worktreeName execNode cwd",
+         forkFrom emitCommandHooks succeedsParent projectId projectGitUrl worktree worktreeBaseRef worktreeName execNode cwd \
+         titleSource agentRuntime timeoutMs mentions repository worktreeSource",
     )?;
     // Passing over either would give the user something other than what they think they have.
     if params.fork == Some(true) || params.incognito == Some(true) {
@@ -206,7 +222,8 @@ pub async fn patch(call: Call<'_>) -> Answer {
         "expectedLifecycleRevision expectedPermissionMode expectedToolOverrides expectedMarkedUnreadAt icon color category boardFace \
          statusNote attention ttlMinutes unread contextWindow fastMode toolOverrides traceLevel reasoningLevel responseUsage \
          elevatedLevel execHost execSecurity execAsk execNode permissionMode completionOwnerSessionKey inheritedToolPolicyVersion \
-         inheritedToolAllow inheritedToolDeny groupActivation",
+         inheritedToolAllow inheritedToolDeny groupActivation expectedSandboxMode expectedNativeRuntimeConsent autoLabel \
+         boardPresentation sandboxMode nativeRuntimeConsent agentRuntime",
     )?;
     if params.verbose_level.is_some() || params.send_policy.is_some() {
         call.caller.require(Scope::Admin)?;

@@ -1,5 +1,6 @@
 //! How sessions look on the wire, in results and in events.
 
+use claw_config::ThinkingLevel;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -81,14 +82,23 @@ impl Api {
 
     /// The model of the agent's sessions, unless they choose their own.
     pub(super) fn defaults(&self, agent_id: &str) -> Value {
-        let Model {
-            provider,
-            id,
-            context_window,
-            ..
-        } = &*self.runner.agents.models.of_agent(agent_id)[0];
-        json!({"modelProvider": provider, "model": id, "contextTokens": context_window})
+        let model = &self.runner.agents.models.of_agent(agent_id)[0];
+        json!({"modelProvider": model.provider, "model": model.id, "contextTokens": model.context_window, "thinkingLevels": thinking_levels(model)})
     }
+}
+
+/// The choices that a client offers for the model.
+pub(super) fn thinking_levels(model: &Model) -> Value {
+    use ThinkingLevel::{High, Low, Medium, Minimal, Off};
+    let levels: &[_] = if model.reasons {
+        &[Off, Minimal, Low, Medium, High]
+    } else {
+        &[Off]
+    };
+    levels
+        .iter()
+        .map(|level| json!({"id": level, "label": level}))
+        .collect()
 }
 
 /// The `entry` of results that change a session.

@@ -16,6 +16,11 @@ pub struct SessionFilter {
     pub label: Option<String>,
     pub search: Option<String>,
     pub updated_since: Option<i64>,
+    /// A `LIKE` pattern for the whole key.
+    pub key_pattern: Option<String>,
+    pub pinned: Option<bool>,
+    /// Only sessions with a run in progress or waiting.
+    pub busy_only: bool,
 }
 
 /// A `WHERE` clause with only the conditions asked for, so that each gets a plan of its own.
@@ -67,6 +72,22 @@ impl Store {
             Some(false) => ("total - archived", "archived = 0"),
         };
         conditions.add(archived, &[]);
+        let countable = conditions.sql.len();
+        if let Some(pattern) = &filter.key_pattern {
+            conditions.add("key LIKE ?", &[pattern]);
+        }
+        // No text within the JSON can match: its quotes would be escaped.
+        match filter.pinned {
+            Some(true) => conditions.add(r#"details LIKE '%"pinned":true%'"#, &[]),
+            Some(false) => conditions.add(r#"details NOT LIKE '%"pinned":true%'"#, &[]),
+            None => {}
+        }
+        if filter.busy_only {
+            conditions.add(
+                "id IN (SELECT session FROM runs WHERE state <> 'ended')",
+                &[],
+            );
+        }
         if let Some(label) = &filter.label {
             conditions.add("label = ?", &[label]);
         }
@@ -81,7 +102,7 @@ impl Store {
         if let Some(since) = filter.updated_since {
             conditions.add("updated_at >= CAST(? AS BIGINT)", &[&since.to_string()]);
         }
-        let count = if conditions.texts.len() == counted_conditions.texts.len() {
+        let count = if conditions.sql.len() == countable {
             counted_conditions.statement(
                 &format!("SELECT CAST(COALESCE(SUM({counted}), 0) AS BIGINT) FROM session_counts"),
                 "",
