@@ -248,6 +248,12 @@ fn an_openclaw_file_loads_with_warnings() {
 }
 
 #[test]
+fn endless_nesting_is_refused() {
+    let error = read("c.json", &"[".repeat(100_000)).unwrap_err();
+    assert_eq!(error, "c.json: nests more than 200 levels deep");
+}
+
+#[test]
 fn the_marked_agent_is_the_default() {
     let config = read(
         "c.yaml",

@@ -14,6 +14,8 @@ use serde_json::Value;
 use crate::ConfigError;
 
 const MAX_FILE_BYTES: usize = 4 << 20;
+/// The JSON5 parser recurses with no limit of its own.
+const MAX_JSON_DEPTH: usize = 200;
 
 pub struct Document<'a> {
     pub path: &'a Path,
@@ -57,6 +59,10 @@ impl<'a> Document<'a> {
     /// A file with nothing but comments and blank lines is null.
     pub fn parse(&self) -> Result<Value, ConfigError> {
         if self.is_json {
+            if nests_too_deeply(&self.text) {
+                let message = format!("nests more than {MAX_JSON_DEPTH} levels deep");
+                return Err(ConfigError::of_file(self.path, None, message));
+            }
             return json5::from_str(&self.text).or_else(|error| {
                 if json5::from_str::<()>(&format!("{}\nnull", self.text)).is_ok() {
                     return Ok(Value::Null);
@@ -115,6 +121,19 @@ impl<'a> Document<'a> {
             seek.deserialize(yaml)
         })
     }
+}
+
+/// Brackets in strings and comments count too, which the limit leaves room for.
+fn nests_too_deeply(json: &str) -> bool {
+    let mut depth = 0_usize;
+    json.bytes().any(|byte| {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_JSON_DEPTH
+    })
 }
 
 fn yaml_options() -> serde_saphyr::Options {
