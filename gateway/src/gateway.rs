@@ -80,7 +80,7 @@ impl Gateway {
             Arc::new(bus),
             membership.clone(),
             Agents::new(&config, models),
-            config.queue_mode(),
+            &config,
         ));
         let (edge, feed) = Edge::new(
             Api::new(runner.clone(), &config),

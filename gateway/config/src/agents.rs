@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -54,6 +55,9 @@ pub struct AgentDefaults {
     /// More models for sessions to choose from, by `PROVIDER/MODEL`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub models: BTreeMap<String, ModelAlias>,
+    /// How many runs one pod works on at once. Any more wait. Default: 5000.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub max_concurrent: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,11 +9,13 @@ mod file;
 mod gateway;
 mod models;
 mod secret;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod validate;
 
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,7 @@ pub use file::{Loaded, from_json, load};
 pub use gateway::*;
 pub use models::*;
 pub use secret::Secret;
+pub use tenants::{TenantLimits, TenantsConfig};
 
 const DEFAULT_HISTORY_BYTES: u32 = 8192;
 const MIN_HISTORY_BYTES: u32 = 1024;
@@ -48,6 +51,9 @@ pub struct Config {
     /// The agents that answer. With none, there is one, `main`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub agents: AgentsConfig,
+    /// What each tenant may use.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tenants: TenantsConfig,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +63,10 @@ pub struct SessionConfig {
     /// The name of each agent's main session. Default: `main`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub main_key: Option<String>,
+    /// Deletes a session, with its transcript, once it has not changed for this many seconds.
+    /// Default: sessions are kept for ever.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub delete_after_idle_seconds: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -101,10 +101,13 @@ CREATE TABLE runs (
     ended_at BIGINT,
     -- Input waits here, and moves to the transcript when its turn starts.
     input_preview TEXT,
-    input TEXT
+    input TEXT,
+    -- The end of what a background run printed.
+    output TEXT
 ) WITH (autovacuum_vacuum_scale_factor = 0.01);
 CREATE UNIQUE INDEX runs_idempotency ON runs (session, run_id);
 CREATE UNIQUE INDEX runs_one_turn ON runs (session) WHERE state = 'running' AND kind <> 'background';
+CREATE INDEX runs_background ON runs (session, id) WHERE kind = 'background';
 CREATE INDEX runs_open ON runs (session) WHERE state <> 'ended';
 CREATE INDEX runs_open_by_run_id ON runs (tenant, run_id) WHERE state <> 'ended';
 
@@ -131,3 +134,32 @@ CREATE TABLE changes (
     PRIMARY KEY (session, position)
 );
 CREATE INDEX changes_by_time ON changes (at);
+
+CREATE TABLE audit (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    tenant TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    record TEXT NOT NULL
+);
+CREATE INDEX audit_by_tenant ON audit (tenant, id);
+
+-- `day` counts from 1970, in UTC.
+CREATE TABLE token_usage (
+    tenant TEXT NOT NULL,
+    day BIGINT NOT NULL,
+    model TEXT NOT NULL,
+    shard BIGINT NOT NULL,
+    calls BIGINT NOT NULL,
+    input BIGINT NOT NULL,
+    output BIGINT NOT NULL,
+    cache_read BIGINT NOT NULL,
+    cache_write BIGINT NOT NULL,
+    estimated BIGINT NOT NULL,
+    PRIMARY KEY (tenant, day, model, shard)
+);
+
+-- Taken after a session's lock, to count a tenant's runs against its limit.
+CREATE TABLE tenant_locks (
+    tenant TEXT PRIMARY KEY,
+    rev BIGINT NOT NULL
+);

@@ -92,10 +92,12 @@ CREATE TABLE runs (
     started_at BIGINT,
     ended_at BIGINT,
     input_preview TEXT,
-    input TEXT
+    input TEXT,
+    output TEXT
 );
 CREATE UNIQUE INDEX runs_idempotency ON runs (session, run_id);
 CREATE UNIQUE INDEX runs_one_turn ON runs (session) WHERE state = 'running' AND kind <> 'background';
+CREATE INDEX runs_background ON runs (session, id) WHERE kind = 'background';
 CREATE INDEX runs_open ON runs (session) WHERE state <> 'ended';
 CREATE INDEX runs_open_by_run_id ON runs (tenant, run_id) WHERE state <> 'ended';
 
@@ -120,3 +122,30 @@ CREATE TABLE changes (
     PRIMARY KEY (session, position)
 );
 CREATE INDEX changes_by_time ON changes (at);
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    tenant TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    record TEXT NOT NULL
+);
+CREATE INDEX audit_by_tenant ON audit (tenant, id);
+
+CREATE TABLE token_usage (
+    tenant TEXT NOT NULL,
+    day BIGINT NOT NULL,
+    model TEXT NOT NULL,
+    shard BIGINT NOT NULL,
+    calls BIGINT NOT NULL,
+    input BIGINT NOT NULL,
+    output BIGINT NOT NULL,
+    cache_read BIGINT NOT NULL,
+    cache_write BIGINT NOT NULL,
+    estimated BIGINT NOT NULL,
+    PRIMARY KEY (tenant, day, model, shard)
+);
+
+CREATE TABLE tenant_locks (
+    tenant TEXT PRIMARY KEY,
+    rev BIGINT NOT NULL
+);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use claw_config::{Agent, Config};
 pub use turn::Turn;
+pub use window::text_tokens;
 pub use workspace::ProjectContext;
 
 use crate::model::{FailureKind, Model, ModelError, Models};
@@ -18,7 +19,7 @@ use crate::transcript::Content;
 
 /// What an agent needs of the run that it works for. Dropping the agent's future stops all that
 /// it has started.
-pub trait Run: Sync {
+pub trait Run: crate::tools::Host {
     /// The transcript as it is now, within the bytes that `budget` allows.
     fn context(
         &self,
@@ -120,6 +121,14 @@ impl Agents {
             Some(chosen) => vec![chosen],
             None => self.models.of_agent(&self.of(&session.key).id).to_vec(),
         }
+    }
+
+    pub fn estimate_tokens(&self, context: &Context) -> u64 {
+        window::Window::new(
+            self.of(&context.session.key),
+            &self.model_of(&context.session),
+        )
+        .total(&context.entries)
     }
 
     pub fn model_of(&self, session: &Session) -> Arc<Model> {

@@ -7,12 +7,11 @@ use serde_json::json;
 
 use crate::model::{Image, Message};
 use crate::transcript::{
-    Answer, Attachment, Content, Entry, Reply, ToolCall, UserMessage, decode_file,
+    Answer, Attachment, Content, Entry, Reply, ToolCall, ToolResult, UserMessage, decode_file,
 };
 
 /// Keeps a request below what providers accept. The newest attachments win.
 const MAX_ATTACHMENT_BYTES: usize = 20 * 1024 * 1024;
-const UNKNOWN_OUTCOME: &str = "The run was interrupted before this call's result was recorded. Its outcome is unknown: it may or may not have taken effect.";
 
 /// The bytes of the attachments that a prompt may hold, by id.
 pub struct Files {
@@ -121,13 +120,11 @@ fn results(calls: &[ToolCall], later: &[Entry]) -> Vec<Message> {
             .iter()
             .position(|result| result.call_id == call.id)
             .map(|index| stored.remove(index));
-        let (text, is_error) = found.map_or((UNKNOWN_OUTCOME, true), |result| {
-            (&result.text, result.is_error)
-        });
+        let result = found.cloned().unwrap_or_else(|| ToolResult::unknown(call));
         Message::ToolResult {
-            call_id: call.id.clone(),
-            text: text.to_owned(),
-            is_error,
+            call_id: result.call_id,
+            text: result.text,
+            is_error: result.is_error,
         }
     });
     results.collect()
@@ -199,7 +196,7 @@ pub(super) mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::transcript::{Body, ToolResult};
+    use crate::transcript::Body;
 
     /// One entry for each letter: User, System, Answer, Empty answer, Note, Call (of two tools), Result.
     pub fn transcript(letters: &str) -> Vec<Entry> {
@@ -268,12 +265,10 @@ pub(super) mod tests {
             })
             .collect();
         assert_eq!(
-            results,
-            [
-                ("R4 ".repeat(10), false),
-                (UNKNOWN_OUTCOME.to_owned(), true)
-            ]
+            (results.len(), &results[0]),
+            (2, &("R4 ".repeat(10), false))
         );
+        assert!(results[1].0.contains("outcome is unknown") && results[1].1);
     }
 
     proptest! {

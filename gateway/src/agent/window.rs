@@ -88,6 +88,7 @@ impl Window {
             Content::Compaction(compaction) => text_tokens(&compaction.summary),
             Content::Command { .. }
             | Content::CommandReply { .. }
+            | Content::Sent { .. }
             | Content::Reset
             | Content::Unknown => return 0,
         };

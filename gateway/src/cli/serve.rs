@@ -172,7 +172,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let credentials = Credentials::new(auth.mode, token.as_ref(), auth.password.as_ref())?;
 
-    for warning in warnings {
+    for warning in warnings.iter().chain(models.warnings()) {
         tracing::warn!("{warning}");
     }
     let mut banner = format!("Listening on ws://{}\n", listener.local_addr()?);

@@ -106,6 +106,7 @@ pub struct UnrecordedAbort {
     pub tenant: Tenant,
     pub key: Option<SessionKey>,
     pub run_id: Option<String>,
+    pub spares_background: bool,
     /// `None` for an admin, who may abort anyone's run.
     pub owner: Option<String>,
     pub cause: AbortCause,

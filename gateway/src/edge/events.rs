@@ -143,7 +143,8 @@ impl Narrator<'_> {
                         continue;
                     };
                     self.tool_events(screens, key, entry, &readers);
-                    let is_injected = entry.body.injected_by.is_some();
+                    let is_injected = entry.body.injected_by.is_some()
+                        || matches!(entry.body.content, Content::Sent { .. });
                     let is_wanted = is_injected || !subscribers.is_empty();
                     let Some(shown) = is_wanted.then(|| Shown::of(&entry.body)).flatten() else {
                         continue;

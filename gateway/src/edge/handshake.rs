@@ -167,6 +167,7 @@ fn admit(
     let connection_id = new_id();
     let caller = Caller {
         tenant: grant.principal.tenant.clone(),
+        home: None,
         name: grant.principal.name.clone(),
         owner: connect.device.as_ref().map_or_else(
             || format!("connection:{connection_id}"),

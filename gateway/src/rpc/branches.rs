@@ -32,7 +32,7 @@ struct CheckpointParams {
 pub async fn rewind(call: Call<'_>) -> Answer {
     let params: EntryParams = call.params("")?;
     let key = call.key(&params.session_key, &params.agent_id)?;
-    ok(json!({"editorText": call.runner.rewind(&key, &params.entry_id).await?}))
+    ok(json!({"editorText": call.runner.rewind(call.caller, &key, &params.entry_id).await?}))
 }
 
 pub async fn fork(call: Call<'_>) -> Answer {
@@ -82,6 +82,7 @@ pub async fn switch(call: Call<'_>) -> Answer {
     let params: Params = call.params("")?;
     call.runner
         .switch_branch(
+            call.caller,
             &call.key(&params.session_key, &params.agent_id)?,
             &params.leaf_entry_id,
         )
@@ -153,7 +154,7 @@ pub async fn restore_checkpoint(call: Call<'_>) -> Answer {
     let key = call.key(&params.key, &params.agent_id)?;
     let (session, found) = call
         .runner
-        .restore_checkpoint(&key, &params.checkpoint_id)
+        .restore_checkpoint(call.caller, &key, &params.checkpoint_id)
         .await?;
     ok(at_checkpoint(&session, checkpoint(&session, &found)))
 }

@@ -95,9 +95,11 @@ pub async fn abort(call: Call<'_>) -> Answer {
         session_key: Option<Key>,
         agent_id: Option<Id>,
         run_id: Option<Id>,
+        preserve_side_runs: Option<bool>,
     }
-    let params: Params = call.params("preserveSideRuns")?;
-    let target = abort_target(call, params.session_key, &params.agent_id, params.run_id)?;
+    let params: Params = call.params("")?;
+    let mut target = abort_target(call, params.session_key, &params.agent_id, params.run_id)?;
+    target.spares_background = params.preserve_side_runs == Some(true);
     ok(aborted(&call.runner.abort(call.caller, target).await?))
 }
 
@@ -132,6 +134,7 @@ fn abort_target(
     Ok(AbortTarget {
         key: key.map(|key| call.key(&key, agent_id)).transpose()?,
         run_id: run_id.map(String::from),
+        spares_background: false,
     })
 }
 

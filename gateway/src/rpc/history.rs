@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::params::{Id, Int, Key, Text};
 use super::{Answer, Call, DEFAULT_MAX_CHARS, SessionMessage, ok};
 use crate::store::{
-    INPUT_PREVIEW_CHARS, Outcome, RunState, Session, SessionKey, SessionView, Store, StoreError,
+    INPUT_PREVIEW_CHARS, Outcome, RunKind, RunState, Session, SessionKey, SessionView, Store,
+    StoreError,
 };
 use crate::transcript::{Page, PageLimits, Placed, Shown};
 
@@ -128,6 +129,9 @@ pub async fn history(call: Call<'_>) -> Answer {
             format!("{}:{}", view.session.session_id, view.session.depth).into();
         if let Some(run) = in_flight_run(call, &key, view).await {
             result.rest["inFlightRun"] = run;
+        }
+        if params.cursor.is_none() {
+            result.rest["backgroundRuns"] = background_runs(view);
         }
         if let Some(run_ids) = &params.input_run_ids {
             result.rest["inputReceipts"] = receipts(store, &view.session, run_ids).await?.into();
@@ -255,6 +259,18 @@ async fn in_flight_run(call: Call<'_>, key: &SessionKey, view: &SessionView) -> 
         .find(|(run, _)| run.holds_turn() && !run.options.silent)?;
     let text = call.runner.text_so_far(run.assignment(key)).await;
     Some(json!({"runId": run.run_id, "text": text, "startedAt": run.started_at}))
+}
+
+fn background_runs(view: &SessionView) -> Value {
+    let runs = view
+        .runs
+        .iter()
+        .map(|(run, _)| run)
+        .filter(|run| run.kind == RunKind::Background);
+    runs.map(
+        |run| json!({"runId": run.run_id, "title": run.options.title, "startedAt": run.started_at}),
+    )
+    .collect()
 }
 
 /// Where each of these sends stands. One that is unknown, or was cancelled in the queue, is left out.

@@ -4,7 +4,9 @@ use claw_protocol::Scope::{self, Admin, Read, Write};
 use futures_util::future::BoxFuture;
 
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
-use super::{Answer, Call, attachments, branches, catalog, chat, history, resolve, sessions};
+use super::{
+    Answer, Call, attachments, branches, catalog, chat, history, records, resolve, sessions,
+};
 
 pub struct Method {
     pub name: &'static str,
@@ -46,6 +48,8 @@ pub static METHODS: &[Method] = &[
     method!("models.list", Some(Read), Free, catalog::models),
     method!("commands.list", Some(Read), Free, catalog::commands),
     method!("question.list", Some(Read), Free, catalog::questions),
+    method!("audit.list", Some(Admin), Free, records::audit),
+    method!("usage.list", Some(Admin), Free, records::usage),
     method!("chat.send", Some(Write), AheadOfEvents, chat::send),
     method!("chat.abort", Some(Write), InOrder, chat::abort),
     method!("chat.inject", Some(Admin), AheadOfEvents, chat::inject),

@@ -8,6 +8,7 @@ mod history;
 mod keys;
 mod methods;
 mod params;
+mod records;
 mod resolve;
 mod sessions;
 mod views;

@@ -269,7 +269,7 @@ fn model_reference(call: Call<'_>, asked: Option<Id>) -> Result<Option<String>, 
 pub async fn reset(call: Call<'_>) -> Answer {
     let key = KeyParams::read(call, "reason expectedSessionId")?;
     call.api.agent(key.agent_id())?;
-    let session = call.runner.reset(&key).await?;
+    let session = call.runner.reset(call.caller, &key).await?;
     ok(json!({"ok": true, "key": key.as_str(), "entry": session_entry(&session)}))
 }
 
@@ -291,6 +291,7 @@ pub async fn delete(call: Call<'_>) -> Answer {
     let deleted = call
         .runner
         .delete(
+            call.caller,
             &key,
             is_archived_only(call.params),
             params.expected_session_id.as_deref(),

@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use claw_protocol::{ErrorCode, Scope};
 use futures_util::future::join_all;
+use serde_json::json;
 
 use super::send::earlier_use;
 use super::tasks::Stop;
 use super::{Caller, Result, Runner, refusal, unauthorized};
 use crate::cluster::{Order, UnrecordedAbort};
 use crate::metrics::METRICS;
-use crate::store::{Assignment, NewRun, Outcome, RunState, SessionKey};
+use crate::store::{Assignment, NewRun, Outcome, RunKind, RunState, SessionKey};
 use crate::transcript::AbortCause;
 
 /// How long the answer waits for the run to end, so that the caller's next request finds it ended.
@@ -20,6 +21,8 @@ const HOLDER_PATIENCE: Duration = Duration::from_secs(1);
 pub struct AbortTarget {
     pub key: Option<SessionKey>,
     pub run_id: Option<String>,
+    /// Leaves background runs alone, unless `run_id` names one.
+    pub spares_background: bool,
 }
 
 #[derive(Default)]
@@ -48,6 +51,7 @@ impl Runner {
                 tenant: caller.tenant.clone(),
                 key: target.key.clone(),
                 run_id: target.run_id.clone(),
+                spares_background: target.spares_background,
                 owner: (!caller.has(Scope::Admin)).then(|| caller.owner.clone()),
                 cause,
             }));
@@ -97,10 +101,10 @@ impl Runner {
             receipt.options.silent = true;
             locked.record_ended(receipt, Outcome::Final.into()).await?;
         }
-        let matching = locked
-            .runs()
-            .iter()
-            .filter(|run| target.run_id.as_ref().is_none_or(|id| *id == run.run_id));
+        let matching = locked.runs().iter().filter(|run| match &target.run_id {
+            Some(run_id) => *run_id == run.run_id,
+            None => !(target.spares_background && run.kind == RunKind::Background),
+        });
         let (allowed, others): (Vec<_>, Vec<_>) = matching
             .cloned()
             .partition(|run| caller.may_stop(&run.owner));
@@ -118,6 +122,15 @@ impl Runner {
                 recorded.running.push(run.assignment(&key));
             }
             recorded.run_ids.push(run.run_id);
+        }
+        if !recorded.run_ids.is_empty() {
+            caller
+                .audit(
+                    &mut locked,
+                    "abort",
+                    json!({"runIds": recorded.run_ids, "cause": cause}),
+                )
+                .await?;
         }
         self.commit(locked).await?;
         Ok(recorded)
@@ -144,11 +157,20 @@ impl Runner {
     pub(super) fn obey_unrecorded(&self, abort: &UnrecordedAbort) {
         for task in self.tasks.all() {
             let Assignment {
-                key, run_id, owner, ..
+                key,
+                run_id,
+                owner,
+                is_background,
+                ..
             } = &task.assignment;
             if key.tenant == abort.tenant
                 && abort.key.as_ref().is_none_or(|wanted| wanted == key)
-                && abort.run_id.as_ref().is_none_or(|wanted| wanted == run_id)
+                && abort
+                    .run_id
+                    .as_ref()
+                    .map_or(!(abort.spares_background && *is_background), |wanted| {
+                        wanted == run_id
+                    })
                 && abort.owner.as_ref().is_none_or(|caller| caller == owner)
             {
                 task.stop(Stop::Abort(abort.cause));

@@ -3,15 +3,23 @@
 use claw_protocol::ErrorShape;
 use serde_json::json;
 
-use super::{Result, Runner, refusal, session_not_found};
+use super::{Caller, Result, Runner, refusal, session_not_found};
 use crate::store::{Found, Locked, Session, SessionKey};
 use crate::transcript::{Content, new_id, show_user_text};
 
 impl Runner {
     /// Goes back to just before a user's message, and returns its text for editing.
-    pub async fn rewind(&self, key: &SessionKey, entry_id: &str) -> Result<String> {
+    pub async fn rewind(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        entry_id: &str,
+    ) -> Result<String> {
         let mut locked = self.lock_idle(key).await?;
         let (parent_id, text) = user_message(locked.entry(entry_id).await?)?;
+        caller
+            .audit(&mut locked, "rewind", json!({"entryId": entry_id}))
+            .await?;
         self.move_leaf(locked, parent_id.as_deref(), "rewind")
             .await?;
         Ok(text)
@@ -28,7 +36,12 @@ impl Runner {
         Ok((self.copy(&source, parent_id.as_deref()).await?, text))
     }
 
-    pub async fn switch_branch(&self, key: &SessionKey, leaf_id: &str) -> Result<()> {
+    pub async fn switch_branch(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        leaf_id: &str,
+    ) -> Result<()> {
         let mut locked = self.lock_idle(key).await?;
         if locked.session.leaf_id.as_deref() == Some(leaf_id) {
             return Ok(());
@@ -39,6 +52,9 @@ impl Runner {
                 "branch-not-found",
             ));
         }
+        caller
+            .audit(&mut locked, "switch", json!({"leafEntryId": leaf_id}))
+            .await?;
         self.move_leaf(locked, Some(leaf_id), "branch-switch")
             .await
             .map(drop)
@@ -47,11 +63,19 @@ impl Runner {
     /// Goes back to just before a compaction. Returns the session and the checkpoint.
     pub async fn restore_checkpoint(
         &self,
+        caller: &Caller,
         key: &SessionKey,
         checkpoint_id: &str,
     ) -> Result<(Session, Found)> {
         let mut locked = self.lock_idle(key).await?;
         let found = checkpoint(locked.entry(checkpoint_id).await?)?;
+        caller
+            .audit(
+                &mut locked,
+                "restore",
+                json!({"checkpointId": checkpoint_id}),
+            )
+            .await?;
         Ok((
             self.move_leaf(locked, found.parent_id.as_deref(), "checkpoint-restore")
                 .await?,

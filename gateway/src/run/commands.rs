@@ -107,6 +107,7 @@ impl Runner {
             let target = AbortTarget {
                 key: Some(message.key.clone()),
                 run_id: None,
+                spares_background: false,
             };
             return self
                 .abort_once(caller, target, AbortCause::StopCommand, Some(new))
@@ -130,7 +131,7 @@ impl Runner {
         };
         let mut ended = Vec::new();
         if command.action == Action::Reset {
-            ended = sessions::reset(&mut locked).await?;
+            ended = sessions::reset(&mut locked, caller).await?;
             if argument.is_empty() {
                 answer(&mut locked, new, "Started afresh.".to_owned()).await?;
             } else {

@@ -70,6 +70,7 @@ impl Runner {
         pod: Option<String>,
     ) -> Result<Assignment> {
         require_idle(locked)?;
+        self.check_limits(locked).await?;
         Ok(locked
             .start_new(
                 NewRun {

@@ -2,16 +2,19 @@
 
 use claw_config::QueueMode;
 
-use super::tasks::{Stop, Task};
-use super::{Runner, queue};
+use super::holder::Holder;
+use super::queue;
+use super::tasks::Stop;
 use crate::agent::Halt;
 use crate::store::{Ending, Locked, Outcome, Result, Run, RunKind};
-use crate::transcript::{Answer, Body, Compaction, Content, Reply, StopReason, new_id};
+use crate::transcript::{Answer, Body, Compaction, Content, Reply, StopReason, ToolResult, new_id};
 
 /// Where the agent's work has got to.
 pub enum Conclusion {
     Replied(Reply),
     Compacted(Option<Compaction>),
+    /// A background run's job is done.
+    Worked,
     Halted(Halt),
 }
 
@@ -22,7 +25,8 @@ pub enum Next {
 }
 
 /// Safe to repeat after a commit whose fate is unknown: it decides anew under the lock.
-pub async fn store(runner: &Runner, task: &Task, conclusion: &Conclusion) -> Result<Next> {
+pub async fn store(holder: &Holder<'_>, conclusion: &Conclusion) -> Result<Next> {
+    let Holder { runner, task, .. } = *holder;
     let assignment = &task.assignment;
     let Some(mut locked) = runner.store.lock(&assignment.key).await? else {
         return Ok(Next::Done);
@@ -47,18 +51,27 @@ pub async fn store(runner: &Runner, task: &Task, conclusion: &Conclusion) -> Res
                 message: message.clone(),
             }
         }
+        (None, Conclusion::Worked) => Outcome::Final,
+        (None, Conclusion::Halted(Halt::Stopped)) if run.kind == RunKind::Background => {
+            Outcome::error("it was stopped along with its pod")
+        }
         (None, Conclusion::Halted(Halt::Stopped)) => {
+            close_open_calls(&mut locked, &run).await?;
             locked.reassign(run.row, pod, false).await?;
             runner.commit(locked).await?;
             return Ok(Next::Done);
         }
         (None, Conclusion::Replied(reply)) => {
+            let answer = Content::Assistant(Answer {
+                is_repeat: task.stream.is_repeat(reply),
+                ..reply.clone().into()
+            });
             let is_new = locked
-                .append(
-                    &entry_id,
-                    Body::of_run(&run.run_id, Content::Assistant(reply.clone().into())),
-                )
+                .append(&entry_id, Body::of_run(&run.run_id, answer.clone()))
                 .await?;
+            if is_new {
+                holder.charge(&mut locked, &answer).await?;
+            }
             // A reply that is stored already, in a run that has not ended, was stored along with steering.
             if queue::absorb(&mut locked, QueueMode::Steer).await? || !is_new {
                 runner.commit(locked).await?;
@@ -68,6 +81,14 @@ pub async fn store(runner: &Runner, task: &Task, conclusion: &Conclusion) -> Res
             Outcome::Final
         }
         (None, Conclusion::Compacted(compaction)) => {
+            if let Some(compaction) = compaction
+                .as_ref()
+                .filter(|_| run.options.keep_entries.is_none())
+            {
+                holder
+                    .charge(&mut locked, &Content::Compaction(compaction.clone()))
+                    .await?;
+            }
             answers.extend(store_compaction(&mut locked, &run, compaction.as_ref()).await?);
             Outcome::Final
         }
@@ -77,7 +98,17 @@ pub async fn store(runner: &Runner, task: &Task, conclusion: &Conclusion) -> Res
             Conclusion::Replied(reply) => reply.clone(),
             _ => task.stream.partial(),
         };
+        let was_asked =
+            !partial.provider.is_empty() && (abort.is_some() || !partial.text.is_empty());
+        if was_asked && locked.entry(&entry_id).await?.is_none() {
+            holder
+                .charge(&mut locked, &Content::Assistant(partial.clone().into()))
+                .await?;
+        }
         answers.extend(store_partial(&mut locked, &run, &outcome, entry_id, partial).await?);
+    }
+    if let Some(output) = task.output.get() {
+        locked.keep_output(run.row, &output.text()).await?;
     }
     locked.end_run(run.row, Ending { outcome, answers }).await?;
     queue::start_next(&mut locked, pod).await?;
@@ -97,6 +128,7 @@ pub async fn store_partial(
     if run.kind != RunKind::Turn {
         return Ok(None);
     }
+    close_open_calls(locked, run).await?;
     if reply.text.is_empty()
         && (run.attempt > 1 || reply.provider.is_empty())
         && let Some(draft) = locked.draft(run.row).await?
@@ -115,6 +147,7 @@ pub async fn store_partial(
             },
             abort: None,
             error: Some(message.clone()),
+            is_repeat: false,
         },
         Outcome::Aborted { cause } if !reply.text.is_empty() => Answer {
             reply: Reply {
@@ -123,6 +156,7 @@ pub async fn store_partial(
             },
             abort: Some(*cause),
             error: None,
+            is_repeat: false,
         },
         Outcome::Aborted { .. } | Outcome::Final => return Ok(None),
     };
@@ -133,6 +167,44 @@ pub async fn store_partial(
         )
         .await?;
     Ok(Some(entry_id))
+}
+
+/// Gives a result to each of the run's last calls that has none, so that no client waits for one.
+pub async fn close_open_calls(locked: &mut Locked, run: &Run) -> Result<()> {
+    let mut answered = Vec::new();
+    let mut next_id = locked
+        .session
+        .leaf_id
+        .clone()
+        .filter(|_| run.kind == RunKind::Turn);
+    let mut open = Vec::new();
+    while let Some(id) = next_id.take().filter(|id| *id != run.entry_id) {
+        let Some(found) = locked.entry(&id).await? else {
+            break;
+        };
+        match found.entry.body.content {
+            Content::Assistant(answer) => open = answer.reply.tool_calls,
+            Content::ToolResult(result) => {
+                answered.push(result.call_id);
+                next_id = found.parent_id;
+            }
+            _ => next_id = found.parent_id,
+        }
+    }
+    for call in open {
+        // Ids may repeat, so each result answers one call.
+        if let Some(index) = answered.iter().position(|id| *id == call.id) {
+            answered.swap_remove(index);
+        } else {
+            locked
+                .append(
+                    &new_id(),
+                    Body::of_run(&run.run_id, Content::ToolResult(ToolResult::unknown(&call))),
+                )
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns the run's answer: the reply to `/compact`, or else the compaction itself.

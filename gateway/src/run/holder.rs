@@ -1,6 +1,7 @@
 //! The task that holds a run: it lets the agent work, and stores how that ends.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use claw_config::QueueMode;
@@ -11,18 +12,24 @@ use super::tasks::{Stop, Task};
 use super::{Runner, queue};
 use crate::agent::{self, Halt, Turn};
 use crate::model::Model;
-use crate::store::{self, Context, ErrorKind, Locked, Run, RunKind, Session};
-use crate::transcript::{Body, Content, new_id};
+use crate::store::{self, Context, ErrorKind, Locked, Run, RunKind, Session, Spending};
+use crate::transcript::{Answer, Body, Content, new_id, show_note};
 
 const RETRY_EVERY: Duration = Duration::from_millis(250);
 
-struct Holder<'a> {
-    runner: &'a Runner,
-    task: &'a Task,
+pub struct Holder<'a> {
+    pub runner: &'a Runner,
+    pub task: &'a Task,
+    /// A guess at the size of the last prompt, for when its provider reports none.
+    prompt_tokens: AtomicU64,
 }
 
 pub async fn hold(runner: &Runner, task: &Task) {
-    let holder = Holder { runner, task };
+    let holder = Holder {
+        runner,
+        task,
+        prompt_tokens: AtomicU64::new(0),
+    };
     loop {
         // Leaving this select drops the agent's future, which is what closes the model's connection.
         let conclusion = tokio::select! {
@@ -38,7 +45,7 @@ pub async fn hold(runner: &Runner, task: &Task) {
         }
         task.stream.flush();
         // A reply is kept for as long as the database is away. Only its fence decides who may store it.
-        match retrying(|| ending::store(runner, task, &conclusion)).await {
+        match retrying(|| ending::store(&holder, &conclusion)).await {
             Ok(Next::Continue) => {}
             Ok(Next::Done) => return,
             Err(_) => {
@@ -52,7 +59,7 @@ pub async fn hold(runner: &Runner, task: &Task) {
 }
 
 /// Repeats a step until the database is there to take it.
-async fn retrying<T, F: Future<Output = store::Result<T>>>(
+pub async fn retrying<T, F: Future<Output = store::Result<T>>>(
     mut step: impl FnMut() -> F,
 ) -> Result<T, Halt> {
     let mut has_warned = false;
@@ -80,6 +87,9 @@ impl Holder<'_> {
         let assignment = &self.task.assignment;
         let run = retrying(|| store.run(assignment)).await?;
         let run = self.check_fence(run.as_ref())?;
+        if run.kind == RunKind::Background {
+            return self.work_in_background().await.map(|()| Conclusion::Worked);
+        }
         if membership.is_draining() {
             return Err(self.stop(Stop::HandBack));
         }
@@ -92,9 +102,11 @@ impl Holder<'_> {
             run: self,
         };
         let working = async {
-            match run.kind {
-                RunKind::Compaction => turn.compact().await.map(Conclusion::Compacted),
-                RunKind::Turn | RunKind::Receipt => turn.answer().await.map(Conclusion::Replied),
+            let _slot = self.runner.slots.acquire().await;
+            if run.kind == RunKind::Compaction {
+                turn.compact().await.map(Conclusion::Compacted)
+            } else {
+                turn.answer().await.map(Conclusion::Replied)
             }
         };
         // Counted from the first attempt's start, so that moving between pods buys no time.
@@ -131,7 +143,7 @@ impl Holder<'_> {
     }
 
     /// Locks the session, if the fence lets this task write to it.
-    async fn lock(&self) -> store::Result<Result<Locked, Halt>> {
+    pub async fn lock(&self) -> store::Result<Result<Locked, Halt>> {
         let Some(locked) = self.runner.store.lock(&self.task.assignment.key).await? else {
             return Ok(Err(self.stop(Stop::Fenced)));
         };
@@ -141,12 +153,70 @@ impl Holder<'_> {
         Ok(passed.map(|()| locked))
     }
 
+    pub async fn store_entry(&self, content: Content) -> Result<(), Halt> {
+        self.task.stream.flush();
+        let id = if matches!(content, Content::Assistant(_)) {
+            self.task.stream.entry_id()
+        } else {
+            new_id()
+        };
+        let body = Body::of_run(&self.task.assignment.run_id, content);
+        retrying(|| self.try_commit(&id, &body)).await?
+    }
+
+    /// Counts the model call behind `content` against the tenant. Where the provider reported
+    /// nothing, as after an abort, the cost is estimated.
+    pub async fn charge(&self, locked: &mut Locked, content: &Content) -> store::Result<()> {
+        let (model, reported, text) = match content {
+            Content::Assistant(Answer { reply, .. }) => (
+                format!("{}/{}", reply.provider, reply.model),
+                reply.usage,
+                &reply.text,
+            ),
+            Content::Compaction(compaction) => (
+                self.runner.agents.model_of(&locked.session).reference(),
+                None,
+                &compaction.summary,
+            ),
+            _ => return Ok(()),
+        };
+        let estimated = if reported.is_some() {
+            0
+        } else {
+            self.prompt_tokens.load(Ordering::Relaxed) + agent::text_tokens(text)
+        };
+        locked
+            .spend(&Spending {
+                model,
+                reported: reported.unwrap_or_default(),
+                estimated,
+            })
+            .await
+    }
+
+    /// A long turn must not spend on past the end of its tenant's budget.
+    async fn check_budget(&self) -> Result<(), Halt> {
+        let tenant = &self.task.assignment.key.tenant;
+        let Some(budget) = self.runner.limits_of(tenant).daily_token_budget else {
+            return Ok(());
+        };
+        let used = retrying(|| self.runner.store.tokens_today(tenant)).await?;
+        self.runner
+            .check_budget(budget, used)
+            .map_err(|refusal| Halt::Failed {
+                kind: ErrorKind::RateLimit,
+                message: refusal.message,
+            })
+    }
+
     async fn try_commit(&self, id: &str, body: &Body) -> store::Result<Result<(), Halt>> {
         let mut locked = match self.lock().await? {
             Ok(locked) => locked,
             Err(halt) => return Ok(Err(halt)),
         };
-        locked.append(id, body.clone()).await?;
+        if locked.append(id, body.clone()).await? {
+            self.charge(&mut locked, &body.content).await?;
+        }
         self.task.stream.follow(&self.runner.commit(locked).await?);
         Ok(Ok(()))
     }
@@ -169,10 +239,15 @@ impl agent::Run for Holder<'_> {
         budget: impl Fn(&Session) -> usize + Send + Sync,
     ) -> Result<Context, Halt> {
         let assignment = &self.task.assignment;
+        self.check_budget().await?;
         let context = retrying(|| self.runner.store.context(&assignment.key, &budget)).await?;
         let context = context.ok_or_else(|| self.stop(Stop::Fenced))?;
         self.task.stream.follow(&context.session);
-        // Answers that this run gave before it was steered, perhaps on another pod.
+        self.prompt_tokens.store(
+            self.runner.agents.estimate_tokens(&context),
+            Ordering::Relaxed,
+        );
+        // What this run has shown already, perhaps on another pod.
         for entry in context
             .entries
             .iter()
@@ -184,6 +259,7 @@ impl agent::Run for Holder<'_> {
                         .stream
                         .keep_answer(&entry.id, &answer.shown_text());
                 }
+                Content::Sent { text } => self.task.stream.note_sent(show_note(text)),
                 #[cfg(debug_assertions)]
                 Content::User(message) => {
                     assert_ne!(
@@ -217,14 +293,7 @@ impl agent::Run for Holder<'_> {
     }
 
     async fn commit(&self, content: Content) -> Result<(), Halt> {
-        self.task.stream.flush();
-        let id = if matches!(content, Content::Assistant(_)) {
-            self.task.stream.entry_id()
-        } else {
-            new_id()
-        };
-        let body = Body::of_run(&self.task.assignment.run_id, content);
-        retrying(|| self.try_commit(&id, &body)).await?
+        self.store_entry(content).await
     }
 
     async fn admit_steering(&self) -> Result<(), Halt> {

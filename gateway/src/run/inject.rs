@@ -1,5 +1,7 @@
 //! An admin's messages, written straight into a transcript.
 
+use serde_json::json;
+
 use super::send::{earlier_use, request_hash};
 use super::{Caller, Result, Runner, session_not_found};
 use crate::store::{NewRun, Outcome, RunKind, RunOptions, SessionKey};
@@ -67,7 +69,11 @@ impl Runner {
             ..Body::new(content)
         };
         locked.append(&new.entry_id, body).await?;
+        caller
+            .audit(&mut locked, "inject", json!({"messageId": new.entry_id}))
+            .await?;
         if starts_run {
+            self.check_limits(&mut locked).await?;
             new.kind = RunKind::Turn;
             locked.start_new(new, self.membership.place(key)).await?;
         } else if is_keyed {

@@ -1,12 +1,14 @@
 //! Runs, and everything else that changes a session: admission, the queue, abort and recovery.
 
 mod abort;
+mod background;
 mod branches;
 mod commands;
 mod compact;
 mod ending;
 mod holder;
 mod inject;
+mod limits;
 mod queue;
 mod send;
 mod sessions;
@@ -15,23 +17,29 @@ mod sweep;
 mod tasks;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use abort::AbortTarget;
-use claw_config::QueueMode;
+use claw_config::{Config, QueueMode, TenantsConfig};
 use claw_protocol::{ErrorCode, ErrorShape, Scope};
 pub use commands::COMMANDS;
 pub use compact::Compacted;
 pub use inject::Injection;
 pub use send::{Accepted, Message};
-use serde_json::json;
+use serde_json::{Value, json};
 pub use sessions::Patch;
 pub use stream::ANSWER_SEPARATOR;
 use tasks::Tasks;
+use tokio::sync::Semaphore;
 
 use crate::agent::Agents;
 use crate::cluster::{Bus, Event, Membership, Order};
 use crate::metrics::METRICS;
-use crate::store::{self, Assignment, Fact, Locked, Session, Store, StoreError, Tenant};
+use crate::store::{
+    self, Assignment, AuditRecord, Fact, Locked, Session, SessionKey, Store, StoreError, Tenant,
+};
+
+const DEFAULT_ACTIVE_RUNS: u32 = 5000;
 
 pub type Result<T, E = ErrorShape> = std::result::Result<T, E>;
 
@@ -56,7 +64,10 @@ impl From<StoreError> for ErrorShape {
 /// Who makes a request.
 #[derive(Clone, Debug)]
 pub struct Caller {
+    /// The tenant that the request acts in.
     pub tenant: Tenant,
+    /// The caller's own tenant, where that is another.
+    pub home: Option<Tenant>,
     /// The credential's name.
     pub name: String,
     /// Whose runs count as the caller's own.
@@ -83,6 +94,23 @@ impl Caller {
         .with_details(details))
     }
 
+    fn record(&self, action: &str, key: Option<&SessionKey>, details: Value) -> AuditRecord {
+        AuditRecord {
+            action: action.to_owned(),
+            actor: self.name.clone(),
+            actor_tenant: self.home.as_ref().unwrap_or(&self.tenant).clone(),
+            tenant: self.tenant.clone(),
+            session_key: key.map(|key| key.as_str().to_owned()),
+            details,
+        }
+    }
+
+    async fn audit(&self, locked: &mut Locked, action: &str, details: Value) -> store::Result<()> {
+        locked
+            .audit(&self.record(action, Some(&locked.session.key), details))
+            .await
+    }
+
     fn may_stop(&self, owner: &str) -> bool {
         self.has(Scope::Admin) || self.owner == owner
     }
@@ -94,6 +122,11 @@ pub struct Runner {
     pub membership: Arc<Membership>,
     pub agents: Agents,
     default_queue_mode: QueueMode,
+    tenants: TenantsConfig,
+    /// How long an idle session is kept.
+    retention: Option<Duration>,
+    /// One for each run that this pod may work on at once.
+    slots: Semaphore,
     tasks: Tasks,
 }
 
@@ -103,16 +136,40 @@ impl Runner {
         bus: Arc<Bus>,
         membership: Arc<Membership>,
         agents: Agents,
-        default_queue_mode: QueueMode,
+        config: &Config,
     ) -> Self {
+        let slots = config
+            .agents
+            .defaults
+            .max_concurrent
+            .map_or(DEFAULT_ACTIVE_RUNS, u32::from);
         Self {
             store,
             bus,
             membership,
             agents,
-            default_queue_mode,
+            default_queue_mode: config.queue_mode(),
+            tenants: config.tenants.clone(),
+            retention: config
+                .session
+                .delete_after_idle_seconds
+                .map(|seconds| Duration::from_secs(seconds.get().into())),
+            slots: Semaphore::new(slots as usize),
             tasks: Tasks::default(),
         }
+    }
+
+    /// Records a request into another tenant, before it is carried out.
+    pub async fn audit_access(
+        &self,
+        caller: &Caller,
+        method: &str,
+        key: Option<&SessionKey>,
+    ) -> Result<()> {
+        Ok(self
+            .store
+            .audit(&caller.record("cross-tenant", key, json!({"method": method})))
+            .await?)
     }
 
     /// Commits, then tells followers and holders. If the telling is lost, polls and sweeps find out.

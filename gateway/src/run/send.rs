@@ -135,6 +135,7 @@ impl Runner {
             ));
             return Err(full.with_details(json!({"reason": "queue-full", "limit": MAX_QUEUED})));
         }
+        self.check_limits(locked).await?;
         let reply_to = match &message.reply_to_id {
             Some(id) => reply_target(locked, id).await?,
             None => None,
@@ -180,6 +181,13 @@ impl Runner {
             return Ok(None);
         }
         locked.flag_abort(turn.run, AbortCause::Interrupt).await?;
+        caller
+            .audit(
+                locked,
+                "abort",
+                json!({"runIds": [turn.run_id], "cause": AbortCause::Interrupt}),
+            )
+            .await?;
         Ok(Some(turn))
     }
 }

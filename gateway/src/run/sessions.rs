@@ -1,11 +1,14 @@
 //! Creating, editing, resetting and deleting sessions.
 
 use claw_config::ThinkingLevel;
+use serde_json::{Value, json};
 
-use super::{Result, Runner, refusal};
+use super::{Caller, Result, Runner, refusal};
 use crate::cluster::Order;
 use crate::store::{self, Assignment, Locked, Outcome, SendPolicy, Session, SessionKey};
 use crate::transcript::{AbortCause, Body, Content, new_id};
+
+const EXPIRED_PER_SWEEP: i64 = 100;
 
 /// Edits to a session. `Some(None)` clears a setting.
 #[derive(Default)]
@@ -47,15 +50,16 @@ impl Runner {
         Ok(self.commit(locked).await?)
     }
 
-    pub async fn reset(&self, key: &SessionKey) -> Result<Session> {
+    pub async fn reset(&self, caller: &Caller, key: &SessionKey) -> Result<Session> {
         let mut locked = self.store.lock_or_create(key).await?;
-        let ended = reset(&mut locked).await?;
+        let ended = reset(&mut locked, caller).await?;
         self.commit_and_release(locked, ended).await
     }
 
     /// Returns whether there was such a session.
     pub async fn delete(
         &self,
+        caller: &Caller,
         key: &SessionKey,
         archived_only: bool,
         expected_session_id: Option<&str>,
@@ -69,11 +73,46 @@ impl Runner {
         }
         let ended = end_all_runs(&mut locked).await?;
         locked.delete().await?;
+        caller.audit(&mut locked, "delete", Value::Null).await?;
         self.commit_and_release(locked, ended).await?;
         if let Err(error) = self.store.erase_deleted().await {
             tracing::warn!("deleted text stays in the database's log for now: {error}");
         }
         Ok(true)
+    }
+
+    /// Deletes a batch of the sessions that have been idle for longer than they are kept.
+    pub(super) async fn expire_idle_sessions(&self) -> store::Result<()> {
+        let Some(retention) = self.retention.filter(|_| self.membership.is_first()) else {
+            return Ok(());
+        };
+        let before = self.membership.now_ms() - retention.as_millis() as i64;
+        let keys = self.store.idle_sessions(before, EXPIRED_PER_SWEEP).await?;
+        for key in &keys {
+            let locked = self.store.lock(key).await?;
+            let Some(mut locked) = locked
+                .filter(|locked| locked.session.updated_at < before && !locked.session.is_busy())
+            else {
+                continue;
+            };
+            locked.delete().await?;
+            let gateway = Caller {
+                tenant: key.tenant.clone(),
+                home: None,
+                name: "gateway".to_owned(),
+                owner: String::new(),
+                scope: None,
+            };
+            gateway
+                .audit(&mut locked, "delete", json!({"cause": "retention"}))
+                .await?;
+            self.commit(locked).await?;
+        }
+        if keys.is_empty() {
+            Ok(())
+        } else {
+            self.store.erase_deleted().await
+        }
     }
 
     /// Commits, then tells the holders of runs that the transaction has ended under them.
@@ -91,10 +130,11 @@ impl Runner {
 }
 
 /// Ends the session's runs and starts history and context afresh. Returns the runs ended.
-pub(super) async fn reset(locked: &mut Locked) -> store::Result<Vec<Assignment>> {
+pub(super) async fn reset(locked: &mut Locked, caller: &Caller) -> store::Result<Vec<Assignment>> {
     let ended = end_all_runs(locked).await?;
     locked.append(&new_id(), Body::new(Content::Reset)).await?;
     locked.changed("reset");
+    caller.audit(locked, "reset", Value::Null).await?;
     Ok(ended)
 }
 

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::cluster::{Bus, Event, Membership, TextPiece};
 use crate::store::{Assignment, DraftPiece, Session};
-use crate::transcript::{DisplayFilter, Reply, new_id};
+use crate::transcript::{DisplayFilter, Reply, new_id, show_reply};
 
 /// About one frame of a screen.
 const PACE: Duration = Duration::from_millis(16);
@@ -39,6 +39,9 @@ struct State {
     /// The entries of those answers. There are any only after steering.
     answers: Vec<String>,
     answered_bytes: usize,
+    /// What the run has sent with the `message` tool, which its reply must not show again.
+    sent: Vec<String>,
+
     published_bytes: usize,
     published_at: Option<Instant>,
     draft: Draft,
@@ -77,6 +80,7 @@ impl Stream {
             shown: String::new(),
             answers: Vec::new(),
             answered_bytes: 0,
+            sent: Vec::new(),
             published_bytes: 0,
             published_at: None,
             draft: Draft::new(floor, Reply::default()),
@@ -126,6 +130,9 @@ impl Stream {
         if before == state.answered_bytes && before > 0 {
             state.shown.insert_str(before, ANSWER_SEPARATOR);
         }
+        if state.may_repeat() {
+            return;
+        }
         if state.next_due().is_none_or(|due| due <= Instant::now()) {
             self.publish(state);
         } else if before == state.published_bytes {
@@ -152,6 +159,18 @@ impl Stream {
         state.draft = Draft::new(state.draft.number + 1, Reply::default());
     }
 
+    pub fn note_sent(&self, text: String) {
+        let sent = &mut self.state.lock().sent;
+        if !sent.contains(&text) {
+            sent.push(text);
+        }
+    }
+
+    pub fn is_repeat(&self, reply: &Reply) -> bool {
+        let sent = &self.state.lock().sent;
+        !sent.is_empty() && sent.contains(&show_reply(&reply.text))
+    }
+
     /// Publishes what pacing held back, for as long as it is polled.
     pub async fn pace(&self) {
         loop {
@@ -166,7 +185,7 @@ impl Stream {
 
     pub fn flush(&self) {
         let mut state = self.state.lock();
-        if state.published_bytes < state.shown.len() {
+        if state.published_bytes < state.shown.len() && !state.may_repeat() {
             self.publish(&mut state);
         }
     }
@@ -259,6 +278,12 @@ impl Stream {
 }
 
 impl State {
+    /// Whether the reply in progress is, so far, the start of a message already sent.
+    fn may_repeat(&self) -> bool {
+        let reply = self.shown[self.answered_bytes..].trim_start();
+        !reply.is_empty() && self.sent.iter().any(|sent| sent.starts_with(reply))
+    }
+
     /// `None` for the first text, which goes out at once.
     fn next_due(&self) -> Option<Instant> {
         let pace = Duration::from_secs_f64(self.shown.len() as f64 / TEXT_BYTES_PER_SECOND)

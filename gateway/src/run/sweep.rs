@@ -11,7 +11,7 @@ use super::tasks::Stop;
 use super::{Runner, ending, queue};
 use crate::cluster::Order;
 use crate::metrics::METRICS;
-use crate::store::{Assignment, Ending, Outcome, Result};
+use crate::store::{Assignment, Ending, Outcome, Result, RunKind};
 use crate::transcript::{Reply, new_id};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -27,6 +27,7 @@ impl Runner {
             every(SWEEP_EVERY, || self.reconcile()),
             every(SWEEP_EVERY, || self.adopt_orphans()),
             every(SWEEP_EVERY, || self.save_drafts()),
+            every(SWEEP_EVERY, || self.expire_idle_sessions()),
             every(PRUNE_EVERY, || self.prune()),
         );
     }
@@ -88,6 +89,7 @@ impl Runner {
         let pod_died = run.pod.is_some();
         let outcome = match run.abort {
             Some(cause) => Some(Outcome::Aborted { cause }),
+            None if run.kind == RunKind::Background => Some(Outcome::error("its pod died")),
             None if pod_died && run.resumes >= MAX_RESUMES => Some(Outcome::error(format!(
                 "the run was given up after its pod died {} times",
                 MAX_RESUMES + 1
@@ -109,6 +111,7 @@ impl Runner {
                 .await?;
             queue::start_next(&mut locked, me).await?;
         } else {
+            ending::close_open_calls(&mut locked, &run).await?;
             locked.reassign(run.row, me, pod_died).await?;
         }
         self.commit(locked).await?;

@@ -1,7 +1,7 @@
 //! The runs that this pod is working on, and the orders that other pods give about them.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use super::{Runner, holder};
 use crate::cluster::{Order, Request};
 use crate::metrics::METRICS;
 use crate::store::Assignment;
+use crate::tools::{Job, Output};
 use crate::transcript::{AbortCause, show_partial_reply};
 
 /// The most of a run's text that history shows while it streams, in bytes. It fits a NATS message
@@ -35,6 +36,8 @@ pub enum Stop {
 pub struct Task {
     pub assignment: Assignment,
     pub stream: Stream,
+    /// Set once a background run has begun.
+    pub output: OnceLock<Output>,
     reason: Mutex<Option<Stop>>,
     stopping: CancellationToken,
     ended: CancellationToken,
@@ -68,11 +71,45 @@ pub struct Tasks {
     /// By run. An earlier attempt that is still winding down is no longer listed.
     by_run: Mutex<HashMap<i64, Arc<Task>>>,
     tracker: TaskTracker,
+    /// The work of background runs whose tasks have yet to start, by run id.
+    parked: Mutex<HashMap<String, Job>>,
+}
+
+/// Drops a parked job, unless its run's row is known to exist.
+pub struct Parked<'a> {
+    tasks: &'a Tasks,
+    run_id: Option<String>,
+}
+
+impl Parked<'_> {
+    pub fn leave_for_task(mut self) {
+        self.run_id = None;
+    }
+}
+
+impl Drop for Parked<'_> {
+    fn drop(&mut self) {
+        if let Some(run_id) = &self.run_id {
+            self.tasks.unpark(run_id);
+        }
+    }
 }
 
 impl Tasks {
     pub fn all(&self) -> Vec<Arc<Task>> {
         self.by_run.lock().values().cloned().collect()
+    }
+
+    pub fn park(&self, run_id: &str, job: Job) -> Parked<'_> {
+        self.parked.lock().insert(run_id.to_owned(), job);
+        Parked {
+            tasks: self,
+            run_id: Some(run_id.to_owned()),
+        }
+    }
+
+    pub fn unpark(&self, run_id: &str) -> Option<Job> {
+        self.parked.lock().remove(run_id)
     }
 
     fn get(&self, run: i64) -> Option<Arc<Task>> {
@@ -93,6 +130,9 @@ struct Listing {
 
 impl Drop for Listing {
     fn drop(&mut self) {
+        if self.task.assignment.is_background {
+            self.runner.tasks.unpark(&self.task.assignment.run_id);
+        }
         let mut by_run = self.runner.tasks.by_run.lock();
         if by_run
             .get(&self.task.assignment.run)
@@ -122,6 +162,7 @@ impl Runner {
                 self.membership.clone(),
             ),
             assignment,
+            output: OnceLock::new(),
             reason: Mutex::new(None),
             stopping: CancellationToken::new(),
             ended: CancellationToken::new(),
@@ -168,7 +209,10 @@ impl Runner {
                     .for_each(|task| task.stream.resend()),
                 Order::TextSoFar(assignment) => {
                     if let (Some(task), Some(answer)) = (self.tasks.find(&assignment), answer) {
-                        let _ = answer.send(task.stream.text_so_far(TEXT_SO_FAR_BYTES));
+                        let output = task.output.get().map(Output::text);
+                        let _ = answer.send(
+                            output.unwrap_or_else(|| task.stream.text_so_far(TEXT_SO_FAR_BYTES)),
+                        );
                     }
                 }
                 Order::RingChanged => self.membership.refresh(),
@@ -179,12 +223,7 @@ impl Runner {
     /// What a run has shown so far: from its holder or, failing that, from its saved draft.
     pub async fn text_so_far(&self, assignment: Assignment) -> String {
         let run = assignment.run;
-        if let Some(pod) = assignment.pod.clone()
-            && let Some(text) = self
-                .bus
-                .ask(&pod, Order::TextSoFar(assignment), TEXT_SO_FAR_PATIENCE)
-                .await
-        {
+        if let Some(text) = self.ask_for_text(assignment).await {
             return text;
         }
         let Ok(Some((_, raw))) = self.store.draft(run).await else {
@@ -193,6 +232,13 @@ impl Runner {
         let mut text = show_partial_reply(&raw);
         text.truncate(text.floor_char_boundary(TEXT_SO_FAR_BYTES));
         text
+    }
+
+    pub(super) async fn ask_for_text(&self, assignment: Assignment) -> Option<String> {
+        let pod = assignment.pod.clone()?;
+        self.bus
+            .ask(&pod, Order::TextSoFar(assignment), TEXT_SO_FAR_PATIENCE)
+            .await
     }
 
     /// Lets this pod's runs finish until `grace_is_over`, then hands back the rest.

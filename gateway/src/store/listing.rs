@@ -4,7 +4,7 @@ use sqlx::{AssertSqlSafe, Row};
 
 use super::connection::{Connection, Statement};
 use super::session::session_columns;
-use super::{Result, Session, Store, Tenant};
+use super::{Result, Session, SessionKey, Store, Tenant};
 
 const COUNT_SHARDS: i64 = 16;
 
@@ -52,6 +52,27 @@ impl Conditions {
 }
 
 impl Store {
+    /// Some of the sessions, in every tenant, that have not changed since `before`.
+    pub async fn idle_sessions(&self, before: i64, limit: i64) -> Result<Vec<SessionKey>> {
+        let select = sqlx::query(
+            "SELECT tenant, key FROM sessions
+             WHERE tenant IN (SELECT tenant FROM session_counts) AND updated_at < $1 LIMIT $2",
+        );
+        let rows = self
+            .read()
+            .await?
+            .rows(select.bind(before).bind(limit))
+            .await?;
+        rows.iter()
+            .map(|row| {
+                Ok(SessionKey::new(
+                    Tenant::new(row.try_get("tenant")?),
+                    row.try_get("key")?,
+                ))
+            })
+            .collect()
+    }
+
     /// One page, most recently changed first, and how many sessions match in all.
     pub async fn list_sessions(
         &self,

@@ -3,6 +3,7 @@
 //! A session is found only by tenant and key, and changed only through [`Locked`].
 
 mod attachments;
+mod audit;
 mod branches;
 mod changes;
 mod connection;
@@ -19,10 +20,12 @@ mod run_writes;
 mod session;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::fs::File;
 
 pub use attachments::Upload;
+pub use audit::AuditRecord;
 pub use changes::{CHANGE_RETENTION_MS, Change, Fact, Head};
 use connection::Connection;
 pub use drafts::DraftPiece;
@@ -36,6 +39,7 @@ pub use run_reads::SessionView;
 pub use run_writes::INPUT_PREVIEW_CHARS;
 pub use session::{SendPolicy, Session};
 use sqlx::AnyPool;
+pub use usage::{DAY_MS, Spending};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

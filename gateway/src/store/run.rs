@@ -22,6 +22,8 @@ pub enum RunKind {
     Turn,
     /// Holds the session's turn, like a reply.
     Compaction,
+    /// Outlives its turn, beside the next ones, and ends with its pod.
+    Background,
     /// Done within its own request. The row only remembers the idempotency key.
     Receipt,
 }
@@ -31,12 +33,13 @@ impl RunKind {
         match self {
             Self::Turn => "turn",
             Self::Compaction => "compaction",
+            Self::Background => "background",
             Self::Receipt => "receipt",
         }
     }
 
     fn from_name(name: &str) -> Self {
-        [Self::Turn, Self::Compaction]
+        [Self::Turn, Self::Compaction, Self::Background]
             .into_iter()
             .find(|kind| kind.name() == name)
             .unwrap_or(Self::Receipt)
@@ -82,6 +85,9 @@ pub struct RunOptions {
     /// For a compaction: what its summary should dwell on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub focus: Option<String>,
+    /// For a background run: what lists show for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// No `chat.send` asked for this run, so it has no `chat` events.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
@@ -148,7 +154,7 @@ impl Run {
 
     /// Whether it is running and keeps the session's other turns waiting.
     pub fn holds_turn(&self) -> bool {
-        self.state == RunState::Running
+        self.state == RunState::Running && self.kind != RunKind::Background
     }
 
     /// The fence: whether the run is still in the hands that `assignment` put it in.
@@ -165,6 +171,7 @@ impl Run {
             attempt: self.attempt,
             owner: self.owner.clone(),
             pod: self.pod.clone(),
+            is_background: self.kind == RunKind::Background,
         }
     }
 }
@@ -177,6 +184,7 @@ pub struct Assignment {
     pub run_id: String,
     pub attempt: i64,
     pub owner: String,
+    pub is_background: bool,
     /// `None` while no pod can take it.
     pub pod: Option<String>,
 }

@@ -5,8 +5,10 @@ use sqlx::any::AnyRow;
 
 use super::connection::{Connection, JsonColumns};
 use super::run::run_columns;
-use super::{Assignment, Result, Run, Session, SessionKey, Store, Tenant, session};
+use super::{Assignment, Result, Run, RunKind, Session, SessionKey, Store, Tenant, session};
 use crate::transcript::{AbortCause, Shown};
+
+const BACKGROUND_RUNS_LISTED: i64 = 32;
 
 /// A session and its open runs at one moment.
 pub struct SessionView {
@@ -77,6 +79,36 @@ impl Store {
         find(&mut self.read().await?, session, run_id).await
     }
 
+    /// The newest first, ended or not.
+    pub async fn background_runs(&self, session: &Session) -> Result<Vec<Run>> {
+        let select = sqlx::query(concat!(
+            "SELECT ",
+            run_columns!(),
+            " FROM runs WHERE session = $1 AND kind = 'background' ORDER BY id DESC LIMIT $2"
+        ));
+        let rows = self
+            .read()
+            .await?
+            .rows(select.bind(session.row).bind(BACKGROUND_RUNS_LISTED))
+            .await?;
+        rows.iter().map(Run::from_row).collect()
+    }
+
+    /// What a background run printed, if its pod saw it end.
+    pub async fn run_output(&self, assignment: &Assignment) -> Result<Option<String>> {
+        let select = sqlx::query("SELECT output FROM runs WHERE id = $1 AND tenant = $2");
+        let row = self
+            .read()
+            .await?
+            .row(
+                select
+                    .bind(assignment.run)
+                    .bind(assignment.key.tenant.as_str()),
+            )
+            .await?;
+        row.map_or(Ok(None), |row| row.optional_json("output"))
+    }
+
     /// Up to two of the tenant's sessions in which a run with this id is open.
     pub async fn sessions_running(&self, tenant: &Tenant, run_id: &str) -> Result<Vec<SessionKey>> {
         let select = sqlx::query(
@@ -96,7 +128,7 @@ impl Store {
     /// The runs that are a pod's to work on, in every tenant.
     pub async fn runs_held_by(&self, pod: &str) -> Result<Vec<Held>> {
         let select = sqlx::query(
-            "SELECT runs.id, runs.tenant, key, run_id, attempt, owner, pod, abort_cause,
+            "SELECT runs.id, runs.tenant, key, run_id, kind, attempt, owner, pod, abort_cause,
                  (SELECT COUNT(*) FROM runs AS waiting
                   WHERE waiting.session = runs.session AND waiting.state <> 'ended' AND waiting.state = 'queued') AS queued
              FROM runs JOIN sessions ON sessions.id = runs.session
@@ -116,7 +148,7 @@ impl Store {
     /// Running runs, in every tenant, whose pod is not `asker` and has not renewed since `dead_before`.
     pub async fn orphaned_runs(&self, asker: &str, dead_before: i64) -> Result<Vec<Assignment>> {
         let select = sqlx::query(
-            "SELECT runs.id, runs.tenant, key, run_id, attempt, owner, pod
+            "SELECT runs.id, runs.tenant, key, run_id, kind, attempt, owner, pod
              FROM runs JOIN sessions ON sessions.id = runs.session
              WHERE state <> 'ended' AND state = 'running' AND COALESCE(pod, '') <> $1
                  AND NOT EXISTS (SELECT 1 FROM pods WHERE pods.id = runs.pod AND renewed_at >= $2)",
@@ -173,5 +205,6 @@ fn assignment(row: &AnyRow) -> Result<Assignment> {
         attempt: row.try_get("attempt")?,
         owner: row.try_get("owner")?,
         pod: row.try_get("pod")?,
+        is_background: row.try_get::<&str, _>("kind")? == RunKind::Background.name(),
     })
 }

@@ -135,6 +135,14 @@ impl Locked {
             .map(drop)
     }
 
+    pub async fn keep_output(&mut self, row: i64, output: &str) -> Result<()> {
+        let update = sqlx::query("UPDATE runs SET output = $2 WHERE id = $1");
+        self.db
+            .execute(update.bind(row).bind(to_json(&output)))
+            .await
+            .map(drop)
+    }
+
     pub async fn end_run(&mut self, row: i64, ending: Ending) -> Result<()> {
         let update = sqlx::query(
             "UPDATE runs SET state = 'ended', ending = $2, ended_at = $3, input = NULL, input_preview = NULL WHERE id = $1",

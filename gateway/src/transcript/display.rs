@@ -43,8 +43,9 @@ impl Shown {
             Content::User(message) => Self::user(message),
             Content::Command { text } => Self::new("user", text.clone()),
             Content::System { text } => Self::new("system", text.clone()),
+            Content::Assistant(answer) if answer.is_repeat => return None,
             Content::Assistant(answer) => Self::answer(answer, body.run_id.as_deref())?,
-            Content::Note { text } => Self::note(show_note(text))?,
+            Content::Note { text } | Content::Sent { text } => Self::note(show_note(text))?,
             Content::CommandReply { text } => Self::note(text.clone())?,
             Content::ToolResult(result) => Self::new("toolResult", result.text.clone())
                 .field("toolCallId", &*result.call_id)

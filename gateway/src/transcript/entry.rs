@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Reply;
+use super::{Reply, ToolCall};
 use crate::clock;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,10 @@ pub enum Content {
         text: String,
     },
     ToolResult(ToolResult),
+    /// What the `message` tool sent to this chat. The model has it already, in its call.
+    Sent {
+        text: String,
+    },
     /// A slash command. The model sees neither it nor its reply.
     Command {
         text: String,
@@ -116,6 +120,9 @@ pub struct Answer {
     pub abort: Option<AbortCause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// It only repeats what the run has sent with the `message` tool, and is not shown again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_repeat: bool,
 }
 
 impl Answer {
@@ -128,8 +135,7 @@ impl From<Reply> for Answer {
     fn from(reply: Reply) -> Self {
         Self {
             reply,
-            abort: None,
-            error: None,
+            ..Self::default()
         }
     }
 }
@@ -171,6 +177,19 @@ pub struct ToolResult {
     pub name: String,
     pub text: String,
     pub is_error: bool,
+}
+
+impl ToolResult {
+    /// Stands for the result of a call that an abort or a crash cut short. It is never run again.
+    pub fn unknown(call: &ToolCall) -> Self {
+        let text = "The run was interrupted before this call returned. Its outcome is unknown: it may or may not have taken effect.";
+        Self {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            text: text.to_owned(),
+            is_error: true,
+        }
+    }
 }
 
 /// From here on the model sees `summary` in place of all before the first kept entry.

@@ -1,0 +1,46 @@
+//! The keys under `tenants`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::is_unset;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TenantsConfig {
+    /// The limits of every tenant that does not set its own.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub defaults: TenantLimits,
+    /// Limits by the tenant's name.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub entries: BTreeMap<String, TenantLimits>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TenantLimits {
+    /// How many of the tenant's sessions may take a turn at once, on all pods together.
+    /// Default: 100, and no limit for the tenant `default`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub max_concurrent_runs: Option<u32>,
+    /// How many tokens the tenant may use from one midnight UTC to the next. Default: no limit.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub daily_token_budget: Option<u64>,
+}
+
+impl TenantsConfig {
+    /// What is set for this tenant, or else for all.
+    pub fn limits_of(&self, tenant: &str) -> TenantLimits {
+        let own = self.entries.get(tenant).copied().unwrap_or_default();
+        TenantLimits {
+            max_concurrent_runs: own
+                .max_concurrent_runs
+                .or(self.defaults.max_concurrent_runs),
+            daily_token_budget: own.daily_token_budget.or(self.defaults.daily_token_budget),
+        }
+    }
+}
