@@ -8,6 +8,7 @@ on_both!(shared:
     a_reply_streams_to_every_reader_and_is_stored_once,
     the_acknowledgement_comes_before_the_runs_events,
     a_run_outlives_its_sender_and_a_late_joiner_gets_the_text_so_far,
+    bare_deltas_add_up_to_the_reply_for_early_and_late_readers,
     a_repeated_key_reports_its_run_and_starts_nothing,
     keys_belong_to_their_session,
     a_send_cut_off_before_or_after_it_is_read_is_stored_once,
@@ -330,5 +331,42 @@ async fn input_and_output_larger_than_a_bus_message_reach_every_pod(plan: Plan) 
     for client in &clients {
         let note = client.ending(&format!("inject-{}", ids[0])).await;
         assert!(text_of(&note["message"]) == large);
+    }
+}
+
+async fn bare_deltas_add_up_to_the_reply_for_early_and_late_readers(gateway: &Deployment) {
+    let url = gateway.any_pod().url();
+    let connect = || {
+        Client::connect(&url, |it| {
+            it.caps = vec![claw_protocol::capability::DELTA_ONLY]
+        })
+    };
+    let ([sender], early) = (gateway.clients().await, connect().await.unwrap());
+    let run = sender.hang(&new_session()).await;
+    early
+        .event("chat", json!({"runId": run.id, "state": "delta"}))
+        .await;
+    let late = connect().await.unwrap();
+    run.release();
+    for (reader, expected) in [
+        (early, json!([["partial", null], [" rest", null]])),
+        (late, json!([["partial rest", true]])),
+    ] {
+        reader.ends(&run, "final", "partial rest").await;
+        let deltas = reader.events("chat", json!({"runId": run.id, "state": "delta"}));
+        assert!(deltas.iter().all(|delta| delta["message"].is_null()));
+        assert_eq!(
+            json!(Vec::from_iter(
+                deltas
+                    .iter()
+                    .map(|delta| [&delta["deltaText"], &delta["replace"]])
+            )),
+            expected
+        );
+        assert!(
+            reader
+                .events("agent", json!({"stream": "assistant"}))
+                .is_empty()
+        );
     }
 }

@@ -22,4 +22,6 @@ pub mod capability {
     pub const SESSION_SCOPED_EVENTS: &str = "session-scoped-events";
     /// Send the `tool` stream of `agent` events.
     pub const TOOL_EVENTS: &str = "tool-events";
+    /// Leave the cumulative text out of deltas, and the `assistant` stream out of `agent` events.
+    pub const DELTA_ONLY: &str = "delta-only";
 }

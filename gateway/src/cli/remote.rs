@@ -79,7 +79,7 @@ impl Args {
         }
 
         let mut options = Options::new(url.as_str(), credential);
-        options.caps = vec![capability::SESSION_SCOPED_EVENTS];
+        options.caps = vec![capability::SESSION_SCOPED_EVENTS, capability::DELTA_ONLY];
         let name = url.origin().ascii_serialization();
         Ok(Remote { options, name })
     }

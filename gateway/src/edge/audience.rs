@@ -15,6 +15,7 @@ pub struct Listener {
     pub outbox: Outbox,
     pub is_session_scoped: bool,
     pub wants_tool_events: bool,
+    pub is_delta_only: bool,
 }
 
 /// A listener that is equal only to itself.
@@ -78,6 +79,7 @@ impl Audience {
     }
 
     pub fn leave(&self, topic: &Topic, listener: &Arc<Listener>) {
+        listener.outbox.forget_runs();
         let mut interests = self.interests.write();
         if let Some(interest) = interests.get_mut(topic) {
             interest.members.remove(&Member(listener.clone()));

@@ -72,6 +72,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, origin: Option<Origin>) 
         can_page,
         is_session_scoped,
         wants_tool_events,
+        is_delta_only,
         hello,
     } = match greeting.await {
         Ok(Ok(admitted)) => admitted,
@@ -88,6 +89,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, origin: Option<Origin>) 
             outbox: Outbox::default(),
             is_session_scoped,
             wants_tool_events,
+            is_delta_only,
         }),
         in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT as usize)),
         topics: Mutex::new(Some(HashSet::new())),

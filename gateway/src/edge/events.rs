@@ -268,24 +268,27 @@ impl Channel<'_> {
     /// Brings each reader up to the screen's text: by the addition or, if it has missed any, whole.
     fn show(&self, run: i64, screen: &mut Screen, is_ending: bool) {
         let sent_bytes = screen.sent_bytes.replace(screen.text.len());
-        let (addition, whole) = (OnceCell::new(), OnceCell::new());
+        // Each form is serialised once, if any reader wants it.
+        let forms: [[OnceCell<_>; 2]; 2] = Default::default();
         for reader in self.readers {
-            let frames = match (reader.outbox.need(run, is_ending), sent_bytes) {
+            let from = match (reader.outbox.need(run, is_ending), sent_bytes) {
                 (None, _) => continue,
                 (Some(Need::Addition), Some(sent)) if sent == screen.text.len() => continue,
-                (Some(Need::Addition), Some(sent)) => {
-                    addition.get_or_init(|| self.delta(screen, &screen.text[sent..], false))
-                }
-                (Some(_), _) => whole.get_or_init(|| self.delta(screen, &screen.text, true)),
+                (Some(Need::Addition), sent) => sent,
+                // Nobody can have missed anything ahead of the very first text.
+                (Some(Need::WholeText), Some(0)) if screen.epoch == 0 => Some(0),
+                (Some(Need::WholeText), _) => None,
             };
-            frames
-                .iter()
-                .for_each(|frame| reader.outbox.push_event(self.key, frame));
+            let form = &forms[usize::from(from.is_none())][usize::from(reader.is_delta_only)];
+            for frame in form.get_or_init(|| self.delta(screen, from, reader.is_delta_only)) {
+                reader.outbox.push_event(self.key, frame);
+            }
         }
     }
 
-    /// Typed, unlike the other events, since there are so many and their text is long.
-    fn delta(&self, screen: &Screen, delta: &str, replace: bool) -> [EventFrame; 2] {
+    /// The text from byte `from` or, without that, as a replacement. Typed, unlike the other
+    /// events, since there are so many and their text is long.
+    fn delta(&self, screen: &Screen, from: Option<usize>, is_delta_only: bool) -> Vec<EventFrame> {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Delta<'a> {
@@ -293,7 +296,8 @@ impl Channel<'_> {
             delta_text: &'a str,
             #[serde(skip_serializing_if = "std::ops::Not::not")]
             replace: bool,
-            message: Message<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            message: Option<Message<'a>>,
         }
         #[derive(Serialize)]
         struct Message<'a> {
@@ -313,27 +317,28 @@ impl Channel<'_> {
             #[serde(skip_serializing_if = "std::ops::Not::not")]
             replace: bool,
         }
-        let text = screen.text.as_str();
-        let message = Message {
+        let (text, replace) = (screen.text.as_str(), from.is_none());
+        let delta = &text[from.unwrap_or(0)..];
+        let message = (!is_delta_only).then(|| Message {
             role: "assistant",
             content: [Block {
                 r#type: "text",
                 text,
             }],
             timestamp: clock::now_ms(),
-        };
-        [
-            self.frame(
-                "chat",
-                screen.seq,
-                Delta {
-                    state: "delta",
-                    delta_text: delta,
-                    replace,
-                    message,
-                },
-            ),
-            self.agent_frame(
+        });
+        let mut frames = vec![self.frame(
+            "chat",
+            screen.seq,
+            Delta {
+                state: "delta",
+                delta_text: delta,
+                replace,
+                message,
+            },
+        )];
+        if !is_delta_only {
+            frames.push(self.agent_frame(
                 screen.seq,
                 "assistant",
                 Assistant {
@@ -341,8 +346,9 @@ impl Channel<'_> {
                     delta,
                     replace,
                 },
-            ),
-        ]
+            ));
+        }
+        frames
     }
 
     fn end(&self, run: i64, attempt: i64, mut screen: Screen, ending: &Ending, change: &Change) {

@@ -72,6 +72,7 @@ pub struct Admitted {
     pub can_page: bool,
     pub is_session_scoped: bool,
     pub wants_tool_events: bool,
+    pub is_delta_only: bool,
     pub hello: String,
 }
 
@@ -183,6 +184,7 @@ fn admit(
         can_page: !connect.client.id.starts_with("openclaw-"),
         is_session_scoped: has_cap(capability::SESSION_SCOPED_EVENTS),
         wants_tool_events: has_cap(capability::TOOL_EVENTS),
+        is_delta_only: has_cap(capability::DELTA_ONLY),
         hello: frames::response(&request.id, &Ok(hello(edge, &connection_id, &auth))),
         caller,
     })
@@ -271,7 +273,7 @@ fn hello(edge: &Edge, connection_id: &str, auth: &Value) -> Box<RawValue> {
         "features": {
             "methods": METHODS.iter().map(|method| method.name).collect::<Value>(),
             "events": EVENT_NAMES,
-            "capabilities": [capability::SESSION_SCOPED_EVENTS, capability::TOOL_EVENTS],
+            "capabilities": [capability::SESSION_SCOPED_EVENTS, capability::TOOL_EVENTS, capability::DELTA_ONLY],
         },
         "snapshot": {
             "presence": [],

@@ -119,7 +119,7 @@ async fn root(State(slot): State<EdgeSlot>, request: Request) -> Response {
         drop(parts.read_buf);
         connection::serve(
             edge,
-            Socket::new(parts.io.into_inner(), early_bytes).await,
+            Socket::new(parts.io.into_inner(), early_bytes),
             origin,
         )
         .await;

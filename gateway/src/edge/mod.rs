@@ -9,6 +9,7 @@ mod feed;
 mod frames;
 mod handshake;
 mod http;
+mod lean;
 mod origin;
 mod outbox;
 mod socket;

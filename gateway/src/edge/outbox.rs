@@ -1,6 +1,6 @@
 //! What waits to be written to one socket. Pushing never blocks, so a slow client slows no other.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use claw_protocol::MAX_BUFFERED_BYTES;
 use parking_lot::Mutex;
@@ -53,8 +53,8 @@ struct State {
     bytes: usize,
     /// Events that wait for the response to a request about their session.
     held: Vec<(SessionKey, Vec<EventFrame>)>,
-    /// Runs of which a delta was skipped.
-    skipped: Vec<i64>,
+    /// The runs of which the client has had every delta.
+    up_to_date: HashSet<i64>,
     /// Why the connection is given up, with whatever is unwritten.
     abandoned: Option<Close>,
 }
@@ -84,20 +84,22 @@ impl Outbox {
     /// `None` while the client is behind. Ahead of a run's ending, it is never passed over.
     pub fn need(&self, run: i64, is_ending: bool) -> Option<Need> {
         let mut state = self.state.lock();
-        let skipped = state
-            .skipped
-            .iter()
-            .position(|&skipped| skipped == run)
-            .map(|index| state.skipped.swap_remove(index));
-        if state.bytes > BEHIND_BYTES && !is_ending {
-            state.skipped.push(run);
-            return None;
-        }
-        Some(if skipped.is_some() {
-            Need::WholeText
+        let is_behind = state.bytes > BEHIND_BYTES;
+        let was_up_to_date = if is_behind || is_ending {
+            state.up_to_date.remove(&run)
         } else {
+            !state.up_to_date.insert(run)
+        };
+        (is_ending || !is_behind).then_some(if was_up_to_date {
             Need::Addition
+        } else {
+            Need::WholeText
         })
+    }
+
+    /// For when the client stops following a session, and may miss deltas.
+    pub fn forget_runs(&self) {
+        self.state.lock().up_to_date.clear();
     }
 
     pub fn hold(&self, key: &SessionKey) {

@@ -10,9 +10,11 @@ use futures_util::{SinkExt, Stream, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
+
+use super::lean::Lean;
 
 pub const MAX_HANDSHAKE_BYTES: usize = 64 * 1024;
 const STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -93,10 +95,10 @@ impl From<Error> for Close {
     }
 }
 
-pub struct Socket(pub WebSocketStream<Guarded>);
+pub struct Socket(pub Lean<Guarded>);
 
 impl Socket {
-    pub async fn new(stream: TcpStream, early_bytes: Vec<u8>) -> Self {
+    pub fn new(stream: TcpStream, early_bytes: Vec<u8>) -> Self {
         let config = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_BYTES)
             .max_write_buffer_size(claw_protocol::MAX_BUFFERED_BYTES)
@@ -107,10 +109,7 @@ impl Socket {
             allowance: Some(MAX_HANDSHAKE_BYTES + READ_BUFFER_BYTES),
             stalled: None,
         };
-        Self(
-            WebSocketStream::from_partially_read(guarded, early_bytes, Role::Server, Some(config))
-                .await,
-        )
+        Self(Lean::new(guarded, early_bytes, config))
     }
 
     /// Lets an authenticated client send as much as it likes.

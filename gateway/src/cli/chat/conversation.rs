@@ -44,6 +44,9 @@ pub struct Conversation {
     inputs: Vec<Input>,
     /// The session's running turn, whoever started it.
     active_run: Option<String>,
+    /// The turn's text, put together from its deltas. A connection's first delta has all before it.
+    streamed: String,
+    streamed_run: String,
     to_abort: Vec<String>,
     bookmark: Option<Bookmark>,
     offline_since: Option<Instant>,
@@ -64,6 +67,8 @@ impl Conversation {
             activity,
             inputs: Vec::new(),
             active_run: None,
+            streamed: String::new(),
+            streamed_run: String::new(),
             to_abort: Vec::new(),
             bookmark: None,
             offline_since: None,
@@ -239,8 +244,17 @@ impl Conversation {
             // An injected input comes as both events.
             ("session.message" | "chat", _) if is_input => self.view.stored(&payload["message"]),
             ("chat", Some(run)) if !self.view.has_ended(run) => {
-                let text = text_of(&payload["message"]);
-                self.view.stream(run, &text, payload["replace"] == true);
+                if let Some(delta) = payload["deltaText"].as_str() {
+                    let replaces = payload["replace"] == true;
+                    if replaces || self.streamed_run != run {
+                        self.streamed.clear();
+                        run.clone_into(&mut self.streamed_run);
+                    }
+                    self.streamed.push_str(delta);
+                    self.view.stream(run, &self.streamed, replaces);
+                } else {
+                    self.view.stream(run, &text_of(&payload["message"]), false);
+                }
                 match payload["state"].as_str() {
                     Some("final") => self.end(run, Ending::Final),
                     Some("aborted") => self.end(run, Ending::Aborted),
