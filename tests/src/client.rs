@@ -194,6 +194,14 @@ impl Client {
         run
     }
 
+    /// Sends a slash command, and returns its reply.
+    pub async fn command(&self, session: &str, line: &str) -> String {
+        let run = self
+            .start(Run::answering(session, "").with("message", line))
+            .await;
+        text_of(&self.ending(&run.id).await["message"])
+    }
+
     pub async fn abort(&self, run: &Run) -> Value {
         let params = json!({"sessionKey": run.params["sessionKey"], "runId": run.id});
         self.call("chat.abort", params).await

@@ -2,11 +2,13 @@
 
 use std::{
     ops::Deref,
+    path::PathBuf,
     process::Command,
     sync::atomic::{AtomicUsize, Ordering},
 };
 
 use serde_json::{Value, json};
+use sqlx::{AnyConnection, Connection};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
@@ -83,8 +85,13 @@ impl Plan {
         self
     }
 
+    fn value_of(&self, variable: &str) -> Option<&str> {
+        let found = self.variables.iter().find(|(name, _)| name == variable);
+        found.map(|(_, value)| value.as_str())
+    }
+
     fn sets(&self, variable: &str) -> bool {
-        self.variables.iter().any(|(name, _)| name == variable)
+        self.value_of(variable).is_some()
     }
 
     /// Starts the servers, and no pod.
@@ -150,6 +157,7 @@ impl Deployment {
         } else {
             command.env("MODEL_URL", model::url_for(name));
         }
+        command.env("CLAW_DATA_DIR", self.data_dir());
         command.envs(self.plan.variables.iter().cloned());
         command
     }
@@ -190,6 +198,37 @@ impl Deployment {
 
     pub fn nats(&mut self) -> &mut Nats {
         self.nats.as_mut().expect("a deployment with its own NATS")
+    }
+
+    /// A connection to the pods' database.
+    pub async fn database(&self) -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        let url = match self.plan.value_of("CLAW_DATABASE_URL") {
+            Some(url) => url.to_owned(),
+            None => format!("sqlite://{}/gateway.sqlite", self.data_dir().display()),
+        };
+        AnyConnection::connect(&url).await.unwrap()
+    }
+
+    /// Whether `text` is in any row of Postgres, or anywhere in SQLite's files.
+    pub async fn stores(&self, text: &str) -> bool {
+        if self.plan.shape == Shape::Single {
+            let files = std::fs::read_dir(self.data_dir()).unwrap();
+            let mut contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap());
+            return contents.any(|bytes| String::from_utf8_lossy(&bytes).contains(text));
+        }
+        let dump = sqlx::query_scalar("SELECT schema_to_xml('public', false, false, '')::text");
+        let mut database = self.database().await;
+        sqlx::query("SET xmlbinary = hex")
+            .execute(&mut database)
+            .await
+            .unwrap();
+        let dump: String = dump.fetch_one(&mut database).await.unwrap();
+        dump.contains(text) || dump.contains(&hex::encode_upper(text))
+    }
+
+    fn data_dir(&self) -> PathBuf {
+        self.home.path().join("data")
     }
 
     /// Each pod in turn.

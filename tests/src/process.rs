@@ -148,6 +148,17 @@ impl Process {
         Some(kibibytes.parse::<u64>().ok()? * 1024)
     }
 
+    /// How many bytes the process has read from files. Only Linux tells.
+    pub fn bytes_read(&self) -> Option<u64> {
+        let io = std::fs::read_to_string(format!("/proc/{}/io", self.child.lock().id())).ok()?;
+        io.split_once("rchar:")?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    }
+
     pub fn show_log(&self) {
         for stream in ["stdout", "stderr"] {
             let text = self.read(stream);

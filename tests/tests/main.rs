@@ -1,16 +1,25 @@
 //! Black-box tests of the gateway, one module for each topic.
 
 mod abort;
+mod agents;
+mod anthropic;
+mod attachments;
 mod bad_clients;
 mod bad_input;
+mod branches;
+mod check_config;
 mod cli_call;
 mod cli_chat;
 mod client;
+mod commands;
+mod compaction;
 mod conformance;
+mod display;
 mod drain;
 mod handshake;
 mod history;
 mod inject;
+mod listing;
 mod observability;
 mod outages;
 mod placement;

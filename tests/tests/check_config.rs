@@ -1,0 +1,57 @@
+//! `check-config`, on files as OpenClaw's users have them.
+
+use claw_tests::*;
+
+/// Whether it passed, and what it wrote to stdout and stderr.
+async fn check(text: &str) -> (bool, String, String) {
+    let home = scratch_dir();
+    std::fs::write(home.path().join("openclaw.json"), text).unwrap();
+    let process = Process::spawn(claw_gateway(home.path()).args(["check-config", "openclaw.json"]));
+    (
+        process.exit_status().await.success(),
+        process.stdout(),
+        process.stderr(),
+    )
+}
+
+#[tokio::test]
+async fn what_is_supported_is_used_and_the_rest_is_named() {
+    let (passed, stdout, stderr) = check(
+        "\u{feff}// Mine\r\n{
+          gateway: {mode: 'local', webchat: {chatHistoryMaxChars: 1}},
+          channels: {webchat: {}}, cron: {enabled: false},
+          models: {providers: {local: {baseUrl: 'http://127.0.0.1:1/v1', models: [{id: 'm'}]}}},
+          agents: {defaults: {model: {primary: 'local/m'}, heartbeat: {every: '0m'}}},
+        }",
+    )
+    .await;
+    assert!(
+        passed && stdout.contains("agent main: local/m"),
+        "{stdout}{stderr}"
+    );
+    for named in [
+        "gateway.webchat: is retired",
+        "channels.webchat: is retired",
+        "cron",
+        "agents.defaults.heartbeat",
+    ] {
+        assert!(stderr.contains(named), "{named} in {stderr}");
+    }
+}
+
+#[tokio::test]
+async fn an_error_has_its_file_line_and_key() {
+    for (setting, key) in [
+        ("gateway: {port: 'high'}", "gateway.port"),
+        (
+            "agents: {defaults: {model: 'nowhere/m'}}",
+            "agents.defaults.model",
+        ),
+    ] {
+        let (passed, _, stderr) = check(&format!("{{\n\n{setting}\n}}")).await;
+        assert!(
+            !passed && stderr.contains("openclaw.json:3") && stderr.contains(key),
+            "{stderr}"
+        );
+    }
+}
