@@ -827,7 +827,9 @@ spec:
                                 type: object
                               type: array
                             timeoutSeconds:
-                              description: "How many seconds the server may stay silent, before its answer or within it. Default: 120."
+                              description: |-
+                                How many seconds the server may stay silent, before its answer or within it. Default: 120,
+                                or 600 for an `http://` address.
                               format: uint32
                               minimum: 1.0
                               type: integer

@@ -40,7 +40,8 @@ pub struct ProviderConfig {
     /// Headers to add to every request.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub headers: BTreeMap<String, Secret>,
-    /// How many seconds the server may stay silent, before its answer or within it. Default: 120.
+    /// How many seconds the server may stay silent, before its answer or within it. Default: 120,
+    /// or 600 for an `http://` address.
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1))]
     pub timeout_seconds: Option<u32>,

@@ -14,6 +14,8 @@ use url::{Host, Url};
 use super::error::{Failure, FailureKind};
 
 const DEFAULT_IDLE_SECONDS: u32 = 120;
+/// Plain HTTP means the user's own hardware, which can take minutes to read a long prompt.
+const LOCAL_IDLE_SECONDS: u32 = 600;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Below the 5 s after which Node, uvicorn and llama.cpp close an idle connection.
 const LOCAL_POOL_IDLE_LIMIT: Duration = Duration::from_secs(4);
@@ -65,10 +67,15 @@ impl Endpoint {
         }
         secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let default_idle_seconds = if url.scheme() == "http" {
+            LOCAL_IDLE_SECONDS
+        } else {
+            DEFAULT_IDLE_SECONDS
+        };
         let idle_limit = Duration::from_secs(
             settings
                 .timeout_seconds
-                .unwrap_or(DEFAULT_IDLE_SECONDS)
+                .unwrap_or(default_idle_seconds)
                 .into(),
         );
         Ok(Self {
