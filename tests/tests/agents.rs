@@ -144,4 +144,6 @@ async fn each_agent_and_session_has_its_own_model(plan: Plan) {
     let run = a.start(Run::new("x", [Answer::failure(401, "no")])).await;
     assert_has!(b.ending(&run.id).await, {"state": "error"});
     assert_eq!(run.requests().len(), 2);
+    let error = b.ending(&run.id).await["errorMessage"].take();
+    assert_has!(a.history("x").await["sessionInfo"], {"status": "failed", "lastRunError": error, "thinkingDefault": "off"});
 }

@@ -7,6 +7,7 @@ use crate::attachments::image;
 
 on_both!(shared:
     a_session_is_created_once_with_its_first_message,
+    a_restriction_that_would_not_hold_is_refused,
     a_reset_ends_the_run_and_empties_the_models_view,
     a_rewind_leaves_a_branch_to_switch_back_to,
     a_fork_outlives_its_source,
@@ -31,6 +32,22 @@ async fn a_session_is_created_once_with_its_first_message(gateway: &Deployment) 
     assert_has!(b.call("sessions.abort", key).await, {"status": "no-active-run"});
     assert_eq!(script.requests().len(), 1);
     assert_has!(b.call("sessions.describe", json!({"key": new_session()})).await, {"session": null});
+}
+
+async fn a_restriction_that_would_not_hold_is_refused(gateway: &Deployment) {
+    let ([client], key) = (gateway.clients().await, new_session());
+    for method in ["sessions.create", "sessions.patch"] {
+        client
+            .refused(method, json!({"key": key, "permissionMode": "read-only"}))
+            .await;
+        client
+            .refused(
+                method,
+                json!({"key": key, "toolOverrides": {"mcpServers": {"x": false}}}),
+            )
+            .await;
+        client.call(method, json!({"key": key, "permissionMode": "full", "toolOverrides": null, "fastMode": true})).await;
+    }
 }
 
 async fn a_reset_ends_the_run_and_empties_the_models_view(gateway: &Deployment) {

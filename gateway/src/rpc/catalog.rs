@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::params::{Id, Key};
-use super::views::thinking_levels;
+use super::views::{thinking_default, thinking_levels};
 use super::{Answer, Api, Call, ok, without_nulls};
 use crate::clock;
 use crate::run::COMMANDS;
@@ -79,7 +79,7 @@ pub async fn agent_identity(call: Call<'_>) -> Answer {
 pub async fn models(call: Call<'_>) -> Answer {
     let params: AgentParams =
         call.params("authProfileId provider includeDetails includeProviderCapabilities includeDefaultModels preparedOnly refresh view")?;
-    call.api.agent(params.agent_id.as_deref())?;
+    let agent = call.api.agent(params.agent_id.as_deref())?;
     let models = call.runner.agents.models.all().iter().map(|model| {
         let input: &[&str] = if model.takes_images {
             &["text", "image"]
@@ -93,6 +93,7 @@ pub async fn models(call: Call<'_>) -> Answer {
             "contextWindow": model.context_window,
             "reasoning": model.reasons,
             "input": input,
+            "thinkingDefault": thinking_default(agent, model),
             "thinkingLevels": thinking_levels(model),
         })
     });

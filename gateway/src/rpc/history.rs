@@ -119,7 +119,7 @@ pub async fn history(call: Call<'_>) -> Answer {
             },
         };
         page.rest["sessionKey"] = (*params.session_key).into();
-        page.rest["defaults"] = call.api.defaults(&call.runner.agents.of(&key).id);
+        page.rest["defaults"] = call.api.defaults(call.runner.agents.of(&key));
         page
     };
     result.rest["sessionInfo"] = info;

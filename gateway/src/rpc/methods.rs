@@ -5,7 +5,8 @@ use futures_util::future::BoxFuture;
 
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
 use super::{
-    Answer, Call, attachments, branches, catalog, chat, history, records, resolve, sessions,
+    Answer, Call, attachments, branches, catalog, chat, history, listing, records, resolve,
+    sessions,
 };
 
 pub struct Method {
@@ -57,7 +58,7 @@ pub static METHODS: &[Method] = &[
     method!("chat.startup", Some(Read), InOrder, history::history),
     method!("chat.message.get", Some(Read), Free, history::message),
     method!("chat.attachment.get", Some(Read), Free, attachments::get),
-    method!("sessions.list", Some(Read), Free, sessions::list),
+    method!("sessions.list", Some(Read), Free, listing::list),
     method!("sessions.resolve", Some(Read), InOrder, resolve::resolve),
     method!("sessions.describe", Some(Read), InOrder, sessions::describe),
     method!(

@@ -6,6 +6,7 @@ mod catalog;
 mod chat;
 mod history;
 mod keys;
+mod listing;
 mod methods;
 mod params;
 mod records;

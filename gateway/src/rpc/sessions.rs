@@ -1,4 +1,4 @@
-//! Listing, editing and following sessions.
+//! Creating, editing and following sessions.
 
 use claw_protocol::{ErrorShape, Scope};
 use serde::Deserialize;
@@ -7,17 +7,13 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::attachments::{self, AttachmentParams};
-use super::params::{Id, Int, Key, Prose, Text, Thinking, nullable};
+use super::params::{Id, Key, Prose, Text, Thinking, nullable};
 use super::views::session_entry;
 use super::{Answer, Call, ok};
-use crate::clock;
 use crate::cluster::Topic;
 use crate::run::{Message, Patch};
-use crate::store::{RunOptions, SendPolicy, SessionFilter, SessionKey};
+use crate::store::{RunOptions, SendPolicy, SessionKey};
 use crate::transcript::new_id;
-
-const DEFAULT_LIST_LIMIT: i64 = 100;
-const MAX_LIST_LIMIT: i64 = 1000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,105 +27,6 @@ impl KeyParams {
         let params: Self = call.params(unused)?;
         call.key(&params.key, &params.agent_id)
     }
-}
-
-pub async fn list(call: Call<'_>) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "true, false or \"all\"")]
-    enum Archived {
-        Only(bool),
-        All(All),
-    }
-    #[derive(Deserialize)]
-    enum All {
-        #[serde(rename = "all")]
-        All,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Params {
-        limit: Option<Int<1>>,
-        offset: Option<Int<0>>,
-        agent_id: Option<Id>,
-        label: Option<Key>,
-        search: Option<Text<0, 1024>>,
-        active_minutes: Option<Int<1, 1_000_000_000>>,
-        archived: Option<Archived>,
-        pinned: Option<bool>,
-        active_only: Option<bool>,
-        spawned_by: Option<IgnoredAny>,
-        project_id: Option<IgnoredAny>,
-        group: Option<Text<0, 512>>,
-        has_board: Option<bool>,
-        board_face: Option<Id>,
-    }
-    let params: Params = call.params(
-        "requireLastInteraction sortBy includeGlobal includeUnknown configuredAgentsOnly includeDerivedTitles includeLastMessage \
-         includeActivitySummary excludeSubagents excludeCron excludeSystem workspaceDir creatorId ownerId ownerFirst involvingMe \
-         involvingProfileId profileRelation includePeople",
-    )?;
-    let agent = call.api.agent(params.agent_id.as_deref())?;
-    let is_default = agent.id == call.runner.agents.default_agent().id;
-    let filter = SessionFilter {
-        // `global` has no agent in its key, and is the default agent's.
-        agents: params.agent_id.map(|_| {
-            [
-                agent.id.clone(),
-                if is_default {
-                    String::new()
-                } else {
-                    agent.id.clone()
-                },
-            ]
-        }),
-        archived: match params.archived {
-            None => Some(false),
-            Some(Archived::Only(archived)) => Some(archived),
-            Some(Archived::All(All::All)) => None,
-        },
-        label: params.label.map(|label| label.trim().to_owned()),
-        search: params
-            .search
-            .map(|search| search.trim().to_owned())
-            .filter(|search| !search.is_empty()),
-        updated_since: params
-            .active_minutes
-            .map(|Int(minutes)| call.runner.membership.now_ms() - minutes * 60_000),
-        pinned: params.pinned,
-        busy_only: params.active_only == Some(true),
-        key_pattern: None,
-    };
-    let limit = params
-        .limit
-        .map_or(DEFAULT_LIST_LIMIT, |Int(limit)| limit.min(MAX_LIST_LIMIT));
-    let offset = params.offset.map_or(0, |Int(offset)| offset);
-    // No session here has a parent, a project, a group or a board.
-    let matches_none = params.spawned_by.is_some()
-        || params.project_id.is_some()
-        || params.group.is_some_and(|group| !group.is_empty())
-        || params.has_board == Some(true)
-        || params.board_face.is_some_and(|face| &*face != "chat");
-    let (sessions, total) = if matches_none {
-        (Vec::new(), 0)
-    } else {
-        call.runner
-            .store
-            .list_sessions(&call.caller.tenant, &filter, limit, offset)
-            .await?
-    };
-    let next_offset =
-        Some(offset + sessions.len() as i64).filter(|&next| next < total && !sessions.is_empty());
-    ok(json!({
-        "ts": clock::now_ms(),
-        "count": sessions.len(),
-        "totalCount": total,
-        "limitApplied": limit,
-        "offset": offset,
-        "hasMore": next_offset.is_some(),
-        "nextOffset": next_offset,
-        "defaults": call.api.defaults(&agent.id),
-        "sessions": sessions.iter().map(|session| call.api.session_info(&session.key, Some(session))).collect::<Value>(),
-    }))
 }
 
 pub async fn describe(call: Call<'_>) -> Answer {
@@ -165,6 +62,7 @@ pub async fn create(call: Call<'_>) -> Answer {
             .invalid("incognito sessions are not supported, and a fork is made by sessions.fork")
             .into());
     }
+    refuse_restrictions(call)?;
     let uploads = attachments::decode(params.attachments.unwrap_or_default())?;
     let run_id = params.idempotency_key.map_or_else(new_id, String::from);
     // A repeated request arrives at the same key.
@@ -225,6 +123,7 @@ pub async fn patch(call: Call<'_>) -> Answer {
          inheritedToolAllow inheritedToolDeny groupActivation expectedSandboxMode expectedNativeRuntimeConsent autoLabel \
          boardPresentation sandboxMode nativeRuntimeConsent agentRuntime",
     )?;
+    refuse_restrictions(call)?;
     if params.verbose_level.is_some() || params.send_policy.is_some() {
         call.caller.require(Scope::Admin)?;
     }
@@ -252,6 +151,41 @@ pub async fn patch(call: Call<'_>) -> Answer {
     ok(
         json!({"ok": true, "key": key.as_str(), "entry": session_entry(&session), "resolved": resolved}),
     )
+}
+
+/// A user who narrows a session's tools must not be told that it worked.
+fn refuse_restrictions(call: Call<'_>) -> Result<(), ErrorShape> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Restrictions {
+        permission_mode: Option<Id>,
+        exec_security: Option<Id>,
+        exec_ask: Option<Id>,
+        tool_overrides: Option<serde_json::Map<String, Value>>,
+        inherited_tool_allow: Option<IgnoredAny>,
+        inherited_tool_deny: Option<IgnoredAny>,
+    }
+    let asked: Restrictions =
+        super::parse(call.params, |_| true).map_err(|problem| call.invalid(&problem))?;
+    let modes = [
+        (asked.permission_mode, "full"),
+        (asked.exec_security, "full"),
+        (asked.exec_ask, "off"),
+    ];
+    let restricts = modes
+        .iter()
+        .any(|(mode, open)| mode.as_deref().is_some_and(|mode| mode != *open))
+        || asked
+            .tool_overrides
+            .is_some_and(|overrides| !overrides.is_empty())
+        || asked
+            .inherited_tool_allow
+            .or(asked.inherited_tool_deny)
+            .is_some();
+    if restricts {
+        return Err(call.invalid("a session cannot restrict its tools: set them for its agent, in the gateway's configuration"));
+    }
+    Ok(())
 }
 
 fn model_reference(call: Call<'_>, asked: Option<Id>) -> Result<Option<String>, ErrorShape> {

@@ -1,6 +1,6 @@
 //! How sessions look on the wire, in results and in events.
 
-use claw_config::ThinkingLevel;
+use claw_config::{Agent, ThinkingLevel};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -63,11 +63,14 @@ impl Api {
             "archived": session.archived,
             "pinned": details.pinned,
             "status": if session.is_busy() { Some("running") } else { details.last_status.as_deref() },
+            "lastRunError": details.last_error,
             "activeRunIds": details.open_runs,
             "modelProvider": model.provider,
             "model": model.id,
             "contextTokens": model.context_window,
             "thinkingLevel": details.thinking_level,
+            "thinkingDefault": thinking_default(agents.of(key), &model),
+            "thinkingLevels": thinking_levels(&model),
             "verboseLevel": details.verbose_level,
             "sendPolicy": details.send_policy,
             "inputTokens": details.last_usage.map(|usage| usage.input),
@@ -81,10 +84,23 @@ impl Api {
     }
 
     /// The model of the agent's sessions, unless they choose their own.
-    pub(super) fn defaults(&self, agent_id: &str) -> Value {
-        let model = &self.runner.agents.models.of_agent(agent_id)[0];
-        json!({"modelProvider": model.provider, "model": model.id, "contextTokens": model.context_window, "thinkingLevels": thinking_levels(model)})
+    pub(super) fn defaults(&self, agent: &Agent) -> Value {
+        let model = &self.runner.agents.models.of_agent(&agent.id)[0];
+        json!({
+            "modelProvider": model.provider,
+            "model": model.id,
+            "contextTokens": model.context_window,
+            "thinkingDefault": thinking_default(agent, model),
+            "thinkingLevels": thinking_levels(model),
+        })
     }
+}
+
+pub(super) fn thinking_default(agent: &Agent, model: &Model) -> ThinkingLevel {
+    agent
+        .thinking
+        .filter(|_| model.reasons)
+        .unwrap_or(ThinkingLevel::Off)
 }
 
 /// The choices that a client offers for the model.

@@ -113,6 +113,7 @@ fn advance(session: &mut Session, entry: &Entry) {
         }
         Content::Reset => {
             (details.title, details.last_usage, details.last_status) = (None, None, None);
+            details.last_error = None;
             (session.history_start, session.context_start) = (entry.depth, entry.depth);
         }
         Content::Compaction(compaction) => session.context_start = compaction.first_kept_depth,

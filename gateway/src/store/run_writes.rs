@@ -4,7 +4,8 @@ use sqlx::Row;
 
 use super::connection::JsonColumns;
 use super::{
-    Assignment, Ending, Fact, Locked, NewRun, Result, Run, RunKind, RunState, run_reads, to_json,
+    Assignment, Ending, Fact, Locked, NewRun, Outcome, Result, Run, RunKind, RunState, run_reads,
+    to_json,
 };
 use crate::transcript::{AbortCause, Body, Content, Shown};
 
@@ -153,6 +154,10 @@ impl Locked {
         let run = self.runs.remove(self.index_of(row));
         if run.holds_turn() && run.kind == RunKind::Turn {
             self.session.details.last_status = Some(ending.outcome.session_status().to_owned());
+            self.session.details.last_error = match &ending.outcome {
+                Outcome::Error { message, .. } => Some(message.clone()),
+                _ => None,
+            };
         }
         self.announce_end(run, ending);
         Ok(())

@@ -51,6 +51,7 @@ pub struct Details {
     /// The ids of the runs that have not ended, so that an idle session needs no second look.
     pub open_runs: Vec<String>,
     pub last_status: Option<String>,
+    pub last_error: Option<String>,
     pub last_usage: Option<Usage>,
     /// A newer release's fields, which this one must not drop.
     #[serde(flatten)]

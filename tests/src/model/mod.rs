@@ -130,12 +130,12 @@ impl Stage {
     }
 
     fn cued_by(body: &Value) -> Arc<Self> {
-        let scripts = SCRIPTS.lock();
+        let (scripts, cue_length) = (SCRIPTS.lock(), unique(CUE_PREFIX).len());
         let messages = body["messages"].as_array().into_iter().flatten();
         let cued = messages.rev().find_map(|message| {
             let text = text_of(message);
-            let mut words = text.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-            words.find_map(|word| scripts.get(word).cloned())
+            let mut starts = text.rmatch_indices(CUE_PREFIX);
+            starts.find_map(|(at, _)| scripts.get(text.get(at..at + cue_length)?).cloned())
         });
         cued.unwrap_or_else(|| Self::new([Answer::text(UNSCRIPTED)]))
     }
