@@ -12,7 +12,8 @@ use serde_json::Value;
 use crate::{Client, PATIENCE, Process, eventually};
 
 static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let binary = output_folder().join("claw-gateway");
+    let named = std::env::var_os("CLAW_TEST_BINARY").map(PathBuf::from);
+    let binary = named.unwrap_or_else(|| output_folder().join("claw-gateway"));
     let shown = binary.display();
     assert!(
         binary.is_file(),

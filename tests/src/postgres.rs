@@ -92,6 +92,10 @@ impl Postgres {
         self.process = None;
     }
 
+    pub fn address(&self) -> String {
+        self.port.address().to_string()
+    }
+
     /// The URL of the server's first database.
     pub fn url(&self) -> String {
         self.url_of("postgres")
@@ -110,6 +114,53 @@ impl Postgres {
             command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
         }
         command
+    }
+}
+
+/// PgBouncer in transaction mode. Its pool is small, so that clients do share connections.
+pub struct PgBouncer {
+    _process: Process,
+    port: Port,
+    _folder: TempDir,
+}
+
+impl PgBouncer {
+    pub async fn in_front_of(server: &Postgres) -> Self {
+        let (port, folder) = (Port::reserve(), scratch_dir());
+        let settings = format!(
+            "[databases]
+postgres = host=127.0.0.1 port={} user=claw
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 4
+server_round_robin = 1
+ignore_startup_parameters = extra_float_digits
+",
+            server.port.number(),
+            port.number(),
+        );
+        let file = folder.path().join("pgbouncer.ini");
+        std::fs::write(&file, settings).unwrap();
+        let mut command = Command::new(find_program("pgbouncer", ["/usr/sbin".into()]));
+        if let Some(user) = &*OTHER_USER {
+            chown(folder.path(), Some(user.uid.as_raw()), None).unwrap();
+            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        }
+        let process = Process::spawn(command.arg(file));
+        process.prints("process up").await;
+        Self {
+            _process: process,
+            port,
+            _folder: folder,
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://claw@{}/postgres", self.port.address())
     }
 }
 

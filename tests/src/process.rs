@@ -75,6 +75,10 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.lock().id()
+    }
+
     pub fn stdout(&self) -> String {
         self.read("stdout")
     }

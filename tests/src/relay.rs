@@ -12,6 +12,9 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{PrivateCa, eventually};
 
+/// How a commit reaches Postgres. Without the NUL, `READ COMMITTED` would match too.
+pub const COMMIT: &[u8] = b"COMMIT\0";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     ToServer,
@@ -22,7 +25,9 @@ pub enum Direction {
 struct State {
     target: Option<String>,
     losing: Option<Direction>,
+    is_silent: bool,
     lost_bytes: usize,
+    last_words: Option<&'static [u8]>,
     connections: CancellationToken,
 }
 
@@ -70,6 +75,16 @@ impl Relay {
     pub fn lose(&self, direction: Direction) {
         let mut state = self.state.lock();
         (state.losing, state.lost_bytes) = (Some(direction), 0);
+    }
+
+    /// Discards the bytes that go either way, until [`Self::cut`].
+    pub fn silence(&self) {
+        self.state.lock().is_silent = true;
+    }
+
+    /// Closes each connection as soon as its client has said `words`, which the server still gets.
+    pub fn hang_up_after(&self, words: Option<&'static [u8]>) {
+        self.state.lock().last_words = words;
     }
 
     pub async fn has_lost_bytes(&self) {
@@ -132,11 +147,21 @@ async fn copy(
 ) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(64 * 1024);
     while from.read_buf(&mut buffer).await? > 0 {
-        if state.lock().losing == Some(direction) {
+        let State {
+            losing,
+            is_silent,
+            last_words,
+            ..
+        } = *state.lock();
+        if is_silent || losing == Some(direction) {
             state.lock().lost_bytes += buffer.len();
         } else {
             to.write_all(&buffer).await?;
             to.flush().await?;
+        }
+        let is_said = |words: &[u8]| buffer.windows(words.len()).any(|bytes| bytes == words);
+        if direction == Direction::ToServer && last_words.is_some_and(is_said) {
+            break;
         }
         buffer.clear();
     }

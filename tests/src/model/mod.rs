@@ -60,6 +60,8 @@ pub struct Request {
     pub at: Instant,
     /// The gateway closed the connection before the answer was whole.
     pub disconnected: bool,
+    /// When the answer was whole, or its connection closed.
+    pub ended: Option<Instant>,
     /// Why a real provider would have refused it.
     fault: Option<String>,
 }
@@ -70,8 +72,11 @@ pub struct Script {
     stage: Arc<Stage>,
 }
 
+/// Chooses the answer to the request of an index.
+type Author = Box<dyn Fn(usize, &mut Request) -> Answer + Send + Sync>;
+
 struct Stage {
-    answers: Vec<Answer>,
+    author: Author,
     requests: Mutex<Vec<Request>>,
     releases: watch::Sender<usize>,
 }
@@ -79,7 +84,19 @@ struct Stage {
 impl Script {
     /// One answer for each request. The last one repeats.
     pub fn new(answers: impl IntoIterator<Item = Answer>) -> Self {
-        let (cue, stage) = (unique(CUE_PREFIX), Stage::new(answers));
+        Self::on(Stage::new(answers))
+    }
+
+    /// Answers by the request's index and body. Bodies are not kept, so it can last for hours.
+    pub fn improvised(answer: impl Fn(usize, Value) -> Answer + Send + Sync + 'static) -> Self {
+        Self::on(Stage::by(Box::new(move |index, request| {
+            request.headers = HeaderMap::new();
+            answer(index, request.body.take())
+        })))
+    }
+
+    fn on(stage: Arc<Stage>) -> Self {
+        let cue = unique(CUE_PREFIX);
         SCRIPTS.lock().insert(cue.clone(), stage.clone());
         Self { cue, stage }
     }
@@ -122,8 +139,15 @@ impl Drop for Script {
 
 impl Stage {
     fn new(answers: impl IntoIterator<Item = Answer>) -> Arc<Self> {
+        let answers: Vec<_> = answers.into_iter().collect();
+        Self::by(Box::new(move |index, _| {
+            answers[index.min(answers.len() - 1)].clone()
+        }))
+    }
+
+    fn by(author: Author) -> Arc<Self> {
         Arc::new(Self {
-            answers: answers.into_iter().collect(),
+            author,
             requests: Mutex::default(),
             releases: watch::Sender::new(0),
         })
@@ -174,7 +198,8 @@ impl Performance {
 
 impl Drop for Performance {
     fn drop(&mut self) {
-        self.stage.requests.lock()[self.index].disconnected = !self.complete;
+        let request = &mut self.stage.requests.lock()[self.index];
+        (request.disconnected, request.ended) = (!self.complete, Some(Instant::now()));
     }
 }
 
@@ -221,7 +246,7 @@ async fn perform(
     encode: impl FnMut(Event) -> String + Send + 'static,
 ) -> Response {
     let stage = Stage::cued_by(&body);
-    let index = {
+    let (index, answer) = {
         let mut requests = stage.requests.lock();
         requests.push(Request {
             caller,
@@ -229,15 +254,16 @@ async fn perform(
             body,
             at: Instant::now(),
             disconnected: false,
+            ended: None,
             fault: fault.clone(),
         });
-        requests.len() - 1
+        let index = requests.len() - 1;
+        (index, (stage.author)(index, &mut requests[index]))
     };
     if let Some(message) = fault {
         let error = json!({"error": {"message": message, "type": "invalid_request_error"}});
         return (StatusCode::BAD_REQUEST, Json(error)).into_response();
     }
-    let answer = stage.answers[index.min(stage.answers.len() - 1)].clone();
     let performance = Performance {
         stage,
         index,
