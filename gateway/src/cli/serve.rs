@@ -232,6 +232,8 @@ fn start_logging(format: LogFormat) {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::builder().parse_lossy(levels))
         .with_writer(std::io::stderr)
+        // Reporting that stderr cannot be written, as on a full disk, would panic the task that logs.
+        .log_internal_errors(false)
         .with_target(false);
     match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
