@@ -71,7 +71,12 @@ pub struct Store {
 
 enum Backend {
     /// Membership has its own connection, so that a busy pool cannot cost a pod its lease.
-    Postgres { membership: AnyPool },
+    Postgres {
+        membership: AnyPool,
+        /// Without a cache, a statement is prepared and run in two exchanges. Only a transaction
+        /// keeps a pooler from giving them to different servers.
+        reads_in_transactions: bool,
+    },
     /// The lock on this file keeps every other process out.
     Sqlite { _lock: File },
 }
@@ -83,7 +88,18 @@ impl Store {
     }
 
     async fn read(&self) -> Result<Connection> {
-        Connection::acquire(&self.readers).await
+        self.read_on(&self.readers).await
+    }
+
+    async fn read_on(&self, pool: &AnyPool) -> Result<Connection> {
+        let db = Connection::acquire(pool).await?;
+        match self.backend {
+            Backend::Postgres {
+                reads_in_transactions: true,
+                ..
+            } => db.begin("BEGIN READ ONLY").await,
+            _ => Ok(db),
+        }
     }
 
     /// A read of several statements that see one moment.
@@ -92,7 +108,7 @@ impl Store {
             Backend::Postgres { .. } => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
             Backend::Sqlite { .. } => "BEGIN",
         };
-        self.read().await?.begin(begin).await
+        Connection::acquire(&self.readers).await?.begin(begin).await
     }
 
     async fn write(&self) -> Result<Connection> {

@@ -83,6 +83,10 @@ impl Store {
             writers: shared,
             backend: Backend::Postgres {
                 membership: pool(1),
+                reads_in_transactions: options
+                    .database_url
+                    .query_pairs()
+                    .any(|(name, value)| name == "statement-cache-capacity" && value == "0"),
             },
         })
     }

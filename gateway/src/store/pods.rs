@@ -18,7 +18,7 @@ pub struct Pod {
 impl Store {
     /// Renews a pod's row. Returns every pod's, and the database's time.
     pub async fn renew(&self, id: &str, draining: bool) -> Result<(Vec<Pod>, i64)> {
-        let Backend::Postgres { membership } = &self.backend else {
+        let Backend::Postgres { membership, .. } = &self.backend else {
             // The file lock proves that no other pod lives, without a write to disk each second.
             let now = clock::now_ms();
             return Ok((
@@ -42,7 +42,7 @@ impl Store {
         let select = sqlx::query(
             "SELECT id, renewed_at, draining, (SELECT now_ms FROM clock) AS now_ms FROM pods ORDER BY id",
         );
-        let rows = Connection::acquire(membership).await?.rows(select).await?;
+        let rows = self.read_on(membership).await?.rows(select).await?;
         let now = rows
             .first()
             .ok_or(sqlx::Error::RowNotFound)?
