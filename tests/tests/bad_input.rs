@@ -81,6 +81,10 @@ async fn wrong_params_name_the_method(gateway: &Deployment) {
 
 async fn broken_frames_leave_the_socket_open(gateway: &Deployment) {
     let mut socket = Socket::connected(&gateway.any_pod().url()).await;
+    for json in ["7", "[1,2,3,4]", "[1,2,3,4,5]"] {
+        socket.send(json).await;
+        assert_has!(socket.response("invalid").await, {"error": {"code": "INVALID_REQUEST"}});
+    }
     for frame in [
         "{not json",
         "",

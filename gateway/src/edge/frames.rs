@@ -36,7 +36,10 @@ impl Request {
         }
         let fields = match serde_json::from_str::<Fields<'_>>(frame) {
             Ok(fields) if frame.trim_start().starts_with('{') => fields,
-            Err(error) if !error.is_data() => return Err(BadFrame::NotJson),
+            // The first error's kind does not tell: a long array fails as a syntax error.
+            Err(_) if serde_json::from_str::<&RawValue>(frame).is_err() => {
+                return Err(BadFrame::NotJson);
+            }
             _ => Fields::default(),
         };
         let text = |field: Option<&RawValue>| {
