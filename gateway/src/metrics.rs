@@ -25,6 +25,7 @@ pub struct Metrics {
     pub takeovers: IntCounter,
     pub database_up: IntGauge,
     pub ring_pods: IntGauge,
+    tasks: IntGauge,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
@@ -78,6 +79,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "claw_ring_pods",
         "Live pods that take new runs, as this pod sees them",
     ),
+    tasks: gauge("claw_tasks", "Asynchronous tasks that are alive"),
 });
 
 /// Apart from the rest, so that it is absent where no NATS is configured.
@@ -85,7 +87,8 @@ pub static NATS_UP: LazyLock<IntGauge> =
     LazyLock::new(|| gauge("claw_nats_up", "Whether this pod is connected to NATS"));
 
 pub fn render() -> String {
-    LazyLock::force(&METRICS);
+    let runtime = tokio::runtime::Handle::current().metrics();
+    METRICS.tasks.set(runtime.num_alive_tasks() as i64);
     TextEncoder::new()
         .encode_to_string(&prometheus::gather())
         .expect("gathered families are never empty")
