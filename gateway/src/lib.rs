@@ -8,6 +8,8 @@ mod cli;
 mod clock;
 mod cluster;
 mod edge;
+#[cfg(test)]
+mod fuzz;
 mod gateway;
 mod metrics;
 mod model;

@@ -7,6 +7,8 @@ mod device;
 mod events;
 mod feed;
 mod frames;
+#[cfg(test)]
+mod fuzz;
 mod handshake;
 mod http;
 mod lean;

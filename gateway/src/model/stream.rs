@@ -1,5 +1,8 @@
 //! One HTTP exchange with a provider, bounded in time and size.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;

@@ -4,6 +4,8 @@ mod attachments;
 mod branches;
 mod catalog;
 mod chat;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod keys;
 mod listing;

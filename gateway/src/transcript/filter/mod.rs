@@ -4,6 +4,8 @@
 //! holds back white space and the silent token in case nothing follows them.
 
 mod code;
+#[cfg(test)]
+mod fuzz;
 mod markup;
 mod tags;
 #[cfg(test)]

@@ -1,0 +1,85 @@
+//! A seeded fuzzer that mutates sample inputs. It is not guided by coverage.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+const QUICK_EXECUTIONS: u64 = 3000;
+const MAX_INPUT_BYTES: usize = 8192;
+
+/// What tends to break a reader of JSON or of Unicode.
+#[rustfmt::skip]
+const AWKWARD: &[&str] = &[
+    "null", "true", "0", "-1", "1e999", "0.5", "18446744073709551615", "9223372036854775808", "\"\"", "[]", "{}",
+    "[[[[[[[[", "\"", "\\", ",", ":", r"\u0000", r"\ud83d", r"\ude00", r"\n",
+    "\0", "\r", "\n", "\r\n", "\t", " ", "\u{a0}", "\u{feff}", "\u{2028}", "é", "İ", "語", "😀",
+];
+
+/// Calls `check` on mutations of `samples`, and names the input on which it panics.
+///
+/// It is quick, and the same each time, unless `CLAW_FUZZ_SECONDS` is set.
+pub fn run(name: &str, samples: &[&str], mut check: impl FnMut(&[u8], &mut Rng)) {
+    let seconds = std::env::var("CLAW_FUZZ_SECONDS").ok();
+    let length = seconds.map(|it| Duration::from_secs(it.parse().expect("CLAW_FUZZ_SECONDS")));
+    let first_seed = length.map_or(0, |_| fastrand::u64(..u64::MAX / 2));
+    let (began, mut executions) = (Instant::now(), 0);
+    while length.map_or(executions < QUICK_EXECUTIONS, |it| began.elapsed() < it) {
+        let seed = first_seed + executions;
+        let mut random = Rng::with_seed(seed);
+        let mut input = pick(samples, &mut random).to_vec();
+        for _ in 0..1 << random.u8(..5) {
+            mutate(&mut input, samples, &mut random);
+            input.truncate(MAX_INPUT_BYTES);
+        }
+        let checked = catch_unwind(AssertUnwindSafe(|| check(&input, &mut random)));
+        assert!(
+            checked.is_ok(),
+            "seed {seed} gave b\"{}\"",
+            input.escape_ascii()
+        );
+        executions += 1;
+    }
+    println!("{name}: {executions} executions in {:.0?}", began.elapsed());
+}
+
+fn pick<'a>(texts: &[&'a str], random: &mut Rng) -> &'a [u8] {
+    texts[random.usize(..texts.len())].as_bytes()
+}
+
+fn mutate(input: &mut Vec<u8>, samples: &[&str], random: &mut Rng) {
+    let part_of = |bytes: &[u8], random: &mut Rng| {
+        let start = random.usize(..=bytes.len());
+        let longest = 1 << random.u8(..8);
+        start..bytes.len().min(start + random.usize(..=longest))
+    };
+    let part = part_of(input, random);
+    let here = part.start..part.start;
+    let (replaced, bytes) = match random.u8(..8) {
+        0 => (part, Vec::new()),
+        1 => (here, vec![random.u8(..)]),
+        2 => (here, input[part].repeat(1 << random.u8(..7))),
+        3 => (here, pick(AWKWARD, random).to_vec()),
+        4 => (here, pick(samples, random).to_vec()),
+        5 => {
+            let donor = pick(samples, random);
+            (part, donor[part_of(donor, random)].to_vec())
+        }
+        // Replacing a whole value leaves JSON valid, and so gets past the syntax check.
+        _ => {
+            let next = |marks: &[u8], from: usize| {
+                let found = input[from..].iter().position(|byte| marks.contains(byte));
+                found.map_or(input.len(), |offset| from + offset)
+            };
+            let start = input.len().min(next(b":", part.start) + 1);
+            let value = String::from_utf8_lossy(pick(AWKWARD, random));
+            let value = if random.bool() {
+                format!("\"{value}\"")
+            } else {
+                value.into()
+            };
+            (start..next(b",}", start), value.into_bytes())
+        }
+    };
+    input.splice(replaced, bytes);
+}

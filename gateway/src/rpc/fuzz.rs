@@ -1,0 +1,42 @@
+use serde::Deserialize;
+
+use super::attachments::{self, AttachmentParams};
+use super::params::{Id, Int, Key, Prose, Thinking, nullable, parse};
+use crate::fuzz;
+
+const SAMPLES: &[&str] = &[
+    r#"{"key":"agent:main:main","message":"hi \ud83d\ude00","limit":5,"thinking":" High","leaf":null,"unused":{"a":[1]}}"#,
+    r#"{"key":"k","attachments":[{"mimeType":"image/png","fileName":"a.png","content":"data:image/png;base64,iVBORw0KGgo="}]}"#,
+    r#"{"key":"k","leaf":"a","attachments":[{"mimeType":"text/plain; charset=utf-16","content":"//5oAGkA"},{"content":"aGk"}]}"#,
+];
+
+/// A field of each type that methods take.
+#[derive(Deserialize)]
+struct Params {
+    key: Key,
+    message: Option<Prose>,
+    limit: Option<Int<1, 1000>>,
+    #[serde(rename = "thinking")]
+    _thinking: Option<Thinking>,
+    #[serde(rename = "leaf", default, deserialize_with = "nullable")]
+    _leaf: Option<Option<Id>>,
+    attachments: Option<Vec<AttachmentParams>>,
+}
+
+#[test]
+fn params_are_within_their_limits_or_briefly_refused() {
+    fuzz::run("params", SAMPLES, |input, _| {
+        let params = match parse::<Params>(&String::from_utf8_lossy(input), |it| it == "unused") {
+            Ok(params) => params,
+            Err(problem) => return assert!((1..=301).contains(&problem.chars().count())),
+        };
+        assert!((1..=512).contains(&params.key.chars().count()) && !params.key.contains('\0'));
+        assert!(params.message.is_none_or(|it| !it.contains('\0')));
+        assert!(params.limit.is_none_or(|it| (1..=1000).contains(&it.0)));
+        let uploads = attachments::decode(params.attachments.unwrap_or_default());
+        for upload in uploads.unwrap_or_default() {
+            assert_eq!(upload.attachment.size_bytes, upload.content.len());
+            assert!(!upload.attachment.mime_type.contains('\0'));
+        }
+    });
+}
