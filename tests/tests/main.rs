@@ -28,3 +28,4 @@ mod recovery;
 mod send;
 mod sessions;
 mod startup;
+mod storage;

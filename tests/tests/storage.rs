@@ -1,0 +1,152 @@
+//! Databases that are full, pooled, or ahead of this release.
+
+use std::process::Command;
+
+use claw_tests::{
+    postgres::{PgBouncer, Postgres, fresh_database},
+    *,
+};
+use futures_util::future::join_all;
+use serde_json::json;
+use sqlx::{AnyConnection, Connection};
+
+/// Makes every write to a file fail, the log's included, as on a full disk. Or lets them pass.
+fn limit_file_size(pod: &Pod, bytes: &str) {
+    let mut prlimit = Command::new("prlimit");
+    prlimit.args([format!("--pid={}", pod.id()), format!("--fsize={bytes}:")]);
+    assert!(prlimit.status().unwrap().success());
+}
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs prlimit")]
+async fn a_full_disk_refuses_writes_keeps_replies_and_needs_no_restart() {
+    let (mut gateway, key) = (Plan::new(Shape::Single).prepare().await, new_session());
+    // A write past the limit then fails, and does not end the process.
+    let (serve, mut shell) = (gateway.serve("full"), Command::new("sh"));
+    shell
+        .args(["-c", r#"trap '' XFSZ; exec "$0" serve"#])
+        .arg(serve.get_program());
+    let variables = serve
+        .get_envs()
+        .filter_map(|(name, value)| Some((name, value?)));
+    shell
+        .env_clear()
+        .envs(variables)
+        .current_dir(serve.get_current_dir().unwrap());
+    gateway.pods.push(Pod::spawn("full", &mut shell));
+    gateway.settled().await;
+    let [client] = gateway.clients().await;
+    let (running, refused) = (client.hang(&key).await, Run::answering(&key, "later"));
+
+    limit_file_size(&gateway.pods[0], "0");
+    running.release();
+    client.sees(&running, "partial rest").await;
+    for _ in 0..3 {
+        let refusal = client.refused("chat.send", refused.params.clone()).await;
+        assert_has!(refusal, {"code": "UNAVAILABLE", "retryable": true});
+    }
+    assert_eq!(texts(&client.history(&key).await), [running.cue.as_str()]);
+    assert!(client.events("chat", json!({"state": "final"})).is_empty());
+
+    limit_file_size(&gateway.pods[0], "unlimited");
+    client.ends(&running, "final", "partial rest").await;
+    let accepted = client.start(refused).await;
+    client.ends(&accepted, "final", "later").await;
+    assert_eq!(running.requests().len(), 1);
+    gateway.restart().await;
+    let [client] = gateway.clients().await;
+    let expected = [&running.cue, "partial rest", &accepted.cue, "later"];
+    assert_eq!(texts(&client.history(&key).await), expected);
+}
+
+#[tokio::test]
+async fn three_pods_work_through_pgbouncer_in_transaction_mode() {
+    let postgres = Postgres::running().await;
+    let pooler = PgBouncer::in_front_of(&postgres).await;
+    let url = format!("{}?statement-cache-capacity=0", pooler.url());
+    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", &url);
+    let mut gateway = plan.start().await;
+    let clients = gateway.clients::<3>().await;
+    join_all((0..6).map(async |number| {
+        let (a, b, key) = (
+            &clients[number % 3],
+            &clients[(number + 1) % 3],
+            new_session(),
+        );
+        let stopped = a.hang(&key).await;
+        let queued = b.start(Run::answering(&key, "next")).await;
+        b.abort(&stopped).await;
+        a.ends(&queued, "final", "next").await;
+        let expected = [&stopped.cue, "partial", &queued.cue, "next"];
+        assert_eq!(texts(&b.idle(&key).await), expected);
+    }))
+    .await;
+
+    let (key, [first, ..]) = (new_session(), &clients);
+    let run = first.hang(&key).await;
+    gateway.take_holder(&run).kill().await;
+    let [survivor] = gateway.clients().await;
+    run.release();
+    survivor.ends(&run, "final", "partial rest").await;
+    for pod in &gateway.pods {
+        assert!(!pod.stderr().contains("error returned from database"));
+    }
+}
+
+/// A migration, columns, fields and a kind of entry that this release has never heard of.
+const NEWER_RELEASE: &str = r#"
+    INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+        SELECT 9999, 'the future', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1;
+    CREATE TABLE novelties (id BIGINT PRIMARY KEY);
+    ALTER TABLE sessions ADD COLUMN mood TEXT NOT NULL DEFAULT 'calm';
+    ALTER TABLE runs ADD COLUMN priority BIGINT;
+    ALTER TABLE entries ADD COLUMN language TEXT;
+    UPDATE sessions SET details = '{"novel":1,' || substr(details, 2);
+    UPDATE entries SET body = replace(body, '"type":"note"', '"type":"hologram"');
+    UPDATE entries SET body = '{"novel":1,' || substr(body, 2);
+"#;
+
+async fn carries_on_after_a_newer_release(plan: Plan, url: &str) {
+    let (mut gateway, key) = (plan.start().await, new_session());
+    let [client] = gateway.clients().await;
+    let before = client.turn(&key, "before").await;
+    client.seed(&key, &["of a new kind"]).await;
+    sqlx::any::install_default_drivers();
+    let mut database = AnyConnection::connect(url).await.unwrap();
+    sqlx::raw_sql(NEWER_RELEASE)
+        .execute(&mut database)
+        .await
+        .unwrap();
+    database.close().await.unwrap();
+
+    let during = client.turn(&key, "an old pod in the rollout").await;
+    gateway.restart().await;
+    let [client] = gateway.clients().await;
+    let after = client.turn(&key, "a rollback").await;
+    assert_eq!(
+        texts(&client.idle(&key).await),
+        [
+            &before.cue,
+            "before",
+            &during.cue,
+            "an old pod in the rollout",
+            &after.cue,
+            "a rollback"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn pods_run_and_start_on_postgres_migrated_by_a_newer_release() {
+    let database = fresh_database().await;
+    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", database.url());
+    carries_on_after_a_newer_release(plan, database.url()).await;
+}
+
+#[tokio::test]
+async fn a_process_runs_and_starts_on_sqlite_migrated_by_a_newer_release() {
+    let data = scratch_dir();
+    let folder = data.path().to_str().unwrap();
+    let plan = Plan::new(Shape::Single).variable("CLAW_DATA_DIR", folder);
+    carries_on_after_a_newer_release(plan, &format!("sqlite://{folder}/gateway.sqlite")).await;
+}
