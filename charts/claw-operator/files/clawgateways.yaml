@@ -465,6 +465,11 @@ spec:
                                 minimum: 0.0
                                 type: integer
                             type: object
+                          maxConcurrent:
+                            description: "How many runs one pod works on at once. Any more wait. Default: 5000."
+                            format: uint32
+                            minimum: 1.0
+                            type: integer
                           model:
                             description: "`PROVIDER/MODEL`, or an object with `primary` and `fallbacks`. Default: the built-in `echo`."
                             properties:
@@ -688,19 +693,137 @@ spec:
                       auth:
                         description: What a client must present to connect.
                         properties:
+                          allowTailscale:
+                            description: "Lets in the users that Tailscale Serve names, once tailscaled confirms them. Default: false."
+                            type: boolean
+                          identityScopes:
+                            additionalProperties:
+                              items:
+                                type: string
+                              type: array
+                            description: |-
+                              The most that a proxy, Tailscale or OIDC user may be granted, by user. `*` stands for all
+                              others, who by default have `operator.write`.
+                            type: object
+                          identityTenants:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              The tenant of a proxy, Tailscale or OIDC user, by user. `*` stands for all others, who by
+                              default have a tenant each.
+                            type: object
                           mode:
-                            description: Which shared secret clients present. Needed only when both are set.
+                            description: "The main way in. Default: `token`, or `password` if only that is set."
                             enum:
                             - token
                             - password
+                            - trusted-proxy
+                            - oidc
                             - null
                             type: string
+                          oidc:
+                            description: For the mode `oidc`.
+                            properties:
+                              audience:
+                                description: What a token must have in `aud`.
+                                type: string
+                              issuer:
+                                description: The provider's `https://` URL, exactly as its tokens have it in `iss`.
+                                type: string
+                              scopesClaim:
+                                description: >-
+                                  A claim that lists the most that the user may be granted, in place of
+                                  `identityScopes`.
+                                type: string
+                              tenantClaim:
+                                description: A claim that every token must have. Users with the same value share a tenant.
+                                type: string
+                              userClaim:
+                                description: "The claim that names the user. Default: `sub`."
+                                type: string
+                            required:
+                            - audience
+                            - issuer
+                            type: object
                           password:
-                            description: The shared password.
+                            description: The shared password, which is an admin of the tenant `default`.
+                            type: string
+                          rateLimit:
+                            description: The limit on failed log-ins from one address.
+                            properties:
+                              exemptLoopback:
+                                description: "Leaves loopback addresses uncounted. Default: true."
+                                type: boolean
+                              lockoutMs:
+                                description: "How long further failures are told to wait. A valid credential still works. Default: 300000."
+                                format: uint32
+                                minimum: 1.0
+                                type: integer
+                              maxAttempts:
+                                description: "How many log-ins may fail within the window. Default: 10."
+                                format: uint32
+                                minimum: 1.0
+                                type: integer
+                              windowMs:
+                                description: "Default: 60000."
+                                format: uint32
+                                minimum: 1.0
+                                type: integer
+                            type: object
+                          tailscaleSocket:
+                            description: "tailscaled's socket. Default: `/var/run/tailscale/tailscaled.sock`."
                             type: string
                           token:
-                            description: The shared token.
+                            description: The shared token, which is an admin of the tenant `default`.
                             type: string
+                          tokens:
+                            description: Named tokens. They work beside any mode.
+                            items:
+                              properties:
+                                crossTenant:
+                                  description: "Lets it read, abort and inject in other tenants. Default: false."
+                                  type: boolean
+                                name:
+                                  description: Who holds it, as audit records show. Tokens with one name are one user.
+                                  type: string
+                                scopes:
+                                  description: "The most that it may be granted. Default: `operator.write`."
+                                  items:
+                                    type: string
+                                  type: array
+                                tenant:
+                                  description: "Whose sessions it reaches. Default: the name."
+                                  type: string
+                                token:
+                                  description: What the client presents.
+                                  type: string
+                              required:
+                              - name
+                              - token
+                              type: object
+                            type: array
+                          trustedProxy:
+                            description: For the mode `trusted-proxy`.
+                            properties:
+                              allowLoopback:
+                                description: "Believes a proxy on loopback, and so every process on the host. Default: false."
+                                type: boolean
+                              allowUsers:
+                                description: "The only users to let in. Default: all."
+                                items:
+                                  type: string
+                                type: array
+                              requiredHeaders:
+                                description: Headers that must also be there.
+                                items:
+                                  type: string
+                                type: array
+                              userHeader:
+                                description: The header in which the proxy names the user.
+                                type: string
+                            required:
+                            - userHeader
+                            type: object
                         type: object
                       bind:
                         description: "Where to listen: `loopback` (the default), `lan` (every interface) or an IP address."
@@ -725,6 +848,26 @@ spec:
                             minimum: 1024.0
                             type: integer
                         type: object
+                      limits:
+                        description: What one pod takes on at once.
+                        properties:
+                          maxConnections:
+                            description: "Authenticated connections to one pod. Default: 50000."
+                            format: uint32
+                            minimum: 1.0
+                            type: integer
+                          maxRequestsInFlight:
+                            description: "Requests of one connection that are worked on at once. Further ones wait. Default: 64."
+                            format: uint32
+                            maximum: 65536.0
+                            minimum: 1.0
+                            type: integer
+                          maxUnauthenticatedSockets:
+                            description: "Sockets to one pod that have not passed the handshake. Default: 20000."
+                            format: uint32
+                            minimum: 1.0
+                            type: integer
+                        type: object
                       port:
                         description: "The port for WebSocket and HTTP. Default: 18789."
                         format: uint16
@@ -744,6 +887,13 @@ spec:
                             description: The gateway's `ws://` or `wss://` address.
                             type: string
                         type: object
+                      trustedProxies:
+                        description: >-
+                          The addresses or ranges, such as `10.0.0.0/8`, whose forwarding headers are
+                          believed.
+                        items:
+                          type: string
+                        type: array
                     type: object
                   messages:
                     description: How incoming messages are handled.
@@ -842,9 +992,54 @@ spec:
                   session:
                     description: How sessions are named.
                     properties:
+                      deleteAfterIdleSeconds:
+                        description: |-
+                          Deletes a session, with its transcript, once it has not changed for this many seconds.
+                          Default: sessions are kept for ever.
+                        format: uint32
+                        minimum: 1.0
+                        type: integer
                       mainKey:
                         description: "The name of each agent's main session. Default: `main`."
                         type: string
+                    type: object
+                  tenants:
+                    description: What each tenant may use.
+                    properties:
+                      defaults:
+                        description: The limits of every tenant that does not set its own.
+                        properties:
+                          dailyTokenBudget:
+                            description: "How many tokens the tenant may use from one midnight UTC to the next. Default: no limit."
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          maxConcurrentRuns:
+                            description: |-
+                              How many of the tenant's sessions may take a turn at once, on all pods together.
+                              Default: 100, and no limit for the tenant `default`.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      entries:
+                        additionalProperties:
+                          properties:
+                            dailyTokenBudget:
+                              description: "How many tokens the tenant may use from one midnight UTC to the next. Default: no limit."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            maxConcurrentRuns:
+                              description: |-
+                                How many of the tenant's sessions may take a turn at once, on all pods together.
+                                Default: 100, and no limit for the tenant `default`.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        description: Limits by the tenant's name.
+                        type: object
                     type: object
                 type: object
               database:

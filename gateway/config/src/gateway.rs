@@ -2,10 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{MIN_HISTORY_BYTES, Secret, is_unset};
+use crate::{AuthConfig, MIN_HISTORY_BYTES, Secret, is_unset};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +21,12 @@ pub struct GatewayConfig {
     /// What a client must present to connect.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub auth: AuthConfig,
+    /// The addresses or ranges, such as `10.0.0.0/8`, whose forwarding headers are believed.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub trusted_proxies: Vec<String>,
+    /// What one pod takes on at once.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub limits: LimitsConfig,
     /// Where the `chat` and `call` commands connect.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub remote: RemoteConfig,
@@ -34,24 +41,36 @@ pub struct GatewayConfig {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct AuthConfig {
-    /// Which shared secret clients present. Needed only when both are set.
+pub struct LimitsConfig {
+    /// Authenticated connections to one pod. Default: 50000.
     #[serde(default, skip_serializing_if = "is_unset")]
-    pub mode: Option<AuthMode>,
-    /// The shared token.
+    #[schemars(range(min = 1))]
+    pub max_connections: Option<u32>,
+    /// Sockets to one pod that have not passed the handshake. Default: 20000.
     #[serde(default, skip_serializing_if = "is_unset")]
-    pub token: Option<Secret>,
-    /// The shared password.
+    #[schemars(range(min = 1))]
+    pub max_unauthenticated_sockets: Option<u32>,
+    /// Requests of one connection that are worked on at once. Further ones wait. Default: 64.
     #[serde(default, skip_serializing_if = "is_unset")]
-    pub password: Option<Secret>,
+    #[schemars(range(min = 1, max = 65_536))]
+    pub max_requests_in_flight: Option<u32>,
 }
 
-/// How clients prove who they are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum AuthMode {
-    Token,
-    Password,
+impl LimitsConfig {
+    /// The setting, or its default.
+    pub fn max_connections(&self) -> usize {
+        self.max_connections.unwrap_or(50_000) as usize
+    }
+
+    /// The setting, or its default.
+    pub fn max_unauthenticated_sockets(&self) -> usize {
+        self.max_unauthenticated_sockets.unwrap_or(20_000) as usize
+    }
+
+    /// The setting, or its default.
+    pub fn max_requests_in_flight(&self) -> u32 {
+        self.max_requests_in_flight.unwrap_or(64)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,5 +116,19 @@ pub fn parse_bind(text: &str) -> Result<IpAddr, String> {
             .trim_matches(['[', ']'])
             .parse()
             .map_err(|_| "must be loopback, lan or an IP address".to_owned()),
+    }
+}
+
+/// Reads an address or a range. IPv4 in its IPv6 form, `::ffff:10.0.0.0/104`, becomes IPv4.
+pub(crate) fn parse_network(text: &str) -> Option<IpNet> {
+    let text = text.trim();
+    let single = || text.parse::<IpAddr>().ok().map(IpNet::from);
+    let range = text.parse().ok().or_else(single)?;
+    match (
+        range.addr().to_canonical(),
+        range.prefix_len().checked_sub(96),
+    ) {
+        (IpAddr::V4(address), Some(prefix)) => Ipv4Net::new(address, prefix).ok().map(IpNet::V4),
+        _ => Some(range),
     }
 }

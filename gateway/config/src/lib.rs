@@ -4,6 +4,7 @@
 //! file loader reads that schema too: a new field needs no other registration.
 
 mod agents;
+mod auth;
 mod error;
 mod file;
 mod gateway;
@@ -13,6 +14,7 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod validate_auth;
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -21,6 +23,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use agents::*;
+pub use auth::*;
 pub use error::ConfigError;
 pub use file::{Loaded, from_json, load};
 pub use gateway::*;
@@ -103,6 +106,12 @@ impl Config {
     /// The address to listen on, if one is set.
     pub fn bind(&self) -> Option<IpAddr> {
         parse_bind(self.gateway.bind.as_deref()?).ok()
+    }
+
+    /// The ranges whose forwarding headers are believed.
+    pub fn trusted_proxies(&self) -> Vec<ipnet::IpNet> {
+        let entries = self.gateway.trusted_proxies.iter();
+        entries.filter_map(|entry| parse_network(entry)).collect()
     }
 
     /// The name of each agent's main session, in lower case.

@@ -187,7 +187,7 @@ fn an_error_names_file_line_and_key_and_no_value() {
 fn an_openclaw_file_loads_with_warnings() {
     let text = r#"{
       channels: {webchat: {textChunkLimit: 1}, telegram: {botToken: "${UNSET}"}},
-      gateway: {prot: 1, bind: "custom", customBindHost: "10.0.0.2", auth: {token: "t", allowTailscale: true}},
+      gateway: {prot: 1, bind: "custom", customBindHost: "10.0.0.2", auth: {token: "t", trustedProxy: {userHeader: "x-user", deviceAutoApprove: {enabled: true}}}},
       models: {providers: {google: {api: "google-generative-ai", apiKey: "${UNSET}"}}},
       agents: {
         defaults: {
@@ -205,7 +205,7 @@ fn an_openclaw_file_loads_with_warnings() {
     let starts = [
         "channels.webchat: is retired",
         "channels: is not supported",
-        "gateway.auth.allowTailscale: is not supported",
+        "gateway.auth.trustedProxy.deviceAutoApprove: is ignored",
         "gateway.prot: is not supported, and is ignored (did you mean port?)",
         "models.providers.google: cannot be used",
     ];

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::{AuthMode, Config, ConfigError, parse_bind};
+use crate::{Config, ConfigError, parse_bind};
 
-const MAX_NAME_CHARS: usize = 64;
+pub(crate) const MAX_NAME_CHARS: usize = 64;
 
 impl Config {
     /// Checks what needs no environment. A value that still holds `${VAR}` passes.
@@ -15,32 +15,9 @@ impl Config {
 
     /// All but the choice of models, which a flag may yet replace.
     pub(crate) fn validate_keys(&self) -> Result<(), ConfigError> {
-        self.validate_auth()?;
+        crate::validate_auth::validate(&self.gateway)?;
         self.validate_addresses()?;
         self.validate_names()
-    }
-
-    fn validate_auth(&self) -> Result<(), ConfigError> {
-        let auth = &self.gateway.auth;
-        let fault = |name, message| Err(ConfigError::new(&["gateway", "auth", name], message));
-        for (name, secret) in [("token", &auth.token), ("password", &auth.password)] {
-            if secret
-                .as_ref()
-                .is_some_and(|secret| secret.expose().trim().is_empty())
-            {
-                return fault(name, "must not be empty");
-            }
-        }
-        match (auth.mode, &auth.token, &auth.password) {
-            (None, Some(_), Some(_)) => fault(
-                "mode",
-                "must be set to token or password when both are given",
-            ),
-            (Some(AuthMode::Password), _, None) => {
-                fault("password", "must be set when mode is password")
-            }
-            _ => Ok(()),
-        }
     }
 
     fn validate_addresses(&self) -> Result<(), ConfigError> {
@@ -140,7 +117,7 @@ impl Config {
     }
 }
 
-fn has_variable(text: &str) -> bool {
+pub(crate) fn has_variable(text: &str) -> bool {
     text.contains("${")
 }
 

@@ -159,18 +159,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 .create(&directory);
             creating.with_context(|| format!("cannot create {}", directory.display()))?;
             let store = Store::open_sqlite(&directory).await?;
-            if token.is_none()
-                && auth
-                    .mode
-                    .map_or(auth.password.is_none(), |mode| mode == AuthMode::Token)
-            {
+            if token.is_none() && auth.mode() == AuthMode::Token {
                 generated_token = Some(kept_token(&directory)?);
                 token = generated_token.clone().map(Secret::from);
             }
             Database::Sqlite(store)
         }
     };
-    let credentials = Credentials::new(auth.mode, token.as_ref(), auth.password.as_ref())?;
+    let credentials = Credentials::new(&config, token.as_ref())?;
 
     for warning in warnings.iter().chain(models.warnings()) {
         tracing::warn!("{warning}");
@@ -186,7 +182,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let slot = EdgeSlot::default();
     // On SQLite there is nothing to wait for, so whoever reads the address can connect at once.
     let waits = matches!(database, Database::Postgres { .. });
-    let serving = edge::serve_clients(listener, slot.clone());
+    let serving = edge::serve_clients(
+        listener,
+        slot.clone(),
+        config.gateway.limits.max_unauthenticated_sockets(),
+    );
     let starting = Gateway::start(
         Settings {
             config,
@@ -225,8 +225,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 fn start_logging(format: LogFormat) {
     // The NATS client and sqlx narrate things that the gateway reports in its own words.
+    // tungstenite would trace whole frames, and so credentials.
     let levels = format!(
-        "info,async_nats=off,sqlx=error,{}",
+        "info,async_nats=off,sqlx=error,tungstenite=off,{}",
         variable("CLAW_LOG").unwrap_or_default()
     );
     let logs = tracing_subscriber::fmt()

@@ -20,8 +20,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use super::Edge;
 use super::audience::Listener;
 use super::frames::{self, BadFrame, EventFrame, Request};
-use super::handshake::{self, Admitted, HANDSHAKE_LIMIT};
-use super::origin::Origin;
+use super::handshake::{self, Admitted, HANDSHAKE_LIMIT, Stranger};
 use super::outbox::{Outbox, Outgoing};
 use super::socket::{self, Close, Socket};
 use crate::clock;
@@ -34,8 +33,6 @@ use crate::store::SessionKey;
 pub const TICK_INTERVAL: Duration = Duration::from_secs(30);
 /// A ping goes with each tick, and a client may miss two.
 const SILENCE_LIMIT: Duration = Duration::from_secs(75);
-/// Beyond this, the socket is not read until some are answered. A request counts once for each MiB.
-const MAX_IN_FLIGHT: u32 = 64;
 const MAX_TOPICS: usize = 10_000;
 /// Closes are spread out, so that the other pods do not get all of this one's clients at once.
 const CLOSE_SPREAD_PER_CONNECTION: Duration = Duration::from_millis(10);
@@ -45,8 +42,10 @@ const IN_FLIGHT_PATIENCE: Duration = Duration::from_secs(1);
 struct Connection {
     edge: Arc<Edge>,
     caller: Caller,
+    may_cross_tenants: bool,
     can_page: bool,
     listener: Arc<Listener>,
+    /// Without permits, the socket is not read. A request takes one, and one more for each MiB.
     in_flight: Arc<Semaphore>,
     /// `None` once the socket has closed.
     topics: Mutex<Option<HashSet<Topic>>>,
@@ -61,14 +60,17 @@ struct Place {
     holds_events: bool,
 }
 
-pub async fn serve(edge: Arc<Edge>, mut socket: Socket, origin: Option<Origin>) {
+pub async fn serve(edge: Arc<Edge>, mut socket: Socket, stranger: Box<Stranger>) {
     // Boxed, so that the handshake's state is not part of every idle connection.
     let greeting = Box::pin(timeout(
         HANDSHAKE_LIMIT,
-        handshake::greet(&edge, &mut socket, origin),
+        handshake::greet(&edge, &mut socket, stranger),
     ));
     let Admitted {
         caller,
+        may_cross_tenants,
+        expires_at_ms,
+        seat: _seat,
         can_page,
         is_session_scoped,
         wants_tool_events,
@@ -82,8 +84,10 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, origin: Option<Origin>) 
     socket.lift_allowance();
     let _open = edge.connections.token();
     let connection = Arc::new(Connection {
+        in_flight: Arc::new(Semaphore::new(edge.max_in_flight as usize)),
         edge,
         caller,
+        may_cross_tenants,
         can_page,
         listener: Arc::new(Listener {
             outbox: Outbox::default(),
@@ -91,7 +95,6 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, origin: Option<Origin>) 
             wants_tool_events,
             is_delta_only,
         }),
-        in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT as usize)),
         topics: Mutex::new(Some(HashSet::new())),
     });
     connection.outbox().push(Outgoing::Response(hello));
@@ -107,6 +110,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, origin: Option<Origin>) 
         Err(close) = connection.read(&mut stream) => close,
         Err(close) = connection.write(&mut sink) => close,
         close = connection.outbox().abandoned() => close,
+        () = expiry(expires_at_ms) => Close::EXPIRED,
         never = connection.keep_time() => match never {},
     };
     METRICS.connections.dec();
@@ -119,6 +123,15 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, origin: Option<Origin>) 
     }
     drop((sink, stream));
     Box::pin(socket.close(close)).await;
+}
+
+async fn expiry(at_ms: Option<i64>) {
+    let Some(at_ms) = at_ms else {
+        return std::future::pending().await;
+    };
+    let left = u64::try_from(at_ms - clock::now_ms()).unwrap_or_default();
+    // Boxed, since most connections never expire.
+    Box::pin(tokio::time::sleep(Duration::from_millis(left))).await;
 }
 
 impl Connection {
@@ -140,7 +153,7 @@ impl Connection {
             };
             match Request::parse(&frame) {
                 Ok(request) => {
-                    let weight = 1 + (frame.len() >> 20) as u32;
+                    let weight = self.edge.max_in_flight.min(1 + (frame.len() >> 20) as u32);
                     let permit = self.in_flight.clone().acquire_many_owned(weight).await;
                     let (connection, place) =
                         (self.clone(), self.place(&request, &mut last_requests));
@@ -273,7 +286,7 @@ impl Connection {
         let close_at = Instant::now() + spread.mul_f64(fastrand::f64());
         let _ = timeout(
             IN_FLIGHT_PATIENCE,
-            self.in_flight.acquire_many(MAX_IN_FLIGHT),
+            self.in_flight.acquire_many(self.edge.max_in_flight),
         )
         .await;
         let goodbye = json!({"reason": "this pod is shutting down", "restartExpectedMs": 1000});
@@ -287,6 +300,10 @@ impl Connection {
 impl Peer for Connection {
     fn caller(&self) -> &Caller {
         &self.caller
+    }
+
+    fn may_cross_tenants(&self) -> bool {
+        self.may_cross_tenants
     }
 
     fn can_page(&self) -> bool {

@@ -9,6 +9,8 @@ use tokio_tungstenite::tungstenite::Utf8Bytes;
 
 use crate::rpc::Answer;
 
+const MAX_JSON_DEPTH: usize = 64;
+
 pub struct Request {
     /// As JSON, to be echoed as it came.
     pub id: Box<RawValue>,
@@ -62,6 +64,12 @@ impl Request {
                 &Err(error.into()),
             )));
         };
+        if is_too_deep(frame) {
+            let error = ErrorShape::invalid(format!(
+                "invalid request frame: JSON may be nested at most {MAX_JSON_DEPTH} deep"
+            ));
+            return Err(BadFrame::NotRequest(response(id, &Err(error.into()))));
+        }
         let params = match fields.params {
             Some(params) => {
                 let within_frame =
@@ -76,6 +84,23 @@ impl Request {
             params,
         })
     }
+}
+
+/// serde_json counts no depth in what it skips or keeps as text.
+fn is_too_deep(valid_json: &str) -> bool {
+    let (mut bytes, mut depth, mut is_in_string) = (valid_json.bytes(), 0, false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            _ if is_in_string => {}
+            b'[' | b'{' if depth == MAX_JSON_DEPTH => return true,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+    }
+    false
 }
 
 pub fn response(id: &RawValue, answer: &Answer) -> String {

@@ -1,27 +1,22 @@
-//! Challenge, `connect` and `hello-ok`.
+//! From the challenge to a client that is let in or turned away.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use claw_config::AuthMode;
-use claw_protocol::{
-    ErrorCode, ErrorShape, MAX_BUFFERED_BYTES, MAX_PAYLOAD, Scope, VERSION, capability,
-};
+use claw_protocol::{ErrorCode, ErrorShape, Scope, VERSION, capability};
 use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
+use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::Edge;
-use super::auth::{self, Credentials, Principal};
-use super::connection::TICK_INTERVAL;
+use super::auth::{Arrival, Offer};
 use super::device::DeviceProof;
-use super::events::EVENT_NAMES;
 use super::frames::{self, BadFrame, EventFrame, Request};
-use super::origin::Origin;
+use super::hello::hello;
 use super::socket::{self, Close, MAX_HANDSHAKE_BYTES, Socket};
-use crate::clock;
-use crate::rpc::{self, MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES, METHODS, without_nulls};
 use crate::run::Caller;
 use crate::transcript::new_id;
+use crate::{clock, rpc};
 
 pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(15);
 
@@ -64,11 +59,50 @@ impl Connect {
     pub fn role(&self) -> &str {
         self.role.as_deref().unwrap_or("operator")
     }
+
+    fn known_scopes(&self) -> impl Iterator<Item = Scope> {
+        self.scopes.iter().filter_map(|name| Scope::from_name(name))
+    }
+
+    /// Each scope includes the narrower ones, so one above the ceiling is granted as the ceiling.
+    fn scopes_within(&self, ceiling: Option<Scope>) -> Vec<Scope> {
+        let mut granted = Vec::new();
+        for scope in self.known_scopes().filter_map(|it| ceiling.min(Some(it))) {
+            if !granted.contains(&scope) {
+                granted.push(scope);
+            }
+        }
+        granted
+    }
+
+    fn offer(&self) -> Offer<'_> {
+        let field = |pick: fn(&Auth) -> &Option<String>| {
+            let text = pick(self.auth.as_ref()?).as_deref();
+            text.filter(|text| !text.is_empty())
+        };
+        Offer {
+            token: field(|auth| &auth.token),
+            password: field(|auth| &auth.password),
+            device_token: field(|auth| &auth.device_token),
+            device_id: self.device.as_ref().map(|proof| proof.id.as_str()),
+            asked: self.known_scopes().max(),
+        }
+    }
+}
+
+/// A client that has a socket and no identity yet.
+pub struct Stranger {
+    pub arrival: Arrival,
+    /// Its place among the unauthenticated sockets.
+    pub _place: Arc<OwnedSemaphorePermit>,
 }
 
 /// A client that has been let in, and has yet to be told so.
 pub struct Admitted {
     pub caller: Caller,
+    pub may_cross_tenants: bool,
+    pub expires_at_ms: Option<i64>,
+    pub seat: OwnedSemaphorePermit,
     pub can_page: bool,
     pub is_session_scoped: bool,
     pub wants_tool_events: bool,
@@ -76,16 +110,10 @@ pub struct Admitted {
     pub hello: String,
 }
 
-struct Grant<'a> {
-    principal: &'a Principal,
-    method: &'static str,
-    device_token: Option<String>,
-}
-
 pub async fn greet(
     edge: &Edge,
     socket: &mut Socket,
-    origin: Option<Origin>,
+    stranger: Box<Stranger>,
 ) -> Result<Admitted, Close> {
     let nonce = new_id();
     socket
@@ -108,22 +136,11 @@ pub async fn greet(
     let (response, close) = match Request::parse(&frame) {
         Err(BadFrame::NotJson) => return Err(Close::NOT_JSON),
         Err(BadFrame::NotRequest(response)) => (response, Close::REFUSED),
-        Ok(request) => match admit(edge, &request, &nonce, origin) {
+        Ok(request) => match admit(edge, &request, &nonce, &stranger.arrival).await {
             Ok(admitted) => return Ok(admitted),
             Err(error) => {
-                tracing::debug!("refused a connection: {error}");
-                let is_mismatch = error
-                    .details
-                    .as_ref()
-                    .is_some_and(|details| details["code"] == "PROTOCOL_MISMATCH");
-                (
-                    frames::response(&request.id, &Err(error.into())),
-                    if is_mismatch {
-                        Close::PROTOCOL_MISMATCH
-                    } else {
-                        Close::REFUSED
-                    },
-                )
+                let close = close_after(&error);
+                (frames::response(&request.id, &Err(error.into())), close)
             }
         },
     };
@@ -131,19 +148,76 @@ pub async fn greet(
     Err(close)
 }
 
-fn admit(
+fn close_after(error: &ErrorShape) -> Close {
+    match &error.details {
+        Some(details) if details["code"] == "PROTOCOL_MISMATCH" => Close::PROTOCOL_MISMATCH,
+        _ if error.code == ErrorCode::Unavailable => Close::TRY_LATER,
+        _ => Close::REFUSED,
+    }
+}
+
+async fn admit(
     edge: &Edge,
     request: &Request,
     nonce: &str,
-    origin: Option<Origin>,
+    arrival: &Arrival,
 ) -> Result<Admitted, ErrorShape> {
+    let connect = read_connect(request, nonce)?;
+    if let Some(origin) = &arrival.origin {
+        origin.check(&edge.allowed_origins)?;
+    }
+    let grant = edge
+        .credentials
+        .authenticate(arrival, &connect.offer())
+        .await;
+    let grant = grant.inspect_err(|error| tracing::debug!("refused a connection: {error}"))?;
+    let seat = edge.seats.clone().try_acquire_owned().map_err(|_| {
+        ErrorShape::retry_later("this pod has too many connections (gateway.limits.maxConnections)")
+    })?;
+
+    let (connection_id, scopes) = (new_id(), connect.scopes_within(grant.principal.ceiling));
+    let hello = hello(edge, &connection_id, &grant, &scopes);
+    let principal = grant.principal;
+    let owner = principal.owner.unwrap_or_else(|| match &connect.device {
+        Some(proof) => format!("device:{}", proof.id),
+        None => format!("connection:{connection_id}"),
+    });
+    let has_cap = |name: &str| connect.caps.iter().any(|cap| cap == name);
+    Ok(Admitted {
+        caller: Caller {
+            tenant: principal.tenant,
+            home: None,
+            name: principal.name,
+            owner,
+            scope: scopes.into_iter().max(),
+        },
+        may_cross_tenants: principal.may_cross_tenants,
+        expires_at_ms: principal.expires_at_ms,
+        seat,
+        can_page: !connect.client.id.starts_with("openclaw-"),
+        is_session_scoped: has_cap(capability::SESSION_SCOPED_EVENTS),
+        wants_tool_events: has_cap(capability::TOOL_EVENTS),
+        is_delta_only: has_cap(capability::DELTA_ONLY),
+        hello: frames::response(&request.id, &Ok(hello)),
+    })
+}
+
+/// A `connect` that we can serve, and whose device proof, if it has one, is valid.
+fn read_connect(request: &Request, nonce: &str) -> Result<Connect, ErrorShape> {
     if request.method != "connect" {
         return Err(ErrorShape::invalid(
             "invalid handshake: first request must be connect",
         ));
     }
-    let connect: Connect = rpc::parse(&request.params, |_| true)
-        .map_err(|problem| ErrorShape::invalid(format!("invalid connect params: {problem}")))?;
+    let connect: Connect = rpc::parse(&request.params, |_| true).map_err(|problem| {
+        // The problem would quote the value.
+        let problem = if problem.starts_with("auth") {
+            "auth: must be an object with text in token, password or deviceToken"
+        } else {
+            &problem
+        };
+        ErrorShape::invalid(format!("invalid connect params: {problem}"))
+    })?;
     if !(connect.min_protocol..=connect.max_protocol).contains(&VERSION) {
         let details = json!({"code": "PROTOCOL_MISMATCH", "expectedProtocol": VERSION});
         return Err(ErrorShape::invalid("protocol mismatch").with_details(details));
@@ -151,149 +225,10 @@ fn admit(
     if connect.role() != "operator" {
         return Err(ErrorShape::invalid("only the role operator is supported"));
     }
-    origin.map_or(Ok(()), |origin| origin.check(&edge.allowed_origins))?;
     if let Some(proof) = &connect.device {
-        proof
-            .verify(&connect, nonce)
-            .map_err(|(message, code)| refused(message, code))?;
+        proof.verify(&connect, nonce).map_err(|(message, code)| {
+            ErrorShape::invalid(message).with_details(json!({"code": code}))
+        })?;
     }
-
-    let mut scopes: Vec<_> = connect
-        .scopes
-        .iter()
-        .filter_map(|name| Scope::from_name(name))
-        .collect();
-    let grant = authenticate(&edge.credentials, &connect, scopes.iter().copied().max())?;
-    scopes.retain(|&scope| scope <= grant.principal.ceiling);
-    let connection_id = new_id();
-    let caller = Caller {
-        tenant: grant.principal.tenant.clone(),
-        home: None,
-        name: grant.principal.name.clone(),
-        owner: connect.device.as_ref().map_or_else(
-            || format!("connection:{connection_id}"),
-            |proof| format!("device:{}", proof.id),
-        ),
-        scope: scopes.iter().copied().max(),
-    };
-    let auth = without_nulls(
-        json!({"method": grant.method, "role": "operator", "scopes": scopes, "deviceToken": grant.device_token}),
-    );
-    let has_cap = |name: &str| connect.caps.iter().any(|cap| cap == name);
-    Ok(Admitted {
-        can_page: !connect.client.id.starts_with("openclaw-"),
-        is_session_scoped: has_cap(capability::SESSION_SCOPED_EVENTS),
-        wants_tool_events: has_cap(capability::TOOL_EVENTS),
-        is_delta_only: has_cap(capability::DELTA_ONLY),
-        hello: frames::response(&request.id, &Ok(hello(edge, &connection_id, &auth))),
-        caller,
-    })
-}
-
-/// Either secret may come in either field, and a device token also as `token`.
-fn authenticate<'a>(
-    credentials: &'a Credentials,
-    connect: &Connect,
-    asked: Option<Scope>,
-) -> Result<Grant<'a>, ErrorShape> {
-    let field = |pick: fn(&Auth) -> &Option<String>| {
-        connect
-            .auth
-            .as_ref()
-            .and_then(|auth| pick(auth).as_deref())
-            .filter(|text| !text.is_empty())
-    };
-    let (token, password, device_token) = (
-        field(|auth| &auth.token),
-        field(|auth| &auth.password),
-        field(|auth| &auth.device_token),
-    );
-    let device_id = connect.device.as_ref().map(|proof| proof.id.as_str());
-    let (secret_name, code_prefix) = match credentials.mode {
-        AuthMode::Password => ("password", "AUTH_PASSWORD"),
-        _ => ("token", "AUTH_TOKEN"),
-    };
-
-    for secret in token.into_iter().chain(password) {
-        if let Some(principal) = credentials.by_secret(secret) {
-            let device_token = device_id.and_then(|id| credentials.device_token(secret, id, asked));
-            return Ok(Grant {
-                principal,
-                method: secret_name,
-                device_token,
-            });
-        }
-    }
-    if let Some(presented) =
-        device_token.or(token.filter(|token| auth::looks_like_device_token(token)))
-    {
-        return match device_id.and_then(|id| credentials.by_device_token(presented, id)) {
-            Some((_, issued)) if asked > issued => Err(refused(
-                "unauthorized: the device token has narrower scopes",
-                "AUTH_SCOPE_MISMATCH",
-            )),
-            Some((principal, _)) => Ok(Grant {
-                principal,
-                method: "device-token",
-                device_token: Some(presented.to_owned()),
-            }),
-            None => Err(refused(
-                "unauthorized: device token mismatch",
-                "AUTH_DEVICE_TOKEN_MISMATCH",
-            )),
-        };
-    }
-    Err(match (token.or(password), device_id) {
-        (Some(_), _) => refused(
-            &format!("unauthorized: gateway {secret_name} mismatch"),
-            &format!("{code_prefix}_MISMATCH"),
-        ),
-        (None, Some(_)) => refused(
-            &format!("unauthorized: gateway {secret_name} missing"),
-            &format!("{code_prefix}_MISSING"),
-        ),
-        (None, None) => ErrorShape::new(
-            ErrorCode::NotPaired,
-            format!("unauthorized: send the gateway's {secret_name}"),
-        )
-        .with_details(json!({"code": "DEVICE_IDENTITY_REQUIRED"})),
-    })
-}
-
-fn refused(message: &str, code: &str) -> ErrorShape {
-    ErrorShape::invalid(message).with_details(json!({"code": code}))
-}
-
-fn hello(edge: &Edge, connection_id: &str, auth: &Value) -> Box<RawValue> {
-    let (api, default_agent) = (&edge.api, &edge.api.runner.agents.default_agent().id);
-    let hello = json!({
-        "type": "hello-ok",
-        "protocol": VERSION,
-        "server": {"version": env!("CARGO_PKG_VERSION"), "connId": connection_id},
-        "features": {
-            "methods": METHODS.iter().map(|method| method.name).collect::<Value>(),
-            "events": EVENT_NAMES,
-            "capabilities": [capability::SESSION_SCOPED_EVENTS, capability::TOOL_EVENTS, capability::DELTA_ONLY],
-        },
-        "snapshot": {
-            "presence": [],
-            "health": api.health(),
-            "stateVersion": {"presence": 0, "health": 0},
-            "uptimeMs": edge.started.elapsed().as_millis() as u64,
-            "authMode": edge.credentials.mode,
-            "sessionDefaults": {
-                "defaultAgentId": default_agent,
-                "mainKey": api.main_key,
-                "mainSessionKey": format!("agent:{default_agent}:{}", api.main_key),
-            },
-        },
-        "auth": auth,
-        "policy": {
-            "maxPayload": MAX_PAYLOAD,
-            "maxBufferedBytes": MAX_BUFFERED_BYTES,
-            "tickIntervalMs": TICK_INTERVAL.as_millis() as u64,
-            "attachments": {"maxBytes": MAX_ATTACHMENT_BYTES, "maxImageBytes": MAX_IMAGE_BYTES},
-        },
-    });
-    to_raw_value(&hello).expect("a value is JSON")
+    Ok(connect)
 }

@@ -1,39 +1,35 @@
 //! The HTTP routes: the WebSocket upgrade, probes, attachments and metrics.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{Extension, Request, State};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
-use super::handshake::HANDSHAKE_LIMIT;
-use super::origin::Origin;
+use super::accept::{self, Visitor};
+use super::handshake::Stranger;
 use super::socket::Socket;
-use super::{Edge, connection};
+use super::{Edge, connection, download};
 use crate::metrics;
 
 /// Empty while the pod waits for its database or NATS, when only the probes are answered.
 pub type EdgeSlot = Arc<OnceLock<Arc<Edge>>>;
 
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-const MAX_HEAD_BYTES: usize = 64 * 1024;
+const MAX_SCRAPERS: usize = 256;
 
-pub async fn serve_clients(listener: TcpListener, edge: EdgeSlot) {
+pub async fn serve_clients(listener: TcpListener, edge: EdgeSlot, max_unauthenticated: usize) {
     let routes = Router::new()
         .route("/", get(root))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
-        .route("/attachments/{id}", get(attachment));
-    serve(listener, routes.with_state(edge)).await;
+        .route("/attachments/{id}", get(download::attachment));
+    accept::serve(listener, routes.with_state(edge), max_unauthenticated).await;
 }
 
 pub async fn serve_metrics(listener: TcpListener) {
@@ -43,32 +39,8 @@ pub async fn serve_metrics(listener: TcpListener) {
             metrics::render(),
         )
     };
-    serve(listener, Router::new().route("/metrics", get(render))).await;
-}
-
-async fn serve(listener: TcpListener, routes: Router) {
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                // Most likely out of descriptors, which trying again at once would not mend.
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-                continue;
-            }
-        };
-        let _ = stream.set_nodelay(true);
-        let exchange = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HANDSHAKE_LIMIT)
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(
-                TokioIo::new(stream),
-                TowerToHyperService::new(routes.clone()),
-            )
-            .with_upgrades();
-        tokio::spawn(exchange);
-    }
+    let routes = Router::new().route("/metrics", get(render));
+    accept::serve(listener, routes, MAX_SCRAPERS).await;
 }
 
 /// The edge, if it takes new clients.
@@ -94,7 +66,11 @@ async fn readiness(State(slot): State<EdgeSlot>) -> impl IntoResponse {
     }
 }
 
-async fn root(State(slot): State<EdgeSlot>, request: Request) -> Response {
+async fn root(
+    State(slot): State<EdgeSlot>,
+    Extension(visitor): Extension<Visitor>,
+    request: Request,
+) -> Response {
     if !request.headers().contains_key(header::UPGRADE) {
         return "This is Claw Gateway. Connect a WebSocket client here, such as `claw-gateway chat`.\n".into_response();
     }
@@ -105,7 +81,19 @@ async fn root(State(slot): State<EdgeSlot>, request: Request) -> Response {
     let Ok(response) = create_response_with_body(&request, Body::empty) else {
         return (StatusCode::BAD_REQUEST, "not a valid WebSocket upgrade\n").into_response();
     };
-    let origin = Origin::of(request.headers());
+    let Some(place) = visitor.place else {
+        let message = "too many sockets have yet to authenticate (gateway.limits.maxUnauthenticatedSockets)\n";
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            [(header::RETRY_AFTER, "1")],
+            message,
+        )
+            .into_response();
+    };
+    let stranger = Box::new(Stranger {
+        arrival: edge.credentials.arrival(visitor.peer, request.headers()),
+        _place: place,
+    });
     let upgrading = hyper::upgrade::on(request);
     tokio::spawn(async move {
         // Taking the stream back frees hyper's buffers, which would outweigh an idle connection's own.
@@ -120,59 +108,9 @@ async fn root(State(slot): State<EdgeSlot>, request: Request) -> Response {
         connection::serve(
             edge,
             Socket::new(parts.io.into_inner(), early_bytes),
-            origin,
+            stranger,
         )
         .await;
     });
     response
-}
-
-async fn attachment(
-    State(slot): State<EdgeSlot>,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-) -> Response {
-    let Some(edge) = slot.get() else {
-        return StatusCode::SERVICE_UNAVAILABLE.into_response();
-    };
-    let bearer = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '));
-    let secret = bearer
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, secret)| secret.trim());
-    let Some(principal) = secret.and_then(|secret| edge.credentials.by_secret(secret)) else {
-        return (
-            StatusCode::UNAUTHORIZED,
-            [(header::WWW_AUTHENTICATE, "Bearer")],
-        )
-            .into_response();
-    };
-    if uuid::Uuid::try_parse(&id).is_err() {
-        return StatusCode::NOT_FOUND.into_response();
-    }
-    match edge
-        .api
-        .runner
-        .store
-        .attachment(&principal.tenant, &id)
-        .await
-    {
-        Ok(Some((mime_type, content))) => {
-            // A user's file must never run as a page of this origin.
-            let headers = [
-                (header::CONTENT_TYPE, mime_type.as_str()),
-                (header::CONTENT_DISPOSITION, "attachment"),
-                (
-                    header::CONTENT_SECURITY_POLICY,
-                    "sandbox; default-src 'none'",
-                ),
-                (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-                (header::CACHE_CONTROL, "no-store"),
-            ];
-            (headers, content).into_response()
-        }
-        Ok(None) => StatusCode::NOT_FOUND.into_response(),
-        Err(_) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
-    }
 }

@@ -1,15 +1,18 @@
 //! Where clients meet the gateway: HTTP, sockets, the handshake, and who gets which event.
 
+mod accept;
 mod audience;
 mod auth;
 mod connection;
 mod device;
+mod download;
 mod events;
 mod feed;
 mod frames;
 #[cfg(test)]
 mod fuzz;
 mod handshake;
+mod hello;
 mod http;
 mod lean;
 mod origin;
@@ -24,7 +27,7 @@ pub use auth::Credentials;
 use claw_config::Config;
 use feed::Feed;
 pub use http::{EdgeSlot, serve_clients, serve_metrics};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -39,6 +42,9 @@ pub struct Edge {
     audience: Arc<Audience>,
     credentials: Credentials,
     allowed_origins: Vec<String>,
+    /// One permit for each authenticated connection that may yet open.
+    seats: Arc<Semaphore>,
+    max_in_flight: u32,
     started: Instant,
     /// Answered once the feed has passed on all that it was given.
     feed_barrier: mpsc::Sender<oneshot::Sender<()>>,
@@ -66,6 +72,8 @@ impl Edge {
             audience,
             credentials,
             allowed_origins: config.gateway.control_ui.allowed_origins.clone(),
+            seats: Arc::new(Semaphore::new(config.gateway.limits.max_connections())),
+            max_in_flight: config.gateway.limits.max_requests_in_flight(),
             started: Instant::now(),
             feed_barrier,
             closing: CancellationToken::new(),

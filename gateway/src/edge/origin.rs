@@ -1,6 +1,6 @@
 //! Which web pages may open a socket. Other clients send no `Origin`, and are not asked for one.
 
-use axum::http::{HeaderMap, header};
+use axum::http::HeaderMap;
 use claw_protocol::ErrorShape;
 use serde_json::json;
 use url::Url;
@@ -9,19 +9,36 @@ use crate::transcript::headline;
 
 pub struct Origin {
     sent: String,
-    host: String,
+    /// The gateway's own origins, by the name under which the browser reached it.
+    own: Vec<String>,
 }
 
 impl Origin {
-    pub fn of(headers: &HeaderMap) -> Option<Self> {
-        let text = |name| {
-            headers
-                .get(name)
-                .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+    pub fn of(headers: &HeaderMap, is_from_trusted_proxy: bool) -> Option<Self> {
+        let text = |name: &str| Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()));
+        // The first of a list is from the proxy that is nearest to the browser.
+        let forwarded = |name| {
+            let list = text(name).filter(|_| is_from_trusted_proxy)?;
+            Some(list.split(',').next()?.trim().to_owned())
         };
+        let sent = text("origin")?.into_owned();
+        let schemes: &[&str] = match forwarded("x-forwarded-proto").as_deref() {
+            Some("https" | "wss") => &["https"],
+            _ => &["http", "https"],
+        };
+        let hosts = [
+            text("host").map(String::from),
+            forwarded("x-forwarded-host"),
+        ];
+        let hosts = hosts.iter().flatten();
+        let own = hosts.flat_map(|host| {
+            schemes
+                .iter()
+                .map(move |scheme| format!("{scheme}://{host}"))
+        });
         Some(Self {
-            sent: text(header::ORIGIN)?,
-            host: text(header::HOST).unwrap_or_default(),
+            sent,
+            own: own.collect(),
         })
     }
 
@@ -35,14 +52,8 @@ impl Origin {
             (sent.scheme(), sent.host(), sent.port())
                 == (other.scheme(), other.host(), other.port())
         };
-        let is_own = ["http", "https"]
-            .iter()
-            .any(|scheme| is_same_as(&format!("{scheme}://{}", self.host)));
-        if is_own
-            || allowed
-                .iter()
-                .any(|entry| entry == "*" || is_same_as(entry))
-        {
+        let is_listed = |entry: &String| entry == "*" || is_same_as(entry);
+        if self.own.iter().chain(allowed).any(is_listed) {
             return Ok(());
         }
         let message = format!(

@@ -67,6 +67,10 @@ impl Close {
         code: 1008,
         reason: "connect refused",
     };
+    pub const EXPIRED: Self = Self {
+        code: 1008,
+        reason: "token expired",
+    };
     pub const SLOW: Self = Self {
         code: 1008,
         reason: "slow consumer",
@@ -78,6 +82,10 @@ impl Close {
     pub const RESTART: Self = Self {
         code: 1012,
         reason: "service restart",
+    };
+    pub const TRY_LATER: Self = Self {
+        code: 1013,
+        reason: "try again later",
     };
 }
 

@@ -4,6 +4,7 @@ mod attachments;
 mod branches;
 mod catalog;
 mod chat;
+mod crossing;
 #[cfg(test)]
 mod fuzz;
 mod history;
@@ -46,6 +47,8 @@ pub struct Api {
 /// The connection that a request came in on.
 pub trait Peer: Send + Sync {
     fn caller(&self) -> &Caller;
+
+    fn may_cross_tenants(&self) -> bool;
 
     /// OpenClaw's own apps cannot page through history.
     fn can_page(&self) -> bool;
@@ -92,7 +95,9 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// `unused` names, between spaces, the fields that OpenClaw has and that mean nothing here.
     fn params<P: DeserializeOwned>(self, unused: &str) -> Result<P, ErrorShape> {
-        let is_unused = |field: &str| unused.split(' ').any(|name| name == field);
+        let is_unused = |field: &str| {
+            field == crossing::TENANT_PARAM || unused.split(' ').any(|name| name == field)
+        };
         parse(self.params, is_unused).map_err(|problem| self.invalid(&problem))
     }
 
@@ -153,13 +158,18 @@ impl Api {
         method
             .scope_for(params)
             .map_or(Ok(()), |scope| caller.require(scope))?;
-        (method.handler)(Call {
+        let call = Call {
             api: self,
             runner: &self.runner,
             peer,
             caller,
             method: method.name,
             params,
+        };
+        let visitor = call.visitor().await?;
+        (method.handler)(Call {
+            caller: visitor.as_ref().unwrap_or(caller),
+            ..call
         })
         .await
     }

@@ -39,9 +39,12 @@ pub fn settle(spec: &Spec, live: &Objects) -> Result<Settled, Problem> {
         )));
     }
     let auth = &config.gateway.auth;
-    let has_own_credential = auth.token.is_some()
-        || auth.password.is_some()
-        || auth.mode.is_some_and(|mode| mode != AuthMode::Token);
+    let has_own_credential = auth.token.is_some() || auth.mode() != AuthMode::Token;
+    if spec.token_from.is_some() && auth.mode.is_some_and(|mode| mode != AuthMode::Token) {
+        return Err(invalid(
+            "gateway.auth.mode: only the mode token uses spec.tokenFrom, so remove that",
+        ));
+    }
     if spec.token_from.is_some() && auth.token.is_some() {
         return Err(invalid("gateway.auth.token: remove it, or spec.tokenFrom"));
     }

@@ -10,7 +10,7 @@ use crate::error::spell_key;
 use crate::{Config, ConfigError};
 
 /// Ignoring anything under these keys could widen access.
-const STRICT_KEYS: [&[&str]; 1] = [&["gateway", "auth"]];
+const STRICT_KEYS: [&[&str]; 2] = [&["gateway", "auth"], &["gateway", "roles"]];
 const MIN_SUGGESTION_SIMILARITY: f64 = 0.6;
 
 /// Returns the warnings.

@@ -5,14 +5,6 @@ use serde_json::Value;
 use super::{Env, variables::expand};
 use crate::ProviderConfig;
 
-/// OpenClaw's own keys under `gateway.auth`. They are no misspellings, and let nobody in when ignored.
-const FOREIGN_AUTH_KEYS: [&str; 4] = [
-    "allowTailscale",
-    "identityScopes",
-    "rateLimit",
-    "trustedProxy",
-];
-
 /// A key, the values of it that only OpenClaw has, and what happens instead.
 const FOREIGN_VALUES: [(&str, &[&str], &str); 3] = [
     (
@@ -42,11 +34,17 @@ pub fn adapt(tree: &mut Value, env: Env) -> Vec<String> {
             ));
         }
     }
-    for name in FOREIGN_AUTH_KEYS {
-        let key = format!("gateway.auth.{name}");
-        if take(tree, &key).is_some_and(|value| value != false) {
-            warnings.push(format!("{key}: is not supported, and is ignored"));
-        }
+    let pairing = "gateway.auth.trustedProxy.deviceAutoApprove";
+    // Scopes that leave out writing are a restriction, which stays to be refused.
+    let scopes = tree.pointer(&format!("/{}/scopes", pairing.replace('.', "/")));
+    let may_write = |scope: &Value| scope == "operator.write" || scope == "operator.admin";
+    let is_harmless = scopes
+        .and_then(Value::as_array)
+        .is_none_or(|scopes| scopes.iter().any(may_write));
+    if is_harmless && take(tree, pairing).is_some() {
+        warnings.push(format!(
+            "{pairing}: is ignored, since devices are not paired; gateway.auth.identityScopes sets what users may do"
+        ));
     }
     for (key, values, instead) in FOREIGN_VALUES {
         if let Some(value) = values

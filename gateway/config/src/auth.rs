@@ -1,0 +1,177 @@
+//! The keys under `gateway.auth`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Secret, is_unset};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AuthConfig {
+    /// The main way in. Default: `token`, or `password` if only that is set.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub mode: Option<AuthMode>,
+    /// The shared token, which is an admin of the tenant `default`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub token: Option<Secret>,
+    /// The shared password, which is an admin of the tenant `default`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub password: Option<Secret>,
+    /// Named tokens. They work beside any mode.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tokens: Vec<NamedToken>,
+    /// For the mode `trusted-proxy`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub trusted_proxy: Option<TrustedProxyConfig>,
+    /// For the mode `oidc`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub oidc: Option<OidcConfig>,
+    /// Lets in the users that Tailscale Serve names, once tailscaled confirms them. Default: false.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub allow_tailscale: bool,
+    /// tailscaled's socket. Default: `/var/run/tailscale/tailscaled.sock`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tailscale_socket: Option<PathBuf>,
+    /// The most that a proxy, Tailscale or OIDC user may be granted, by user. `*` stands for all
+    /// others, who by default have `operator.write`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub identity_scopes: BTreeMap<String, Vec<String>>,
+    /// The tenant of a proxy, Tailscale or OIDC user, by user. `*` stands for all others, who by
+    /// default have a tenant each.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub identity_tenants: BTreeMap<String, String>,
+    /// The limit on failed log-ins from one address.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub rate_limit: RateLimitConfig,
+}
+
+/// How clients prove who they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum AuthMode {
+    Token,
+    Password,
+    TrustedProxy,
+    Oidc,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NamedToken {
+    /// Who holds it, as audit records show. Tokens with one name are one user.
+    pub name: String,
+    /// What the client presents.
+    pub token: Secret,
+    /// Whose sessions it reaches. Default: the name.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tenant: Option<String>,
+    /// The most that it may be granted. Default: `operator.write`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub scopes: Option<Vec<String>>,
+    /// Lets it read, abort and inject in other tenants. Default: false.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub cross_tenant: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TrustedProxyConfig {
+    /// The header in which the proxy names the user.
+    pub user_header: String,
+    /// Headers that must also be there.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub required_headers: Vec<String>,
+    /// The only users to let in. Default: all.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub allow_users: Vec<String>,
+    /// Believes a proxy on loopback, and so every process on the host. Default: false.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub allow_loopback: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct OidcConfig {
+    /// The provider's `https://` URL, exactly as its tokens have it in `iss`.
+    pub issuer: String,
+    /// What a token must have in `aud`.
+    pub audience: String,
+    /// The claim that names the user. Default: `sub`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub user_claim: Option<String>,
+    /// A claim that every token must have. Users with the same value share a tenant.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tenant_claim: Option<String>,
+    /// A claim that lists the most that the user may be granted, in place of `identityScopes`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub scopes_claim: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RateLimitConfig {
+    /// How many log-ins may fail within the window. Default: 10.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 1))]
+    pub max_attempts: Option<u32>,
+    /// Default: 60000.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 1))]
+    pub window_ms: Option<u32>,
+    /// How long further failures are told to wait. A valid credential still works. Default: 300000.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 1))]
+    pub lockout_ms: Option<u32>,
+    /// Leaves loopback addresses uncounted. Default: true.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub exempt_loopback: Option<bool>,
+}
+
+impl AuthConfig {
+    /// The mode, set or implied.
+    pub fn mode(&self) -> AuthMode {
+        self.mode.unwrap_or(match (&self.token, &self.password) {
+            (None, Some(_)) => AuthMode::Password,
+            _ => AuthMode::Token,
+        })
+    }
+}
+
+impl NamedToken {
+    /// The tenant, set or implied.
+    pub fn tenant(&self) -> &str {
+        self.tenant.as_deref().unwrap_or(&self.name)
+    }
+}
+
+/// The name by which audit records know the shared token or password.
+pub const SHARED_SECRET_NAME: &str = "shared-secret";
+
+/// One spelling for each user: an email address counts in any letter case, and other names as they are.
+pub fn canonical_user(name: &str) -> String {
+    // Beyond ASCII, lower-casing would merge the addresses of different people.
+    if name.contains('@') {
+        name.trim().to_ascii_lowercase()
+    } else {
+        name.trim().to_owned()
+    }
+}
+
+/// Whether keys fetched from this URL are safe from changes on the way.
+pub fn is_protected_url(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| match (url.scheme(), url.host()) {
+        ("https", _) | ("http", Some(url::Host::Domain("localhost"))) => true,
+        ("http", Some(url::Host::Ipv4(address))) => address.is_loopback(),
+        ("http", Some(url::Host::Ipv6(address))) => address.is_loopback(),
+        _ => false,
+    })
+}

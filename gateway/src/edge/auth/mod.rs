@@ -1,0 +1,282 @@
+//! The ways in. Each ends in a [`Principal`], for a socket and for an HTTP request alike.
+
+mod failures;
+mod jwks;
+mod oidc;
+mod principal;
+mod proxy;
+mod secrets;
+mod tailscale;
+
+use std::net::IpAddr;
+
+use anyhow::ensure;
+use axum::http::HeaderMap;
+use claw_config::{AuthMode, Config, Secret};
+use claw_protocol::{ErrorCode, ErrorShape, Scope};
+use failures::Failures;
+use oidc::Oidc;
+use principal::Directory;
+pub use principal::Principal;
+use proxy::Proxies;
+use secrets::Secrets;
+use serde_json::json;
+use tailscale::Tailscale;
+
+use super::origin::Origin;
+
+pub struct Credentials {
+    mode: AuthMode,
+    secrets: Secrets,
+    directory: Directory,
+    proxies: Proxies,
+    tailscale: Option<Tailscale>,
+    oidc: Option<Oidc>,
+    failures: Failures,
+}
+
+/// What a request's headers say, kept without them: they would pin the HTTP buffer.
+pub struct Arrival {
+    /// The client's, and not its proxy's.
+    address: IpAddr,
+    pub origin: Option<Origin>,
+    vouched: Option<Result<Vouched, ErrorShape>>,
+}
+
+enum Vouched {
+    ByProxy(Principal),
+    ByTailscale(tailscale::Claim),
+}
+
+/// What a client offers. Either secret may come in either field, and a device token also as `token`.
+#[derive(Default)]
+pub struct Offer<'a> {
+    pub token: Option<&'a str>,
+    pub password: Option<&'a str>,
+    pub device_token: Option<&'a str>,
+    /// Of a device whose proof has been verified.
+    pub device_id: Option<&'a str>,
+    pub asked: Option<Scope>,
+}
+
+pub struct Grant {
+    pub principal: Principal,
+    /// One of OpenClaw's names for the way in.
+    pub method: &'static str,
+    pub device_token: Option<String>,
+}
+
+impl Grant {
+    fn new(principal: Principal, method: &'static str) -> Self {
+        Self {
+            principal,
+            method,
+            device_token: None,
+        }
+    }
+}
+
+impl Credentials {
+    /// `token` is the shared token, wherever it was set. A mode admits only its own shared secret;
+    /// without one, both work.
+    pub fn new(config: &Config, token: Option<&Secret>) -> anyhow::Result<Self> {
+        let auth = &config.gateway.auth;
+        let mode = match (auth.mode, token) {
+            (None, Some(_)) => AuthMode::Token,
+            _ => auth.mode(),
+        };
+        let admits = |wanted| auth.mode.is_none_or(|mode| mode == wanted);
+        let password = auth.password.as_ref();
+        let shared = [
+            token.filter(|_| admits(AuthMode::Token)),
+            password.filter(|_| admits(AuthMode::Password)),
+        ];
+        let secrets = Secrets::new(shared.into_iter().flatten(), &auth.tokens)?;
+        ensure!(
+            mode != AuthMode::Token || !secrets.is_empty() || auth.allow_tailscale,
+            "pods that share a database need the same token: set --token, CLAW_TOKEN or gateway.auth.token"
+        );
+        let has_shared = token.or(password).is_some();
+        warn_of_surprises(config, has_shared && shared == [None, None]);
+        let oidc = auth.oidc.as_ref().filter(|_| mode == AuthMode::Oidc);
+        Ok(Self {
+            mode,
+            secrets,
+            directory: Directory::new(auth),
+            proxies: Proxies::new(config),
+            // Beside a proxy it would be a way around `allowUsers`.
+            tailscale: (auth.allow_tailscale && mode != AuthMode::TrustedProxy)
+                .then(|| Tailscale::new(auth.tailscale_socket.as_deref()))
+                .transpose()?,
+            oidc: oidc.map(Oidc::start).transpose()?,
+            failures: Failures::new(&auth.rate_limit),
+        })
+    }
+
+    /// The mode among those that OpenClaw's clients know, to whom a JWT is a token.
+    pub(super) fn mode_name(&self) -> &'static str {
+        match self.mode {
+            AuthMode::TrustedProxy => "trusted-proxy",
+            _ => self.secret_name(),
+        }
+    }
+
+    fn secret_name(&self) -> &'static str {
+        match self.mode {
+            AuthMode::Password => "password",
+            _ => "token",
+        }
+    }
+
+    pub(super) fn arrival(&self, peer: IpAddr, headers: &HeaderMap) -> Arrival {
+        let peer = peer.to_canonical();
+        let by_proxy = self.proxies.user(peer, headers, &self.directory);
+        let by_tailscale = || {
+            let claim = self
+                .tailscale
+                .as_ref()
+                .and(tailscale::Claim::of(peer, headers));
+            Some(claim?.map(Vouched::ByTailscale))
+        };
+        Arrival {
+            address: self.proxies.client_address(peer, headers),
+            origin: Origin::of(headers, self.proxies.trusts(peer)),
+            vouched: by_proxy
+                .map(|user| user.map(Vouched::ByProxy))
+                .or_else(by_tailscale),
+        }
+    }
+
+    /// A valid credential in the offer comes first, and then the user that the headers name.
+    pub(super) async fn authenticate(
+        &self,
+        arrival: &Arrival,
+        offer: &Offer<'_>,
+    ) -> Result<Grant, ErrorShape> {
+        let refusal = match self.by_offer(offer).await {
+            Some(Ok(grant)) => return Ok(grant),
+            Some(Err(refusal)) if is_wrong_guess(&refusal) => {
+                Some(self.failures.count(arrival.address).unwrap_or(refusal))
+            }
+            other => other.and_then(Result::err),
+        };
+        let by_headers = match (&arrival.vouched, &self.tailscale) {
+            (Some(Ok(Vouched::ByProxy(user))), _) => Ok(Grant::new(user.clone(), "trusted-proxy")),
+            (Some(Ok(Vouched::ByTailscale(claim))), Some(tailscale)) => {
+                let user = tailscale.confirm(claim, &self.directory).await;
+                user.map(|user| Grant::new(user, "tailscale"))
+            }
+            (Some(Err(refusal)), _) => Err(refusal.clone()),
+            _ => Err(self.missing(offer)),
+        };
+        by_headers.map_err(|otherwise| refusal.unwrap_or(otherwise))
+    }
+
+    /// `None` if nothing is offered.
+    async fn by_offer(&self, offer: &Offer<'_>) -> Option<Result<Grant, ErrorShape>> {
+        let mut offered = offer.token.into_iter().chain(offer.password);
+        if let Some(credential) = offered.find_map(|secret| self.secrets.find(secret)) {
+            let issue = |device_id| credential.device_token(device_id, offer.asked);
+            return Some(Ok(Grant {
+                device_token: offer.device_id.map(issue),
+                ..Grant::new(credential.principal.clone(), self.secret_name())
+            }));
+        }
+        let (as_device_token, as_secret) = match offer.token {
+            Some(token) if secrets::looks_like_device_token(token) => (Some(token), None),
+            token => (None, token.or(offer.password)),
+        };
+        if let (Some(oidc), Some(jwt)) = (&self.oidc, as_secret) {
+            let user = oidc.verify(jwt.trim(), &self.directory).await;
+            return Some(user.map(|user| Grant::new(user, "token")));
+        }
+        if let Some(token) = offer.device_token.or(as_device_token) {
+            return Some(self.by_device_token(token, offer));
+        }
+        as_secret.map(|_| Err(self.secret_refusal("mismatch")))
+    }
+
+    fn by_device_token(&self, token: &str, offer: &Offer<'_>) -> Result<Grant, ErrorShape> {
+        let issued = offer
+            .device_id
+            .and_then(|id| self.secrets.by_device_token(token, id));
+        match issued {
+            Some((_, scope)) if offer.asked > scope => Err(unauthorized(
+                "the device token has narrower scopes",
+                "AUTH_SCOPE_MISMATCH",
+            )),
+            Some((principal, _)) => Ok(Grant {
+                device_token: Some(token.to_owned()),
+                ..Grant::new(principal.clone(), "device-token")
+            }),
+            None => Err(unauthorized(
+                "device token mismatch",
+                "AUTH_DEVICE_TOKEN_MISMATCH",
+            )),
+        }
+    }
+
+    fn missing(&self, offer: &Offer<'_>) -> ErrorShape {
+        if offer.device_id.is_some() {
+            return self.secret_refusal("missing");
+        }
+        let message = format!("unauthorized: send the gateway's {}", self.secret_name());
+        ErrorShape::new(ErrorCode::NotPaired, message)
+            .with_details(json!({"code": "DEVICE_IDENTITY_REQUIRED"}))
+    }
+
+    fn secret_refusal(&self, fault: &str) -> ErrorShape {
+        let name = self.secret_name();
+        unauthorized(
+            &format!("gateway {name} {fault}"),
+            &format!("AUTH_{name}_{fault}").to_uppercase(),
+        )
+    }
+}
+
+/// A real credential that has expired, or that asks for too much, is no guess.
+fn is_wrong_guess(refusal: &ErrorShape) -> bool {
+    let code = refusal.details.as_ref().and_then(|it| it["code"].as_str());
+    matches!(
+        code,
+        Some("AUTH_TOKEN_MISMATCH" | "AUTH_PASSWORD_MISMATCH" | "AUTH_DEVICE_TOKEN_MISMATCH")
+    )
+}
+
+fn unauthorized(why: &str, code: &str) -> ErrorShape {
+    ErrorShape::invalid(format!("unauthorized: {why}")).with_details(json!({"code": code}))
+}
+
+/// The header's text, if it is there once. Two could be the proxy's and the client's own.
+fn only_header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, String> {
+    let mut values = headers.get_all(name).iter();
+    let Some(value) = values.next() else {
+        return Ok(None);
+    };
+    let text =
+        str::from_utf8(value.as_bytes()).map_err(|_| format!("the header {name} is not UTF-8"))?;
+    // Some proxies join repeated headers with a comma.
+    if values.next().is_some() || text.contains(',') {
+        return Err(format!("the header {name} has more than one value"));
+    }
+    Ok(Some(text.trim()).filter(|text| !text.is_empty()))
+}
+
+fn warn_of_surprises(config: &Config, ignores_shared_secret: bool) {
+    let auth = &config.gateway.auth;
+    let is_behind_proxy = auth.mode() == AuthMode::TrustedProxy;
+    if ignores_shared_secret {
+        tracing::warn!(
+            "gateway.auth.mode: this mode ignores the shared token and password; use gateway.auth.tokens"
+        );
+    }
+    if is_behind_proxy && auth.allow_tailscale {
+        tracing::warn!("gateway.auth.allowTailscale: is ignored when mode is trusted-proxy");
+    }
+    let origins = &config.gateway.control_ui.allowed_origins;
+    if (is_behind_proxy || auth.allow_tailscale) && origins.iter().any(|origin| origin == "*") {
+        tracing::warn!(
+            "gateway.controlUi.allowedOrigins: * lets any web page act as the user who visits it"
+        );
+    }
+}
