@@ -3,6 +3,7 @@
 mod accept;
 mod audience;
 mod auth;
+mod channel;
 mod connection;
 mod device;
 mod download;
