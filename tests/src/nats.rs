@@ -37,6 +37,10 @@ impl Nats {
         self.process = None;
     }
 
+    pub fn process_id(&self) -> Option<u32> {
+        self.process.as_ref().map(Process::id)
+    }
+
     pub fn url(&self) -> String {
         format!("nats://{}", self.port.address())
     }

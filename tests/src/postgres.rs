@@ -41,6 +41,8 @@ const SETTINGS: [&str; 6] = [
     "fsync=off",
 ];
 
+const DURABLE_SETTINGS: [&str; 3] = ["fsync=on", "synchronous_commit=on", "shared_buffers=128MB"];
+
 /// A server of its own, for a test that stops it. Other tests use [`fresh_database`].
 pub struct Postgres {
     process: Option<Process>,
@@ -74,10 +76,22 @@ impl Postgres {
         server
     }
 
+    /// A server that flushes every commit to disk, as one in production does.
+    pub async fn durable() -> Self {
+        let mut server = Self::stopped();
+        server.start_with(&DURABLE_SETTINGS).await;
+        server
+    }
+
     pub async fn start(&mut self) {
+        self.start_with(&[]).await;
+    }
+
+    async fn start_with(&mut self, overrides: &[&str]) {
         let mut command = self.command("postgres");
         command.args(["-p", &self.port.number()]);
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        let settings = SETTINGS.iter().chain(overrides);
+        command.args(settings.flat_map(|setting| ["-c", setting]));
         let process = Process::spawn_ended_by(Signal::SIGQUIT, &mut command);
         eventually("Postgres to start", async || {
             assert!(process.is_running(), "Postgres ended");
@@ -94,6 +108,10 @@ impl Postgres {
 
     pub fn address(&self) -> String {
         self.port.address().to_string()
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        self.process.as_ref().map(Process::id)
     }
 
     /// The URL of the server's first database.

@@ -146,8 +146,7 @@ impl Process {
 
     /// The most bytes that the process has had resident. Only Linux tells.
     pub fn peak_memory(&self) -> Option<u64> {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.child.lock().id())).ok()?;
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
         let kibibytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
         Some(kibibytes.parse::<u64>().ok()? * 1024)
     }

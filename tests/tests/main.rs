@@ -6,6 +6,7 @@ mod anthropic;
 mod attachments;
 mod bad_clients;
 mod bad_input;
+mod bench;
 mod branches;
 mod check_config;
 mod cli_call;

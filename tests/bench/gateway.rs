@@ -1,0 +1,241 @@
+//! The gateway under test: ours with its servers, or another one.
+
+use std::{
+    process::Command,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use claw_protocol::{
+    capability::{DELTA_ONLY, SESSION_SCOPED_EVENTS},
+    client::{self, Client, Credential},
+};
+use claw_tests::{
+    Nats, PATIENCE, Pod, Port, Process, TOKEN, new_session, postgres::Postgres, scratch_dir,
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Bench, Options, connection::Connection, meter::Processes};
+
+/// How many connections are opened, or runs started, at once.
+pub const WIDTH: usize = 16;
+const WARM_UP_TURNS: usize = 3;
+const START_LIMIT: Duration = Duration::from_secs(180);
+
+/// Postgres and NATS.
+pub struct Servers {
+    pub postgres: Postgres,
+    pub nats: Nats,
+    monitoring: Port,
+}
+
+impl Servers {
+    pub async fn start() -> Self {
+        let monitoring = Port::reserve();
+        let mut nats = Nats::stopped(&["--http_port", &monitoring.number()]);
+        nats.start().await;
+        Self {
+            postgres: Postgres::durable().await,
+            nats,
+            monitoring,
+        }
+    }
+
+    /// A page of NATS's monitoring port.
+    pub async fn nats_page(&self, path: &str) -> Result<Value> {
+        let url = format!("http://{}/{path}", self.monitoring.address());
+        Ok(http()?.get(url).send().await?.json().await?)
+    }
+}
+
+#[derive(Clone)]
+pub struct Gateway {
+    pub urls: Vec<String>,
+    /// How long the newest pod took to get ready, if it was started here.
+    pub start_time: Option<Duration>,
+    /// Empty for another gateway.
+    pub pods: Vec<Rc<Pod>>,
+    pub servers: Option<Rc<Servers>>,
+    other_process: Option<Rc<Process>>,
+    other_ids: Vec<u32>,
+    token: String,
+    caps: Vec<&'static str>,
+    home: Rc<TempDir>,
+}
+
+impl Gateway {
+    fn new(options: &Options) -> Self {
+        Self {
+            urls: options.url.clone(),
+            start_time: None,
+            pods: Vec::new(),
+            servers: None,
+            other_process: None,
+            other_ids: options.pid.clone(),
+            token: options.token.clone().unwrap_or_else(|| TOKEN.into()),
+            caps: vec![SESSION_SCOPED_EVENTS],
+            home: Rc::new(scratch_dir()),
+        }
+    }
+
+    pub async fn start(bench: &Bench, pods: usize) -> Result<Self> {
+        let mut gateway = Self::new(&bench.options);
+        if !bench.options.bare {
+            gateway.servers = Some(Rc::new(Servers::start().await));
+        }
+        for _ in 0..if bench.options.bare { 1 } else { pods } {
+            gateway.add_pod(bench).await?;
+        }
+        gateway.choose_caps(&bench.options).await?;
+        Ok(gateway)
+    }
+
+    pub async fn other(options: &Options) -> Result<Self> {
+        let mut gateway = Self::new(options);
+        if let Some(command) = &options.start {
+            let (http, started) = (http()?, Instant::now());
+            let process = Process::spawn(Command::new("sh").args(["-c", command]));
+            until_ready(&http, &process, &gateway.urls[0]).await?;
+            gateway.start_time = Some(started.elapsed());
+            gateway.other_ids.push(process.id());
+            gateway.other_process = Some(Rc::new(process));
+        }
+        gateway.choose_caps(options).await?;
+        Ok(gateway)
+    }
+
+    /// Starts one more of our pods, and waits until every pod knows of it.
+    pub async fn add_pod(&mut self, bench: &Bench) -> Result<()> {
+        let program = match &bench.options.gateway {
+            Some(program) => std::path::absolute(program)?,
+            None => std::env::current_exe()?.with_file_name("claw-gateway"),
+        };
+        ensure!(program.is_file(), "{} is not a file", program.display());
+        let (index, port) = (self.pods.len(), Port::reserve());
+        let mut command = Command::new(program);
+        command
+            .arg("serve")
+            .env_clear()
+            .env("HOME", self.home.path());
+        command.envs([
+            ("CLAW_PORT", port.number().as_str()),
+            ("CLAW_METRICS_PORT", "0"),
+            ("CLAW_TOKEN", TOKEN),
+            ("CLAW_MODEL_URL", &bench.model.url_for(index)),
+            ("CLAW_MODEL", "scripted"),
+        ]);
+        if let Some(servers) = &self.servers {
+            command.env("CLAW_DATABASE_URL", servers.postgres.url());
+            command.env("CLAW_NATS_URL", servers.nats.url());
+        }
+        let url = format!("ws://{}", port.address());
+        let (http, started) = (http()?, Instant::now());
+        let pod = Pod::spawn(&format!("pod {index}"), &mut command);
+        until_ready(&http, &pod, &url).await?;
+        self.start_time = Some(started.elapsed());
+        self.urls.push(url);
+        self.pods.push(Rc::new(pod));
+        for pod in &self.pods {
+            pod.metric_becomes("claw_ring_pods", self.pods.len() as f64)
+                .await;
+        }
+        Ok(())
+    }
+
+    async fn choose_caps(&mut self, options: &Options) -> Result<()> {
+        let client = self.client(0).await?;
+        let offered = client.hello()["features"]["capabilities"].as_array();
+        if !options.no_delta_only && offered.is_some_and(|caps| caps.contains(&DELTA_ONLY.into())) {
+            self.caps.push(DELTA_ONLY);
+        }
+        Ok(())
+    }
+
+    pub fn processes(&self) -> Processes {
+        let pods = self.pods.iter().map(|pod| pod.id());
+        let servers = self.servers.as_ref();
+        Processes {
+            gateway: pods.chain(self.other_ids.iter().copied()).collect(),
+            postgres: servers.and_then(|it| it.postgres.process_id()),
+            nats: servers.and_then(|it| it.nats.process_id()),
+        }
+    }
+
+    /// For the pod at `index`, modulo the number of pods.
+    fn client_options(&self, index: usize) -> client::Options {
+        let url = &self.urls[index % self.urls.len()];
+        let mut options = client::Options::new(url, Some(Credential::Token(self.token.clone())));
+        options.caps = self.caps.clone();
+        options.timeout = PATIENCE;
+        options
+    }
+
+    /// A connection that follows no session.
+    pub async fn client(&self, index: usize) -> Result<Client> {
+        let connected = Client::connect(&self.client_options(index)).await;
+        Ok(connected.context("connect")?.0)
+    }
+
+    pub async fn follow(&self, index: usize, session: &str) -> Result<Connection> {
+        Connection::open(&self.client_options(index), session).await
+    }
+
+    pub async fn follow_new(&self, index: usize) -> Result<Connection> {
+        self.follow(index, &new_session()).await
+    }
+
+    /// Fills pools and caches, so that they are not counted as the cost of the work.
+    pub async fn warm_up(&self) -> Result<()> {
+        for index in 0..self.urls.len() {
+            let mut connection = self.follow_new(index).await?;
+            for _ in 0..WARM_UP_TURNS {
+                connection.turn().await.context("warming up")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The results of `job(0)` to `job(count - 1)`, of which `width` run at once.
+pub async fn pooled<T>(
+    count: usize,
+    width: usize,
+    job: impl AsyncFn(usize) -> Result<T>,
+) -> Result<Vec<T>> {
+    let jobs = stream::iter(0..count).map(|index| job(index));
+    jobs.buffered(width).try_collect().await
+}
+
+fn http() -> Result<reqwest::Client> {
+    Ok(reqwest::Client::builder()
+        .no_proxy()
+        .timeout(PATIENCE)
+        .build()?)
+}
+
+async fn until_ready(http: &reqwest::Client, process: &Process, url: &str) -> Result<()> {
+    let probe = format!(
+        "{}/readyz",
+        url.replacen("ws", "http", 1).trim_end_matches('/')
+    );
+    let started = Instant::now();
+    while !http
+        .get(&probe)
+        .send()
+        .await
+        .is_ok_and(|it| it.status() == 200)
+    {
+        let may_yet = process.is_running() && started.elapsed() < START_LIMIT;
+        ensure!(
+            may_yet,
+            "the gateway did not get ready: {}",
+            process.stderr()
+        );
+        // The pause grows with the wait, and adds at most a fiftieth to it.
+        tokio::time::sleep(started.elapsed() / 50).await;
+    }
+    Ok(())
+}

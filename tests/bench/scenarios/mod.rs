@@ -1,0 +1,115 @@
+//! What is measured.
+
+mod connections;
+mod floor;
+mod growth;
+mod requests;
+mod streams;
+mod turns;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::{Bench, report::Recorder};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Scenario {
+    /// A bare Postgres commit and a NATS round trip. Part of every run
+    Floor,
+    /// Start to ready, and the memory of an idle pod
+    Start,
+    /// Memory for each of 10,000 idle connections, before and after large frames
+    Idle,
+    /// CPU for a turn of 50 chunks, with 20 sessions at once
+    Turns,
+    /// Send to acknowledgement and to first delta, in one session
+    Latency,
+    /// Abort until the model's socket closes, across pods
+    Abort,
+    /// A page of 50 out of 1,200 messages
+    History,
+    /// Delay added to 100 streams of 20 chunks a second
+    Streams,
+    /// The same for 2,000 streams
+    ManyStreams,
+    /// One stream with 1,000 readers
+    Readers,
+    /// 10,000 connections arrive at once after their pod's death
+    Reconnect,
+    /// History, send and abort in a session of 100 MB and in a small one
+    LargeSession,
+    /// sessions.list with 1,000 and 100,000 sessions
+    ManySessions,
+    /// CPU and NATS bytes for replies of 250 kB and 1 MB
+    LargeReply,
+    /// CPU for a turn on one pod and on eight
+    ScaleOut,
+    /// What NATS sends to a pod whose connections follow none of the busy sessions
+    QuietPod,
+}
+
+impl Scenario {
+    pub fn name(self) -> String {
+        let value = self.to_possible_value().expect("no variant is hidden");
+        value.get_name().into()
+    }
+
+    pub fn needs_our_cluster(self) -> bool {
+        matches!(self, Self::ScaleOut | Self::QuietPod)
+    }
+
+    pub async fn run(self, bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+        match self {
+            Self::Floor => floor::floor(bench, out).await,
+            Self::Start => connections::start(bench, out).await,
+            Self::Idle => connections::idle(bench, out).await,
+            Self::Turns => turns::turns(bench, out).await,
+            Self::Latency => turns::latency(bench, out).await,
+            Self::Abort => requests::abort(bench, out).await,
+            Self::History => requests::history(bench, out).await,
+            Self::Streams => streams::streams(bench, 100, out).await,
+            Self::ManyStreams => streams::streams(bench, 2000, out).await,
+            Self::Readers => streams::readers(bench, out).await,
+            Self::Reconnect => connections::reconnect(bench, out).await,
+            Self::LargeSession => growth::large_session(bench, out).await,
+            Self::ManySessions => growth::many_sessions(bench, out).await,
+            Self::LargeReply => growth::large_reply(bench, out).await,
+            Self::ScaleOut => turns::scale_out(bench, out).await,
+            Self::QuietPod => turns::quiet_pod(bench, out).await,
+        }
+    }
+}
+
+/// Runs `job` once, and then again until it has run `most` times or `time` is up.
+async fn repeat<T>(
+    most: usize,
+    time: Duration,
+    mut job: impl AsyncFnMut(usize) -> Result<T>,
+) -> Result<Vec<T>> {
+    let started = Instant::now();
+    let mut results = vec![job(0).await?];
+    while results.len() < most && started.elapsed() < time {
+        results.push(job(results.len()).await?);
+    }
+    Ok(results)
+}
+
+async fn timed<T, E>(work: impl Future<Output = Result<T, E>>) -> Result<(Duration, T), E> {
+    let started = Instant::now();
+    let result = work.await?;
+    Ok((started.elapsed(), result))
+}
+
+/// Text of about `bytes`, which starts with its number.
+fn note(number: usize, bytes: usize) -> String {
+    // Random words, because Postgres would compress repeated ones to nothing.
+    let mut random = fastrand::Rng::with_seed(number as u64);
+    let mut text = format!("note {number}");
+    while text.len() < bytes {
+        text.push(' ');
+        text.extend((0..7).map(|_| random.lowercase()));
+    }
+    text
+}

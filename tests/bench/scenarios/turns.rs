@@ -1,0 +1,153 @@
+//! Whole turns, one after another in each session.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use claw_tests::items;
+use futures_util::future::try_join_all;
+use serde_json::Value;
+
+use super::repeat;
+use crate::{
+    Bench,
+    connection::{Connection, Turn},
+    gateway::{Gateway, Servers, WIDTH, pooled},
+    report::Recorder,
+};
+
+const SESSIONS: usize = 20;
+const MOST_TURNS_EACH: usize = 1000;
+
+pub async fn turns(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+    cpu_per_turn(bench, &bench.gateway().await?, out)
+        .await
+        .map(drop)
+}
+
+pub async fn latency(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+    let gateway = bench.gateway().await?;
+    gateway.warm_up().await?;
+    let connection = gateway.follow_new(0).await?;
+    let turns = converse(bench, vec![connection], bench.seconds(8.0)).await?;
+    let ack = record_times(&turns, out);
+    let commit = out.report.figure("floor.commit.p50").map(|it| it.value);
+    out.ratio("ack-in-commits", ack, commit);
+    Ok(())
+}
+
+pub async fn scale_out(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+    let mut costs = Vec::new();
+    for (name, pods) in [("one", 1), ("eight", 8)] {
+        let gateway = Gateway::start(bench, pods).await?;
+        costs.push(cpu_per_turn(bench, &gateway, &mut out.under(name)).await?);
+    }
+    out.ratio("growth", costs[1], costs[0]);
+    Ok(())
+}
+
+pub async fn quiet_pod(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+    let mut gateway = bench.gateway().await?;
+    let busy = open(bench, &gateway).await?;
+    gateway.add_pod(bench).await?;
+    let _bystander = gateway.follow_new(gateway.urls.len() - 1).await?;
+    let servers = gateway.servers.as_ref().context("no NATS")?;
+
+    let before = Received::by_newest_pod(servers).await?;
+    let turns = converse(bench, busy, bench.seconds(2.0)).await?.len() as f64;
+    let after = Received::by_newest_pod(servers).await?;
+    let orders = after.orders - before.orders;
+    out.put("turns", turns, "");
+    out.put(
+        "events",
+        after.messages - before.messages - orders,
+        "messages",
+    );
+    out.put("orders", orders / turns, "messages/turn");
+    out.put(
+        "received",
+        (after.bytes - before.bytes) / turns,
+        "bytes/turn",
+    );
+    Ok(())
+}
+
+/// What NATS has sent to a pod.
+struct Received {
+    messages: f64,
+    bytes: f64,
+    /// Messages addressed to the pod, as the holder of its share of the runs.
+    orders: f64,
+}
+
+impl Received {
+    async fn by_newest_pod(servers: &Servers) -> Result<Self> {
+        let page = servers.nats_page("connz?subs=detail&sort=cid").await?;
+        let pod = items(&page["connections"])
+            .last()
+            .context("no pod on NATS")?;
+        let count = |value: &Value| value.as_f64().context("NATS gave no count");
+        let is_for_orders = |it: &&Value| {
+            it["subject"]
+                .as_str()
+                .is_some_and(|it| !it.contains(".session."))
+        };
+        let orders = items(&pod["subscriptions_list_detail"])
+            .iter()
+            .filter(is_for_orders);
+        Ok(Self {
+            messages: count(&pod["out_msgs"])?,
+            bytes: count(&pod["out_bytes"])?,
+            orders: orders.map(|it| count(&it["msgs"])).sum::<Result<_>>()?,
+        })
+    }
+}
+
+async fn cpu_per_turn(
+    bench: &Bench,
+    gateway: &Gateway,
+    out: &mut Recorder<'_>,
+) -> Result<Option<f64>> {
+    gateway.warm_up().await?;
+    // Only concurrent turns open all of the pods' connections to Postgres.
+    converse(bench, open(bench, gateway).await?, bench.seconds(1.0)).await?;
+    let connections = open(bench, gateway).await?;
+    let meter = gateway.processes().meter();
+    let turns = converse(bench, connections, bench.seconds(8.0)).await?;
+    let cpu = meter.stop(turns.len() as f64, "turn", out);
+    record_times(&turns, out);
+    Ok(cpu)
+}
+
+async fn open(bench: &Bench, gateway: &Gateway) -> Result<Vec<Connection>> {
+    pooled(bench.count(SESSIONS), WIDTH, async |index| {
+        gateway.follow_new(index).await
+    })
+    .await
+}
+
+/// Sessions are replaced as they grow, or a faster gateway would be measured on longer prompts.
+async fn converse(
+    bench: &Bench,
+    connections: Vec<Connection>,
+    time: Duration,
+) -> Result<Vec<Turn>> {
+    let session_turns = bench.options.session_turns as usize;
+    let loops = connections.into_iter().map(|mut connection| {
+        repeat(bench.count(MOST_TURNS_EACH), time, async move |index| {
+            if index > 0 && index % session_turns == 0 {
+                connection.change_session().await?;
+            }
+            connection.turn().await
+        })
+    });
+    Ok(try_join_all(loops).await?.into_iter().flatten().collect())
+}
+
+/// Returns the median time to the acknowledgement.
+fn record_times(turns: &[Turn], out: &mut Recorder) -> Option<f64> {
+    out.put("turns", turns.len() as f64, "");
+    let ack = out.times("ack", turns.iter().map(|turn| turn.acknowledged));
+    out.times("first-delta", turns.iter().map(|turn| turn.first_delta));
+    out.times("final", turns.iter().map(|turn| turn.ended));
+    ack
+}

@@ -1,0 +1,62 @@
+//! What the figures should be.
+
+use crate::report::{Report, Verdict};
+
+/// A figure that should be so many times less than OpenClaw's.
+struct Relative {
+    name: &'static str,
+    times_less: f64,
+    /// OpenClaw 2026.9.6 on two cores, for when no run of it is given.
+    openclaw: f64,
+}
+
+const fn relative(name: &'static str, times_less: f64, openclaw: f64) -> Relative {
+    Relative {
+        name,
+        times_less,
+        openclaw,
+    }
+}
+
+const RELATIVE: [Relative; 7] = [
+    relative("turns.cpu", 100.0, 330.0),
+    relative("latency.first-delta.p50", 50.0, 235.0),
+    relative("abort.model-closed.p50", 1.0, 3.8),
+    relative("history.page.p50", 10.0, 14.0),
+    relative("streams.added.p99", 5.0, 125.0),
+    relative("start.ready.p50", 30.0, 15_000.0),
+    relative("start.idle-rss", 30.0, 750.0),
+];
+
+const AT_MOST: [(&str, f64); 16] = [
+    ("idle.memory", 10.0),
+    ("idle.memory-after-large-frames", 10.0),
+    ("latency.ack-in-commits", 5.0),
+    ("many-streams.added.p99", 100.0),
+    ("many-streams.behind.p99", 100.0),
+    ("readers.incomplete", 0.0),
+    ("reconnect.unserved", 0.0),
+    ("large-session.history.growth", 1.5),
+    ("large-session.ack.growth", 1.5),
+    ("large-session.turn.growth", 1.5),
+    ("large-session.abort.growth", 1.5),
+    ("many-sessions.growth", 1.5),
+    ("large-reply.cpu-growth", 1.5),
+    ("large-reply.nats-growth", 1.5),
+    ("scale-out.growth", 1.25),
+    ("quiet-pod.events", 0.0),
+];
+
+pub fn judge(report: &mut Report, openclaw: Option<&Report>) {
+    let relative = RELATIVE.iter().map(|target| {
+        let measured = openclaw.and_then(|run| run.figure(target.name));
+        let base = measured.map_or(target.openclaw, |figure| figure.value);
+        (target.name, base / target.times_less)
+    });
+    for (name, at_most) in relative.chain(AT_MOST) {
+        if let Some(figure) = report.figures.iter_mut().find(|it| it.name == name) {
+            let held = figure.value <= at_most;
+            figure.target = Some(Verdict { at_most, held });
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The benchmark works. What it measures is not judged here.
+
+use std::{process::Command, time::Duration};
+
+use claw_tests::{Process, assert_has, claw_gateway, items, scratch_dir};
+use serde_json::Value;
+
+const BENCH: &str = env!("CARGO_BIN_EXE_claw-bench");
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "the benchmark reads /proc")]
+async fn every_scenario_runs_at_a_tiny_size() {
+    let folder = scratch_dir();
+    let json = folder.path().join("run.json");
+    let mut command = Command::new(BENCH);
+    command.args(["--scale", "0.002", "--json"]).arg(&json);
+    command
+        .arg("--gateway")
+        .arg(claw_gateway(folder.path()).get_program());
+    let bench = Process::spawn(&mut command);
+    let status = bench.exit_status_within(Duration::from_secs(600)).await;
+    assert!(status.success());
+
+    let report: Value = serde_json::from_slice(&std::fs::read(&json).unwrap()).unwrap();
+    assert_has!(report, {"skipped": []});
+    let figures = items(&report["figures"]);
+    let scenario_of = |figure: &Value| Some(figure["name"].as_str()?.split_once('.')?.0.to_owned());
+    let judged = figures
+        .iter()
+        .filter(|it| it["target"]["held"].is_boolean());
+    let mut judged: Vec<_> = judged.filter_map(scenario_of).collect();
+    judged.dedup();
+    assert_eq!(
+        judged.join(" "),
+        "start idle turns latency abort history streams many-streams readers reconnect \
+         large-session many-sessions large-reply scale-out quiet-pod"
+    );
+
+    let chart = Command::new(BENCH)
+        .arg("chart")
+        .args([&json, &json])
+        .output()
+        .unwrap();
+    let svg = String::from_utf8(chart.stdout).unwrap();
+    assert!(
+        svg.contains("History page, p50") && svg.ends_with("</svg>\n"),
+        "{svg}"
+    );
+}
