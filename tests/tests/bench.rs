@@ -25,16 +25,15 @@ async fn every_scenario_runs_at_a_tiny_size() {
     assert_has!(report, {"skipped": []});
     let figures = items(&report["figures"]);
     let scenario_of = |figure: &Value| Some(figure["name"].as_str()?.split_once('.')?.0.to_owned());
-    let judged = figures
-        .iter()
-        .filter(|it| it["target"]["held"].is_boolean());
-    let mut judged: Vec<_> = judged.filter_map(scenario_of).collect();
-    judged.dedup();
+    let mut scenarios: Vec<_> = figures.iter().filter_map(scenario_of).collect();
+    scenarios.dedup();
     assert_eq!(
-        judged.join(" "),
-        "start idle turns latency abort history streams many-streams readers reconnect \
+        scenarios.join(" "),
+        "floor start idle turns latency abort history streams many-streams readers reconnect \
          large-session many-sessions large-reply scale-out quiet-pod"
     );
+    let figure = |name: &str| figures.iter().find(|it| it["name"] == name).expect(name);
+    assert_has!(figure("quiet-pod.events"), {"value": 0.0, "target": {"held": true}});
 
     let chart = Command::new(BENCH)
         .arg("chart")
