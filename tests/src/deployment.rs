@@ -238,16 +238,16 @@ impl Deployment {
 
     /// Admin connections, to different pods as far as there are enough.
     pub async fn clients<const N: usize>(&self) -> [Client; N] {
+        self.clients_with([TOKEN; N]).await
+    }
+
+    /// The same, each with its own token.
+    pub async fn clients_with<const N: usize>(&self, tokens: [&str; N]) -> [Client; N] {
         let first = self.turn.fetch_add(1, Ordering::Relaxed);
         let mut clients = Vec::new();
-        for pod in self
-            .pods
-            .iter()
-            .cycle()
-            .skip(first % self.pods.len())
-            .take(N)
-        {
-            clients.push(pod.connect().await);
+        let pods = self.pods.iter().cycle().skip(first % self.pods.len());
+        for (pod, token) in pods.zip(tokens) {
+            clients.push(pod.connect_with(token).await);
         }
         clients.try_into().ok().expect("a pod in service")
     }

@@ -7,6 +7,7 @@ use std::{
     sync::LazyLock,
 };
 
+use claw_protocol::client::Credential;
 use serde_json::Value;
 
 use crate::{Client, PATIENCE, Process, eventually};
@@ -107,6 +108,13 @@ impl Pod {
     /// An admin's connection, with the deployment's token.
     pub async fn connect(&self) -> Client {
         Client::connect(&self.url(), |_| {}).await.unwrap()
+    }
+
+    /// A connection that asks for admin with another token.
+    pub async fn connect_with(&self, token: &str) -> Client {
+        let credential = Some(Credential::Token(token.into()));
+        let connecting = Client::connect(&self.url(), |it| it.credential = credential).await;
+        connecting.unwrap()
     }
 
     /// The HTTP status of `path`.

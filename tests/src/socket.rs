@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_tungstenite::{
     MaybeTlsStream, WebSocketStream, connect_async,
-    tungstenite::{self, Message},
+    tungstenite::{self, Message, client::IntoClientRequest},
 };
 
 use crate::{TOKEN, assert_has, has, patiently, unique};
@@ -36,8 +36,20 @@ impl Socket {
     }
 
     pub async fn try_open(url: &str) -> tungstenite::Result<Self> {
+        Self::try_open_with(url, &[]).await
+    }
+
+    /// With further headers on the upgrade.
+    pub async fn try_open_with(
+        url: &str,
+        headers: &[(&'static str, &str)],
+    ) -> tungstenite::Result<Self> {
+        let mut request = url.into_client_request()?;
+        for (name, value) in headers {
+            request.headers_mut().append(*name, value.parse()?);
+        }
         let mut socket = Self {
-            stream: patiently("the upgrade", connect_async(url)).await?.0,
+            stream: patiently("the upgrade", connect_async(request)).await?.0,
             challenge: Value::Null,
             last_seq: 0,
         };

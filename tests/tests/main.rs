@@ -1,6 +1,7 @@
 //! Black-box tests of the gateway, one module for each topic.
 
 mod abort;
+mod access;
 mod agents;
 mod anthropic;
 mod attachments;
@@ -30,3 +31,4 @@ mod send;
 mod sessions;
 mod startup;
 mod storage;
+mod tenants;

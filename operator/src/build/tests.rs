@@ -143,11 +143,43 @@ fn a_credential_in_the_config_is_not_overridden_by_a_generated_token() {
     for auth in [
         json!({"token": "t"}),
         json!({"mode": "password", "password": "p"}),
+        json!({"mode": "trusted-proxy", "trustedProxy": {"userHeader": "x-user"}}),
+        json!({"mode": "oidc", "oidc": {"issuer": "https://id.test", "audience": "claw"}}),
     ] {
-        let objects = built(json!({"config": {"gateway": {"auth": auth}}}));
+        let gateway = json!({"auth": auth, "trustedProxies": ["10.0.0.0/8"]});
+        let objects = built(json!({"config": {"gateway": gateway}}));
         assert!(!objects.contains_key(&Kind::Secret.named("demo-token")));
         let mut env = items(&template(&objects)["spec"]["containers"][0]["env"]);
         assert!(env.all(|variable| variable["name"] != "CLAW_TOKEN"));
+    }
+}
+
+#[test]
+fn a_fault_in_the_ways_in_is_reported_without_any_secret() {
+    let (live, from) = (
+        secret("mine", "KEPT", "hush-1"),
+        json!({"name": "mine", "key": "KEPT"}),
+    );
+    let twice =
+        |token| json!({"tokens": [{"name": "a", "token": token}, {"name": "b", "token": token}]});
+    let oidc = |issuer| json!({"mode": "oidc", "oidc": {"issuer": issuer, "audience": "claw"}});
+    for (auth, words) in [
+        (twice("${KEPT}"), "must differ"),
+        (twice("hush-2"), "must differ"),
+        (json!({"tokens": ["hush-2"]}), "must be a mapping"),
+        (
+            json!({"tokens": [{"name": "a", "token:hush-2": null}]}),
+            "a colon needs a space",
+        ),
+        (oidc("http://user:hush-2@id.test"), "https://"),
+        (oidc("https://id.test"), "spec.tokenFrom"),
+    ] {
+        let spec = json!({"config": {"gateway": {"auth": auth}}, "tokenFrom": from, "envFrom": [{"secretRef": {"name": "mine"}}]});
+        let message = try_build(spec, &live).unwrap_err().message;
+        assert!(
+            message.contains(words) && !message.contains("hush"),
+            "{message}"
+        );
     }
 }
 

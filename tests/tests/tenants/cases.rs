@@ -1,0 +1,126 @@
+//! A valid request for every method, about things that a tenant really has.
+
+use claw_protocol::Scope::{self, Admin, Read, Write};
+
+use super::*;
+use crate::attachments::image;
+
+pub const KEY: &str = "agent:main:plans";
+/// It is in every text of the owner's.
+pub const PRIVATE: &str = "private";
+
+/// The ids of what is in the session [`KEY`], and of a run that hangs in `main`.
+pub struct Belongings {
+    pub run: Run,
+    message: String,
+    leaf: String,
+    attachment: Value,
+    checkpoint: Value,
+}
+
+pub struct Case {
+    pub scope: Option<Scope>,
+    pub reach: Reach,
+    pub params: Value,
+}
+
+/// What the method does with the `tenant` param.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Refuses,
+    Reads,
+    Acts,
+}
+
+impl Belongings {
+    pub async fn create(owner: &Client) -> Self {
+        owner
+            .call("sessions.patch", json!({"key": KEY, "label": PRIVATE}))
+            .await;
+        let first = owner
+            .start(Run::answering(KEY, PRIVATE).with("attachments", image()))
+            .await;
+        owner.ends(&first, "final", PRIVATE).await;
+        owner.turn(KEY, PRIVATE).await;
+        let messages = owner.idle(KEY).await["messages"].take();
+        owner
+            .call("sessions.compact", json!({"key": KEY, "maxLines": 2}))
+            .await;
+        let listed = owner
+            .call("sessions.compaction.list", json!({"key": KEY}))
+            .await;
+        owner.seed("main", &[PRIVATE]).await;
+        Self {
+            run: owner.hang("main").await,
+            message: id_of(&messages[2]).into(),
+            leaf: id_of(&messages[3]).into(),
+            attachment: messages[0]["__openclaw"]["media"][0]["id"].clone(),
+            checkpoint: listed["checkpoints"][0]["checkpointId"].clone(),
+        }
+    }
+
+    /// Fails on a method that it does not know, so that none is added unchecked.
+    pub fn case(&self, method: &str, key: &str) -> Case {
+        use Reach::{Acts, Reads, Refuses};
+        let (by_key, by_session_key) = (json!({"key": key}), json!({"sessionKey": key}));
+        let at_entry = json!({"sessionKey": key, "entryId": self.message});
+        let at_checkpoint = json!({"key": key, "checkpointId": self.checkpoint});
+        let (scope, reach, params) = match method {
+            "health" | "agents.list" | "models.list" | "commands.list" | "question.list"
+            | "sessions.subscribe" => (Read, Refuses, json!({})),
+            "agent.identity.get" => (Read, Refuses, by_session_key),
+            "audit.list" | "usage.list" => (Admin, Reads, json!({})),
+            "chat.send" => (
+                Write,
+                Refuses,
+                json!({"sessionKey": key, "message": "hi", "idempotencyKey": self.run.id, "replyToId": self.leaf}),
+            ),
+            "chat.abort" => (Write, Acts, json!({"runId": self.run.id})),
+            "chat.inject" => (Admin, Acts, json!({"sessionKey": key, "message": "a note"})),
+            "chat.history" | "chat.startup" | "sessions.branches.list" => {
+                (Read, Reads, by_session_key)
+            }
+            "chat.message.get" => (
+                Read,
+                Reads,
+                json!({"sessionKey": key, "messageId": self.leaf}),
+            ),
+            "chat.attachment.get" => (Read, Reads, json!({"attachmentId": self.attachment})),
+            "sessions.list" => (Read, Reads, json!({})),
+            "sessions.resolve" | "sessions.describe" | "sessions.compaction.list" => {
+                (Read, Reads, by_key)
+            }
+            "sessions.create" => (Write, Refuses, by_key),
+            "sessions.patch" => (Write, Refuses, json!({"key": key, "pinned": true})),
+            "sessions.abort" => (Write, Acts, by_key),
+            "sessions.reset" | "sessions.delete" | "sessions.compact" => (Admin, Refuses, by_key),
+            "sessions.messages.subscribe" | "sessions.messages.unsubscribe" => {
+                (Read, Refuses, by_key)
+            }
+            "sessions.rewind" => (Admin, Refuses, at_entry),
+            "sessions.fork" => (Write, Refuses, at_entry),
+            "sessions.branches.switch" => (
+                Admin,
+                Refuses,
+                json!({"sessionKey": key, "leafEntryId": self.leaf}),
+            ),
+            "sessions.compaction.branch" => (Write, Refuses, at_checkpoint),
+            "sessions.compaction.restore" => (Admin, Refuses, at_checkpoint),
+            _ => panic!("{method} needs a case here"),
+        };
+        Case {
+            scope: (method != "health").then_some(scope),
+            reach,
+            params,
+        }
+    }
+}
+
+/// The method table. Those that empty a session come last, so that the others find it whole.
+pub fn methods(client: &Client) -> Vec<&str> {
+    let listed = items(&client.hello()["features"]["methods"]).iter();
+    let mut methods: Vec<_> = listed.map(|name| name.as_str().unwrap()).collect();
+    let last = ["sessions.rewind", "sessions.reset", "sessions.delete"];
+    methods.sort_by_key(|method| last.iter().position(|it| it == method));
+    methods
+}
