@@ -68,7 +68,8 @@ impl Belongings {
         let (scope, reach, params) = match method {
             "health" | "agents.list" | "models.list" | "commands.list" | "question.list"
             | "sessions.subscribe" => (Read, Refuses, json!({})),
-            "agent.identity.get" => (Read, Refuses, by_session_key),
+            "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
+            "tools.catalog" => (Read, Refuses, json!({})),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
             "chat.send" => (
                 Write,
