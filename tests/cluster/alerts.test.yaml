@@ -85,30 +85,30 @@ tests:
             exp_annotations: {summary: "Over 50 messages wait for their turn in chat/bad."}
   - interval: 1m
     input_series:
-      - {series: 'claw_time_to_first_token_seconds_bucket{namespace="chat", job="bad", le="20"}', values: '0x60'}
+      - {series: 'claw_time_to_first_token_seconds_bucket{namespace="chat", job="bad", le="15"}', values: '0x60'}
       - {series: 'claw_time_to_first_token_seconds_bucket{namespace="chat", job="bad", le="60"}', values: '0+10x60'}
       - {series: 'claw_time_to_first_token_seconds_bucket{namespace="chat", job="bad", le="+Inf"}', values: '0+10x60'}
-      - {series: 'claw_time_to_first_token_seconds_bucket{namespace="chat", job="good", le="20"}', values: '0+10x60'}
+      - {series: 'claw_time_to_first_token_seconds_bucket{namespace="chat", job="good", le="15"}', values: '0+10x60'}
       - {series: 'claw_time_to_first_token_seconds_bucket{namespace="chat", job="good", le="+Inf"}', values: '0+10x60'}
     alert_rule_test:
       - alertname: ClawFirstTokenSlow
         eval_time: 40m
         exp_alerts:
           - exp_labels: {severity: warning, namespace: chat, job: bad}
-            exp_annotations: {summary: "10% of the replies of chat/bad take over 20 seconds to start."}
+            exp_annotations: {summary: "10% of the replies of chat/bad take over 15 seconds to start."}
   - interval: 1m
     input_series:
-      - {series: 'claw_abort_latency_seconds_bucket{namespace="chat", job="bad", le="2"}', values: '0x60'}
+      - {series: 'claw_abort_latency_seconds_bucket{namespace="chat", job="bad", le="2.5"}', values: '0x60'}
       - {series: 'claw_abort_latency_seconds_bucket{namespace="chat", job="bad", le="5"}', values: '0+10x60'}
       - {series: 'claw_abort_latency_seconds_bucket{namespace="chat", job="bad", le="+Inf"}', values: '0+10x60'}
-      - {series: 'claw_abort_latency_seconds_bucket{namespace="chat", job="good", le="2"}', values: '0+10x60'}
+      - {series: 'claw_abort_latency_seconds_bucket{namespace="chat", job="good", le="2.5"}', values: '0+10x60'}
       - {series: 'claw_abort_latency_seconds_bucket{namespace="chat", job="good", le="+Inf"}', values: '0+10x60'}
     alert_rule_test:
       - alertname: ClawAbortsSlow
         eval_time: 40m
         exp_alerts:
           - exp_labels: {severity: warning, namespace: chat, job: bad}
-            exp_annotations: {summary: "10% of the aborts in chat/bad take over 2 seconds."}
+            exp_annotations: {summary: "10% of the aborts in chat/bad take over 2.5 seconds."}
   - interval: 1m
     input_series:
       - {series: 'claw_takeovers_total{namespace="chat", job="bad"}', values: '0x30 6x30'}

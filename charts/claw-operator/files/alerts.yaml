@@ -53,19 +53,19 @@ groups:
       - alert: ClawFirstTokenSlow
         expr: |
           histogram_quantile(0.9, sum by (namespace, job, le) (
-            rate(claw_time_to_first_token_seconds_bucket[10m]))) > 20
+            rate(claw_time_to_first_token_seconds_bucket[10m]))) > 15
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "10% of the replies of {{ $labels.namespace }}/{{ $labels.job }} take over 20 seconds to start."
+          summary: "10% of the replies of {{ $labels.namespace }}/{{ $labels.job }} take over 15 seconds to start."
       - alert: ClawAbortsSlow
         expr: |
           histogram_quantile(0.9, sum by (namespace, job, le) (
-            rate(claw_abort_latency_seconds_bucket[15m]))) > 2
+            rate(claw_abort_latency_seconds_bucket[15m]))) > 2.5
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "10% of the aborts in {{ $labels.namespace }}/{{ $labels.job }} take over 2 seconds."
+          summary: "10% of the aborts in {{ $labels.namespace }}/{{ $labels.job }} take over 2.5 seconds."
       - alert: ClawRunsTakenOver
         expr: sum by (namespace, job) (increase(claw_takeovers_total[30m])) > 5
         labels: {severity: warning}

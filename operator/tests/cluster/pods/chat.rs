@@ -1,20 +1,20 @@
 //! The two example resources, from `kubectl apply` to a reply.
 
-use claw_tests::{Client, PrivateCa, Run, assert_has, new_session, text_of, texts, unique};
+use claw_tests::{Client, PrivateCa, assert_has, new_session, text_of, texts, unique};
 use serde_json::{Value, json};
 
-use super::{apply_example, gauges, namespace};
+use super::{apply_example, gauges, namespace, talk};
 use crate::support::network::{Route, connect, port_forward, scripted_model, try_connect};
 use crate::support::{Namespace, require, until};
 
 async fn echo(client: &Client, session: &str, message: &str) {
     let run = unique("run");
-    client
-        .call(
-            "chat.send",
-            json!({"sessionKey": session, "message": message, "idempotencyKey": run}),
-        )
-        .await;
+    talk::call(
+        client,
+        "chat.send",
+        json!({"sessionKey": session, "message": message, "idempotencyKey": run}),
+    )
+    .await;
     let ending = client.ending(&run).await;
     assert_eq!(ending["state"], "final");
     assert!(text_of(&ending["message"]).contains(message), "{ending}");
@@ -59,7 +59,10 @@ async fn an_empty_spec_serves_and_its_transcripts_outlive_the_resource() {
         apply_example(&namespace, "minimal").await;
         namespace.rolled("demo", 2, &[]).await;
         let (client, _forward) = port_forward(&namespace, "demo").await;
-        assert_eq!(texts(&client.history(&session).await)[0], "remember me");
+        assert_eq!(
+            texts(&talk::history(&client, &session).await)[0],
+            "remember me"
+        );
     }
 }
 
@@ -114,10 +117,7 @@ async fn three_pods_chat_through_the_ingress_and_an_abort_crosses_them() {
     let pods = namespace.rolled("demo", 3, &pods).await;
     let route = Route::secure("chat.example.test", &authority);
     let url = route.with_origin("https://chat.example.test").url().await;
-    let run = connect(&url, &token)
-        .await
-        .turn(&new_session(), "over wss")
-        .await;
+    let run = talk::turn(&connect(&url, &token).await, "over wss").await;
     assert!(
         run.request(0)
             .await
@@ -143,7 +143,7 @@ async fn three_pods_chat_through_the_ingress_and_an_abort_crosses_them() {
 
 async fn abort_from_another_pod(namespace: &Namespace, pods: &[String], url: &str, token: &str) {
     let session = new_session();
-    let run: Run = connect(url, token).await.hang(&session).await;
+    let run = talk::hang(&connect(url, token).await, &session).await;
     let active = gauges(namespace, pods, "claw_runs_active").await;
     let holder = active.iter().position(|runs| *runs == 1.0).unwrap();
     let holder = &pods[holder..=holder];
@@ -154,10 +154,12 @@ async fn abort_from_another_pod(namespace: &Namespace, pods: &[String], url: &st
         require(is_elsewhere, "a connection to another pod").map(|()| client)
     });
     let client = elsewhere.await;
-    assert_has(&client.abort(&run).await, json!({"aborted": true}));
+    talk::abort(&client, &run).await;
     run.disconnected(0).await;
     assert_eq!(
-        texts(&client.idle(&session).await).last().unwrap(),
+        texts(&talk::history(&client, &session).await)
+            .last()
+            .unwrap(),
         "partial"
     );
 }

@@ -3,6 +3,7 @@
 mod chat;
 mod prometheus;
 mod rollout;
+mod talk;
 mod tls;
 
 use serde_json::{Value, json};

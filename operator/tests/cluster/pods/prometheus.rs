@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use claw_tests::{items, new_session};
 use serde_json::{Value, json};
 
-use super::{namespace, serve};
+use super::{namespace, serve, talk};
 use crate::support::network::{port_forward, scripted_model};
 use crate::support::{Namespace, RELEASE, command, repository, require, succeed, until};
 
@@ -58,8 +58,8 @@ async fn every_query_parses_and_names_metrics_that_exist() {
         .await;
     namespace.rolled("demo", 2, &[]).await;
     let (client, _forward) = port_forward(&namespace, "demo").await;
-    client.turn(&new_session(), "counted").await;
-    client.abort(&client.hang(&new_session()).await).await;
+    talk::turn(&client, "counted").await;
+    talk::abort(&client, &talk::hang(&client, &new_session()).await).await;
 
     let config = json!({
         "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},

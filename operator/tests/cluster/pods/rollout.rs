@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use claw_protocol::client::{Client, Credential, Error, Options};
 use claw_tests::model::{Answer, Script};
-use claw_tests::{has, new_session, texts};
+use claw_tests::{new_session, texts};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::namespace;
+use super::{namespace, talk};
 use crate::support::network::{Route, connect, scripted_model};
-use crate::support::{require, until};
+use crate::support::until;
 
 const CHATTERS: usize = 4;
 
@@ -37,7 +37,7 @@ impl Chatter {
                 .await
             {
                 Ok(payload) => Ok(payload),
-                Err(Error::Refused(refusal)) if json!(refusal)["retryable"] != true => {
+                Err(Error::Refused(refusal)) if !refusal.retryable => {
                     panic!("{method} was refused: {refusal:?}")
                 }
                 Err(error) => {
@@ -64,13 +64,7 @@ impl Chatter {
                 json!({"sessionKey": self.session, "message": message, "idempotencyKey": message});
             self.call("chat.send", &send).await;
             expected.extend([message, "one two".to_owned()]);
-            let history = until(async || {
-                let history = self.call("chat.history", &page).await;
-                let idle =
-                    json!({"sessionInfo": {"hasActiveRun": false}, "pendingInputs": {"total": 0}});
-                require(has(&history, &idle), "the turn to end").map(|()| history)
-            });
-            let history = history.await;
+            let history = talk::once_idle(async || self.call("chat.history", &page).await).await;
             assert_eq!(texts(&history), expected);
             assert_eq!(
                 history["messages"][expected.len() - 1]["stopReason"],
@@ -103,7 +97,7 @@ async fn a_new_config_a_new_secret_and_scaling_lose_no_message_and_fail_no_run()
     let token = namespace.secret_value("demo-token", "token").await;
     // This run outlasts every drain, so each pod that holds it has to hand it on.
     let long_session = new_session();
-    let long_run = connect(&url, &token).await.hang(&long_session).await;
+    let long_run = talk::hang(&connect(&url, &token).await, &long_session).await;
 
     let stop = CancellationToken::new();
     let chatters = (0..CHATTERS).map(|_| {
@@ -154,7 +148,7 @@ async fn a_new_config_a_new_secret_and_scaling_lose_no_message_and_fail_no_run()
     );
 
     long_run.release();
-    let history = connect(&url, &token).await.idle(&long_session).await;
+    let history = talk::history(&connect(&url, &token).await, &long_session).await;
     assert_eq!(texts(&history), [long_run.cue.as_str(), "partial rest"]);
     assert_eq!(
         long_run.requests().last().unwrap().headers["authorization"],

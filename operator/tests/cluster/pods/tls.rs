@@ -1,11 +1,11 @@
 //! A Postgres and a NATS that take only TLS, under a private CA, and NATS only with credentials.
 
 use base64::prelude::*;
-use claw_tests::{PrivateCa, new_session};
+use claw_tests::PrivateCa;
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
-use super::{gauges, namespace, serve};
+use super::{gauges, namespace, serve, talk};
 use crate::support::network::{port_forward, scripted_model};
 use crate::support::{attempt, require, until};
 
@@ -92,7 +92,7 @@ async fn postgres_and_nats_work_under_a_private_ca_and_not_under_another() {
     let pods = namespace.rolled("demo", 1, &[]).await;
     assert_eq!(gauges(&namespace, &pods, "claw_nats_up").await, [1.0]);
     let (client, _forward) = port_forward(&namespace, "demo").await;
-    client.turn(&new_session(), "in private").await;
+    talk::turn(&client, "in private").await;
 
     for (spec, server) in [
         (spec("wrong-ca", "ca"), "Postgres"),
@@ -112,7 +112,5 @@ async fn postgres_and_nats_work_under_a_private_ca_and_not_under_another() {
         })
         .await;
     }
-    client
-        .turn(&new_session(), "the old pod still serves")
-        .await;
+    talk::turn(&client, "the old pod still serves").await;
 }
