@@ -30,7 +30,7 @@ monitoring:
   labels: {}
 
 resources:
-  requests: {cpu: 10m, memory: 64Mi}
+  requests: {cpu: 100m, memory: 64Mi}
 nodeSelector: {}
 tolerations: []
 affinity: {}
