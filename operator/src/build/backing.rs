@@ -105,7 +105,7 @@ impl Builder<'_> {
                 "command": ["nats-server", "--config", format!("{CONFIG_PATH}/nats.conf")],
                 "ports": [{"name": component.name(), "containerPort": NATS_PORT}],
                 "readinessProbe": {"tcpSocket": {"port": NATS_PORT}, "periodSeconds": 2},
-                "resources": resources(&nats.resources, "10m", "32Mi"),
+                "resources": resources(&nats.resources, "50m", "32Mi"),
             }),
             files: &["nats.conf"],
             volumes: Vec::new(),

@@ -74,7 +74,7 @@ pub struct Nats {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub image: Option<String>,
-    /// The managed NATS's resources. Default: requests of 10m CPU and 32Mi memory.
+    /// The managed NATS's resources. Default: requests of 50m CPU and 32Mi memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 }
