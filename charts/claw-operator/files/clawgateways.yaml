@@ -1401,7 +1401,7 @@ spec:
                     minLength: 1
                     type: string
                   resources:
-                    description: "The managed NATS's resources. Default: requests of 10m CPU and 32Mi memory."
+                    description: "The managed NATS's resources. Default: requests of 50m CPU and 32Mi memory."
                     properties:
                       claims:
                         items:
