@@ -15,6 +15,7 @@ use crate::model::Models;
 use crate::rpc::Api;
 use crate::run::Runner;
 use crate::store::{OpenError, Store};
+use crate::tools::Tools;
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 const REMIND_EVERY: Duration = Duration::from_secs(15);
@@ -75,11 +76,12 @@ impl Gateway {
         .await?;
         bus.tell_all(Order::RingChanged);
 
+        let tools = Tools::new(&config, &store);
         let runner = Arc::new(Runner::new(
             store,
             Arc::new(bus),
             membership.clone(),
-            Agents::new(&config, models),
+            Agents::new(&config, models, tools),
             &config,
         ));
         let (edge, feed) = Edge::new(

@@ -9,7 +9,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, is_unset};
+use crate::{Config, ToolSelection, is_unset};
 
 const MAIN_AGENT: &str = "main";
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
@@ -93,6 +93,9 @@ pub struct AgentEntry {
     /// How the agent presents itself.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub identity: Identity,
+    /// Which tools the agent has, within what the top-level `tools` allows and denies.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tools: ToolSelection,
     #[serde(flatten)]
     pub settings: AgentSettings,
 }
@@ -229,6 +232,7 @@ pub struct Agent {
     pub bootstrap_total_max_chars: usize,
     pub keep_recent_tokens: Option<u64>,
     pub reserve_tokens: Option<u64>,
+    pub tools: ToolSelection,
 }
 
 /// An agent as written, in either spelling.
@@ -314,6 +318,7 @@ impl AgentsConfig {
                 .compaction
                 .reserve_tokens
                 .or(shared.compaction.reserve_tokens),
+            tools: entry.tools.clone(),
         }
     }
 }

@@ -8,11 +8,14 @@ mod auth;
 mod error;
 mod file;
 mod gateway;
+mod mcp;
 mod models;
+mod policy;
 mod secret;
 mod tenants;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod validate;
 mod validate_auth;
 
@@ -27,9 +30,12 @@ pub use auth::*;
 pub use error::ConfigError;
 pub use file::{Loaded, from_json, load};
 pub use gateway::*;
+pub use mcp::*;
 pub use models::*;
+pub use policy::{CoreTool, ToolPolicy};
 pub use secret::Secret;
 pub use tenants::{TenantLimits, TenantsConfig};
+pub use tools::*;
 
 const DEFAULT_HISTORY_BYTES: u32 = 8192;
 const MIN_HISTORY_BYTES: u32 = 1024;
@@ -57,6 +63,12 @@ pub struct Config {
     /// What each tenant may use.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tenants: TenantsConfig,
+    /// Which tools agents have.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tools: ToolsConfig,
+    /// Servers that add tools, over the Model Context Protocol.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub mcp: McpConfig,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

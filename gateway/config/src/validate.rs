@@ -17,6 +17,8 @@ impl Config {
     pub(crate) fn validate_keys(&self) -> Result<(), ConfigError> {
         crate::validate_auth::validate(&self.gateway)?;
         self.validate_addresses()?;
+        self.tools.validate()?;
+        self.mcp.validate()?;
         self.validate_names()
     }
 
@@ -126,7 +128,7 @@ fn settled(text: &Option<String>) -> Option<&str> {
 }
 
 /// The message leaves the URL out, since it may hold a password.
-fn check_url(key: &[&str], text: &str, schemes: &[&str]) -> Result<(), ConfigError> {
+pub(crate) fn check_url(key: &[&str], text: &str, schemes: &[&str]) -> Result<(), ConfigError> {
     match url::Url::parse(text) {
         Ok(url) if schemes.contains(&url.scheme()) => Ok(()),
         _ => {

@@ -13,6 +13,15 @@ CREATE TABLE pods (
     draining BIGINT NOT NULL
 );
 
+-- The tools that each MCP server last listed, and a hash of its settings at the time.
+CREATE TABLE mcp_listings (
+    tenant TEXT NOT NULL,
+    server TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    tools TEXT NOT NULL,
+    PRIMARY KEY (tenant, server)
+);
+
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     tenant TEXT NOT NULL,

@@ -15,11 +15,12 @@ pub use workspace::ProjectContext;
 
 use crate::model::{FailureKind, Model, ModelError, Models};
 use crate::store::{Context, ErrorKind, Session, SessionKey};
+use crate::tools::{Host, Tools};
 use crate::transcript::Content;
 
 /// What an agent needs of the run that it works for. Dropping the agent's future stops all that
 /// it has started.
-pub trait Run: crate::tools::Host {
+pub trait Run: Host {
     /// The transcript as it is now, within the bytes that `budget` allows.
     fn context(
         &self,
@@ -76,18 +77,20 @@ impl From<ModelError> for Halt {
     }
 }
 
-/// The configured agents and their models.
+/// The configured agents and their models and tools.
 pub struct Agents {
     /// The default agent is first.
     agents: Vec<Agent>,
     pub models: Models,
+    pub tools: Tools,
 }
 
 impl Agents {
-    pub fn new(config: &Config, models: Models) -> Self {
+    pub fn new(config: &Config, models: Models, tools: Tools) -> Self {
         Self {
             agents: config.agents(),
             models,
+            tools,
         }
     }
 

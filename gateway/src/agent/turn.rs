@@ -1,9 +1,11 @@
 //! The turn loop: ask the model, answer its tool calls, and compact when the window fills.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use claw_config::Agent;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::compaction::{self, Plan};
 use super::prompt::{self, Files};
@@ -12,10 +14,16 @@ use super::{Agents, Halt, ProjectContext, Run};
 use crate::metrics::METRICS;
 use crate::model::{Model, Progress, Request};
 use crate::store::{Context, ErrorKind, RunOptions, Session};
-use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall, ToolResult};
+use crate::tools::{Toolset, User};
+use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall};
 
 /// A model that keeps calling tools is stopped after this many replies.
 const MAX_ROUNDS: usize = 200;
+const MAX_PARALLEL_CALLS: usize = 8;
+const MIN_RESULT_BYTES: usize = 1024;
+
+/// A reply, and the tools that its model was offered.
+type Asked<'a> = (Reply, Toolset<'a>);
 
 pub struct Turn<'a, R> {
     pub agents: &'a Agents,
@@ -24,23 +32,19 @@ pub struct Turn<'a, R> {
     pub run: &'a R,
 }
 
-impl<R: Run> Turn<'_, R> {
+impl<'a, R: Run> Turn<'a, R> {
     /// Carries on from the last committed entry. The reply that ends the turn is returned rather
     /// than committed: it is stored together with the run's end.
     pub async fn answer(&self) -> Result<Reply, Halt> {
         let system = ProjectContext::read(self.agent).await.system_prompt();
         for _ in 0..MAX_ROUNDS {
-            let reply = self.reply_within_window(&system).await?;
+            let (reply, tools) = self.reply_within_window(&system).await?;
             if reply.tool_calls.is_empty() {
                 return Ok(reply);
             }
             let calls = reply.tool_calls.clone();
             self.run.commit(Content::Assistant(reply.into())).await?;
-            for call in calls {
-                self.run
-                    .commit(Content::ToolResult(unknown_tool(call)))
-                    .await?;
-            }
+            self.call_tools(&tools, calls).await?;
             self.run.admit_steering().await?;
         }
         Err(Halt::failed(format!(
@@ -54,12 +58,38 @@ impl<R: Run> Turn<'_, R> {
             .await
     }
 
-    async fn reply_within_window(&self, system: &str) -> Result<Reply, Halt> {
+    /// Each result is committed as it arrives. A call that has to wait starts only after such a
+    /// commit, and so never after an abort.
+    async fn call_tools(&self, tools: &Toolset<'_>, calls: Vec<ToolCall>) -> Result<(), Halt> {
+        // Compaction keeps a reply's results whole, so together they must fit the window.
+        let room = Window::new(self.agent, &tools.user.model).inline_bytes() / calls.len();
+        let answer = |call| async move {
+            let result = tools.call(call, self.run, room.max(MIN_RESULT_BYTES)).await;
+            self.run.commit(Content::ToolResult(result)).await
+        };
+        let calls = stream::iter(calls).map(Ok);
+        calls
+            .try_for_each_concurrent(MAX_PARALLEL_CALLS, answer)
+            .await
+    }
+
+    async fn tools(&self, session: &Session, model: Arc<Model>) -> Toolset<'a> {
+        let user = User {
+            session: session.clone(),
+            agent: self.agent,
+            model,
+        };
+        self.agents.tools.offer(user).await
+    }
+
+    async fn reply_within_window(&self, system: &str) -> Result<Asked<'a>, Halt> {
         let mut context = self.context().await?;
+        let model = self.agents.model_of(&context.session);
+        let specs = self.tools(&context.session, model).await.specs();
         if context.overflows
             || self
                 .window(&context.session)
-                .is_filled_by(system, &context.entries)
+                .is_filled_by(system, &specs, &context.entries)
         {
             match self
                 .shrink(&mut context, CompactionReason::AutoThreshold)
@@ -91,7 +121,7 @@ impl<R: Run> Turn<'_, R> {
     }
 
     /// Tries the session's models in order.
-    async fn ask(&self, system: &str, context: &Context) -> Result<Reply, Halt> {
+    async fn ask(&self, system: &str, context: &Context) -> Result<Asked<'a>, Halt> {
         let mut models = self
             .agents
             .models_of(&context.session)
@@ -101,7 +131,8 @@ impl<R: Run> Turn<'_, R> {
             let model = models
                 .next()
                 .expect("a session has a model, and the last one's result is returned");
-            match self.ask_model(&model, system, context).await {
+            let tools = self.tools(&context.session, model.clone()).await;
+            match self.ask_model(&tools, system, context).await {
                 Err(Halt::Failed { kind, .. })
                     if kind != ErrorKind::ContextLength && models.peek().is_some() =>
                 {
@@ -111,17 +142,18 @@ impl<R: Run> Turn<'_, R> {
                         "the model failed, so its fallback is asked"
                     );
                 }
-                result => return result,
+                result => return result.map(|reply| (reply, tools)),
             }
         }
     }
 
     async fn ask_model(
         &self,
-        model: &Model,
+        tools: &Toolset<'_>,
         system: &str,
         context: &Context,
     ) -> Result<Reply, Halt> {
+        let model = &*tools.user.model;
         let mut files = Files {
             content: HashMap::new(),
             inline_bytes: Window::new(self.agent, model).inline_bytes(),
@@ -137,6 +169,7 @@ impl<R: Run> Turn<'_, R> {
         let request = Request {
             system: system.to_owned(),
             messages: prompt::messages(&context.entries, &files),
+            tools: tools.specs(),
             thinking: self
                 .options
                 .thinking
@@ -205,15 +238,6 @@ impl<R: Run> Turn<'_, R> {
 
     fn window(&self, session: &Session) -> Window {
         Window::new(self.agent, &self.agents.model_of(session))
-    }
-}
-
-fn unknown_tool(call: ToolCall) -> ToolResult {
-    ToolResult {
-        text: format!("There is no tool named {:?}.", call.name),
-        call_id: call.id,
-        name: call.name,
-        is_error: true,
     }
 }
 

@@ -3,7 +3,7 @@
 
 use claw_config::Agent;
 
-use crate::model::Model;
+use crate::model::{Model, ToolSpec};
 use crate::transcript::{Attachment, Content, Entry};
 
 pub const BYTES_PER_TOKEN: usize = 4;
@@ -46,8 +46,12 @@ impl Window {
         self.tokens as usize * BYTES_PER_TOKEN / 4
     }
 
-    pub fn is_filled_by(self, system: &str, entries: &[Entry]) -> bool {
-        let estimated = text_tokens(system) + self.total(entries);
+    pub fn is_filled_by(self, system: &str, tools: &[ToolSpec], entries: &[Entry]) -> bool {
+        let tools = tools.iter().map(|tool| {
+            let texts = [&tool.name, &tool.description, &tool.parameters.to_string()];
+            texts.map(|text| text_tokens(text)).iter().sum::<u64>()
+        });
+        let estimated = text_tokens(system) + tools.sum::<u64>() + self.total(entries);
         estimated.max(self.reported(entries).unwrap_or(0)) > self.tokens - self.reserve
     }
 

@@ -3,6 +3,7 @@
 mod call;
 mod chat;
 mod check_config;
+mod init;
 mod remote;
 mod serve;
 
@@ -32,8 +33,12 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    match run(Command::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+    let result = match Command::parse() {
+        Command::Serve(_) if std::process::id() == 1 => init::supervise(),
+        command => run(command).map(|()| ExitCode::SUCCESS),
+    };
+    match result {
+        Ok(status) => status,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

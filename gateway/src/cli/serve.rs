@@ -224,10 +224,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn start_logging(format: LogFormat) {
-    // The NATS client and sqlx narrate things that the gateway reports in its own words.
+    // The NATS and MCP clients and sqlx narrate things that the gateway reports in its own words.
     // tungstenite would trace whole frames, and so credentials.
     let levels = format!(
-        "info,async_nats=off,sqlx=error,tungstenite=off,{}",
+        "info,async_nats=off,rmcp=off,sqlx=error,tungstenite=off,{}",
         variable("CLAW_LOG").unwrap_or_default()
     );
     let logs = tracing_subscriber::fmt()

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
 use super::{
     Answer, Call, attachments, branches, catalog, chat, history, listing, records, resolve,
-    sessions,
+    sessions, tools,
 };
 
 pub struct Method {
@@ -51,6 +51,8 @@ pub static METHODS: &[Method] = &[
     method!("question.list", Some(Read), Free, catalog::questions),
     method!("audit.list", Some(Admin), Free, records::audit),
     method!("usage.list", Some(Admin), Free, records::usage),
+    method!("tools.catalog", Some(Read), Free, tools::catalog),
+    method!("tools.effective", Some(Read), InOrder, tools::effective),
     method!("chat.send", Some(Write), AheadOfEvents, chat::send),
     method!("chat.abort", Some(Write), InOrder, chat::abort),
     method!("chat.inject", Some(Admin), AheadOfEvents, chat::inject),

@@ -15,6 +15,7 @@ mod params;
 mod records;
 mod resolve;
 mod sessions;
+mod tools;
 mod views;
 
 use std::sync::Arc;

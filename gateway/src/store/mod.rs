@@ -12,6 +12,7 @@ mod entries;
 mod key;
 mod listing;
 mod locked;
+mod mcp_listings;
 mod open;
 mod pods;
 mod run;

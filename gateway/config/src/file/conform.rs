@@ -9,8 +9,19 @@ use super::{Document, Env, variables::expand};
 use crate::error::spell_key;
 use crate::{Config, ConfigError};
 
-/// Ignoring anything under these keys could widen access.
-const STRICT_KEYS: [&[&str]; 2] = [&["gateway", "auth"], &["gateway", "roles"]];
+/// Ignoring anything under these keys could widen access. `*` is any name.
+const STRICT_KEYS: [&str; 8] = [
+    "gateway.auth",
+    "gateway.roles",
+    "tools",
+    "agents.defaults.tools",
+    "agents.*.*.tools",
+    "mcp.servers.*.enabled",
+    "mcp.servers.*.tenants",
+    "mcp.servers.*.toolFilter",
+];
+/// A name this close to one of a strict key is a misspelling of it.
+const MIN_MISSPELLING_SIMILARITY: f64 = 0.8;
 const MIN_SUGGESTION_SIMILARITY: f64 = 0.6;
 
 /// Returns the warnings.
@@ -188,9 +199,14 @@ impl Walk<'_> {
     }
 
     fn is_strict(&self) -> bool {
-        STRICT_KEYS
-            .iter()
-            .any(|strict| self.key.iter().take(strict.len()).eq(strict.iter()))
+        STRICT_KEYS.iter().any(|strict| {
+            let mut key = self.key.iter();
+            strict.split('.').all(|part| {
+                key.next().is_some_and(|name| {
+                    part == "*" || similarity(name, part) >= MIN_MISSPELLING_SIMILARITY
+                })
+            })
+        })
     }
 
     fn fault(&self, message: impl Into<String>) -> ConfigError {
@@ -203,20 +219,18 @@ fn hint(name: &str, schema: &Value) -> String {
     if name.contains(':') {
         return " (a colon needs a space after it)".to_owned();
     }
-    let name = name.to_lowercase();
     let known = schema["properties"]
         .as_object()
         .into_iter()
         .flat_map(Map::keys);
     known
-        .map(|key| {
-            (
-                strsim::normalized_damerau_levenshtein(&name, &key.to_lowercase()),
-                key,
-            )
-        })
+        .map(|key| (similarity(name, key), key))
         .filter(|(similarity, _)| *similarity >= MIN_SUGGESTION_SIMILARITY)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, key)| format!(" (did you mean {key}?)"))
         .unwrap_or_default()
+}
+
+fn similarity(a: &str, b: &str) -> f64 {
+    strsim::normalized_damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
 }

@@ -3,6 +3,8 @@
 mod conform;
 mod document;
 mod openclaw;
+mod openclaw_tools;
+mod tool_names;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -42,6 +44,7 @@ pub fn from_json(
 
 fn interpret(mut tree: Value, document: &Document, env: Env) -> Result<Loaded, ConfigError> {
     let mut warnings = openclaw::adapt(&mut tree, env);
+    let removed = openclaw_tools::Removed::from(&mut tree);
     warnings.extend(conform::conform(&mut tree, document, env)?);
     let mut config: Config = serde_path_to_error::deserialize(tree).map_err(|error| {
         let spell = |part: &Segment| match part {
@@ -61,12 +64,20 @@ fn interpret(mut tree: Value, document: &Document, env: Env) -> Result<Loaded, C
             .map(|path| anchor(&path, document.path, env))
             .transpose()?;
     }
+    let hosts = config.tools.exec.hosts.values_mut();
+    let servers = config.mcp.servers.values_mut();
+    let keys = hosts.map(|host| &mut host.identity_file);
+    for path in keys.chain(servers.filter_map(|server| server.cwd.as_mut())) {
+        *path = anchor(path, document.path, env)?;
+    }
+    warnings.extend(removed.check(&config)?);
+    warnings.extend(tool_names::warnings(&config));
     Ok(Loaded { config, warnings })
 }
 
-/// Makes a workspace's path independent of the working directory.
+/// Makes a path independent of the working directory.
 fn anchor(path: &Path, file: &Path, env: Env) -> Result<PathBuf, ConfigError> {
-    let fault = |why: String| ConfigError::new(&["agents"], format!("workspace {path:?}: {why}"));
+    let fault = |why: String| ConfigError::of_file(file, None, format!("the path {path:?}: {why}"));
     let joined = match path.strip_prefix("~") {
         Ok(rest) => {
             let home = env("HOME").map(PathBuf::from).or_else(std::env::home_dir);

@@ -1,0 +1,249 @@
+//! OpenClaw's settings for tools that we lack. One that would hold back a tool which is on here
+//! must not be ignored.
+
+use serde_json::{Map, Value, json};
+
+use crate::error::spell_key;
+use crate::policy::Subject;
+use crate::{Agent, Config, ConfigError, CoreTool, ToolPolicy, ToolRules};
+
+// These are about what is not here, or ask for what always holds.
+const IDLE_TOOLS_KEYS: &str = "agentToAgent codeMode elevated experimental fs github links \
+    loopDetection media message sandbox sessions sessions_spawn subagents swarm toolSearch \
+    toolsBySender updatePlan web";
+const IDLE_EXEC_KEYS: &str = "applyPatch approvalRunningNoticeMs backgroundMs cleanupMs \
+    commandHighlighting grantExpiryDays notifyOnExit notifyOnExitEmptySuccess pathPrepend reviewer";
+
+/// Keys under `exec`, each with the values at which it holds nothing back.
+const EXEC_GUARDS: [(&str, &[&str]); 10] = [
+    ("allowlist", &[]),
+    ("ask", &["off"]),
+    ("host", &["auto", "gateway"]),
+    ("mode", &["full"]),
+    ("node", &[]),
+    ("safeBinProfiles", &[]),
+    ("safeBinTrustedDirs", &[]),
+    ("safeBins", &[]),
+    ("security", &["full"]),
+    ("strictInlineEval", &["false"]),
+];
+
+/// What was taken out of a file.
+#[derive(Default)]
+pub struct Removed {
+    warnings: Vec<String>,
+    restrictions: Vec<Restriction>,
+}
+
+struct Restriction {
+    key: Vec<String>,
+    /// `None` for every agent.
+    agent: Option<String>,
+    rules: ToolRules,
+}
+
+/// The top of the file, or an agent.
+struct Scope {
+    key: Vec<String>,
+    agent: Option<String>,
+}
+
+impl Scope {
+    fn key(&self, rest: &str) -> Vec<String> {
+        let rest = rest.split('.').map(str::to_owned);
+        self.key.iter().cloned().chain(rest).collect()
+    }
+}
+
+impl Removed {
+    pub fn from(tree: &mut Value) -> Self {
+        let mut removed = Self::default();
+        let mut scopes = vec![Scope {
+            key: Vec::new(),
+            agent: None,
+        }];
+        let agent_scope = |group: &str, member: String, id: &str| Scope {
+            key: vec!["agents".to_owned(), group.to_owned(), member],
+            agent: Some(id.trim().to_lowercase()),
+        };
+        let entries = tree["agents"]["entries"].as_object().into_iter();
+        let ids = entries.flat_map(Map::keys);
+        scopes.extend(ids.map(|id| agent_scope("entries", id.clone(), id)));
+        let listed = tree["agents"]["list"].as_array().into_iter().flatten();
+        scopes.extend(listed.enumerate().map(|(index, agent)| {
+            let id = agent["id"].as_str().unwrap_or_default();
+            agent_scope("list", index.to_string(), id)
+        }));
+        let has_sandbox = scopes.iter().fold(false, |found, scope| {
+            removed.note_sandbox(tree, scope) || found
+        });
+        for scope in &scopes {
+            removed.take_tools(tree, scope, has_sandbox);
+        }
+        if let Some(Value::Object(servers)) = tree.pointer_mut("/mcp/servers") {
+            for (name, server) in servers {
+                removed.adapt_server(name, server);
+            }
+        }
+        removed
+    }
+
+    /// Returns the warnings, unless one of the restrictions would have counted.
+    pub fn check(self, config: &Config) -> Result<Vec<String>, ConfigError> {
+        for agent in config.agents() {
+            for Restriction { key, rules, .. } in self
+                .restrictions
+                .iter()
+                .filter(|it| it.agent.as_ref().is_none_or(|id| *id == agent.id))
+            {
+                if let Some(tool) = held_back(config, &agent, rules) {
+                    let why = format!(
+                        "is not supported, and ignoring it would leave {tool} unrestricted: remove it, or add {tool} to tools.deny"
+                    );
+                    return Err(ConfigError::new(key, why));
+                }
+            }
+        }
+        Ok(self.warnings)
+    }
+
+    fn note_sandbox(&mut self, tree: &mut Value, scope: &Scope) -> bool {
+        let key = scope.key(match scope.agent {
+            Some(_) => "sandbox.mode",
+            None => "agents.defaults.sandbox.mode",
+        });
+        let is_on =
+            find(tree, &key).is_some_and(|mode| !is_one_of(mode, &["off", "false", "null"]));
+        if is_on {
+            self.restrict(scope, key, &json!({"deny": ["exec"]}));
+        }
+        is_on
+    }
+
+    fn take_tools(&mut self, tree: &mut Value, scope: &Scope, has_sandbox: bool) {
+        let Some(tools) = find(tree, &scope.key("tools")) else {
+            return;
+        };
+        let senders = tools["toolsBySender"].as_object().into_iter();
+        for rules in senders.flat_map(Map::values) {
+            self.restrict(scope, scope.key("tools.toolsBySender"), rules);
+        }
+        if has_sandbox && let Some(rules) = tools.pointer("/sandbox/tools") {
+            self.restrict(scope, scope.key("tools.sandbox.tools"), rules);
+        }
+        if let Some(Value::Array(actions)) = tools.pointer("/message/actions/allow")
+            && !actions.contains(&json!("send"))
+        {
+            let key = scope.key("tools.message.actions");
+            self.restrict(scope, key, &json!({"deny": ["message"]}));
+        }
+        let Some(tools) = tools.as_object_mut() else {
+            return;
+        };
+        for name in IDLE_TOOLS_KEYS.split(' ') {
+            self.take(tools, scope.key(&format!("tools.{name}")));
+        }
+        if let Some(Value::Object(exec)) = tools.get_mut("exec") {
+            self.take_exec(exec, scope);
+            if exec.is_empty() {
+                tools.remove("exec");
+            }
+        }
+    }
+
+    fn take_exec(&mut self, exec: &mut Map<String, Value>, scope: &Scope) {
+        if let Some(seconds) = exec.remove("timeoutSec") {
+            exec.entry("timeoutSeconds").or_insert(seconds);
+        }
+        let key = |name: &str| scope.key(&format!("tools.exec.{name}"));
+        for name in IDLE_EXEC_KEYS.split(' ') {
+            self.take(exec, key(name));
+        }
+        let own_timeout = scope.agent.as_ref().map(|_| ("timeoutSeconds", &[][..]));
+        for (name, harmless) in EXEC_GUARDS.into_iter().chain(own_timeout) {
+            let value = self.take(exec, key(name));
+            if value.is_some_and(|value| !is_one_of(&value, harmless)) {
+                self.restrict(scope, key(name), &json!({"deny": ["exec"]}));
+            }
+        }
+    }
+
+    /// A server that is off keeps no other key, so that its variables need not be set.
+    fn adapt_server(&mut self, name: &str, server: &mut Value) {
+        let Some(fields) = server.as_object_mut() else {
+            return;
+        };
+        let mut is_off = fields.remove("disabled") == Some(true.into())
+            || fields.get("enabled") == Some(&false.into());
+        // Whether there is a command or a URL says which transport is meant.
+        for spelling in ["transport", "type"] {
+            let transport = fields.remove(spelling);
+            if transport.is_some_and(|it| !is_one_of(&it, &["stdio", "http", "streamable-http"])) {
+                let key = spell_key(&["mcp", "servers", name, spelling].map(str::to_owned));
+                self.warnings.push(format!(
+                    "{key}: only stdio and streamable-http are supported, so the server is not used"
+                ));
+                is_off = true;
+            }
+        }
+        if is_off {
+            *server = json!({"enabled": false});
+        }
+    }
+
+    fn take(&mut self, fields: &mut Map<String, Value>, key: Vec<String>) -> Option<Value> {
+        let value = fields.remove(key.last()?)?;
+        let warning = format!("{}: is not supported, and is ignored", spell_key(&key));
+        self.warnings.push(warning);
+        Some(value)
+    }
+
+    fn restrict(&mut self, scope: &Scope, key: Vec<String>, rules: &Value) {
+        // Rules that cannot be read might deny anything.
+        let rules = serde_json::from_value(rules.clone()).unwrap_or_else(|_| ToolRules {
+            deny: vec!["*".to_owned()],
+            ..ToolRules::default()
+        });
+        let agent = scope.agent.clone();
+        self.restrictions.push(Restriction { key, agent, rules });
+    }
+}
+
+/// A tool that the agent has with some model, and that `rules` would not leave it.
+fn held_back(config: &Config, agent: &Agent, rules: &ToolRules) -> Option<String> {
+    let global = &config.tools.selection;
+    let restriction = ToolPolicy::of(rules);
+    let named = global.by_provider.keys();
+    let named = named.chain(agent.tools.by_provider.keys());
+    named.map(|it| it.trim()).chain([""]).find_map(|model| {
+        let policy = ToolPolicy::new(global, &agent.tools, model);
+        let has_exec = policy.permits_local_exec()
+            || (policy.permits(CoreTool::Exec) && !config.tools.exec.hosts.is_empty());
+        let is_on = |tool| match tool {
+            CoreTool::Exec | CoreTool::Process => has_exec && policy.permits(tool),
+            CoreTool::Read => agent.workspace.is_some() && policy.permits(tool),
+            _ => policy.permits(tool),
+        };
+        let mut core = CoreTool::ALL.iter();
+        let core = core.find(|&&tool| is_on(tool) && !restriction.permits(tool));
+        core.map(|tool| tool.name().to_owned()).or_else(|| {
+            let (_, prefix, _) = config.mcp.enabled().find(|(_, prefix, _)| {
+                policy.permits_mcp_server(prefix)
+                    && !restriction.admits(Subject::EveryToolOf(prefix))
+            })?;
+            Some(format!("{prefix}*"))
+        })
+    })
+}
+
+fn find<'a>(tree: &'a mut Value, key: &[String]) -> Option<&'a mut Value> {
+    key.iter().try_fold(tree, |node, name| match node {
+        Value::Array(items) => items.get_mut(name.parse::<usize>().ok()?),
+        node => node.get_mut(name),
+    })
+}
+
+fn is_one_of(value: &Value, choices: &[&str]) -> bool {
+    let text = value.as_str().map_or(value.to_string(), str::to_lowercase);
+    choices.contains(&text.trim())
+}

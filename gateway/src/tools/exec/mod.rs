@@ -1,0 +1,139 @@
+//! The `exec` tool: a shell command, here or over SSH, in the foreground or the background.
+
+mod running;
+mod ssh;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use claw_config::{CoreTool, ExecConfig, SshHost, ToolPolicy};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::excerpt::Excerpt;
+use super::group::clean_command;
+use super::{About, Host, Job, Outcome, Output, User, given, is_among, schema};
+use crate::store::Tenant;
+
+const FOREGROUND_SECONDS: u32 = 300;
+const BACKGROUND_SECONDS: u32 = 24 * 3600;
+
+pub const ABOUT: About = About {
+    label: "Shell command",
+    description: "Runs a command in a POSIX shell, with no input, and returns its output. \
+        All that it starts ends with it, so for a server or a long job set background, and use no &.",
+};
+
+/// A working directory or the like must not be ignored.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    command: String,
+    background: Option<bool>,
+    host: Option<String>,
+}
+
+/// Where a session may run commands.
+pub struct Places<'a> {
+    config: &'a ExecConfig,
+    workspace: Option<&'a Path>,
+    local: bool,
+    hosts: BTreeMap<&'a str, &'a SshHost>,
+}
+
+impl<'a> Places<'a> {
+    pub fn new(config: &'a ExecConfig, policy: &ToolPolicy<'_>, user: &User<'a>) -> Self {
+        let tenant = &user.session.key.tenant;
+        let is_default = *tenant == Tenant::default();
+        let hosts = config.hosts.iter().filter(|(_, host)| {
+            let granted = host.tenants.as_deref();
+            policy.permits(CoreTool::Exec) && granted.map_or(is_default, |it| is_among(tenant, it))
+        });
+        Self {
+            config,
+            workspace: user.agent.workspace.as_deref(),
+            local: policy.permits_local_exec() && (is_default || is_among(tenant, &config.tenants)),
+            hosts: hosts.map(|(name, host)| (name.as_str(), host)).collect(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.local && self.hosts.is_empty()
+    }
+
+    pub fn parameters(&self) -> Value {
+        let mut properties = json!({
+            "command": {"type": "string"},
+            "background": {"type": "boolean", "description": "Return a runId at once, and let the command outlive this turn"},
+        });
+        if !self.hosts.is_empty() {
+            let description = match self.local {
+                true => "Where to run it. Without one, it runs on the gateway",
+                false => "Where to run it",
+            };
+            let names: Vec<_> = self.hosts.keys().collect();
+            properties["host"] =
+                json!({"type": "string", "enum": names, "description": description});
+        }
+        match self.local {
+            true => schema(properties, &["command"]),
+            false => schema(properties, &["command", "host"]),
+        }
+    }
+
+    pub async fn call(&self, arguments: Arguments, host: &impl Host, limit: usize) -> Outcome {
+        let command = self.command(&arguments)?;
+        if arguments.background == Some(true) {
+            let output = Output::default();
+            let (sink, time_limit) = (output.clone(), self.time_limit(BACKGROUND_SECONDS));
+            let job = Job {
+                title: arguments.command,
+                output,
+                work: Box::pin(running::run(command, time_limit, move |it| sink.push(it))),
+            };
+            let run_id = host.start_background(job).await?;
+            return Ok(json!({"runId": run_id, "status": "running"}).to_string());
+        }
+        let mut output = Excerpt::new(limit);
+        let time_limit = self.time_limit(FOREGROUND_SECONDS);
+        match running::run(command, time_limit, |text| output.push(text)).await {
+            Ok(()) => Ok(output.finish()),
+            Err(why) => {
+                output.push(&format!("\n[The command failed: {why}.]"));
+                Err(output.finish())
+            }
+        }
+    }
+
+    fn command(&self, arguments: &Arguments) -> Result<Command, String> {
+        if arguments.command.trim().is_empty() {
+            return Err("The command is empty.".to_owned());
+        }
+        match given(&arguments.host) {
+            Some(name) if let Some(host) = self.hosts.get(name) => {
+                Ok(ssh::command(host, &arguments.command))
+            }
+            None if self.local => {
+                let workspace = self.workspace.filter(|path| path.is_dir());
+                let mut command = clean_command("/bin/sh", &self.config.env);
+                command
+                    .args(["-c", "--", &arguments.command])
+                    .current_dir(workspace.map_or_else(std::env::temp_dir, Path::to_owned))
+                    .stdin(Stdio::null());
+                Ok(command)
+            }
+            _ => Err(format!(
+                "Nothing was run: this session may not run commands there. Its hosts are {}.",
+                json!(Vec::from_iter(self.hosts.keys()))
+            )),
+        }
+    }
+
+    fn time_limit(&self, default_seconds: u32) -> Duration {
+        let seconds = self.config.timeout_seconds.unwrap_or(default_seconds);
+        Duration::from_secs(seconds.into())
+    }
+}

@@ -1,0 +1,78 @@
+//! A command from its start to its end.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use crate::tools::group;
+
+/// Longer than the group takes to die. A process that has left it may hold the pipe for ever.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(2);
+const CHUNK_BYTES: usize = 16 * 1024;
+
+/// Passes on both streams as one, in the order written. An `Err` says why the command failed.
+pub async fn run(
+    command: Command,
+    time_limit: Duration,
+    on_output: impl FnMut(&str),
+) -> Result<(), String> {
+    match supervise(command, time_limit, on_output).await {
+        Ok(Some(status)) => match (status.code(), status.signal()) {
+            (Some(0), _) => Ok(()),
+            (Some(code), _) => Err(format!("exit status {code}")),
+            (None, signal) => Err(format!("signal {}", signal.unwrap_or_default())),
+        },
+        Ok(None) => Err(format!("it timed out after {time_limit:?}, and was ended")),
+        Err(error) => Err(format!("it could not be run: {error}")),
+    }
+}
+
+/// `None` at the time limit.
+async fn supervise(
+    mut command: Command,
+    time_limit: Duration,
+    on_output: impl FnMut(&str),
+) -> io::Result<Option<ExitStatus>> {
+    let (reader, writer) = io::pipe()?;
+    // With no reader left, a command that says anything while it cleans up would die of SIGPIPE.
+    let spare_reader = reader.try_clone()?;
+    let mut copying = pin!(copy(Receiver::from_owned_fd(reader.into())?, on_output));
+    command.stdout(writer.try_clone()?).stderr(writer);
+    let (mut leader, lifeline) = group::spawn(command, spare_reader.into())?;
+    // Waiting would close it, which ends a remote command.
+    let _input = leader.stdin.take();
+
+    let mut waiting = pin!(timeout(time_limit, leader.wait()));
+    let status = tokio::select! {
+        status = &mut waiting => {
+            drop(lifeline);
+            let _ = timeout(LAST_OUTPUT_WAIT, copying).await;
+            status
+        }
+        () = &mut copying => waiting.await,
+    };
+    status.ok().transpose()
+}
+
+async fn copy(mut pipe: Receiver, mut on_output: impl FnMut(&str)) {
+    let mut decoder = encoding_rs::UTF_8.new_decoder();
+    let mut bytes = vec![0; CHUNK_BYTES];
+    // A byte that is not UTF-8 becomes three.
+    let mut text = String::with_capacity(4 * CHUNK_BYTES);
+    loop {
+        let count = pipe.read(&mut bytes).await.unwrap_or(0);
+        let _ = decoder.decode_to_string(&bytes[..count], &mut text, count == 0);
+        on_output(&text);
+        text.clear();
+        if count == 0 {
+            return;
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The `read` tool, which cannot leave the workspace.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use claw_config::Agent;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{About, Outcome, schema};
+use crate::transcript::decode_file;
+
+const MAX_FILE_BYTES: u64 = 32 * 1024 * 1024;
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// Room for the line that says where to read on.
+const NOTICE_BYTES: usize = 80;
+
+pub const ABOUT: About = About {
+    label: "Read",
+    description: "Reads a text file in the workspace, or lists a folder there.",
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    #[serde(alias = "file_path")]
+    path: PathBuf,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+pub fn parameters() -> Value {
+    let properties = json!({
+        "path": {"type": "string", "description": "Relative to the workspace, which is \".\""},
+        "offset": {"type": "integer", "description": "The first line to read, from 1"},
+        "limit": {"type": "integer", "description": "How many lines to read"},
+    });
+    schema(properties, &["path"])
+}
+
+pub async fn call(arguments: Arguments, agent: &Agent, limit: usize) -> Outcome {
+    let workspace = agent.workspace.clone().ok_or("There is no workspace.")?;
+    let reading = tokio::task::spawn_blocking(move || {
+        // One answer for both, which tells nothing of what exists outside.
+        let path = resolve(&workspace, &arguments.path)
+            .ok_or("There is no such file or folder inside the workspace.")?;
+        let text = text_at(&path).map_err(|error| format!("It cannot be read: {error}."))?;
+        page(&text, &arguments, limit.saturating_sub(NOTICE_BYTES))
+    });
+    let read = tokio::time::timeout(TIME_LIMIT, reading).await;
+    read.map_err(|_| format!("Reading timed out after {TIME_LIMIT:?}."))?
+        .map_err(|error| error.to_string())?
+}
+
+/// Links are followed as long as they end inside: a mounted ConfigMap is made of such links.
+fn resolve(workspace: &Path, path: &Path) -> Option<PathBuf> {
+    let root = workspace.canonicalize().ok()?;
+    let path = root.join(path).canonicalize().ok()?;
+    path.starts_with(root).then_some(path)
+}
+
+fn text_at(path: &Path) -> io::Result<String> {
+    let metadata = path.metadata()?;
+    if metadata.is_dir() {
+        let lines = path.read_dir()?.map(|entry| {
+            let entry = entry?;
+            let mark = if entry.file_type()?.is_dir() { "/" } else { "" };
+            Ok(format!("{}{mark}\n", entry.file_name().display()))
+        });
+        let mut lines: Vec<_> = lines.collect::<io::Result<_>>()?;
+        lines.sort();
+        return Ok(lines.concat());
+    }
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is no regular file"));
+    }
+    if metadata.len() > MAX_FILE_BYTES {
+        let why = format!("it has more than {MAX_FILE_BYTES} bytes");
+        return Err(io::Error::other(why));
+    }
+    let text = decode_file(&std::fs::read(path)?);
+    if text.contains('\0') {
+        return Err(io::Error::other("it is not text"));
+    }
+    Ok(text)
+}
+
+/// Whole lines within `room`, and at least one.
+fn page(text: &str, arguments: &Arguments, room: usize) -> Outcome {
+    let first = arguments.offset.unwrap_or(1).max(1);
+    let most = arguments.limit.filter(|&lines| lines > 0);
+    let mut page = String::new();
+    for (taken, line) in text.split_inclusive('\n').skip(first - 1).enumerate() {
+        if Some(taken) == most || (taken > 0 && page.len() + line.len() > room) {
+            let (next, all) = (first + taken, text.lines().count());
+            return Ok(format!(
+                "{page}[It has {all} lines. Read on with offset {next}.]"
+            ));
+        }
+        page += line;
+    }
+    if page.is_empty() && first > 1 {
+        return Err(format!("It has only {} lines.", text.lines().count()));
+    }
+    Ok(page)
+}

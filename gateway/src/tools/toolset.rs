@@ -1,0 +1,135 @@
+//! The tools that one session has with one model: what is offered, and so what may be called.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use claw_config::{CoreTool, ToolProfile};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::excerpt::Excerpt;
+use super::{
+    Host, McpTool, Outcome, Tools, User, about, exec, mcp, message, parse, process, read, schema,
+    status,
+};
+use crate::model::ToolSpec;
+use crate::transcript::{ToolCall, ToolResult, headline};
+
+pub enum Tool<'a> {
+    Core(CoreTool),
+    Mcp(&'a mcp::Server, Arc<McpTool>),
+}
+
+pub struct Toolset<'a> {
+    pub profile: ToolProfile,
+    /// In the order of their names, so that a prompt is the same bytes on every pod and turn.
+    pub tools: BTreeMap<String, Tool<'a>>,
+    pub user: User<'a>,
+    places: exec::Places<'a>,
+    max_output_bytes: usize,
+    /// It is fair, which keeps one reply's messages in their order.
+    sending: Mutex<()>,
+}
+
+impl<'a> Toolset<'a> {
+    pub(super) fn new(
+        all: &'a Tools,
+        user: User<'a>,
+        listings: Vec<(&'a mcp::Server, Vec<Arc<McpTool>>)>,
+    ) -> Self {
+        let policy = all.policy(&user);
+        let places = exec::Places::new(&all.config.exec, &policy, &user);
+        let is_usable = |tool| match tool {
+            CoreTool::Exec | CoreTool::Process => !places.is_empty(),
+            CoreTool::Read => user.agent.workspace.is_some(),
+            CoreTool::Message | CoreTool::SessionStatus => true,
+        };
+        let mut tools = BTreeMap::new();
+        for &tool in CoreTool::ALL {
+            if policy.permits(tool) && is_usable(tool) {
+                tools.insert(tool.name().to_owned(), Tool::Core(tool));
+            }
+        }
+        for (server, listing) in listings {
+            for tool in listing {
+                let as_listed = format!("{}{}", server.prefix, tool.own_name);
+                if policy.permits_mcp_tool(&[&tool.name, &as_listed]) {
+                    tools.insert(tool.name.clone(), Tool::Mcp(server, tool));
+                }
+            }
+        }
+        Self {
+            profile: policy.profile(),
+            tools,
+            user,
+            places,
+            max_output_bytes: all.max_output_bytes(),
+            sending: Mutex::default(),
+        }
+    }
+
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        let specs = self.tools.iter().map(|(name, tool)| ToolSpec {
+            name: name.clone(),
+            description: tool.description().to_owned(),
+            parameters: match tool {
+                Tool::Core(CoreTool::Exec) => self.places.parameters(),
+                Tool::Core(CoreTool::Message) => message::parameters(),
+                Tool::Core(CoreTool::Process) => process::parameters(),
+                Tool::Core(CoreTool::Read) => read::parameters(),
+                Tool::Core(CoreTool::SessionStatus) => schema(json!({}), &[]),
+                Tool::Mcp(_, tool) => tool.parameters.clone(),
+            },
+        });
+        specs.collect()
+    }
+
+    /// The result has at most `room` bytes, or fewer if the settings say so.
+    pub async fn call(&self, call: ToolCall, host: &impl Host, room: usize) -> ToolResult {
+        let limit = room.min(self.max_output_bytes);
+        let outcome = self.dispatch(&call, host, limit).await;
+        let (Ok(text) | Err(text)) = &outcome;
+        ToolResult {
+            text: match text.trim() {
+                "" => "(no output)".to_owned(),
+                _ => Excerpt::of(text, limit),
+            },
+            is_error: outcome.is_err(),
+            call_id: call.id,
+            name: call.name,
+        }
+    }
+
+    async fn dispatch(&self, call: &ToolCall, host: &impl Host, limit: usize) -> Outcome {
+        let tool = self.tools.get(&call.name).ok_or_else(|| {
+            let name = headline(&call.name, 100);
+            format!("This session has no tool named {name:?}.")
+        })?;
+        let arguments = serde_json::from_str(&call.arguments).map_err(|error| {
+            format!("The arguments are no JSON object, so nothing was done: {error}")
+        })?;
+        let key = &self.user.session.key;
+        match tool {
+            Tool::Core(CoreTool::Exec) => self.places.call(parse(arguments)?, host, limit).await,
+            Tool::Core(CoreTool::Message) => {
+                let _in_order = self.sending.lock().await;
+                message::call(parse(arguments)?, key, host).await
+            }
+            Tool::Core(CoreTool::Process) => process::call(parse(arguments)?, host, limit).await,
+            Tool::Core(CoreTool::Read) => {
+                read::call(parse(arguments)?, self.user.agent, limit).await
+            }
+            Tool::Core(CoreTool::SessionStatus) => Ok(status::report(&self.user)),
+            Tool::Mcp(server, tool) => server.call(&key.tenant, tool, arguments).await,
+        }
+    }
+}
+
+impl Tool<'_> {
+    pub fn description(&self) -> &str {
+        match self {
+            Self::Core(tool) => about(*tool).description,
+            Self::Mcp(_, tool) => &tool.description,
+        }
+    }
+}
