@@ -1,5 +1,6 @@
 //! Calling a provider until it answers or the attempts are spent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -27,11 +28,18 @@ const TEMPLATE_WORDS: [&str; 7] = [
     "system message",
     "template",
 ];
+/// How Ollama, llama.cpp and vLLM say that a model takes no tools.
+const NO_TOOLS_WORDS: [&str; 3] = [
+    "does not support tools",
+    "tools param requires",
+    "--enable-auto-tool-choice",
+];
 
 pub struct Remote {
     endpoint: Arc<Endpoint>,
     /// Set once the model has refused free turns and then accepted alternating ones.
     needs_alternation: AtomicBool,
+    refuses_tools: AtomicBool,
 }
 
 impl Remote {
@@ -40,6 +48,7 @@ impl Remote {
         Self {
             endpoint,
             needs_alternation,
+            refuses_tools: AtomicBool::new(false),
         }
     }
 
@@ -53,14 +62,18 @@ impl Remote {
             alternates: self.needs_alternation.load(Ordering::Relaxed),
             keeps_reasoning: true,
         };
+        let mut request = Cow::Borrowed(request);
         let mut attempt = 1;
         loop {
+            if self.refuses_tools.load(Ordering::Relaxed) && !request.tools.is_empty() {
+                request.to_mut().tools.clear();
+            }
             let mut has_text = false;
             let mut on_text = |text: &str| {
                 has_text = true;
                 on_progress(Progress::Text(text));
             };
-            let failure = match self.attempt(model, request, form, &mut on_text).await {
+            let failure = match self.attempt(model, &request, form, &mut on_text).await {
                 Ok(reply) => {
                     self.needs_alternation
                         .fetch_or(form.alternates, Ordering::Relaxed);
@@ -68,7 +81,12 @@ impl Remote {
                 }
                 Err(failure) => failure,
             };
-            let plainer = plainer_form(model, request, form, &failure);
+            if !request.tools.is_empty() && failure.objects_to(&NO_TOOLS_WORDS) {
+                tracing::warn!(model = model.reference(), "the model takes no tools");
+                self.refuses_tools.store(true, Ordering::Relaxed);
+                continue;
+            }
+            let plainer = plainer_form(model, &request, form, &failure);
             let pause = plainer
                 .map(|_| Duration::ZERO)
                 .or_else(|| backoff(&failure, attempt));
