@@ -14,6 +14,7 @@ mod process;
 mod relay;
 mod scratch;
 mod socket;
+mod sshd;
 mod tls;
 mod wait;
 
@@ -30,6 +31,7 @@ pub use process::Process;
 pub use relay::{COMMIT, Direction, Relay};
 pub use scratch::scratch_dir;
 pub use socket::{Socket, connect_params};
+pub use sshd::Sshd;
 pub use tls::PrivateCa;
 pub use wait::{PATIENCE, eventually, patiently};
 

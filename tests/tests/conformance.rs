@@ -1,18 +1,11 @@
 //! Runs an external suite of the protocol, written for Node.js, against both shapes.
 //!
-//! `CONFORMANCE_SUITE` is its folder, with its packages installed. A case is left out if its name
-//! holds one of the lines of `CONFORMANCE_SKIP`.
+//! `CONFORMANCE_SUITE` is its folder, with its packages installed.
 
 use std::{env, process::Command};
 
 use claw_tests::*;
 use serde_json::json;
-
-/// Prints the name of each case.
-const LIST_CASES: &str = "
-    for (const file of (await import('node:fs')).readdirSync('cases'))
-        for (const title of Object.keys((await import(`./cases/${file}`)).default))
-            console.log(`${file.replace('.mjs', '')}: ${title}`)";
 
 #[tokio::test]
 #[ignore = "needs the suite in CONFORMANCE_SUITE"]
@@ -54,16 +47,6 @@ async fn conforms(shape: Shape) {
     ]);
     for pod in &gateway.pods {
         suite.args(["--url", &pod.url()]);
-    }
-    let cases = Process::spawn(node().args(["--input-type=module", "--eval", LIST_CASES]));
-    assert!(cases.exit_status().await.success());
-    let skipped = env::var("CONFORMANCE_SKIP").unwrap_or_default();
-    for case in cases.stdout().lines() {
-        if skipped.lines().any(|part| case.contains(part)) {
-            println!("skipped {case}");
-        } else {
-            suite.args(["--only", case]);
-        }
     }
 
     let suite = Process::spawn(&mut suite);

@@ -32,3 +32,4 @@ mod sessions;
 mod startup;
 mod storage;
 mod tenants;
+mod tools;

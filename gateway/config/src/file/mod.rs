@@ -5,6 +5,8 @@ mod document;
 mod openclaw;
 mod openclaw_tools;
 mod tool_names;
+#[cfg(test)]
+mod tools_tests;
 mod variables;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,54 @@
+use serde_json::{Value, json};
+
+use crate::from_json;
+
+fn load(tree: &Value) -> Result<String, String> {
+    let loaded = from_json(tree, &|_| None).map_err(|error| error.to_string())?;
+    Ok(loaded.warnings.join("\n"))
+}
+
+#[test]
+fn what_could_widen_access_is_an_error() {
+    let exec = json!({"alsoAllow": ["exec"]});
+    let host = json!({"address": "h", "user": "u", "identityFile": "k", "hostKey": "SHA256:abc"});
+    let cases = json!([
+        [{"tools": {"denny": ["read"]}}, "did you mean deny?"],
+        [{"tool": {"deny": ["read"]}}, "did you mean tools?"],
+        [{"tools": {"deny": "read"}}, "must be a list"],
+        [{"tools": {"byChannel": {"web": {}}}}, "tools.byChannel.web"],
+        [{"agents": {"list": [{"id": "a", "tools": {"alow": []}}]}}, "did you mean allow?"],
+        [{"agents": {"defaults": {"tools": {"deny": ["*"]}}}}, "agents.defaults.tools"],
+        [{"mcp": {"servers": {"a": {"command": "a", "tenant": []}}}}, "did you mean tenants?"],
+        [{"tools": {"alsoAllow": ["exec"], "exec": {"security": "allowlist"}}}, "tools.exec.security"],
+        [{"tools": {"exec": {"ask": "always"}}, "agents": {"entries": {"a": {"tools": exec}}}}, "tools.exec.ask"],
+        [{"tools": exec, "agents": {"defaults": {"sandbox": {"mode": "all"}}}}, "sandbox.mode"],
+        [{"tools": {"toolsBySender": {"*": {"deny": ["message"]}}}}, "leave message unrestricted"],
+        [{"tools": {"toolsBySender": {"*": {"deny": ["a__x"]}}}, "mcp": {"servers": {"a": {"command": "a"}}}}, "a__*"],
+        [{"tools": {"exec": {"hosts": {"h": host}}}}, "hostKey: must be a public key"],
+        [{"mcp": {"servers": {"a": {}}}}, "either command or url"],
+        [{"mcp": {"servers": {"a b": {"command": "a"}, "a.b": {"command": "a"}}}}, "also start with a-b__"],
+    ]);
+    for case in cases.as_array().unwrap() {
+        let error = load(&case[0]).expect_err(&case.to_string());
+        assert!(error.contains(case[1].as_str().unwrap()), "{error}");
+    }
+}
+
+#[test]
+fn what_holds_nothing_back_is_a_warning() {
+    let guarded = json!({"tools": {"exec": {"ask": "always"}}});
+    let cases = json!([
+        [guarded, "tools.exec.ask: is not supported"],
+        [{"tools": {"alsoAllow": ["exec"], "exec": {"security": "full", "ask": "off"}}}, "tools.exec.security"],
+        [{"agents": {"entries": {"a": guarded, "b": {"tools": {"allow": ["exec"]}}}}}, "a.tools.exec.ask"],
+        [{"tools": {"web": {"search": {}}, "toolsBySender": {"*": {"deny": ["exec"]}}}}, "tools.web"],
+        [{"tools": {"deny": ["raed", "exec"]}}, "tools.deny: no tool here matches [\"raed\"]"],
+        [{"tools": {"byProvider": {"antropic": {"deny": ["*"]}}}}, "no such provider"],
+        [{"mcp": {"servers": {"a": {"url": "${UNSET}", "transport": "sse"}}}}, "the server is not used"],
+        [{"hooks": {"enabled": true}}, "hooks: is not supported"],
+    ]);
+    for case in cases.as_array().unwrap() {
+        let warnings = load(&case[0]).unwrap();
+        assert!(warnings.contains(case[1].as_str().unwrap()), "{warnings}");
+    }
+}

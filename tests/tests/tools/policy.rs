@@ -1,0 +1,82 @@
+//! The prompt, the check at call time and `tools.effective` agree.
+
+use super::*;
+
+#[tokio::test]
+async fn a_session_has_what_its_agent_provider_and_tenant_permit() {
+    let mut config = config();
+    config["gateway"] = tenants(&["ann", "bob"]);
+    config["agents"]["entries"] = json!({
+        "main": {},
+        "full": {"tools": {"profile": "full", "alsoAllow": []}},
+        "mute": {"tools": {"byChannel": {"webchat": {"deny": ["*"]}}}},
+    });
+    config["tools"] = json!({
+        "profile": "minimal",
+        "alsoAllow": ["group:runtime"],
+        "byProvider": {"claude": {"deny": ["exec"]}},
+        "exec": {"tenants": ["ann"]},
+    });
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let [owner] = gateway.clients().await;
+    let (ann, bob) = (
+        connect_as(&gateway, "ann").await,
+        connect_as(&gateway, "bob").await,
+    );
+    let with_exec = ["exec", "process", "session_status"];
+    let cases: [(_, _, _, &[&str]); 6] = [
+        (&owner, "main", "gpt/m", &with_exec),
+        (&owner, "main", "claude/m", &["session_status"]),
+        (&owner, "full", "gpt/m", &["message", "session_status"]),
+        (&owner, "mute", "gpt/m", &[]),
+        (&ann, "main", "gpt/m", &with_exec),
+        (&bob, "main", "gpt/m", &["session_status"]),
+    ];
+    for (client, agent, model, expected) in cases {
+        let key = unique(&format!("agent:{agent}:test"));
+        let patch = json!({"key": key, "model": model});
+        client.call("sessions.patch", patch).await;
+        assert_eq!(listed(&effective(client, &key).await), expected);
+        let request = client.turn(&key, "hi").await.request(0).await;
+        assert_eq!(offered(&request), expected);
+        let [result] = results(client, &key, [exec("true")]).await;
+        assert_eq!(result.is_ok(), expected.contains(&"exec"), "{result:?}");
+    }
+    let catalog = bob.call("tools.catalog", json!({})).await;
+    assert_eq!(
+        listed(&catalog),
+        ["exec", "message", "process", "read", "session_status"]
+    );
+}
+
+#[tokio::test]
+async fn a_fallback_model_gets_its_own_providers_tools() {
+    let mut config = config();
+    config["agents"]["defaults"]["model"] = json!({"primary": "gpt/m", "fallbacks": ["claude/m"]});
+    config["tools"]["byProvider"] = json!({"claude/m": {"profile": "minimal"}});
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let [client] = gateway.clients().await;
+    let answers = [
+        Answer::failure(401, "no"),
+        calling(&[exec("true")]),
+        Answer::text("done"),
+    ];
+    let run = client.start(Run::new(&new_session(), answers)).await;
+    client.ends(&run, "final", "done").await;
+    assert_eq!(offered(&run.request(1).await), ["session_status"]);
+    assert!(results_in(&run.request(2).await)[0].contains("no tool named"));
+}
+
+#[tokio::test]
+async fn a_model_that_takes_no_tools_is_asked_without_them() {
+    let gateway = Plan::new(Shape::Single).start().await;
+    let ([client], key) = (gateway.clients().await, new_session());
+    let refusal = Answer::failure(400, "library/gemma does not support tools");
+    let run = client
+        .start(Run::new(&key, [refusal, Answer::text("hi")]))
+        .await;
+    client.ends(&run, "final", "hi").await;
+    let later = client.turn(&key, "again").await;
+    let requests = [run.requests(), later.requests()].concat();
+    assert!(requests.iter().map(|it| offered(it).len()).eq([2, 0, 0]));
+}
