@@ -590,6 +590,96 @@ spec:
                               format: uint64
                               minimum: 0.0
                               type: integer
+                            tools:
+                              description: Which tools the agent has, within what the top-level `tools` allows and denies.
+                              properties:
+                                allow:
+                                  description: If not empty, only these of the profile's tools remain.
+                                  items:
+                                    type: string
+                                  type: array
+                                alsoAllow:
+                                  description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                                  items:
+                                    type: string
+                                  type: array
+                                byChannel:
+                                  description: Further rules, by the channel that a session is on.
+                                  properties:
+                                    webchat:
+                                      description: The channel of every WebSocket client.
+                                      properties:
+                                        allow:
+                                          description: If not empty, only these of the profile's tools remain.
+                                          items:
+                                            type: string
+                                          type: array
+                                        alsoAllow:
+                                          description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                                          items:
+                                            type: string
+                                          type: array
+                                        deny:
+                                          description: Tools to remove, whatever allows them.
+                                          items:
+                                            type: string
+                                          type: array
+                                        profile:
+                                          description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                          enum:
+                                          - minimal
+                                          - coding
+                                          - messaging
+                                          - full
+                                          - null
+                                          type: string
+                                      type: object
+                                  type: object
+                                byProvider:
+                                  additionalProperties:
+                                    properties:
+                                      allow:
+                                        description: If not empty, only these of the profile's tools remain.
+                                        items:
+                                          type: string
+                                        type: array
+                                      alsoAllow:
+                                        description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                                        items:
+                                          type: string
+                                        type: array
+                                      deny:
+                                        description: Tools to remove, whatever allows them.
+                                        items:
+                                          type: string
+                                        type: array
+                                      profile:
+                                        description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                        enum:
+                                        - minimal
+                                        - coding
+                                        - messaging
+                                        - full
+                                        - null
+                                        type: string
+                                    type: object
+                                  description: Further rules, by `PROVIDER` or `PROVIDER/MODEL`.
+                                  type: object
+                                deny:
+                                  description: Tools to remove, whatever allows them.
+                                  items:
+                                    type: string
+                                  type: array
+                                profile:
+                                  description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                  enum:
+                                  - minimal
+                                  - coding
+                                  - messaging
+                                  - full
+                                  - null
+                                  type: string
+                              type: object
                             workspace:
                               description: |-
                                 The folder with the agent's start-up files, such as `AGENTS.md`. A relative path starts at
@@ -677,6 +767,96 @@ spec:
                               format: uint64
                               minimum: 0.0
                               type: integer
+                            tools:
+                              description: Which tools the agent has, within what the top-level `tools` allows and denies.
+                              properties:
+                                allow:
+                                  description: If not empty, only these of the profile's tools remain.
+                                  items:
+                                    type: string
+                                  type: array
+                                alsoAllow:
+                                  description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                                  items:
+                                    type: string
+                                  type: array
+                                byChannel:
+                                  description: Further rules, by the channel that a session is on.
+                                  properties:
+                                    webchat:
+                                      description: The channel of every WebSocket client.
+                                      properties:
+                                        allow:
+                                          description: If not empty, only these of the profile's tools remain.
+                                          items:
+                                            type: string
+                                          type: array
+                                        alsoAllow:
+                                          description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                                          items:
+                                            type: string
+                                          type: array
+                                        deny:
+                                          description: Tools to remove, whatever allows them.
+                                          items:
+                                            type: string
+                                          type: array
+                                        profile:
+                                          description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                          enum:
+                                          - minimal
+                                          - coding
+                                          - messaging
+                                          - full
+                                          - null
+                                          type: string
+                                      type: object
+                                  type: object
+                                byProvider:
+                                  additionalProperties:
+                                    properties:
+                                      allow:
+                                        description: If not empty, only these of the profile's tools remain.
+                                        items:
+                                          type: string
+                                        type: array
+                                      alsoAllow:
+                                        description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                                        items:
+                                          type: string
+                                        type: array
+                                      deny:
+                                        description: Tools to remove, whatever allows them.
+                                        items:
+                                          type: string
+                                        type: array
+                                      profile:
+                                        description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                        enum:
+                                        - minimal
+                                        - coding
+                                        - messaging
+                                        - full
+                                        - null
+                                        type: string
+                                    type: object
+                                  description: Further rules, by `PROVIDER` or `PROVIDER/MODEL`.
+                                  type: object
+                                deny:
+                                  description: Tools to remove, whatever allows them.
+                                  items:
+                                    type: string
+                                  type: array
+                                profile:
+                                  description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                  enum:
+                                  - minimal
+                                  - coding
+                                  - messaging
+                                  - full
+                                  - null
+                                  type: string
+                              type: object
                             workspace:
                               description: |-
                                 The folder with the agent's start-up files, such as `AGENTS.md`. A relative path starts at
@@ -895,6 +1075,72 @@ spec:
                           type: string
                         type: array
                     type: object
+                  mcp:
+                    description: Servers that add tools, over the Model Context Protocol.
+                    properties:
+                      servers:
+                        additionalProperties:
+                          properties:
+                            args:
+                              description: The program's arguments.
+                              items:
+                                type: string
+                              type: array
+                            command:
+                              description: The program of a server that speaks over stdio. Set this or `url`.
+                              type: string
+                            connectionTimeoutMs:
+                              description: "How many milliseconds connecting and listing the tools may take. Default: 30000."
+                              format: uint32
+                              minimum: 1.0
+                              type: integer
+                            cwd:
+                              description: "The program's working directory. Default: the gateway's."
+                              type: string
+                            enabled:
+                              description: "Default: true."
+                              type: boolean
+                            env:
+                              additionalProperties:
+                                type: string
+                              description: Variables for the program.
+                              type: object
+                            headers:
+                              additionalProperties:
+                                type: string
+                              description: Headers to add to every request.
+                              type: object
+                            requestTimeoutMs:
+                              description: "How many milliseconds a call may take. Default: 60000."
+                              format: uint32
+                              minimum: 1.0
+                              type: integer
+                            tenants:
+                              description: "The tenants that may use the server. Default: all, each on a connection of its own."
+                              items:
+                                type: string
+                              type: array
+                            toolFilter:
+                              description: Which of the server's tools are used, by its own names for them.
+                              properties:
+                                exclude:
+                                  description: Never these.
+                                  items:
+                                    type: string
+                                  type: array
+                                include:
+                                  description: "If not empty, only these: names, or patterns with `*`."
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            url:
+                              description: The address of a server that speaks streamable HTTP.
+                              type: string
+                          type: object
+                        description: MCP servers, by name. A server's tools are called `NAME__TOOL`.
+                        type: object
+                    type: object
                   messages:
                     description: How incoming messages are handled.
                     properties:
@@ -1040,6 +1286,159 @@ spec:
                           type: object
                         description: Limits by the tenant's name.
                         type: object
+                    type: object
+                  tools:
+                    description: Which tools agents have.
+                    properties:
+                      allow:
+                        description: If not empty, only these of the profile's tools remain.
+                        items:
+                          type: string
+                        type: array
+                      alsoAllow:
+                        description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                        items:
+                          type: string
+                        type: array
+                      byChannel:
+                        description: Further rules, by the channel that a session is on.
+                        properties:
+                          webchat:
+                            description: The channel of every WebSocket client.
+                            properties:
+                              allow:
+                                description: If not empty, only these of the profile's tools remain.
+                                items:
+                                  type: string
+                                type: array
+                              alsoAllow:
+                                description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                                items:
+                                  type: string
+                                type: array
+                              deny:
+                                description: Tools to remove, whatever allows them.
+                                items:
+                                  type: string
+                                type: array
+                              profile:
+                                description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                enum:
+                                - minimal
+                                - coding
+                                - messaging
+                                - full
+                                - null
+                                type: string
+                            type: object
+                        type: object
+                      byProvider:
+                        additionalProperties:
+                          properties:
+                            allow:
+                              description: If not empty, only these of the profile's tools remain.
+                              items:
+                                type: string
+                              type: array
+                            alsoAllow:
+                              description: "Tools to add to the profile: names, `group:NAME`, or patterns with `*`."
+                              items:
+                                type: string
+                              type: array
+                            deny:
+                              description: Tools to remove, whatever allows them.
+                              items:
+                                type: string
+                              type: array
+                            profile:
+                              description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                              enum:
+                              - minimal
+                              - coding
+                              - messaging
+                              - full
+                              - null
+                              type: string
+                          type: object
+                        description: Further rules, by `PROVIDER` or `PROVIDER/MODEL`.
+                        type: object
+                      deny:
+                        description: Tools to remove, whatever allows them.
+                        items:
+                          type: string
+                        type: array
+                      exec:
+                        description: The `exec` tool, which runs shell commands.
+                        properties:
+                          env:
+                            additionalProperties:
+                              type: string
+                            description: Variables for local commands.
+                            type: object
+                          hosts:
+                            additionalProperties:
+                              properties:
+                                address:
+                                  description: The host's name or IP address.
+                                  type: string
+                                hostKey:
+                                  description: >-
+                                    The host's public key, as in its `.pub` file or from `ssh-keyscan`. No other is
+                                    accepted.
+                                  type: string
+                                identityFile:
+                                  description: The file with the private key, which has no passphrase.
+                                  type: string
+                                port:
+                                  description: "Default: 22."
+                                  format: uint16
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  type: integer
+                                tenants:
+                                  description: "The tenants that may use the host. Default: only `default`."
+                                  items:
+                                    type: string
+                                  type: array
+                                user:
+                                  description: The user to log in as.
+                                  type: string
+                              required:
+                              - address
+                              - hostKey
+                              - identityFile
+                              - user
+                              type: object
+                            description: SSH targets, by the name that a call gives as its `host`.
+                            type: object
+                          tenants:
+                            description: >-
+                              The tenants beside `default` that may run local commands, and so read the
+                              gateway's secrets.
+                            items:
+                              type: string
+                            type: array
+                          timeoutSeconds:
+                            description: "How many seconds a command may take. Default: 300, or a day in the background."
+                            format: uint32
+                            minimum: 1.0
+                            type: integer
+                        type: object
+                      maxOutputBytes:
+                        description: "The most bytes of one call's result that are kept. Default: 32768."
+                        format: uint32
+                        maximum: 1048576.0
+                        minimum: 1024.0
+                        type: integer
+                      profile:
+                        description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                        enum:
+                        - minimal
+                        - coding
+                        - messaging
+                        - full
+                        - null
+                        type: string
                     type: object
                 type: object
               database:
