@@ -34,7 +34,7 @@ pub struct Args {
     /// loopback, lan or an address [default: loopback]
     #[arg(long, env = "CLAW_BIND", value_parser = claw_config::parse_bind)]
     bind: Option<IpAddr>,
-    /// For the WebSocket, /healthz and /readyz [default: 18789]
+    /// For the WebSocket, the chat page, /healthz and /readyz [default: 18789]
     #[arg(long, env = "CLAW_PORT")]
     port: Option<u16>,
     /// Serve /metrics on this port
@@ -176,9 +176,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         banner += &format!("Metrics on http://{}/metrics\n", listener.local_addr()?);
         tokio::spawn(edge::serve_metrics(listener));
     }
-    if let Some(token) = generated_token {
+    if let Some(token) = &generated_token {
         banner += &format!("Token: {token}\n");
     }
+    let link = edge::page_link(listener.local_addr()?, generated_token.as_deref());
+    banner += &format!("Chat page: {link}\n");
     let slot = EdgeSlot::default();
     // On SQLite there is nothing to wait for, so whoever reads the address can connect at once.
     let waits = matches!(database, Database::Postgres { .. });

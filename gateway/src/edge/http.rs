@@ -26,6 +26,7 @@ const MAX_SCRAPERS: usize = 256;
 pub async fn serve_clients(listener: TcpListener, edge: EdgeSlot, max_unauthenticated: usize) {
     let routes = Router::new()
         .route("/", get(root))
+        .route("/assets/{*path}", get(super::page::asset))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/attachments/{id}", get(download::attachment));
@@ -72,7 +73,7 @@ async fn root(
     request: Request,
 ) -> Response {
     if !request.headers().contains_key(header::UPGRADE) {
-        return "This is Claw Gateway. Connect a WebSocket client here, such as `claw-gateway chat`.\n".into_response();
+        return super::page::index(request.headers());
     }
     let edge = match open(&slot) {
         Ok(edge) => edge.clone(),

@@ -18,6 +18,7 @@ mod http;
 mod lean;
 mod origin;
 mod outbox;
+mod page;
 mod socket;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use auth::Credentials;
 use claw_config::Config;
 use feed::Feed;
 pub use http::{EdgeSlot, serve_clients, serve_metrics};
+pub use page::page_link;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;

@@ -5,8 +5,8 @@ use futures_util::future::BoxFuture;
 
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
 use super::{
-    Answer, Call, attachments, branches, catalog, chat, history, listing, records, resolve,
-    sessions, tools,
+    Answer, Call, attachments, branches, catalog, chat, history, listing, markdown, records,
+    resolve, sessions, tools,
 };
 
 pub struct Method {
@@ -60,6 +60,7 @@ pub static METHODS: &[Method] = &[
     method!("chat.startup", Some(Read), InOrder, history::history),
     method!("chat.message.get", Some(Read), Free, history::message),
     method!("chat.attachment.get", Some(Read), Free, attachments::get),
+    method!("markdown.render", Some(Read), Free, markdown::render),
     method!("sessions.list", Some(Read), Free, listing::list),
     method!("sessions.resolve", Some(Read), InOrder, resolve::resolve),
     method!("sessions.describe", Some(Read), InOrder, sessions::describe),

@@ -10,6 +10,7 @@ mod fuzz;
 mod history;
 mod keys;
 mod listing;
+mod markdown;
 mod methods;
 mod params;
 mod records;

@@ -3,6 +3,7 @@
 mod display;
 mod entry;
 mod filter;
+pub mod markdown;
 mod page;
 mod reply;
 mod text;

@@ -70,6 +70,7 @@ impl Belongings {
             | "sessions.subscribe" => (Read, Refuses, json!({})),
             "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
             "tools.catalog" => (Read, Refuses, json!({})),
+            "markdown.render" => (Read, Refuses, json!({"texts": ["**a**"]})),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
             "chat.send" => (
                 Write,

@@ -1,0 +1,65 @@
+// Starts the page, and wires what belongs to no single part of it.
+
+import { closePanel } from "./panels/panel.js";
+import { app } from "./state/app.js";
+import { connection } from "./state/connection.js";
+import { hasUnsentFiles } from "./state/drafts.js";
+import { outbox } from "./state/outbox.js";
+import { textOf } from "./state/protocol.js";
+import { startComposer } from "./view/composer.js";
+import { applyAccess, byId } from "./view/dom.js";
+import { shorten } from "./view/format.js";
+import { drawNamedIcons } from "./view/icons.js";
+import { focusComposer } from "./view/message-actions.js";
+import { startSessionStatus } from "./view/session-status.js";
+import { startSettings } from "./view/settings.js";
+import { focusSearch, showSidebar, startSidebar } from "./view/sidebar.js";
+import { signInFromLink, startSignIn } from "./view/sign-in.js";
+import { attempt } from "./view/toast.js";
+import { startTranscript } from "./view/transcript.js";
+
+const ANNOUNCED_CHARS = 1000;
+
+drawNamedIcons();
+startSettings();
+startSignIn();
+startSidebar();
+startTranscript();
+startComposer();
+startSessionStatus();
+
+connection.changed.on(() => {
+  byId("offline", HTMLElement).hidden = connection.online;
+  document.querySelectorAll("button").forEach(applyAccess);
+  if (connection.online) attempt(() => app.resume());
+});
+
+// A screen reader hears a reply once, when it is whole.
+connection.events.on(({ event, payload }) => {
+  if (event !== "chat" || payload.state !== "final" || !payload.message) return;
+  byId("announcer", HTMLElement).textContent = shorten(textOf(payload.message), ANNOUNCED_CHARS);
+});
+
+app.opened.on(closePanel);
+byId("close-panel", HTMLButtonElement).onclick = closePanel;
+byId("skip", HTMLButtonElement).onclick = focusComposer;
+byId("retry", HTMLButtonElement).onclick = () => connection.check();
+
+addEventListener("hashchange", () => signInFromLink() || app.openFromAddress());
+addEventListener("online", () => connection.check());
+addEventListener("offline", () => connection.check());
+document.addEventListener("visibilitychange", () => document.hidden || connection.check());
+addEventListener("beforeunload", (event) => {
+  if (hasUnsentFiles() || outbox.isAtRisk) event.preventDefault();
+});
+
+addEventListener("keydown", (event) => {
+  if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
+  if (event.key === "Escape") {
+    closePanel();
+    showSidebar(false);
+  } else if ((event.ctrlKey || event.metaKey) && event.key === "k") {
+    event.preventDefault();
+    focusSearch();
+  }
+});

@@ -1,0 +1,41 @@
+import { app } from "../state/app.js";
+import { connection } from "../state/connection.js";
+import { button, h } from "../view/dom.js";
+import { when } from "../view/format.js";
+import { closePanel, openPanel } from "./panel.js";
+
+/** @typedef {{leafEntryId: string, headline: string, messageCount: number, updatedAt?: string, active: boolean}} Branch */
+
+export function openBranches() {
+  return openPanel("Branches", async () => {
+    /** @type {{branches: Branch[]}} */
+    const { branches } = await connection.request("sessions.branches.list", { sessionKey: app.key });
+    const about = "Editing an earlier message starts a new branch, and keeps the old one here.";
+    return [h("p", { class: "hint" }, about), h("ul", { class: "cards" }, ...branches.map(card))];
+  });
+}
+
+/** @param {Branch} branch */
+function card({ leafEntryId, headline, messageCount, updatedAt, active }) {
+  const run = async () => {
+    await connection.request("sessions.branches.switch", { sessionKey: app.key, leafEntryId });
+    closePanel();
+  };
+  const facts = [
+    messageCount === 1 ? "1 message" : `${messageCount} messages`,
+    updatedAt && when(Date.parse(updatedAt)),
+  ];
+  return h(
+    "li",
+    { "aria-current": String(active) },
+    h("p", { dir: "auto" }, headline || "(no text)"),
+    h("p", { class: "hint" }, facts.filter(Boolean).join(" · ")),
+    h(
+      "div",
+      { class: "buttons" },
+      active
+        ? h("span", { class: "mark" }, "Current")
+        : button({ label: "Switch to this branch", needs: "admin", run }),
+    ),
+  );
+}

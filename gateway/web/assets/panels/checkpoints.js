@@ -1,0 +1,64 @@
+import { app } from "../state/app.js";
+import { connection } from "../state/connection.js";
+import { ask } from "../view/dialog.js";
+import { button, h } from "../view/dom.js";
+import { count, when } from "../view/format.js";
+import { GrowingMarkdown } from "../view/markdown.js";
+import { closePanel, openPanel } from "./panel.js";
+
+/** @typedef {{checkpointId: string, createdAt: number, reason: string, summary: string, tokensBefore: number, tokensAfter: number}} Checkpoint */
+
+/** @param {string} [chosenId] The checkpoint whose divider was clicked. */
+export function openCheckpoints(chosenId) {
+  return openPanel("Checkpoints", async () => {
+    /** @type {{checkpoints: Checkpoint[]}} */
+    const { checkpoints } = await connection.request("sessions.compaction.list", { key: app.key });
+    const about = "A checkpoint is the conversation just before its older messages were summarised.";
+    return [
+      h("p", { class: "hint" }, about, checkpoints.length === 0 && " This session has none."),
+      h(
+        "ul",
+        { class: "cards" },
+        ...checkpoints.map((checkpoint) => card(checkpoint, checkpoint.checkpointId === chosenId)),
+      ),
+    ];
+  });
+}
+
+/**
+ * @param {Checkpoint} checkpoint
+ * @param {boolean} isChosen
+ */
+function card({ checkpointId, createdAt, reason, summary, tokensBefore, tokensAfter }, isChosen) {
+  const params = { key: app.key, checkpointId };
+  const branch = async () => app.open((await connection.request("sessions.compaction.branch", params)).key);
+  const restore = () =>
+    ask({
+      title: "Restore this checkpoint?",
+      body: [
+        h("p", {}, "The session goes back to just before this compaction. What came after is kept under Branches."),
+      ],
+      confirm: "Restore",
+      run: () => connection.request("sessions.compaction.restore", params).then(closePanel),
+    });
+  const text = new GrowingMarkdown();
+  const details = h("details", { open: isChosen ? "" : undefined }, h("summary", {}, "Summary"), text.element);
+  details.ontoggle = () => text.show(summary);
+  return h(
+    "li",
+    { "aria-current": String(isChosen) },
+    h("strong", {}, when(createdAt)),
+    h(
+      "p",
+      { class: "hint" },
+      `${reason === "manual" ? "On request" : "Automatic"} · from ${count(tokensBefore)} to ${count(tokensAfter)} tokens`,
+    ),
+    h(
+      "div",
+      { class: "buttons" },
+      button({ label: "Branch into a new session", needs: "write", run: branch }),
+      button({ label: "Restore", needs: "admin", run: restore }),
+    ),
+    details,
+  );
+}

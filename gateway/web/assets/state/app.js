@@ -1,0 +1,108 @@
+// Which session is open, and what the gateway is set up with.
+
+/** @import {Agent, Command, Model, Session} from "./protocol.js" */
+import { connection } from "./connection.js";
+import { Conversation } from "./conversation.js";
+import { outbox } from "./outbox.js";
+import { Signal } from "./signals.js";
+
+class App {
+  /** Until the gateway has said what its main session is, this one is never followed. */
+  conversation = new Conversation("", () => {});
+  /** @type {Agent[]} */
+  agents = [];
+  /** @type {Model[]} */
+  models = [];
+  /** @type {Command[]} */
+  commands = [];
+  /** Anything here, in the conversation or in the connection. @type {Signal} */
+  changed = new Signal();
+  /** Another session was opened. @type {Signal} */
+  opened = new Signal();
+
+  get key() {
+    return this.conversation.key;
+  }
+
+  get agentId() {
+    return /^agent:([^:]+):/.exec(this.key)?.[1] ?? defaults()?.defaultAgentId ?? "";
+  }
+
+  get agent() {
+    return this.agents.find(({ id }) => id === this.agentId);
+  }
+
+  get agentName() {
+    return this.agent?.name ?? "Assistant";
+  }
+
+  /** @param {string} key */
+  open(key) {
+    if (key === this.key) return;
+    history.pushState(null, "", linkTo(key));
+    this.openFromAddress();
+  }
+
+  openFromAddress() {
+    const asked = new URLSearchParams(location.hash.slice(1)).get("session")?.trim().toLowerCase();
+    const key = canonical(asked || "main");
+    if (key === this.key || !connection.hello) return;
+    if (this.key) this.conversation.close();
+    this.conversation = new Conversation(key, () => this.changed.emit());
+    this.conversation.follow();
+    this.opened.emit();
+    this.changed.emit();
+  }
+
+  /** Call it on each new connection. */
+  async resume() {
+    if (this.key) this.conversation.follow();
+    else this.openFromAddress();
+    outbox.flush();
+    const methods = ["agents.list", "models.list", "commands.list", "sessions.subscribe"];
+    const [{ agents }, { models }, { commands }] = await Promise.all(
+      methods.map((method) => connection.request(method)),
+    );
+    Object.assign(this, { agents, models, commands });
+    // A change between reading history and subscribing would have gone unheard.
+    this.conversation.sync();
+    this.changed.emit();
+  }
+}
+
+export const app = new App();
+
+connection.events.on(({ event, payload }) => {
+  if (payload?.sessionKey === app.key) app.conversation.hear(event, payload);
+});
+connection.changed.on(() => app.changed.emit());
+outbox.changed.on(() => app.changed.emit());
+outbox.accepted.on((key) => key === app.key && app.conversation.sync());
+
+function defaults() {
+  return connection.hello?.snapshot.sessionDefaults;
+}
+
+/** The key under which events name a session. @param {string} key */
+function canonical(key) {
+  if (key === "global") return key;
+  const [, agentId = defaults()?.defaultAgentId ?? "", name = key] = /^agent:([^:]+):(.+)$/.exec(key) ?? [];
+  return name === "main" ? mainKeyOf(agentId) : `agent:${agentId}:${name}`;
+}
+
+/** @param {string} agentId */
+export function mainKeyOf(agentId) {
+  return `agent:${agentId}:${defaults()?.mainKey}`;
+}
+
+/** @param {string} key */
+export function linkTo(key) {
+  return `#session=${encodeURIComponent(key).replaceAll("%3A", ":")}`;
+}
+
+/** @param {Session & {label?: string}} session */
+export function titleOf({ key, label, displayName }) {
+  if (key === mainKeyOf(app.agentId)) return label ?? "Main";
+  const name = key.replace(/^agent:[^:]+:/, "");
+  return displayName ?? (/^[\da-f-]{32,}$/.test(name) ? "New session" : name);
+}

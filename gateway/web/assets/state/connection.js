@@ -1,0 +1,174 @@
+// The WebSocket: handshake, requests, events, and reconnection with back-off.
+
+/** @import {Hello, Scope} from "./protocol.js" */
+import { Signal } from "./signals.js";
+
+/** @type {Scope[]} */
+const SCOPES = ["read", "write", "admin"];
+const FIRST_PAUSE_MS = 250;
+const LONGEST_PAUSE_MS = 10_000;
+const ANSWER_PATIENCE_MS = 15_000;
+
+export class RequestError extends Error {
+  /**
+   * @param {{message: string, code: string, details?: {code?: string}}} error
+   * @param {{runId?: string}} [payload]
+   */
+  constructor(error, payload) {
+    super(error.message);
+    this.isPassing = error.code === "UNAVAILABLE";
+    this.detail = error.details?.code ?? "";
+    this.payload = payload;
+  }
+}
+
+const offline = () => new RequestError({ message: "The gateway cannot be reached.", code: "UNAVAILABLE" });
+
+class Connection {
+  online = false;
+  /** The latest greeting, which is kept while offline. @type {Hello | undefined} */
+  hello;
+  /** Going online or offline. @type {Signal} */
+  changed = new Signal();
+  /** The gateway will not let this client in, and no retry follows. @type {Signal<RequestError>} */
+  refused = new Signal();
+  /** @type {Signal<{event: string, payload: any}>} */
+  events = new Signal();
+
+  /** @type {WebSocket | undefined} */
+  #socket;
+  #secret = "";
+  #wanted = false;
+  #failures = 0;
+  #lastId = 0;
+  /** While there is a socket, it gives up on silence. Otherwise it tries again. */
+  #timer = 0;
+  /** @type {Map<string, {resolve: (payload: any) => void, reject: (error: Error) => void}>} */
+  #waiting = new Map();
+
+  /** @param {string} secret Empty where a proxy vouches for the user. */
+  start(secret) {
+    this.#drop();
+    this.#secret = secret;
+    this.#wanted = true;
+    this.#open();
+  }
+
+  /** Reconnects at once, or makes sure that a socket that seems open still is. */
+  check() {
+    if (this.online) {
+      this.#expectFrameWithin(ANSWER_PATIENCE_MS);
+      this.request("health").catch(() => {});
+    } else if (this.#wanted && !this.#socket) {
+      this.#open();
+    }
+  }
+
+  /** @param {Scope} scope */
+  allows(scope) {
+    const enough = SCOPES.slice(SCOPES.indexOf(scope));
+    return enough.some((name) => this.hello?.auth.scopes.includes(`operator.${name}`));
+  }
+
+  /**
+   * @param {string} method
+   * @param {object} params
+   * @returns {Promise<any>}
+   */
+  request(method, params = {}) {
+    return this.online ? this.#send(method, params) : Promise.reject(offline());
+  }
+
+  /**
+   * @param {string} method
+   * @param {object} params
+   * @returns {Promise<any>}
+   */
+  #send(method, params) {
+    const id = String(++this.#lastId);
+    const frame = JSON.stringify({ type: "req", id, method, params });
+    // The gateway would close the socket, and the message would be sent again without end.
+    if (this.hello && new Blob([frame]).size > this.hello.policy.maxPayload) {
+      return Promise.reject(
+        new RequestError({ message: "This is too large to send at once.", code: "INVALID_REQUEST" }),
+      );
+    }
+    this.#socket?.send(frame);
+    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+  }
+
+  #open() {
+    const url = new URL(location.pathname, location.origin.replace(/^http/, "ws"));
+    this.#socket = new WebSocket(url);
+    this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    this.#socket.onclose = () => this.#retryLater();
+    this.#expectFrameWithin(ANSWER_PATIENCE_MS);
+  }
+
+  /** @param {any} frame */
+  #receive(frame) {
+    if (this.online && this.hello) this.#expectFrameWithin(this.hello.policy.tickIntervalMs * 2);
+    if (frame.type === "res") {
+      const waiter = this.#waiting.get(frame.id);
+      this.#waiting.delete(frame.id);
+      if (frame.ok) waiter?.resolve(frame.payload);
+      else waiter?.reject(new RequestError(frame.error, frame.payload));
+    } else if (frame.event === "connect.challenge") {
+      this.#greet();
+    } else {
+      this.events.emit(frame);
+    }
+  }
+
+  async #greet() {
+    const socket = this.#socket;
+    try {
+      this.hello = await this.#send("connect", {
+        minProtocol: 4,
+        maxProtocol: 4,
+        client: { id: "webchat", mode: "webchat", platform: "web", version: "1" },
+        role: "operator",
+        scopes: SCOPES.map((scope) => `operator.${scope}`),
+        caps: ["session-scoped-events", "delta-only"],
+        auth: this.#secret ? { token: this.#secret } : undefined,
+      });
+    } catch (error) {
+      if (socket !== this.#socket || !(error instanceof RequestError) || error.isPassing) return;
+      this.#wanted = false;
+      this.#drop();
+      this.refused.emit(error);
+      return;
+    }
+    this.online = true;
+    this.#failures = 0;
+    this.changed.emit();
+  }
+
+  /** @param {number} milliseconds */
+  #expectFrameWithin(milliseconds) {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#retryLater(), milliseconds);
+  }
+
+  #retryLater() {
+    this.#drop();
+    const pause = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures++, LONGEST_PAUSE_MS);
+    // Spread out, since all the clients of a dead pod come back together.
+    this.#timer = setTimeout(() => this.#open(), pause * (0.5 + Math.random() / 2));
+    this.changed.emit();
+  }
+
+  #drop() {
+    clearTimeout(this.#timer);
+    if (this.#socket) {
+      this.#socket.onmessage = this.#socket.onclose = null;
+      this.#socket.close();
+    }
+    this.#socket = undefined;
+    this.online = false;
+    for (const waiter of this.#waiting.values()) waiter.reject(offline());
+    this.#waiting.clear();
+  }
+}
+
+export const connection = new Connection();

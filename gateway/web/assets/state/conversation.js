@@ -1,0 +1,199 @@
+// One session as the gateway has it. Stored messages come only from `chat.history`: an event is a
+// cue to ask for what is new. So a lost or repeated event can neither hide a message nor double it.
+
+/** @import {BackgroundRun, Message, PendingInput, Session} from "./protocol.js" */
+import { connection } from "./connection.js";
+import { addHtml } from "./markdown.js";
+import { outbox } from "./outbox.js";
+import { textOf } from "./protocol.js";
+import { coalesced } from "./signals.js";
+
+export const PAGE_MESSAGES = 60;
+/** At four bytes a character, this still fits the size at which history gives a placeholder. */
+const MAX_CHARS = 30_000;
+const RETRY_MS = 2000;
+const ANSWER_SEPARATOR = "\n\n";
+
+export class Conversation {
+  /** Oldest first, with no gap up to the newest. @type {Message[]} */
+  messages = [];
+  /** The text so far of each run that is not known to be stored. @type {Map<string, string>} */
+  live = new Map();
+  /** @type {PendingInput[]} */
+  queued = [];
+  /** @type {BackgroundRun[]} */
+  background = [];
+  loaded = false;
+  hasOlder = false;
+  compacting = false;
+  /** Why history cannot be read. */
+  problem = "";
+  /** How the latest run ended, if it stopped or failed without leaving a message. */
+  silentEnding = "";
+
+  /** @type {string | undefined} */
+  #cursor;
+  /** The runs whose text an event has brought since history was last asked for. */
+  #streamed = new Set();
+  /** What this connection's deltas add up to. History may be ahead of it. @type {Map<string, string>} */
+  #heard = new Map();
+  #subscribed = false;
+  #closed = false;
+  #loadingOlder = false;
+  #onChange;
+
+  /**
+   * @param {string} key
+   * @param {() => void} onChange
+   */
+  constructor(key, onChange) {
+    this.key = key;
+    /** @type {Session} */
+    this.info = { key };
+    this.#onChange = onChange;
+  }
+
+  get busy() {
+    return this.live.size > 0 || (this.info.activeRunIds?.length ?? 0) > this.background.length;
+  }
+
+  /** Call it on each new connection. */
+  follow() {
+    this.#subscribed = this.compacting = false;
+    this.#heard.clear();
+    this.sync();
+  }
+
+  close() {
+    this.#closed = true;
+    connection.request("sessions.messages.unsubscribe", { key: this.key }).catch(() => {});
+  }
+
+  /**
+   * @param {string} event
+   * @param {any} payload
+   */
+  hear(event, payload) {
+    if (event === "agent") return;
+    if (event === "session.operation") this.compacting = payload.phase === "start";
+    if (payload.state === "delta") {
+      const text = (payload.replace ? "" : (this.#heard.get(payload.runId) ?? "")) + payload.deltaText;
+      this.#heard.set(payload.runId, text);
+      this.live.set(payload.runId, text);
+      this.#streamed.add(payload.runId);
+      this.#onChange();
+      return;
+    }
+    if (event === "chat") this.#heard.delete(payload.runId);
+    if (payload.phase === "start" || payload.reason) this.silentEnding = "";
+    if (!payload.message && this.live.has(payload.runId)) {
+      if (payload.state === "aborted") this.silentEnding = "Stopped";
+      if (payload.state === "error") this.silentEnding = payload.errorMessage;
+    }
+    this.sync();
+  }
+
+  sync = coalesced(async () => {
+    if (this.#closed || !connection.online) return;
+    try {
+      await this.#catchUp();
+      this.problem = "";
+    } catch (error) {
+      if (!connection.online) return;
+      this.problem = /** @type {Error} */ (error).message;
+      setTimeout(this.sync, RETRY_MS);
+    }
+    this.#onChange();
+  });
+
+  async loadOlder() {
+    const [oldest] = this.messages;
+    if (this.#loadingOlder || !this.hasOlder || !oldest || !connection.online) return;
+    this.#loadingOlder = true;
+    try {
+      const page = await this.#history({ limit: PAGE_MESSAGES, beforeSeq: oldest.__openclaw.seq });
+      await addHtml(page.messages);
+      if (this.messages[0] !== oldest || page.sessionId !== this.info.sessionId) return;
+      this.messages = [...page.messages, ...this.messages];
+      this.hasOlder = page.hasMore && page.messages.length > 0;
+    } finally {
+      this.#loadingOlder = false;
+    }
+    this.#onChange();
+  }
+
+  /**
+   * The part of a run's live text that no stored message shows yet.
+   * @param {string} runId
+   */
+  unstoredText(runId) {
+    let text = this.live.get(runId) ?? "";
+    for (const message of this.messages.slice(-PAGE_MESSAGES)) {
+      if (message.role !== "assistant" || message.__openclaw.runId !== runId) continue;
+      const stored = textOf(message);
+      if (stored.startsWith(text.trimEnd())) return "";
+      if (text.startsWith(stored + ANSWER_SEPARATOR)) text = text.slice(stored.length + ANSWER_SEPARATOR.length);
+    }
+    return text;
+  }
+
+  async #catchUp() {
+    if (!this.#subscribed) await connection.request("sessions.messages.subscribe", { key: this.key });
+    this.#subscribed = true;
+    const earlierRuns = [...this.live.keys()];
+    const accepted = outbox.of(this.key).filter((item) => item.accepted);
+    this.#streamed.clear();
+
+    let result = this.#cursor && (await this.#history({ cursor: this.#cursor }));
+    const isDelta = result?.kind === "delta";
+    if (!isDelta) result = await this.#history({ limit: PAGE_MESSAGES });
+    /** @type {Message[]} */
+    const messages = isDelta
+      ? result.messages.map((/** @type {{message: Message}} */ item) => item.message)
+      : result.messages;
+    await addHtml(messages);
+    const background = result.backgroundRuns ?? (await this.#backgroundRuns(result));
+
+    this.messages = isDelta ? this.messages.concat(messages) : messages;
+    if (!isDelta) this.hasOlder = result.hasMore;
+    this.#cursor = result.deltaCursor;
+    this.info = result.sessionInfo;
+    this.queued = result.pendingInputs.items;
+    this.background = background;
+    this.loaded = true;
+    if (messages.some((message) => message.stopReason === "error")) this.silentEnding = "";
+
+    const running = result.inFlightRun;
+    for (const runId of earlierRuns) if (runId !== running?.runId) this.live.delete(runId);
+    if (running && !this.#streamed.has(running.runId)) {
+      this.live.set(running.runId, running.text || (this.live.get(running.runId) ?? ""));
+    }
+    // History was read after these were acknowledged, so it now speaks for them.
+    for (const item of accepted) outbox.remove(item);
+  }
+
+  /**
+   * A delta names the open runs without describing them, so a new one takes another request.
+   * @param {{sessionInfo: Session, inFlightRun?: {runId: string}, pendingInputs: {items: PendingInput[]}}} delta
+   */
+  async #backgroundRuns({ sessionInfo, inFlightRun, pendingInputs }) {
+    const open = sessionInfo.activeRunIds ?? [];
+    const known = [inFlightRun, ...pendingInputs.items, ...this.background].map((run) => run?.runId);
+    /** @type {BackgroundRun[]} */
+    const runs = open.every((runId) => known.includes(runId))
+      ? this.background
+      : ((await this.#history({ limit: 1 })).backgroundRuns ?? []);
+    return runs.filter(({ runId }) => open.includes(runId));
+  }
+
+  /** For the methods that need a stored session, which a new one is only after its first message. */
+  async ensureStored() {
+    if (!this.info.sessionId && connection.allows("write"))
+      await connection.request("sessions.patch", { key: this.key });
+  }
+
+  /** @param {object} params */
+  #history(params) {
+    return connection.request("chat.history", { sessionKey: this.key, maxChars: MAX_CHARS, ...params });
+  }
+}

@@ -1,0 +1,79 @@
+// The shapes that the page reads from the gateway, and small readers of them.
+
+/**
+ * @typedef {{type: "text", text: string}} TextBlock
+ * @typedef {{type: "toolCall", id: string, name: string, arguments: unknown}} ToolCall
+ * @typedef {{id: string, kind: string, contentType: string, fileName: string | null}} Media
+ * @typedef {{input: number, output: number, cacheRead: number, cacheWrite: number}} Usage
+ * @typedef {{mimeType: string, fileName: string, content: string}} Upload `content` is a data URL.
+ *
+ * @typedef {object} Meta
+ * @property {string} id
+ * @property {number} seq
+ * @property {string} [kind]
+ * @property {string} [runId]
+ * @property {string} [injectedBy]
+ * @property {boolean} [truncated]
+ * @property {string} [replyToId]
+ * @property {{text: string, senderLabel: string}} [replyToPreview]
+ * @property {Media[]} [media]
+ *
+ * @typedef {object} Message
+ * @property {string} role
+ * @property {string | (TextBlock | ToolCall)[]} content
+ * @property {number} timestamp
+ * @property {Meta} __openclaw
+ * @property {string} [idempotencyKey]
+ * @property {string} [model]
+ * @property {string} [stopReason]
+ * @property {string} [errorMessage]
+ * @property {Usage} [usage]
+ * @property {string} [toolCallId]
+ * @property {string} [toolName]
+ * @property {boolean} [isError]
+ * @property {string} [html] Added by the page, from `markdown.render`.
+ *
+ * @typedef {object} Session
+ * @property {string} key
+ * @property {string} [sessionId]
+ * @property {string} [displayName]
+ * @property {number} [updatedAt]
+ * @property {boolean} [hasActiveRun]
+ * @property {string[]} [activeRunIds]
+ * @property {string} [modelProvider]
+ * @property {string} [model]
+ * @property {number} [totalTokens]
+ * @property {number} [contextTokens]
+ *
+ * @typedef {{runId: string, message: Message}} PendingInput
+ * @typedef {{runId: string, title: string}} BackgroundRun
+ * @typedef {{id: string, name?: string, identity: {emoji?: string}, model: {primary: string}}} Agent
+ * @typedef {{id: string, name: string, provider: string}} Model
+ * @typedef {{name: string, description: string, acceptsArgs: boolean}} Command
+ * @typedef {"read" | "write" | "admin"} Scope
+ *
+ * @typedef {object} Hello
+ * @property {{scopes: string[]}} auth
+ * @property {{sessionDefaults: {defaultAgentId: string, mainKey: string, mainSessionKey: string}}} snapshot
+ * @property {{maxPayload: number, tickIntervalMs: number, attachments: {maxBytes: number, maxImageBytes: number}}} policy
+ */
+
+const CUT_MARK = "\n...(truncated)...";
+
+/** @param {Message} message */
+export function textOf({ content, __openclaw: meta }) {
+  const text =
+    typeof content === "string" ? content : content.map((block) => (block.type === "text" ? block.text : "")).join("");
+  return meta.truncated && text.endsWith(CUT_MARK) ? text.slice(0, -CUT_MARK.length) : text;
+}
+
+/** @param {Message} message */
+export function callsOf({ content }) {
+  return typeof content === "string" ? [] : content.filter((block) => block.type === "toolCall");
+}
+
+/** `crypto.randomUUID` is missing on a plain-HTTP address other than localhost. */
+export function newId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}

@@ -1,0 +1,44 @@
+// What the page keeps in the browser. Storage may be full or forbidden, and the page works on.
+
+const PREFIX = "claw:";
+
+/** @typedef {"localStorage" | "sessionStorage"} Area */
+
+/**
+ * @param {string} name
+ * @param {Area} area
+ * @returns {any}
+ */
+export function load(name, area = "localStorage") {
+  try {
+    return JSON.parse(window[area].getItem(PREFIX + name) ?? "null");
+  } catch {
+    return null;
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value `null` removes it.
+ * @param {Area} area
+ * @returns {boolean} Whether it was stored.
+ */
+export function save(name, value, area = "localStorage") {
+  try {
+    if (value === null) window[area].removeItem(PREFIX + name);
+    else window[area].setItem(PREFIX + name, JSON.stringify(value));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** @param {string} start */
+export function namesStarting(start) {
+  try {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX + start));
+    return keys.map((key) => key.slice(PREFIX.length));
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,62 @@
+/** @import {Child} from "./dom.js" */
+import { button, h } from "./dom.js";
+import { sentence } from "./toast.js";
+
+/**
+ * Asks before doing something. If that fails, the dialog stays open with what was typed.
+ * @param {object} question
+ * @param {string} question.title
+ * @param {Child[]} question.body
+ * @param {string} question.confirm
+ * @param {boolean} [question.isDestructive]
+ * @param {() => Promise<unknown>} question.run
+ */
+export function ask({ title, body, confirm, isDestructive, run }) {
+  const problem = h("p", { class: "problem", role: "alert" });
+  const submit = h("button", { class: isDestructive ? "primary danger" : "primary" }, confirm);
+  const cancel = button({ label: "Cancel", run: () => dialog.close() });
+  const form = h("form", {}, h("h2", {}, title), ...body, problem, h("div", { class: "buttons" }, cancel, submit));
+  const dialog = h("dialog", { class: "dialog", "aria-label": title }, form);
+  dialog.onclose = () => dialog.remove();
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    submit.disabled = true;
+    try {
+      await run();
+      dialog.close();
+    } catch (error) {
+      problem.textContent = sentence(error);
+      submit.disabled = false;
+    }
+  };
+  form.onkeydown = (event) => {
+    if (event.target instanceof HTMLTextAreaElement && isSendKey(event)) {
+      event.preventDefault();
+      submit.click();
+    }
+  };
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/**
+ * Enter, unless it ends an input method's composition, which Safari reports only by the key code.
+ * On a touch screen there is no Shift+Enter, so there Enter makes a new line.
+ * @param {KeyboardEvent} event
+ */
+export function isSendKey(event) {
+  if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return false;
+  return event.ctrlKey || event.metaKey || (!event.shiftKey && !isTouchScreen());
+}
+
+export function isTouchScreen() {
+  return matchMedia("(pointer: coarse)").matches;
+}
+
+/**
+ * @param {string} label
+ * @param {HTMLElement} control
+ */
+export function field(label, control) {
+  return h("label", { class: "field" }, h("span", {}, label), control);
+}

@@ -1,0 +1,28 @@
+const DAY_MS = 24 * 60 * 60 * 1000;
+const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact", maximumFractionDigits: 1 });
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
+const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+/** @param {number} timestamp */
+const isToday = (timestamp) => new Date(timestamp).toDateString() === new Date().toDateString();
+
+/** @param {number} number */
+export const count = (number) => COMPACT.format(number);
+
+/** @param {number} timestamp */
+export const when = (timestamp) => (isToday(timestamp) ? TIME : DAY_AND_TIME).format(timestamp);
+
+/** @param {number} timestamp */
+export function age(timestamp) {
+  const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - timestamp) / DAY_MS);
+  return days <= 0 ? "Today" : days === 1 ? "Yesterday" : days < 7 ? "Past week" : "Older";
+}
+
+/**
+ * The start of a text, never cut inside a surrogate pair, which the gateway would refuse.
+ * @param {string} text
+ * @param {number} length
+ */
+export function shorten(text, length) {
+  return text.length <= length ? text : `${text.slice(0, length).replace(/[\uD800-\uDBFF]$/, "")}…`;
+}

@@ -1,0 +1,160 @@
+// One message of the transcript: stored, streaming, queued or on its way.
+
+/** @import {Message, PendingInput} from "../state/protocol.js" */
+/** @import {Outgoing} from "../state/outbox.js" */
+/** @import {Action, Child} from "./dom.js" */
+/** @import {GrowingMarkdown} from "./markdown.js" */
+import { openCheckpoints } from "../panels/checkpoints.js";
+import { openReader, readWholeButton } from "../panels/reader.js";
+import { app } from "../state/app.js";
+import { outbox } from "../state/outbox.js";
+import { textOf } from "../state/protocol.js";
+import { storedAttachment, uploadPreview } from "./attachments.js";
+import { abortAction, copyAction, editAction, replyAction, takeBackAction } from "./message-actions.js";
+import { button, h, iconButton } from "./dom.js";
+import { count, when } from "./format.js";
+import { messageBody, plainBody } from "./markdown.js";
+import { openMenu } from "./menu.js";
+
+/** @type {Record<string, string | undefined>} */
+const ENDINGS = {
+  aborted: "Stopped",
+  error: "Failed",
+  length: "Reached the length limit",
+  refusal: "Declined by the model",
+};
+
+/**
+ * @param {string} role
+ * @param {{body: Child[], marks?: Child[], actions: Action[], details?: string}} parts
+ */
+function article(role, { body, marks = [], actions, details }) {
+  const speaker = { user: "You", assistant: app.agentName }[role] ?? "System";
+  const footer = h(
+    "footer",
+    {},
+    ...marks,
+    h("span", { class: "actions" }, ...actions.map(iconButton)),
+    details && h("span", { class: "details" }, details),
+  );
+  const element = h(
+    "article",
+    { class: `message ${role}`, "aria-label": speaker },
+    h("div", { class: "body" }, ...body),
+    footer,
+  );
+  element.oncontextmenu = (event) => {
+    // The browser's own menu is the one wanted for a link, an image or selected text.
+    const isNative =
+      event.shiftKey ||
+      !getSelection()?.isCollapsed ||
+      (event.target instanceof Element && event.target.closest("a, img"));
+    if (isNative) return;
+    event.preventDefault();
+    openMenu(actions, event);
+  };
+  return element;
+}
+
+/**
+ * @param {string} text
+ * @param {boolean} isProblem
+ */
+export function mark(text, isProblem = false) {
+  return h("span", { class: isProblem ? "mark mark-problem" : "mark" }, text);
+}
+
+/** @param {Message} message */
+export function storedMessage(message) {
+  const { role, usage, errorMessage, stopReason = "", __openclaw: meta } = message;
+  const text = textOf(message);
+  const ending = ENDINGS[stopReason];
+  const tokens = usage && `${count(usage.input + usage.cacheRead + usage.cacheWrite)} in, ${count(usage.output)} out`;
+  const element = article(role, {
+    body: [
+      ...context(message),
+      text && text !== errorMessage && messageBody(message),
+      errorMessage && h("p", { class: "problem" }, errorMessage),
+      meta.truncated && readWholeButton(message),
+    ],
+    marks: [ending && mark(ending, stopReason === "error"), meta.injectedBy && mark(`Injected by ${meta.injectedBy}`)],
+    actions: [
+      copyAction(message),
+      replyAction(() => ({ id: meta.id, text })),
+      ...(role === "user" ? [editAction(message)] : []),
+    ],
+    details: [when(message.timestamp), usage && message.model, tokens].filter(Boolean).join(" · "),
+  });
+  element.classList.toggle("before-tools", stopReason === "toolUse");
+  return element;
+}
+
+/** What a message replies to, and its files. @param {Message} message */
+function context({ __openclaw: { replyToId, replyToPreview, media } }) {
+  return [
+    replyToId &&
+      replyToPreview &&
+      button({ label: replyToPreview.text, icon: "reply", style: "quote", run: () => openReader(replyToId) }),
+    media && h("div", { class: "attachments" }, ...media.map(storedAttachment)),
+  ];
+}
+
+/** @param {GrowingMarkdown} markdown */
+export function liveMessage(markdown) {
+  const element = article("assistant", {
+    body: [markdown.element],
+    actions: [replyAction(() => ({ text: markdown.text }))],
+  });
+  element.ariaBusy = "true";
+  return element;
+}
+
+/** @param {PendingInput} input */
+export function queuedMessage({ runId, message }) {
+  const text = textOf(message);
+  const element = article("user", {
+    body: [...context(message), plainBody(text)],
+    marks: [mark("Queued"), button({ ...abortAction(runId, "Cancel"), style: "quiet" })],
+    actions: [replyAction(() => ({ text }))],
+  });
+  element.classList.add("waiting");
+  return element;
+}
+
+/** @param {Outgoing} item */
+export function outgoingMessage(item) {
+  const { message, attachments } = item.send;
+  const discard = { label: "Discard", style: "quiet", run: () => outbox.remove(item) };
+  const marks = item.problem
+    ? [
+        mark(`${item.refused ? "Not sent" : "Waiting"}: ${item.problem}`, item.refused),
+        button(takeBackAction(item)),
+        button(discard),
+      ]
+    : [h("span", { class: "sending" }, "Sending…")];
+  return article("user", {
+    body: [
+      attachments.length > 0 && h("div", { class: "attachments" }, ...attachments.map(uploadPreview)),
+      message && plainBody(message),
+    ],
+    marks,
+    actions: [replyAction(() => ({ text: message }))],
+  });
+}
+
+/** @param {Message} message */
+export function divider({ timestamp, __openclaw: meta }) {
+  if (meta.kind !== "compaction")
+    return h("div", { class: "divider" }, h("strong", {}, `Session reset · ${when(timestamp)}`));
+  return h(
+    "div",
+    { class: "divider" },
+    h("strong", {}, "Compacted history"),
+    h(
+      "p",
+      {},
+      "To make room, the model now sees a summary in place of the older messages. You can still read them all.",
+    ),
+    button({ label: "Open checkpoints", icon: "layers", needs: "read", run: () => openCheckpoints(meta.id) }),
+  );
+}

@@ -1,0 +1,117 @@
+// Which rows the transcript has for a conversation.
+
+/** @import {Conversation} from "../state/conversation.js" */
+/** @import {Message, ToolCall} from "../state/protocol.js" */
+/** @import {Row} from "./dom.js" */
+import { app } from "../state/app.js";
+import { connection } from "../state/connection.js";
+import { outbox } from "../state/outbox.js";
+import { callsOf, textOf } from "../state/protocol.js";
+import { h } from "./dom.js";
+import { GrowingMarkdown } from "./markdown.js";
+import { divider, liveMessage, mark, outgoingMessage, queuedMessage, storedMessage } from "./message.js";
+import { sentence } from "./toast.js";
+import { toolCard } from "./tool-card.js";
+
+/** @type {Map<string, GrowingMarkdown>} */
+const growing = new Map();
+
+/**
+ * @param {Conversation} conversation
+ * @param {Message[]} messages
+ * @returns {Row[]}
+ */
+export function storedRows(conversation, messages) {
+  /** @type {Row[]} */
+  const rows = [];
+  /** The latest call with each id, since models reuse them. @type {Map<string, {row: Row, call: ToolCall}>} */
+  const unanswered = new Map();
+  for (const message of messages) {
+    const { id: key, kind, runId = "", truncated } = message.__openclaw;
+    if (kind) {
+      rows.push({ key, build: () => divider(message) });
+    } else if (message.role === "toolResult") {
+      const asked = unanswered.get(message.toolCallId ?? "");
+      const answered = { version: key, build: () => toolCard({ call: asked?.call, result: message }) };
+      if (asked) Object.assign(asked.row, answered);
+      else rows.push({ key, ...answered });
+    } else {
+      const calls = callsOf(message);
+      if (calls.length === 0 || truncated || textOf(message))
+        rows.push({ key, version: app.agentName, build: () => storedMessage(message) });
+      const isRunning = conversation.live.has(runId);
+      for (const [index, call] of calls.entries()) {
+        const row = { key: `${key}:${index}`, version: isRunning, build: () => toolCard({ call, isRunning }) };
+        unanswered.set(call.id, { row, call });
+        rows.push(row);
+      }
+    }
+  }
+  return rows;
+}
+
+/**
+ * What follows the last stored message.
+ * @param {Conversation} conversation
+ * @returns {Row[]}
+ */
+export function unstoredRows(conversation) {
+  const { key, messages, queued, problem, silentEnding } = conversation;
+  const rows = liveRows(conversation);
+  if (conversation.busy && rows.length === 0) {
+    const text = conversation.compacting ? "Compacting history…" : "Working…";
+    rows.push({ key: "working", version: text, build: () => h("p", { class: "working" }, text) });
+  }
+  if (silentEnding && !conversation.busy) {
+    rows.push({ key: "ending", version: silentEnding, build: () => h("p", { class: "ending" }, mark(silentEnding)) });
+  }
+  for (const input of queued) rows.push({ key: `queued:${input.runId}`, build: () => queuedMessage(input) });
+  for (const item of outbox.of(key)) {
+    const isShown =
+      queued.some(({ runId }) => runId === item.id) ||
+      messages.some((message) => message.idempotencyKey === `${item.id}:user`);
+    if (!isShown) rows.push({ key: `outgoing:${item.id}`, version: item.problem, build: () => outgoingMessage(item) });
+  }
+  if (problem)
+    rows.push({
+      key: "problem",
+      version: problem,
+      build: () => h("p", { class: "problem", role: "alert" }, sentence(problem)),
+    });
+  if (conversation.loaded && messages.length === 0 && rows.length === 0)
+    rows.push({ key: "welcome", version: app.agentName, build: welcome });
+  return rows;
+}
+
+/**
+ * @param {Conversation} conversation
+ * @returns {Row[]}
+ */
+function liveRows(conversation) {
+  const rows = [];
+  for (const runId of growing.keys()) if (!conversation.live.has(runId)) growing.delete(runId);
+  for (const runId of conversation.live.keys()) {
+    const text = conversation.unstoredText(runId);
+    if (!text) {
+      growing.delete(runId);
+      continue;
+    }
+    const markdown = growing.get(runId) ?? new GrowingMarkdown();
+    growing.set(runId, markdown);
+    markdown.show(text);
+    rows.push({ key: `live:${runId}`, version: markdown, build: () => liveMessage(markdown) });
+  }
+  return rows;
+}
+
+function welcome() {
+  const emoji = app.agent?.identity.emoji;
+  const canWrite = connection.allows("write");
+  return h(
+    "div",
+    { class: "welcome" },
+    emoji ? h("span", { "aria-hidden": "true" }, emoji) : h("img", { src: "assets/icon.svg", alt: "" }),
+    h("h2", {}, canWrite ? "What shall we work on?" : "No messages yet"),
+    canWrite && h("p", { class: "hint" }, "Write a message, drop in an image, or type / for commands."),
+  );
+}

@@ -1,0 +1,91 @@
+// What surrounds the transcript: the title, the model, token usage, and what is running.
+
+import { openBranches } from "../panels/branches.js";
+import { openTools } from "../panels/tools.js";
+import { app, titleOf } from "../state/app.js";
+import { connection } from "../state/connection.js";
+import { button, byId, eachFrame, fillSelect, h, KeyedList } from "./dom.js";
+import { count } from "./format.js";
+import { openMenu } from "./menu.js";
+import { abortAction, focusComposer } from "./message-actions.js";
+import { openSessionActions } from "./session-actions.js";
+import { attempt } from "./toast.js";
+
+const model = byId("model", HTMLSelectElement);
+const stop = byId("stop", HTMLButtonElement);
+const background = new KeyedList(byId("background", HTMLElement));
+
+/**
+ * @param {string} id
+ * @param {string} text
+ */
+function setText(id, text) {
+  const element = byId(id, HTMLElement);
+  if (element.textContent !== text) element.textContent = text;
+}
+
+function chosenModel() {
+  const { info } = app.conversation;
+  return info.model ? `${info.modelProvider}/${info.model}` : (app.agent?.model.primary ?? "");
+}
+
+function draw() {
+  if (!app.key) return;
+  const { info, busy, loaded } = app.conversation;
+  const title = loaded ? titleOf(info) : "";
+  setText("title", title);
+  document.title = [title, "Claw Gateway"].filter(Boolean).join(" · ");
+  setText(
+    "usage",
+    info.totalTokens && info.contextTokens ? `${count(info.totalTokens)} of ${count(info.contextTokens)} tokens` : "",
+  );
+
+  const isShared = (/** @type {string} */ name) => app.models.filter((other) => other.name === name).length > 1;
+  const options = app.models.map(({ provider, id, name }) => ({
+    value: `${provider}/${id}`,
+    label: isShared(name) ? `${name} (${provider})` : name,
+  }));
+  fillSelect(model, options, chosenModel());
+  model.disabled = stop.disabled = !connection.online || !connection.allows("write");
+  stop.hidden = !busy;
+
+  background.draw(
+    app.conversation.background.map(({ runId, title }) => ({
+      key: runId,
+      build: () => {
+        const stopper = button({ ...abortAction(runId, "Stop"), icon: "stop", style: "quiet" });
+        stopper.ariaLabel = `Stop ${title}`;
+        return h(
+          "li",
+          {},
+          h("span", { class: "pulse" }),
+          h("span", {}, "In the background"),
+          h("code", {}, title),
+          stopper,
+        );
+      },
+    })),
+  );
+}
+
+async function changeModel() {
+  try {
+    await connection.request("sessions.patch", { key: app.key, model: model.value });
+  } catch (error) {
+    model.value = chosenModel();
+    throw error;
+  }
+}
+
+export function startSessionStatus() {
+  app.changed.on(eachFrame(draw));
+  model.onchange = () => attempt(changeModel);
+  stop.onclick = () => {
+    attempt(abortAction([...app.conversation.live.keys()].at(-1), "Stop").run);
+    focusComposer();
+  };
+  byId("branches", HTMLButtonElement).onclick = openBranches;
+  byId("tools", HTMLButtonElement).onclick = openTools;
+  const menuButton = byId("session-menu", HTMLButtonElement);
+  menuButton.onclick = () => openMenu(openSessionActions(), menuButton);
+}

@@ -1,0 +1,29 @@
+/** @import {Action} from "./dom.js" */
+import { load, save } from "../state/storage.js";
+import { byId } from "./dom.js";
+import { openMenu } from "./menu.js";
+import { canSignOut, signOut } from "./sign-in.js";
+
+const THEMES = { system: "Match the system", light: "Light", dark: "Dark" };
+
+/** @param {string} theme */
+function setTheme(theme) {
+  document.documentElement.dataset.theme = theme;
+  save("theme", theme);
+}
+
+export function startSettings() {
+  setTheme(load("theme") ?? "system");
+  const opener = byId("settings", HTMLButtonElement);
+  opener.onclick = () => {
+    /** @type {Action[]} */
+    const actions = Object.entries(THEMES).map(([theme, label]) => ({
+      label,
+      icon: "check",
+      style: theme === document.documentElement.dataset.theme ? undefined : "unchosen",
+      run: () => setTheme(theme),
+    }));
+    if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
+    openMenu(actions, opener);
+  };
+}

@@ -1,0 +1,128 @@
+// The scrolling transcript. Only a window of the loaded messages is in the document, so its cost is
+// the same however long the session is and however far back the user has read.
+
+/** @import {Message} from "../state/protocol.js" */
+import { app } from "../state/app.js";
+import { PAGE_MESSAGES } from "../state/conversation.js";
+import { byId, eachFrame, h, KeyedList } from "./dom.js";
+import { storedRows, unstoredRows } from "./rows.js";
+import { attempt } from "./toast.js";
+
+const WINDOW_MESSAGES = PAGE_MESSAGES * 4;
+/** The window moves on while its end is still this many screens away. */
+const SCREENS_AHEAD = 1.5;
+const BOTTOM_SLACK_PX = 24;
+
+const scroller = byId("transcript", HTMLElement);
+const content = byId("rows", HTMLElement);
+const latest = byId("latest", HTMLButtonElement);
+const list = new KeyedList(content);
+
+/** The window's newest message. Without one, the window reaches to the end. @type {Message | undefined} */
+let lastShown;
+/** Whether the view sticks to the bottom as the transcript grows. */
+let following = true;
+let lastScrollTop = 0;
+
+function bounds() {
+  const { messages } = app.conversation;
+  const end = (lastShown && messages.lastIndexOf(lastShown) + 1) || messages.length;
+  return { messages, start: Math.max(0, end - WINDOW_MESSAGES), end };
+}
+
+const distanceToBottom = () => scroller.scrollHeight - scroller.clientHeight - scroller.scrollTop;
+
+function draw() {
+  const { conversation } = app;
+  const { messages, start, end } = bounds();
+  // A switch of branch replaces the messages, and with them the place that was being read.
+  if (lastShown && messages[end - 1] !== lastShown) following = true;
+  if (end === messages.length) lastShown = undefined;
+  const rows = storedRows(conversation, messages.slice(start, end));
+  if (start > 0 || conversation.hasOlder)
+    rows.unshift({ key: "older", build: () => h("p", { class: "older hint" }, "Loading earlier messages…") });
+  if (!lastShown) rows.push(...unstoredRows(conversation));
+  keepingPlace(() => list.draw(rows));
+  afterMove();
+}
+
+/** Safari has no scroll anchoring, so the page does its own. @param {() => void} change */
+function keepingPlace(change) {
+  if (following) {
+    change();
+    scrollToBottom();
+    return;
+  }
+  const rows = /** @type {HTMLElement[]} */ ([...content.querySelectorAll(":scope > :not(.older)")]);
+  const top = scroller.scrollTop;
+  const anchors = rows
+    .filter((row) => row.offsetTop + row.offsetHeight > top)
+    .map((row) => ({ row, before: row.offsetTop }));
+  change();
+  const anchor = anchors.find(({ row }) => row.isConnected);
+  const shift = anchor ? anchor.row.offsetTop - anchor.before : 0;
+  if (shift !== 0) scroller.scrollTop = top + shift;
+  lastScrollTop = scroller.scrollTop;
+}
+
+function scrollToBottom() {
+  scroller.scrollTop = scroller.scrollHeight;
+  lastScrollTop = scroller.scrollTop;
+}
+
+function afterMove() {
+  latest.hidden = following;
+  const { messages, start, end } = bounds();
+  const [above, below] = [scroller.scrollTop, distanceToBottom()];
+  const ahead = scroller.clientHeight * SCREENS_AHEAD;
+  if (above < ahead && start === 0) attempt(() => app.conversation.loadOlder());
+  // On a tall screen both ends could be near at once, and the window would swing between them.
+  const near = Math.min(ahead, (above + below) / 4);
+  if (above < near && start > 0) moveWindow(messages[end - Math.min(start, PAGE_MESSAGES) - 1]);
+  else if (below < near && lastShown) moveWindow(messages[end + PAGE_MESSAGES]);
+}
+
+/** @param {Message | undefined} newest */
+function moveWindow(newest) {
+  lastShown = newest;
+  drawSoon();
+}
+
+const drawSoon = eachFrame(draw);
+
+export function goToLatest() {
+  following = true;
+  moveWindow(undefined);
+}
+
+export function startTranscript() {
+  app.changed.on(drawSoon);
+  app.opened.on(() => {
+    list.draw([]);
+    goToLatest();
+  });
+  latest.onclick = goToLatest;
+  const size = () => `${scroller.clientWidth} ${scroller.clientHeight}`;
+  let lastSize = size();
+  scroller.addEventListener("scroll", () => {
+    // A change of size scrolls too, and is not the user leaving the bottom.
+    if (size() !== lastSize) return;
+    if (distanceToBottom() < BOTTOM_SLACK_PX && !lastShown && scroller.scrollTop >= lastScrollTop) following = true;
+    else if (scroller.scrollTop < lastScrollTop && distanceToBottom() > 1) following = false;
+    lastScrollTop = scroller.scrollTop;
+    afterMove();
+  });
+  // A card opens downwards from where it was clicked.
+  content.addEventListener("click", ({ target }) => {
+    if (target instanceof Element && target.closest("summary") && scroller.scrollHeight > scroller.clientHeight)
+      following = false;
+  });
+  const resizes = new ResizeObserver(() => {
+    lastSize = size();
+    if (following) scrollToBottom();
+    else if (!lastShown && distanceToBottom() < 1) following = true;
+    latest.hidden = following;
+  });
+  resizes.observe(content);
+  resizes.observe(scroller);
+}

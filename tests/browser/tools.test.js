@@ -1,0 +1,47 @@
+// Tool calls, background runs and the tools panel.
+
+import { expect, HOLD, open, release, script, start, test } from "./harness.js";
+
+await start({ tools: { profile: "coding", alsoAllow: ["exec"] }, mcp: { servers: { broken: { command: "false" } } } });
+
+test("a tool call is a folded card, with its input and output", async () => {
+  const tab = await open();
+  const cue = await script({ tool: "exec", args: { command: "echo $((6 * 7))" } }, ["It is", HOLD, " done"]);
+  await tab.send(cue);
+  const card = tab.transcript.getByRole("group");
+  await expect(card.locator("summary")).toHaveText(/exec.*echo \$\(\(6 \* 7\)\).*Done/);
+  await expect(card.getByText("42")).toBeHidden();
+  await card.locator("summary").click();
+  await release(cue);
+  await tab.answered(cue);
+  await expect(card.getByText("42")).toBeVisible();
+  await expect(tab.texts).toHaveText([cue, "It is done"]);
+});
+
+test("each background run has its own Stop, and the reply's Stop spares them", async () => {
+  const tab = await open();
+  const sleeper = (seconds) => ({ tool: "exec", args: { command: `sleep ${seconds}`, background: true } });
+  await tab.send(await script(sleeper(601), sleeper(602), ["Started", HOLD], ["Noted"]));
+  const runs = tab.page.getByRole("list", { name: "Background runs" }).getByRole("listitem");
+  await expect(tab.texts.last()).toHaveText("Started");
+  await expect(runs).toHaveCount(2);
+  await tab.button("Stop").click();
+  await expect(tab.messages.last()).toContainText("Stopped");
+  await expect(tab.button("Stop")).toBeHidden();
+  await tab.page.reload();
+  await expect(runs).toHaveText([/sleep 601/, /sleep 602/]);
+  await runs.first().getByRole("button", { name: "Stop" }).click();
+  await expect(runs).toHaveText([/sleep 602/]);
+  await runs.getByRole("button", { name: "Stop" }).click();
+  await expect(runs).toHaveCount(0);
+});
+
+test("the panel shows what is available now, with its notices, apart from the catalog", async () => {
+  const tab = await open();
+  await tab.button("Tools").click();
+  const [now, catalog] = ["Available right now", "Catalog"].map((name) => tab.panel.getByRole("region", { name }));
+  await expect(now.getByRole("term").filter({ hasText: /^exec$/ })).toBeVisible();
+  await expect(now.locator(".notice").filter({ hasText: "broken" })).toBeVisible();
+  await expect(catalog.getByRole("term").filter({ hasText: /^exec$/ })).toBeVisible();
+  await expect(catalog.locator(".notice")).toHaveCount(0);
+});
