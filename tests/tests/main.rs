@@ -28,6 +28,7 @@ mod outages;
 mod page;
 mod placement;
 mod provider;
+mod races;
 mod recovery;
 mod send;
 mod sessions;

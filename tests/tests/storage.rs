@@ -1,4 +1,4 @@
-//! Databases that are full, pooled, or ahead of this release.
+//! Databases that are full, pooled, ahead of this release, or restored.
 
 use std::process::Command;
 
@@ -93,6 +93,11 @@ async fn three_pods_work_through_pgbouncer_in_transaction_mode() {
     }
 }
 
+async fn connect(url: &str) -> AnyConnection {
+    sqlx::any::install_default_drivers();
+    AnyConnection::connect(url).await.unwrap()
+}
+
 /// A migration, columns, fields and a kind of entry that this release has never heard of.
 const NEWER_RELEASE: &str = r#"
     INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
@@ -111,8 +116,7 @@ async fn carries_on_after_a_newer_release(plan: Plan, url: &str) {
     let [client] = gateway.clients().await;
     let before = client.turn(&key, "before").await;
     client.seed(&key, &["of a new kind"]).await;
-    sqlx::any::install_default_drivers();
-    let mut database = AnyConnection::connect(url).await.unwrap();
+    let mut database = connect(url).await;
     sqlx::raw_sql(NEWER_RELEASE)
         .execute(&mut database)
         .await
@@ -149,4 +153,46 @@ async fn a_process_runs_and_starts_on_sqlite_migrated_by_a_newer_release() {
     let folder = data.path().to_str().unwrap();
     let plan = Plan::new(Shape::Single).variable("CLAW_DATA_DIR", folder);
     carries_on_after_a_newer_release(plan, &format!("sqlite://{folder}/gateway.sqlite")).await;
+}
+
+/// `back_up` copies a live gateway's data to where `restored` will look for it.
+async fn a_backup_carries_on(original: Plan, back_up: impl AsyncFnOnce(), restored: Plan) {
+    let (gateway, key) = (original.start().await, new_session());
+    let [client] = gateway.clients().await;
+    let (finished, running) = (client.turn(&key, "kept").await, client.hang(&key).await);
+    back_up().await;
+    drop((client, gateway));
+
+    running.release();
+    let gateway = restored.start().await;
+    let [client] = gateway.clients().await;
+    let expected = [&finished.cue, "kept", &running.cue, "partial rest"];
+    assert_eq!(texts(&client.idle(&key).await), expected);
+    assert_has!(client.send(&finished).await, {"status": "ok"});
+    client.turn(&key, "next").await;
+}
+
+#[tokio::test]
+async fn a_dump_of_postgres_is_a_backup() {
+    let (from, to) = (fresh_database().await, fresh_database().await);
+    let plan = |url| Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", url);
+    let back_up = async || {
+        let copy = r#"pg_dump --format=custom "$0" | pg_restore --no-owner --dbname "$1""#;
+        let shell = Process::spawn(Command::new("sh").args(["-c", copy, from.url(), to.url()]));
+        assert!(shell.exit_status().await.success());
+    };
+    a_backup_carries_on(plan(from.url()), back_up, plan(to.url())).await;
+}
+
+#[tokio::test]
+async fn a_vacuumed_copy_of_sqlite_is_a_backup() {
+    let folders = [scratch_dir(), scratch_dir()];
+    let [from, to] = folders.each_ref().map(|it| it.path().to_str().unwrap());
+    let plan = |folder| Plan::new(Shape::Single).variable("CLAW_DATA_DIR", folder);
+    let back_up = async || {
+        let mut database = connect(&format!("sqlite://{from}/gateway.sqlite")).await;
+        let copy = sqlx::query("VACUUM INTO $1").bind(format!("{to}/gateway.sqlite"));
+        copy.execute(&mut database).await.unwrap();
+    };
+    a_backup_carries_on(plan(from), back_up, plan(to)).await;
 }
