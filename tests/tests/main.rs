@@ -10,6 +10,7 @@ mod bad_input;
 mod bench;
 mod branches;
 mod browser;
+mod chaos;
 mod check_config;
 mod cli_call;
 mod cli_chat;

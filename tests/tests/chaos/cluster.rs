@@ -1,0 +1,131 @@
+//! The system under test. Each pod reaches Postgres and NATS through relays of its own.
+
+use std::{ops::Deref, sync::Arc};
+
+use claw_tests::{postgres::Postgres, *};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::record::{Record, TENANTS};
+
+pub struct Member {
+    pod: Pod,
+    pub to_postgres: Relay,
+    pub to_nats: Relay,
+}
+
+impl Deref for Member {
+    type Target = Pod;
+
+    fn deref(&self) -> &Pod {
+        &self.pod
+    }
+}
+
+pub struct Cluster {
+    /// The pods that clients connect to, oldest first.
+    members: Mutex<Vec<Arc<Member>>>,
+    deployment: Deployment,
+    pub postgres_address: String,
+    pub nats_address: String,
+    pub nats_monitor: Port,
+    /// Of the pods that have ended.
+    logs: Mutex<String>,
+    record: Arc<Mutex<Record>>,
+}
+
+pub fn token_of(tenant: &str) -> String {
+    format!("the-secret-token-of-{tenant}")
+}
+
+fn config() -> Value {
+    let token = |name| json!({"name": name, "token": token_of(name), "scopes": ["operator.admin"]});
+    let provider = json!({
+        "api": "openai-completions", "baseUrl": "${MODEL_URL}", "timeoutSeconds": 5,
+        "models": [{"id": "scripted", "contextWindow": 1_000_000}],
+    });
+    json!({
+        "gateway": {"auth": {"tokens": TENANTS.map(token)}},
+        "models": {"providers": {"test": provider}},
+        "agents": {"defaults": {"model": {"primary": "test/scripted"}}},
+        "tools": {"profile": "minimal", "alsoAllow": ["exec"], "exec": {"tenants": TENANTS}},
+    })
+}
+
+impl Cluster {
+    pub async fn start(record: Arc<Mutex<Record>>) -> (Self, Postgres, Nats) {
+        let (postgres, nats_monitor) = (Postgres::running().await, Port::reserve());
+        let mut nats = Nats::stopped(&["--http_port", &nats_monitor.number()]);
+        nats.start().await;
+        // Each pod is given its servers below. The short grace makes drains hand runs back.
+        let plan = Plan::new(Shape::Single).variable("CLAW_DRAIN_SECONDS", "1");
+        let cluster = Self {
+            members: Mutex::default(),
+            deployment: plan.config(config()).prepare().await,
+            postgres_address: postgres.address(),
+            nats_address: nats.url().replace("nats://", ""),
+            nats_monitor,
+            logs: Mutex::default(),
+            record,
+        };
+        tokio::join!(cluster.add(), cluster.add(), cluster.add());
+        (cluster, postgres, nats)
+    }
+
+    pub fn members(&self) -> Vec<Arc<Member>> {
+        self.members.lock().clone()
+    }
+
+    /// `None` while every pod is down.
+    pub fn member(&self, aim: usize) -> Option<Arc<Member>> {
+        let members = self.members.lock();
+        Some(members[aim.checked_rem(members.len())?].clone())
+    }
+
+    pub async fn add(&self) -> Arc<Member> {
+        let to_postgres = Relay::to(&self.postgres_address).await;
+        let to_nats = Relay::to(&self.nats_address).await;
+        let name = unique("pod")[..10].to_owned();
+        let mut serve = self.deployment.serve(&name);
+        let database = format!("postgres://claw@{}/postgres", to_postgres.address());
+        serve.env("CLAW_DATABASE_URL", database);
+        serve.env("CLAW_NATS_URL", format!("nats://{}", to_nats.address()));
+        let member = Arc::new(Member {
+            pod: Pod::spawn(&name, &mut serve),
+            to_postgres,
+            to_nats,
+        });
+        member.ready().await;
+        self.members.lock().push(member.clone());
+        member
+    }
+
+    /// Takes a pod out of service, signals it, and waits for its exit.
+    pub async fn end(&self, member: &Member, signal: Signal) {
+        self.members.lock().retain(|it| it.name != member.name);
+        member.signal(signal);
+        let status = member.exit_status().await;
+        if signal == Signal::SIGTERM && !status.success() {
+            let crash = format!("{} drained with {status}", member.name);
+            self.record.lock().crashes.push(crash);
+        }
+        self.keep_log(member);
+    }
+
+    /// Every pod's log. The pods that still run are read now.
+    pub fn close_logs(&self) -> String {
+        for member in self.members() {
+            assert!(member.is_running(), "{} ended unasked", member.name);
+            self.keep_log(&member);
+        }
+        std::mem::take(&mut self.logs.lock())
+    }
+
+    fn keep_log(&self, member: &Member) {
+        let log = member.stderr();
+        let panics = log.lines().filter(|line| line.contains("panicked"));
+        let panics = panics.map(|line| format!("{}: {line}", member.name));
+        self.record.lock().crashes.extend(panics);
+        *self.logs.lock() += &format!("--- log of {}\n{log}", member.name);
+    }
+}
