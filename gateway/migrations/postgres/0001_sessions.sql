@@ -46,7 +46,9 @@ CREATE TABLE sessions (
     UNIQUE (tenant, key)
 );
 CREATE UNIQUE INDEX sessions_by_label ON sessions (tenant, label) WHERE label IS NOT NULL;
-CREATE INDEX sessions_by_recency ON sessions (tenant, updated_at, id);
+-- Partial, so that only lists can use it. On a new table, a lookup by key otherwise may, and its
+-- plan then reads all of the tenant's sessions.
+CREATE INDEX sessions_by_recency ON sessions (tenant, updated_at, id) WHERE updated_at > 0;
 
 -- Spares a list from counting. Sharded, so that new sessions do not queue for one row.
 CREATE TABLE session_counts (

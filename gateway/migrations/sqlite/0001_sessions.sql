@@ -42,7 +42,7 @@ CREATE TABLE sessions (
     UNIQUE (tenant, key)
 );
 CREATE UNIQUE INDEX sessions_by_label ON sessions (tenant, label) WHERE label IS NOT NULL;
-CREATE INDEX sessions_by_recency ON sessions (tenant, updated_at, id);
+CREATE INDEX sessions_by_recency ON sessions (tenant, updated_at, id) WHERE updated_at > 0;
 
 CREATE TABLE session_counts (
     tenant TEXT NOT NULL,

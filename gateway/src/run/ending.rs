@@ -25,7 +25,7 @@ pub enum Next {
 }
 
 /// Safe to repeat after a commit whose fate is unknown: it decides anew under the lock.
-pub async fn store(holder: &Holder<'_>, conclusion: &Conclusion) -> Result<Next> {
+pub async fn store(holder: &Holder<'_>, conclusion: &Conclusion, is_retry: bool) -> Result<Next> {
     let Holder { runner, task, .. } = *holder;
     let assignment = &task.assignment;
     let Some(mut locked) = runner.store.lock(&assignment.key).await? else {
@@ -66,11 +66,12 @@ pub async fn store(holder: &Holder<'_>, conclusion: &Conclusion) -> Result<Next>
                 is_repeat: task.stream.is_repeat(reply),
                 ..reply.clone().into()
             });
-            let is_new = locked
-                .append(&entry_id, Body::of_run(&run.run_id, answer.clone()))
-                .await?;
+            let is_new = !is_retry || locked.entry(&entry_id).await?.is_none();
             if is_new {
                 holder.charge(&mut locked, &answer).await?;
+                locked
+                    .append(&entry_id, Body::of_run(&run.run_id, answer))
+                    .await?;
             }
             // A reply that is stored already, in a run that has not ended, was stored along with steering.
             if queue::absorb(&mut locked, QueueMode::Steer).await? || !is_new {

@@ -45,7 +45,16 @@ pub async fn hold(runner: &Runner, task: &Task) {
         }
         task.stream.flush();
         // A reply is kept for as long as the database is away. Only its fence decides who may store it.
-        match retrying(|| ending::store(&holder, &conclusion)).await {
+        let mut has_tried = false;
+        match retrying(|| {
+            ending::store(
+                &holder,
+                &conclusion,
+                std::mem::replace(&mut has_tried, true),
+            )
+        })
+        .await
+        {
             Ok(Next::Continue) => {}
             Ok(Next::Done) => return,
             Err(_) => {
@@ -214,7 +223,7 @@ impl Holder<'_> {
             Ok(locked) => locked,
             Err(halt) => return Ok(Err(halt)),
         };
-        if locked.append(id, body.clone()).await? {
+        if locked.append_if_missing(id, body.clone()).await? {
             self.charge(&mut locked, &body.content).await?;
         }
         self.task.stream.follow(&self.runner.commit(locked).await?);

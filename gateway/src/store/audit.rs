@@ -5,6 +5,7 @@ use serde_json::Value;
 use sqlx::Row;
 
 use super::connection::{Connection, JsonColumns};
+use super::write::Write;
 use super::{Locked, Result, Store, Tenant, to_json};
 
 /// It names sessions, messages and runs, but holds none of their text, so it can outlive them.
@@ -76,10 +77,10 @@ impl Store {
 async fn insert(db: &mut Connection, record: &AuditRecord) -> Result<()> {
     let actors = Some(&record.actor_tenant).filter(|&tenant| *tenant != record.tenant);
     for tenant in [Some(&record.tenant), actors].into_iter().flatten() {
-        let insert = sqlx::query(
+        let insert = Write::new(
             "INSERT INTO audit (tenant, at, record) VALUES ($1, (SELECT now_ms FROM clock), $2)",
         );
-        db.execute(insert.bind(tenant.as_str()).bind(to_json(record)))
+        db.defer(insert.bind(tenant.as_str()).bind(to_json(record)))
             .await?;
     }
     Ok(())

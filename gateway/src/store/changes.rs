@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Row};
 
 use super::connection::{Connection, JsonColumns};
+use super::write::Write;
 use super::{Ending, Result, Session, SessionKey, Store, Tenant, entries, session, to_json};
 use crate::transcript::Entry;
 
@@ -169,19 +170,19 @@ pub(super) async fn record(db: &mut Connection, change: &Change) -> Result<()> {
         position,
         at,
     } = &change.head;
-    let insert = sqlx::query(
+    let insert = Write::new(
         "INSERT INTO changes (session, position, tenant, key, tenant_hash, session_hash, at, facts)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
     )
-    .bind(session_row)
-    .bind(position)
+    .bind(*session_row)
+    .bind(*position)
     .bind(key.tenant.as_str())
     .bind(key.as_str())
     .bind(key.tenant.stable_hash().cast_signed())
     .bind(key.stable_hash().cast_signed())
-    .bind(at)
+    .bind(*at)
     .bind(to_json(&change.facts));
-    db.execute(insert).await.map(drop)
+    db.defer(insert).await
 }
 
 pub(super) async fn prune(db: &mut Connection) -> Result<()> {

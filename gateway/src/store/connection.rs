@@ -6,8 +6,9 @@ use serde::de::DeserializeOwned;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::pool::PoolConnection;
 use sqlx::query::Query;
-use sqlx::{Any, AnyConnection, AnyPool, Executor, Row, SqlSafeStr};
+use sqlx::{Any, AnyConnection, AnyPool, Database, Executor, Postgres, Row, SqlSafeStr};
 
+use super::write::Write;
 use super::{Result, StoreError};
 
 /// Long enough to outwait a paused pod's lock, and short enough to answer a client within 5 s.
@@ -21,6 +22,8 @@ pub struct Connection {
     pooled: Option<PoolConnection<Any>>,
     limit: Duration,
     in_transaction: bool,
+    /// Sent ahead of the next statement, or of the commit.
+    deferred: Vec<Write>,
     /// A statement was abandoned or broke the link, so nothing more can be said on it.
     unusable: bool,
 }
@@ -31,6 +34,7 @@ impl Connection {
             pooled: Some(pool.acquire().await?),
             limit: STATEMENT_LIMIT,
             in_transaction: false,
+            deferred: Vec::new(),
             unusable: false,
         })
     }
@@ -52,6 +56,7 @@ impl Connection {
     }
 
     pub async fn commit(mut self) -> Result<()> {
+        self.send_deferred().await?;
         self.script("COMMIT").await?;
         self.in_transaction = false;
         Ok(())
@@ -65,6 +70,7 @@ impl Connection {
     }
 
     pub async fn rows(&mut self, statement: Statement<'_>) -> Result<Vec<AnyRow>> {
+        self.send_deferred().await?;
         let (connection, watch) = self.watched();
         watch.over(connection.fetch_all(statement)).await
     }
@@ -80,6 +86,34 @@ impl Connection {
 
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, statement: Statement<'_>) -> Result<u64> {
+        self.send_deferred().await?;
+        self.send(statement).await
+    }
+
+    /// Its error, if it has one, comes from a later statement or from the commit.
+    pub async fn defer(&mut self, write: Write) -> Result<()> {
+        let is_postgres = self.watched().0.backend_name() == Postgres::NAME;
+        if !self
+            .deferred
+            .iter()
+            .all(|earlier| is_postgres && earlier.can_join(&write))
+        {
+            self.send_deferred().await?;
+        }
+        self.deferred.push(write);
+        Ok(())
+    }
+
+    async fn send_deferred(&mut self) -> Result<()> {
+        let statement = match <[Write; 1]>::try_from(std::mem::take(&mut self.deferred)) {
+            Ok([write]) => write.into_statement(),
+            Err(none) if none.is_empty() => return Ok(()),
+            Err(several) => Write::join(several),
+        };
+        self.send(statement).await.map(drop)
+    }
+
+    async fn send(&mut self, statement: Statement<'_>) -> Result<u64> {
         let (connection, watch) = self.watched();
         Ok(watch
             .over(connection.execute(statement))
@@ -114,7 +148,14 @@ impl Watch<'_> {
             .await
             .map_err(|_| StoreError::TimedOut)?;
         *self.unusable = !matches!(result, Ok(_) | Err(sqlx::Error::Database(_)));
-        Ok(result?)
+        result.map_err(|error| match error.as_database_error() {
+            Some(refusal)
+                if refusal.is_unique_violation() && refusal.message().contains("label") =>
+            {
+                StoreError::LabelTaken
+            }
+            _ => error.into(),
+        })
     }
 }
 
@@ -131,6 +172,7 @@ impl Drop for Connection {
                 pooled: Some(pooled),
                 limit: STATEMENT_LIMIT,
                 in_transaction: false,
+                deferred: Vec::new(),
                 unusable: true,
             };
             tokio::spawn(async move {

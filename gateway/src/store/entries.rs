@@ -6,6 +6,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::connection::{Connection, JsonColumns};
+use super::write::Write;
 use super::{Fact, Locked, Result, Session, SessionKey, Store, session, to_json};
 use crate::transcript::{
     Body, Content, Entry, MAX_MESSAGE_BYTES, Placed, Shown, headline, prefix, show_user_text,
@@ -52,9 +53,23 @@ pub(super) const RESET: &str = "reset";
 pub(super) const COMPACTION: &str = "compaction";
 
 impl Locked {
-    /// The one way into a transcript. An id that is already there is left alone, so a writer that
-    /// does not know whether its commit went through can repeat it. Returns whether it was new.
-    pub async fn append(&mut self, id: &str, body: Body) -> Result<bool> {
+    /// For a writer that does not know whether its last commit went through. Returns whether the
+    /// entry was missing.
+    pub async fn append_if_missing(&mut self, id: &str, body: Body) -> Result<bool> {
+        let select = sqlx::query("SELECT id FROM entries WHERE session = $1 AND id = $2");
+        let is_missing = self
+            .db
+            .row(select.bind(self.session.row).bind(id))
+            .await?
+            .is_none();
+        if is_missing {
+            self.append(id, body).await?;
+        }
+        Ok(is_missing)
+    }
+
+    /// The one way into a transcript.
+    pub async fn append(&mut self, id: &str, body: Body) -> Result<()> {
         let json = to_json(&body);
         let is_large = json.len() > MAX_MESSAGE_BYTES;
         let preview = is_large
@@ -65,32 +80,30 @@ impl Locked {
             _ => None,
         };
         let depth = self.session.depth + 1;
-        let insert = sqlx::query(
+        let insert = Write::new(
             "INSERT INTO entries (session, id, parent_id, depth, divider, bytes, preview, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (session, id) DO NOTHING",
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
         )
         .bind(self.session.row)
         .bind(id)
-        .bind(self.session.leaf_id.as_deref())
+        .bind(self.session.leaf_id.clone())
         .bind(depth)
-        .bind(divider)
+        .bind(divider.map(str::to_owned))
         .bind(json.len() as i64)
         .bind(preview)
         .bind(json);
-        let is_new = self.db.execute(insert).await? == 1;
-        if is_new {
-            let entry = Entry {
-                id: id.to_owned(),
-                depth,
-                body,
-            };
-            advance(&mut self.session, &entry);
-            self.facts.push(Fact::Appended {
-                entry_id: entry.id.clone(),
-            });
-            self.appended.push(entry);
-        }
-        Ok(is_new)
+        self.db.defer(insert).await?;
+        let entry = Entry {
+            id: id.to_owned(),
+            depth,
+            body,
+        };
+        advance(&mut self.session, &entry);
+        self.facts.push(Fact::Appended {
+            entry_id: entry.id.clone(),
+        });
+        self.appended.push(entry);
+        Ok(())
     }
 
     pub async fn entry(&mut self, id: &str) -> Result<Option<Found>> {

@@ -4,6 +4,7 @@ use sqlx::{AssertSqlSafe, Row};
 
 use super::connection::{Connection, Statement};
 use super::session::session_columns;
+use super::write::Write;
 use super::{Result, Session, SessionKey, Store, Tenant};
 
 const COUNT_SHARDS: i64 = 16;
@@ -56,7 +57,7 @@ impl Store {
     pub async fn idle_sessions(&self, before: i64, limit: i64) -> Result<Vec<SessionKey>> {
         let select = sqlx::query(
             "SELECT tenant, key FROM sessions
-             WHERE tenant IN (SELECT tenant FROM session_counts) AND updated_at < $1 LIMIT $2",
+             WHERE tenant IN (SELECT tenant FROM session_counts) AND updated_at > 0 AND updated_at < $1 LIMIT $2",
         );
         let rows = self
             .read()
@@ -93,6 +94,8 @@ impl Store {
             Some(false) => ("total - archived", "archived = 0"),
         };
         conditions.add(archived, &[]);
+        // Always true, and lets the index of recent sessions be used.
+        conditions.add("updated_at > 0", &[]);
         let countable = conditions.sql.len();
         if let Some(pattern) = &filter.key_pattern {
             conditions.add("key LIKE ?", &[pattern]);
@@ -175,7 +178,7 @@ pub(super) async fn adjust_counts(
     total: i64,
     archived: i64,
 ) -> Result<()> {
-    let upsert = sqlx::query(
+    let upsert = Write::new(
         "INSERT INTO session_counts (tenant, agent, shard, total, archived) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (tenant, agent, shard)
          DO UPDATE SET total = session_counts.total + $4, archived = session_counts.archived + $5",
@@ -185,5 +188,5 @@ pub(super) async fn adjust_counts(
     .bind(session.row % COUNT_SHARDS)
     .bind(total)
     .bind(archived);
-    db.execute(upsert).await.map(drop)
+    db.defer(upsert).await
 }

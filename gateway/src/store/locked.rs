@@ -1,14 +1,17 @@
 //! The one lock. Every change to a session is a transaction that first raises the row's `rev`,
 //! and reads anything else only afterwards, so it sees all that earlier holders of the lock did.
 
+use std::time::Instant;
+
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::connection::Connection;
 use super::session::session_columns;
+use super::write::Write;
 use super::{
-    Assignment, Backend, Change, Fact, Result, Run, Session, SessionKey, Store, StoreError,
-    changes, listing, run_reads, to_json,
+    Assignment, Backend, Change, Fact, Result, Run, Session, SessionKey, Store, changes, listing,
+    run_reads, to_json,
 };
 use crate::transcript::{Entry, new_id};
 
@@ -18,7 +21,9 @@ pub struct Locked {
     /// The runs that have not ended, in the order accepted.
     pub(super) runs: Vec<Run>,
     pub(super) db: Connection,
+    /// The database's time at `locked_at`.
     pub(super) now: i64,
+    locked_at: Instant,
     pub(super) facts: Vec<Fact>,
     pub(super) appended: Vec<Entry>,
     pub(super) assigned: Vec<Assignment>,
@@ -91,6 +96,7 @@ impl Store {
 
 impl Locked {
     async fn load(mut db: Connection, key: &SessionKey, row: &AnyRow) -> Result<Self> {
+        let locked_at = Instant::now();
         let session = Session::from_row(&key.tenant, row)?;
         let runs = if session.is_busy() {
             run_reads::open_runs(&mut db, &session).await?
@@ -99,6 +105,7 @@ impl Locked {
         };
         Ok(Self {
             now: row.try_get("now_ms")?,
+            locked_at,
             is_new: row.try_get::<i64, _>("rev")? == 0,
             was_archived: session.archived,
             deleted: false,
@@ -164,37 +171,23 @@ impl Locked {
         let session = &mut self.session;
         session.position += 1;
         session.details.open_runs = self.runs.iter().map(|run| run.run_id.clone()).collect();
-        // The clock is read again here: followers count on a commit coming soon after its time.
+        // Counted on from the lock: followers rely on a commit coming soon after its time.
+        let at = session
+            .updated_at
+            .max(self.now + self.locked_at.elapsed().as_millis() as i64);
         let write = if self.deleted {
-            sqlx::query("DELETE FROM sessions WHERE id = $1 RETURNING (SELECT now_ms FROM clock)")
-                .bind(session.row)
+            Write::new("DELETE FROM sessions WHERE id = $1").bind(session.row)
         } else {
-            sqlx::query(
+            Write::new(
                 "UPDATE sessions SET position = $2, session_id = $3, leaf_id = $4, depth = $5, history_start = $6,
-                     context_start = $7, label = $8, archived = $9, search_text = $10, details = $11,
-                     updated_at = (SELECT now_ms FROM clock)
-                 WHERE id = $1 RETURNING updated_at",
-            )
-            .bind(session.row)
-            .bind(session.position)
-            .bind(session.session_id.as_str())
-            .bind(session.leaf_id.as_deref())
-            .bind(session.depth)
-            .bind(session.history_start)
-            .bind(session.context_start)
-            .bind(session.label.as_deref())
-            .bind(i64::from(session.archived))
-            .bind(listing::search_text(session))
-            .bind(to_json(&session.details))
+                     context_start = $7, label = $8, archived = $9, search_text = $10, details = $11, updated_at = $12
+                 WHERE id = $1",
+    )
+    .bind(session.row).bind(session.position).bind(session.session_id.as_str()).bind(session.leaf_id.clone()).bind(session.depth)
+    .bind(session.history_start).bind(session.context_start).bind(session.label.clone()).bind(i64::from(session.archived))
+    .bind(listing::search_text(session)).bind(to_json(&session.details)).bind(at)
         };
-        let at = match self.db.only_row(write).await {
-            Err(StoreError::Unavailable(sqlx::Error::Database(error)))
-                if error.is_unique_violation() =>
-            {
-                return Err(StoreError::LabelTaken);
-            }
-            row => row?.try_get(0)?,
-        };
+        self.db.defer(write).await?;
         let previous_at = std::mem::replace(&mut session.updated_at, at);
         let mut change = Change {
             head: super::Head {

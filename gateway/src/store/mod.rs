@@ -22,6 +22,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod write;
 
 use std::fs::File;
 

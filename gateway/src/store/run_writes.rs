@@ -3,6 +3,7 @@
 use sqlx::Row;
 
 use super::connection::JsonColumns;
+use super::write::Write;
 use super::{
     Assignment, Ending, Fact, Locked, NewRun, Outcome, Result, Run, RunKind, RunState, run_reads,
     to_json,
@@ -79,17 +80,17 @@ impl Locked {
         let select = sqlx::query("SELECT entry_id, input FROM runs WHERE id = $1").bind(row);
         let found = self.db.only_row(select).await?;
         let entry_id: String = found.try_get("entry_id")?;
-        self.append(&entry_id, found.json("input")?).await.map(drop)
+        self.append(&entry_id, found.json("input")?).await
     }
 
     /// Gives the turn to a queued run, whose input must have been admitted.
     pub async fn start_queued(&mut self, row: i64, pod: Option<String>) -> Result<()> {
-        let update = sqlx::query(
+        let update = Write::new(
             "UPDATE runs SET state = 'running', pod = $2, attempt = 1, started_at = $3, input = NULL, input_preview = NULL
              WHERE id = $1",
         );
         self.db
-            .execute(update.bind(row).bind(pod.as_deref()).bind(self.now))
+            .defer(update.bind(row).bind(pod.clone()).bind(self.now))
             .await?;
         let index = self.index_of(row);
         let run = &mut self.runs[index];
@@ -111,12 +112,12 @@ impl Locked {
         (run.pod, run.attempt, run.resumes) =
             (pod, run.attempt + 1, run.resumes + i64::from(after_death));
         let update =
-            sqlx::query("UPDATE runs SET pod = $2, attempt = $3, resumes = $4 WHERE id = $1");
+            Write::new("UPDATE runs SET pod = $2, attempt = $3, resumes = $4 WHERE id = $1");
         self.db
-            .execute(
+            .defer(
                 update
                     .bind(row)
-                    .bind(run.pod.as_deref())
+                    .bind(run.pod.clone())
                     .bind(run.attempt)
                     .bind(run.resumes),
             )
@@ -129,27 +130,21 @@ impl Locked {
     pub async fn flag_abort(&mut self, row: i64, cause: AbortCause) -> Result<()> {
         let index = self.index_of(row);
         let cause = *self.runs[index].abort.get_or_insert(cause);
-        let update = sqlx::query("UPDATE runs SET abort_cause = $2 WHERE id = $1");
-        self.db
-            .execute(update.bind(row).bind(to_json(&cause)))
-            .await
-            .map(drop)
+        let update = Write::new("UPDATE runs SET abort_cause = $2 WHERE id = $1");
+        self.db.defer(update.bind(row).bind(to_json(&cause))).await
     }
 
     pub async fn keep_output(&mut self, row: i64, output: &str) -> Result<()> {
-        let update = sqlx::query("UPDATE runs SET output = $2 WHERE id = $1");
-        self.db
-            .execute(update.bind(row).bind(to_json(&output)))
-            .await
-            .map(drop)
+        let update = Write::new("UPDATE runs SET output = $2 WHERE id = $1");
+        self.db.defer(update.bind(row).bind(to_json(&output))).await
     }
 
     pub async fn end_run(&mut self, row: i64, ending: Ending) -> Result<()> {
-        let update = sqlx::query(
+        let update = Write::new(
             "UPDATE runs SET state = 'ended', ending = $2, ended_at = $3, input = NULL, input_preview = NULL WHERE id = $1",
         );
         self.db
-            .execute(update.bind(row).bind(to_json(&ending)).bind(self.now))
+            .defer(update.bind(row).bind(to_json(&ending)).bind(self.now))
             .await?;
         let run = self.runs.remove(self.index_of(row));
         if run.holds_turn() && run.kind == RunKind::Turn {

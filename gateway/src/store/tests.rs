@@ -122,7 +122,10 @@ async fn an_uncommitted_session_does_not_exist(store: Arc<Store>) {
 async fn an_append_can_be_repeated_and_keeps_nul(store: Arc<Store>) {
     for expect_new in [true, false] {
         let mut locked = store.lock_or_create(&key("again")).await.unwrap();
-        assert_eq!(locked.append("id", note("a\0b")).await.unwrap(), expect_new);
+        assert_eq!(
+            locked.append_if_missing("id", note("a\0b")).await.unwrap(),
+            expect_new
+        );
         locked.commit().await.unwrap();
     }
     assert_eq!(path(&store, &key("again")).await, ["a\0b"]);

@@ -4,6 +4,7 @@ use serde::Serialize;
 use sqlx::Row;
 
 use super::connection::Connection;
+use super::write::Write;
 use super::{Locked, Result, Store, Tenant};
 use crate::transcript::Usage;
 
@@ -39,7 +40,7 @@ pub struct DailyUsage {
 
 impl Locked {
     pub async fn spend(&mut self, spending: &Spending) -> Result<()> {
-        let upsert = sqlx::query(
+        let upsert = Write::new(
             "INSERT INTO token_usage (tenant, day, model, shard, calls, input, output, cache_read, cache_write, estimated)
              VALUES ($1, $2, $3, $4, 1, $5, $6, $7, $8, $9) ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
                  calls = token_usage.calls + 1, input = token_usage.input + $5, output = token_usage.output + $6,
@@ -60,7 +61,7 @@ impl Locked {
         let upsert = counts.into_iter().fold(upsert, |upsert, count| {
             upsert.bind(count.min(MAX_TOKENS_PER_CALL).cast_signed())
         });
-        self.db.execute(upsert).await.map(drop)
+        self.db.defer(upsert).await
     }
 
     pub async fn tokens_today(&mut self) -> Result<u64> {

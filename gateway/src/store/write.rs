@@ -1,0 +1,132 @@
+//! Writes whose result nobody reads, so that several can go to Postgres in one exchange.
+
+use std::fmt::Write as _;
+
+use sqlx::AssertSqlSafe;
+
+use super::connection::Statement;
+
+pub struct Write {
+    sql: &'static str,
+    arguments: Vec<Argument>,
+}
+
+pub enum Argument {
+    Integer(i64),
+    Text(Option<String>),
+}
+
+impl From<i64> for Argument {
+    fn from(integer: i64) -> Self {
+        Self::Integer(integer)
+    }
+}
+
+impl From<Option<String>> for Argument {
+    fn from(text: Option<String>) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<String> for Argument {
+    fn from(text: String) -> Self {
+        Self::Text(Some(text))
+    }
+}
+
+impl From<&str> for Argument {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl Write {
+    /// `sql` starts with `INSERT INTO table`, `UPDATE table` or `DELETE FROM table`, and reads no other but `clock`.
+    pub fn new(sql: &'static str) -> Self {
+        Self {
+            sql,
+            arguments: Vec::new(),
+        }
+    }
+
+    pub fn bind(mut self, argument: impl Into<Argument>) -> Self {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    /// The parts of one statement run in no set order and do not see each other, which only
+    /// writes to different tables can bear.
+    pub fn can_join(&self, other: &Self) -> bool {
+        self.table() != other.table()
+    }
+
+    fn table(&self) -> Option<&str> {
+        self.sql
+            .split_whitespace()
+            .nth(if self.sql.starts_with("UPDATE") { 1 } else { 2 })
+    }
+
+    pub fn into_statement(self) -> Statement<'static> {
+        self.arguments.into_iter().fold(sqlx::query(self.sql), bind)
+    }
+
+    /// One Postgres statement that does them all.
+    pub fn join(writes: Vec<Self>) -> Statement<'static> {
+        let sql = joined_sql(&writes);
+        writes
+            .into_iter()
+            .flat_map(|write| write.arguments)
+            .fold(sqlx::query(AssertSqlSafe(sql)), bind)
+    }
+}
+
+fn bind(statement: Statement<'static>, argument: Argument) -> Statement<'static> {
+    match argument {
+        Argument::Integer(integer) => statement.bind(integer),
+        Argument::Text(text) => statement.bind(text),
+    }
+}
+
+fn joined_sql(writes: &[Write]) -> String {
+    let (mut sql, mut bound) = (String::new(), 0);
+    for (index, write) in writes.iter().enumerate() {
+        let mut parts = write.sql.split('$');
+        let _ = write!(
+            sql,
+            "{} w{index} AS ({}",
+            if index == 0 { "WITH" } else { "," },
+            parts.next().unwrap_or_default()
+        );
+        for part in parts {
+            let (number, rest) = part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());
+            let _ = write!(
+                sql,
+                "${}{rest}",
+                bound + number.parse::<usize>().expect("each $ starts a parameter")
+            );
+        }
+        sql.push(')');
+        bound += write.arguments.len();
+    }
+    sql + " SELECT 1"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joined_writes_number_their_parameters_on() {
+        let update = Write::new("UPDATE a SET x = $2 WHERE y = $1")
+            .bind(1)
+            .bind("x");
+        let delete = Write::new("DELETE FROM b WHERE z = $1").bind(2);
+        assert!(
+            update.can_join(&delete) && !update.can_join(&Write::new("INSERT INTO a VALUES (1)"))
+        );
+        assert_eq!(
+            joined_sql(&[update, delete]),
+            "WITH w0 AS (UPDATE a SET x = $2 WHERE y = $1), w1 AS (DELETE FROM b WHERE z = $3) SELECT 1"
+        );
+    }
+}
