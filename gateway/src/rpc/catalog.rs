@@ -41,6 +41,7 @@ pub async fn health(call: Call<'_>) -> Answer {
 }
 
 pub async fn agents(call: Call<'_>) -> Answer {
+    call.no_params("")?;
     let agents = &call.runner.agents;
     let listed = agents.all().iter().map(|agent| {
         let models: Vec<_> = agents
@@ -117,6 +118,7 @@ pub async fn commands(call: Call<'_>) -> Answer {
 }
 
 /// No agent here asks structured questions. The Control UI retries this until it gets an answer.
-pub async fn questions(_: Call<'_>) -> Answer {
+pub async fn questions(call: Call<'_>) -> Answer {
+    call.no_params("")?;
     ok(json!({"questions": []}))
 }

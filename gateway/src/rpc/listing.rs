@@ -1,5 +1,6 @@
 //! Pages of a tenant's sessions.
 
+use claw_protocol::ErrorShape;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -12,41 +13,50 @@ use crate::store::SessionFilter;
 const DEFAULT_LIST_LIMIT: i64 = 100;
 const MAX_LIST_LIMIT: i64 = 1000;
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "true, false or \"all\"")]
+enum Archived {
+    Only(bool),
+    All(All),
+}
+
+#[derive(Deserialize)]
+enum All {
+    #[serde(rename = "all")]
+    All,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Params {
+    limit: Option<Int<1>>,
+    offset: Option<Int<0>>,
+    agent_id: Option<Id>,
+    label: Option<Key>,
+    search: Option<Text<0, 1024>>,
+    active_minutes: Option<Int<1, 1_000_000_000>>,
+    archived: Option<Archived>,
+    pinned: Option<bool>,
+    active_only: Option<bool>,
+    spawned_by: Option<IgnoredAny>,
+    project_id: Option<IgnoredAny>,
+    group: Option<Text<0, 512>>,
+    has_board: Option<bool>,
+    board_face: Option<Id>,
+}
+
+impl Params {
+    pub fn read(call: Call<'_>) -> Result<Self, ErrorShape> {
+        call.params(
+            "requireLastInteraction sortBy includeGlobal includeUnknown configuredAgentsOnly includeDerivedTitles \
+             includeLastMessage includeActivitySummary excludeSubagents excludeCron excludeSystem workspaceDir creatorId \
+             ownerId ownerFirst involvingMe involvingProfileId profileRelation includePeople",
+        )
+    }
+}
+
 pub async fn list(call: Call<'_>) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "true, false or \"all\"")]
-    enum Archived {
-        Only(bool),
-        All(All),
-    }
-    #[derive(Deserialize)]
-    enum All {
-        #[serde(rename = "all")]
-        All,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Params {
-        limit: Option<Int<1>>,
-        offset: Option<Int<0>>,
-        agent_id: Option<Id>,
-        label: Option<Key>,
-        search: Option<Text<0, 1024>>,
-        active_minutes: Option<Int<1, 1_000_000_000>>,
-        archived: Option<Archived>,
-        pinned: Option<bool>,
-        active_only: Option<bool>,
-        spawned_by: Option<IgnoredAny>,
-        project_id: Option<IgnoredAny>,
-        group: Option<Text<0, 512>>,
-        has_board: Option<bool>,
-        board_face: Option<Id>,
-    }
-    let params: Params = call.params(
-        "requireLastInteraction sortBy includeGlobal includeUnknown configuredAgentsOnly includeDerivedTitles includeLastMessage \
-         includeActivitySummary excludeSubagents excludeCron excludeSystem workspaceDir creatorId ownerId ownerFirst involvingMe \
-         involvingProfileId profileRelation includePeople",
-    )?;
+    let params = Params::read(call)?;
     let agent = call.api.agent(params.agent_id.as_deref())?;
     let is_default = agent.id == call.runner.agents.default_agent().id;
     let filter = SessionFilter {

@@ -103,6 +103,13 @@ impl Call<'_> {
         parse(self.params, is_unused).map_err(|problem| self.invalid(&problem))
     }
 
+    /// For a method that reads none of its params.
+    fn no_params(self, unused: &str) -> Result<(), ErrorShape> {
+        #[derive(serde::Deserialize)]
+        struct Nothing {}
+        self.params(unused).map(|Nothing {}| ())
+    }
+
     fn invalid(self, problem: &str) -> ErrorShape {
         ErrorShape::invalid(format!("invalid {} params: {problem}", self.method))
     }

@@ -245,6 +245,8 @@ pub(super) fn is_archived_only(params: &str) -> bool {
 }
 
 pub async fn subscribe(call: Call<'_>) -> Answer {
+    // The Control UI sends its list's filter along.
+    super::listing::Params::read(call)?;
     call.peer
         .follow(Topic::Commits(call.caller.tenant.clone()))
         .await?;
