@@ -74,9 +74,10 @@ impl Removed {
             let id = agent["id"].as_str().unwrap_or_default();
             agent_scope("list", index.to_string(), id)
         }));
-        let has_sandbox = scopes.iter().fold(false, |found, scope| {
-            removed.note_sandbox(tree, scope) || found
-        });
+        let mut has_sandbox = false;
+        for scope in &scopes {
+            has_sandbox |= removed.note_sandbox(tree, scope);
+        }
         for scope in &scopes {
             removed.take_tools(tree, scope, has_sandbox);
         }
