@@ -1,7 +1,7 @@
 //! Claw Gateway: a replicated chat gateway for AI agents.
 //!
-//! Imports point one way: `edge` → `rpc` → `run` → `agent` → `model`. Below them, and knowing none
-//! of them, are `cluster`, `store` and `transcript`.
+//! Imports point one way: `edge` → `rpc` → `run` → `agent` → `model`, `tools`. Below them, and
+//! knowing none of them, are `cluster`, `store` and `transcript`. `transfer` uses only the last two.
 
 mod agent;
 mod cli;
@@ -18,5 +18,6 @@ mod run;
 mod store;
 mod tools;
 mod transcript;
+mod transfer;
 
 pub use cli::main;

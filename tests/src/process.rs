@@ -9,7 +9,10 @@ use std::{
 };
 
 use nix::{
-    sys::signal::{Signal, kill},
+    sys::{
+        signal::{Signal, kill},
+        wait::{WaitPidFlag, waitpid},
+    },
     unistd::Pid,
 };
 use parking_lot::Mutex;
@@ -118,7 +121,12 @@ impl Process {
         // The id of a child that was waited for may belong to another process by now.
         let ended = child.try_wait().unwrap();
         assert_eq!(ended, None, "{} has already ended", self.name);
-        kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+        let id = Pid::from_raw(child.id().cast_signed());
+        kill(id, signal).unwrap();
+        if signal == Signal::SIGSTOP {
+            // On a busy machine, its other threads run on until the one that got the signal has a turn.
+            waitpid(id, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        }
     }
 
     pub fn is_running(&self) -> bool {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Config, ToolSelection, is_unset};
 
-const MAIN_AGENT: &str = "main";
+/// The agent of a config that names none.
+pub const MAIN_AGENT: &str = "main";
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 const DEFAULT_BOOTSTRAP_CHARS: u32 = 20_000;

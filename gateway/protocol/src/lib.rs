@@ -2,9 +2,11 @@
 
 pub mod client;
 mod error;
+mod json;
 mod scope;
 
 pub use error::{ErrorCode, ErrorShape};
+pub use json::from_json;
 pub use scope::Scope;
 
 /// The one protocol version spoken.

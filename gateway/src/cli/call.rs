@@ -1,9 +1,6 @@
 //! `claw-gateway call`: one request, one answer.
 
-use std::{
-    io::{ErrorKind, Write},
-    time::Duration,
-};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use serde_json::Value;
@@ -30,11 +27,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (client, _) = remote.connect().await.map_err(|it| remote.explain(&it))?;
     let payload = (client.call_within(DEADLINE, &args.method, params).await)
         .map_err(|error| anyhow!(remote::describe(&error)))?;
-    match writeln!(std::io::stdout(), "{}", printable_json(&payload)) {
-        // The reader, such as `head`, has what it wants.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
+    super::print((printable_json(&payload) + "\n").as_bytes())
 }
 
 /// JSON allows DEL and the C1 controls unescaped, but terminals obey them.

@@ -10,6 +10,8 @@ use claw_protocol::{
 };
 use url::{Host, Url};
 
+use crate::transcript::inert;
+
 #[derive(clap::Args)]
 #[group(id = "remote")]
 pub struct Args {
@@ -78,14 +80,20 @@ impl Args {
             };
         }
 
-        let mut options = Options::new(url.as_str(), credential);
-        options.caps = vec![capability::SESSION_SCOPED_EVENTS, capability::DELTA_ONLY];
-        let name = url.origin().ascii_serialization();
-        Ok(Remote { options, name })
+        Ok(Remote::new(&url, credential))
     }
 }
 
 impl Remote {
+    pub fn new(url: &Url, credential: Option<Credential>) -> Self {
+        let mut options = Options::new(url.as_str(), credential);
+        options.caps = vec![capability::SESSION_SCOPED_EVENTS, capability::DELTA_ONLY];
+        Self {
+            options,
+            name: url.origin().ascii_serialization(),
+        }
+    }
+
     pub async fn connect(&self) -> Result<(Client, Events), Error> {
         Client::connect(&self.options).await
     }
@@ -121,15 +129,8 @@ pub fn describe(error: &Error) -> String {
     })
 }
 
-/// Text from elsewhere, without the control characters that a terminal would obey.
-pub fn inert(text: &str) -> String {
-    let harmless = |c: char| !c.is_control() || matches!(c, '\n' | '\t');
-    let shown = |c| if harmless(c) { c } else { '\u{fffd}' };
-    text.chars().filter(|&c| c != '\r').map(shown).collect()
-}
-
 /// Also takes the http:// address that a browser shows.
-fn parse_url(text: &str) -> anyhow::Result<Url> {
+pub fn parse_url(text: &str) -> anyhow::Result<Url> {
     const EXPECTED: &str = "the gateway's URL must look like ws://host:port or wss://host";
     let mut url = Url::parse(text).context(EXPECTED)?;
     let scheme = url.scheme().replace("http", "ws");

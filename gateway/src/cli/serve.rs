@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{ErrorKind, IsTerminal};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::{TOKEN_FILE, data_dir, variable};
+use super::{TOKEN_FILE, database, variable};
 use crate::cluster::NatsSettings;
 use crate::edge::{self, Credentials, EdgeSlot};
 use crate::gateway::{Database, Gateway, Settings};
@@ -40,17 +39,8 @@ pub struct Args {
     /// Serve /metrics on this port
     #[arg(long, env = "CLAW_METRICS_PORT", value_name = "PORT")]
     metrics_port: Option<u16>,
-    /// A postgres:// URL, which the pods of one gateway share [default: SQLite in the data directory]
-    #[arg(
-        long,
-        env = "CLAW_DATABASE_URL",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    database_url: Option<String>,
-    /// Where SQLite and a generated token are kept [default: claw-gateway in your data directory]
-    #[arg(long, env = "CLAW_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    database: database::Args,
     /// A nats:// or tls:// URL, which the pods of one gateway share
     #[arg(
         long,
@@ -146,18 +136,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         credentials_file: args.nats_credentials,
         ca_file: args.nats_ca,
     });
-    let database = match given(args.database_url) {
-        Some(url) => Database::Postgres { url },
+    let database = match args.database.url() {
+        Some(url) => Database::Postgres {
+            url: url.to_owned(),
+        },
         None if nats.is_some() => {
             bail!("--nats-url needs --database-url: pods cannot share a SQLite file")
         }
         None => {
-            let directory = data_dir(args.data_dir)?;
-            let creating = fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&directory);
-            creating.with_context(|| format!("cannot create {}", directory.display()))?;
+            let directory = args.database.made_directory()?;
             let store = Store::open_sqlite(&directory).await?;
             if token.is_none() && auth.mode() == AuthMode::Token {
                 generated_token = Some(kept_token(&directory)?);

@@ -8,7 +8,8 @@ use super::Edge;
 use super::auth::Grant;
 use super::connection::TICK_INTERVAL;
 use super::events::EVENT_NAMES;
-use crate::rpc::{MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES, METHODS, without_nulls};
+use crate::rpc::{METHODS, without_nulls};
+use crate::transcript::{MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES};
 
 pub fn hello(edge: &Edge, connection_id: &str, grant: &Grant, scopes: &[Scope]) -> Box<RawValue> {
     let (api, default_agent) = (&edge.api, &edge.api.runner.agents.default_agent().id);

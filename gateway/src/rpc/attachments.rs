@@ -9,26 +9,11 @@ use serde_json::json;
 use super::params::{Id, Text};
 use super::{Answer, Call, ok};
 use crate::store::Upload;
-use crate::transcript::{Attachment, decode_file, new_id};
+use crate::transcript::{
+    Attachment, MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES, image_type, new_id, text_type,
+};
 
-/// What fits in a frame as base64, with room for the rest of the request.
-pub const MAX_ATTACHMENT_BYTES: usize = 19_464_192;
-pub const MAX_IMAGE_BYTES: usize = 6 * 1024 * 1024;
 const MAX_ATTACHMENTS: usize = 50;
-/// The subtypes of `application/` that are text.
-const TEXT_SUBTYPES: [&str; 11] = [
-    "json",
-    "xml",
-    "yaml",
-    "x-yaml",
-    "toml",
-    "javascript",
-    "typescript",
-    "x-sh",
-    "sql",
-    "x-ndjson",
-    "csv",
-];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -121,50 +106,6 @@ fn decode_one(params: AttachmentParams, number: usize) -> Result<Upload, ErrorSh
         },
         content,
     })
-}
-
-/// The bytes decide, because providers refuse an image whose declared type is wrong.
-fn image_type(content: &[u8]) -> Option<&'static str> {
-    match content {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
-        _ => None,
-    }
-}
-
-fn text_type(declared: &str, content: &[u8]) -> Option<String> {
-    let is_token = |subtype: &str| {
-        subtype.len() <= 64
-            && subtype
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
-    };
-    match declared.split_once('/') {
-        Some(("text", subtype)) if is_token(subtype) => Some(declared.to_owned()),
-        Some(("application", subtype)) if TEXT_SUBTYPES.contains(&subtype) => {
-            Some(declared.to_owned())
-        }
-        Some(("image" | "audio", _) | ("application", "pdf")) => None,
-        // Browsers have no type for most source files, and a wrong one for some, such as `.ts` and `.csv`.
-        _ => (!decode_file(content).contains(['\0', char::REPLACEMENT_CHARACTER]))
-            .then(|| "text/plain".to_owned()),
-    }
 }
 
 fn refused(reason: &str, message: String) -> ErrorShape {

@@ -40,27 +40,23 @@ impl Api {
         spelling: &str,
         agent_id: Option<&str>,
     ) -> Result<SessionKey, ErrorShape> {
-        let spelling = spelling.trim().to_lowercase();
         let asked = &self.agent(agent_id)?.id;
-        if spelling == "global" {
-            return Ok(SessionKey::new(tenant.clone(), &spelling));
-        }
-        let qualified = spelling
-            .strip_prefix("agent:")
-            .and_then(|rest| rest.split_once(':'));
-        let (agent, name) = qualified
-            .filter(|(agent, name)| !agent.is_empty() && !name.is_empty())
-            .unwrap_or((asked, &spelling));
+        let key = SessionKey::spelled(tenant.clone(), spelling, asked);
+        let Some(agent) = key.agent_id() else {
+            return Ok(key);
+        };
         if agent_id.is_some() && agent != asked {
             return Err(ErrorShape::invalid(format!(
                 "the session key belongs to agent {agent:?}, not to {asked:?}"
             )));
         }
-        let name = if name == "main" { &self.main_key } else { name };
-        Ok(SessionKey::new(
-            tenant.clone(),
-            &format!("agent:{agent}:{name}"),
-        ))
+        if key.name() == "main" {
+            return Ok(SessionKey::new(
+                tenant.clone(),
+                &format!("agent:{agent}:{}", self.main_key),
+            ));
+        }
+        Ok(key)
     }
 }
 

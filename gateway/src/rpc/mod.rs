@@ -22,7 +22,6 @@ mod views;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use attachments::{MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES};
 use claw_config::Config;
 use claw_protocol::{ErrorCode, ErrorShape, Scope};
 use futures_util::future::BoxFuture;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::pool::PoolConnection;
@@ -73,6 +74,22 @@ impl Connection {
         self.send_deferred().await?;
         let (connection, watch) = self.watched();
         watch.over(connection.fetch_all(statement)).await
+    }
+
+    /// For more rows than memory should hold. The deadline is for each row.
+    pub async fn each_row<E: From<StoreError>>(
+        &mut self,
+        statement: Statement<'_>,
+        mut take: impl FnMut(&AnyRow) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.send_deferred().await?;
+        let (connection, Watch { limit, unusable }) = self.watched();
+        let mut rows = connection.fetch(statement);
+        while let Some(row) = (Watch { limit, unusable }).over(rows.try_next()).await? {
+            *unusable = true;
+            take(&row)?;
+        }
+        Ok(())
     }
 
     /// Reads the statement to its end, since an error can follow the row.

@@ -68,36 +68,15 @@ impl Locked {
         Ok(is_missing)
     }
 
-    /// The one way into a transcript.
+    /// The one way into a transcript that is in use.
     pub async fn append(&mut self, id: &str, body: Body) -> Result<()> {
-        let json = to_json(&body);
-        let is_large = json.len() > MAX_MESSAGE_BYTES;
-        let preview = is_large
-            .then(|| to_json(&Shown::of(&body).map(|shown| shown.preview(MAX_MESSAGE_BYTES))));
-        let divider = match body.content {
-            Content::Reset => Some(RESET),
-            Content::Compaction(_) => Some(COMPACTION),
-            _ => None,
-        };
-        let depth = self.session.depth + 1;
-        let insert = Write::new(
-            "INSERT INTO entries (session, id, parent_id, depth, divider, bytes, preview, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-        )
-        .bind(self.session.row)
-        .bind(id)
-        .bind(self.session.leaf_id.clone())
-        .bind(depth)
-        .bind(divider.map(str::to_owned))
-        .bind(json.len() as i64)
-        .bind(preview)
-        .bind(json);
-        self.db.defer(insert).await?;
         let entry = Entry {
             id: id.to_owned(),
-            depth,
+            depth: self.session.depth + 1,
             body,
         };
+        let insert = insertion(self.session.row, self.session.leaf_id.clone(), &entry, true);
+        self.db.defer(insert).await?;
         advance(&mut self.session, &entry);
         self.facts.push(Fact::Appended {
             entry_id: entry.id.clone(),
@@ -111,8 +90,40 @@ impl Locked {
     }
 }
 
+/// An entry that is not `active` ends a branch of its own.
+pub(super) fn insertion(
+    session_row: i64,
+    parent_id: Option<String>,
+    entry: &Entry,
+    active: bool,
+) -> Write {
+    let json = to_json(&entry.body);
+    let is_large = json.len() > MAX_MESSAGE_BYTES;
+    let preview = is_large
+        .then(|| to_json(&Shown::of(&entry.body).map(|shown| shown.preview(MAX_MESSAGE_BYTES))));
+    let divider = match entry.body.content {
+        Content::Reset => Some(RESET),
+        Content::Compaction(_) => Some(COMPACTION),
+        _ => None,
+    };
+    Write::new(
+        "INSERT INTO entries (session, id, parent_id, depth, active, tip, divider, bytes, preview, body)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+    )
+    .bind(session_row)
+    .bind(entry.id.as_str())
+    .bind(parent_id)
+    .bind(entry.depth)
+    .bind(i64::from(active))
+    .bind(i64::from(!active))
+    .bind(divider.map(str::to_owned))
+    .bind(json.len() as i64)
+    .bind(preview)
+    .bind(json)
+}
+
 /// Makes `entry` the session's leaf.
-fn advance(session: &mut Session, entry: &Entry) {
+pub(super) fn advance(session: &mut Session, entry: &Entry) {
     session.leaf_id = Some(entry.id.clone());
     session.depth = entry.depth;
     let details = &mut session.details;

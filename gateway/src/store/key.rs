@@ -49,9 +49,29 @@ impl SessionKey {
         &self.key
     }
 
+    /// The key that a user means. One that names no agent belongs to `agent`.
+    pub fn spelled(tenant: Tenant, spelling: &str, agent: &str) -> Self {
+        let key = Self::new(tenant, &spelling.trim().to_lowercase());
+        if key.parts().is_some() || key.as_str() == "global" {
+            return key;
+        }
+        let qualified = format!("agent:{}:{}", agent.to_lowercase(), key.key);
+        Self::new(key.tenant, &qualified)
+    }
+
+    /// What follows the agent.
+    pub fn name(&self) -> &str {
+        self.parts().map_or(&self.key, |(_, name)| name)
+    }
+
+    fn parts(&self) -> Option<(&str, &str)> {
+        let parts = self.key.strip_prefix("agent:")?.split_once(':');
+        parts.filter(|(agent, name)| !agent.is_empty() && !name.is_empty())
+    }
+
     /// `None` for `global`, which belongs to the default agent.
     pub fn agent_id(&self) -> Option<&str> {
-        Some(self.key.strip_prefix("agent:")?.split_once(':')?.0)
+        Some(self.parts()?.0)
     }
 
     /// Places the session, and stands for it like [`Tenant::stable_hash`].

@@ -27,6 +27,8 @@ pub struct Locked {
     pub(super) facts: Vec<Fact>,
     pub(super) appended: Vec<Entry>,
     pub(super) assigned: Vec<Assignment>,
+    /// For an imported session, when it last changed.
+    pub(super) backdated_to: Option<i64>,
     is_new: bool,
     was_archived: bool,
     deleted: bool,
@@ -109,6 +111,7 @@ impl Locked {
             is_new: row.try_get::<i64, _>("rev")? == 0,
             was_archived: session.archived,
             deleted: false,
+            backdated_to: None,
             session,
             runs,
             db,
@@ -175,20 +178,14 @@ impl Locked {
         let at = session
             .updated_at
             .max(self.now + self.locked_at.elapsed().as_millis() as i64);
+        let previous_at =
+            std::mem::replace(&mut session.updated_at, self.backdated_to.unwrap_or(at));
         let write = if self.deleted {
             Write::new("DELETE FROM sessions WHERE id = $1").bind(session.row)
         } else {
-            Write::new(
-                "UPDATE sessions SET position = $2, session_id = $3, leaf_id = $4, depth = $5, history_start = $6,
-                     context_start = $7, label = $8, archived = $9, search_text = $10, details = $11, updated_at = $12
-                 WHERE id = $1",
-    )
-    .bind(session.row).bind(session.position).bind(session.session_id.as_str()).bind(session.leaf_id.clone()).bind(session.depth)
-    .bind(session.history_start).bind(session.context_start).bind(session.label.clone()).bind(i64::from(session.archived))
-    .bind(listing::search_text(session)).bind(to_json(&session.details)).bind(at)
+            update_of(session)
         };
         self.db.defer(write).await?;
-        let previous_at = std::mem::replace(&mut session.updated_at, at);
         let mut change = Change {
             head: super::Head {
                 session_row: session.row,
@@ -205,4 +202,15 @@ impl Locked {
         changes::record(&mut self.db, &change).await?;
         Ok(change)
     }
+}
+
+fn update_of(session: &Session) -> Write {
+    Write::new(
+        "UPDATE sessions SET position = $2, session_id = $3, leaf_id = $4, depth = $5, history_start = $6,
+             context_start = $7, label = $8, archived = $9, search_text = $10, details = $11, updated_at = $12
+         WHERE id = $1",
+    )
+    .bind(session.row).bind(session.position).bind(session.session_id.as_str()).bind(session.leaf_id.clone()).bind(session.depth)
+    .bind(session.history_start).bind(session.context_start).bind(session.label.clone()).bind(i64::from(session.archived))
+    .bind(listing::search_text(session)).bind(to_json(&session.details)).bind(session.updated_at)
 }

@@ -2,6 +2,7 @@
 //!
 //! A session is found only by tenant and key, and changed only through [`Locked`].
 
+mod archive;
 mod attachments;
 mod audit;
 mod branches;
@@ -15,6 +16,7 @@ mod locked;
 mod mcp_listings;
 mod open;
 mod pods;
+mod restore;
 mod run;
 mod run_reads;
 mod run_writes;
@@ -26,6 +28,7 @@ mod write;
 
 use std::fs::File;
 
+pub use archive::{AttachmentRecord, Dump, EntryRecord, Record, SessionRecord};
 pub use attachments::Upload;
 pub use audit::AuditRecord;
 pub use changes::{CHANGE_RETENTION_MS, Change, Fact, Head};
@@ -36,6 +39,7 @@ pub use key::{SessionKey, Tenant};
 pub use listing::SessionFilter;
 pub use locked::Locked;
 pub use open::OpenError;
+pub use restore::{Restore, RestoreError};
 pub use run::{Assignment, Ending, ErrorKind, NewRun, Outcome, Run, RunKind, RunOptions, RunState};
 pub use run_reads::SessionView;
 pub use run_writes::INPUT_PREVIEW_CHARS;
@@ -57,6 +61,10 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    fn is_duplicate(&self) -> bool {
+        matches!(self, Self::Unavailable(sqlx::Error::Database(refusal)) if refusal.is_unique_violation())
+    }
+
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::TimedOut)
     }
@@ -79,8 +87,8 @@ enum Backend {
         /// keeps a pooler from giving them to different servers.
         reads_in_transactions: bool,
     },
-    /// The lock on this file keeps every other process out.
-    Sqlite { _lock: File },
+    /// The lock on this file keeps every other writer out.
+    Sqlite { _lock: Option<File> },
 }
 
 impl Store {

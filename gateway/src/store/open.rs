@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{Context as _, anyhow, bail, ensure};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, SqlStr};
@@ -20,6 +20,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[(
 )];
 
 const POSTGRES_CONNECTIONS: u32 = 10;
+const SQLITE_FILE: &str = "gateway.sqlite";
 const SQLITE_READERS: u32 = 4;
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 /// A connection that has rested longer is pinged before use, in case the server has restarted.
@@ -92,16 +93,28 @@ impl Store {
     }
 
     pub async fn open_sqlite(directory: &Path) -> anyhow::Result<Self> {
-        let lock = File::create(directory.join("gateway.lock"))
-            .with_context(|| format!("cannot write to {}", directory.display()))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!(
-                "another claw-gateway is using the SQLite database in {}: give this one its own --data-dir, or both a --database-url",
+        let Some(lock) = lock_sqlite(directory)? else {
+            bail!(
+                "another claw-gateway is using the SQLite database in {}: stop it, give this one its own --data-dir, or give both a --database-url",
                 directory.display()
-            ),
-            locked => locked?,
-        }
-        let file = std::path::absolute(directory.join("gateway.sqlite"))?;
+            )
+        };
+        Self::connect_sqlite(directory, Some(lock)).await
+    }
+
+    /// Opens a database that exists, even while a gateway uses it.
+    pub async fn read_sqlite(directory: &Path) -> anyhow::Result<Self> {
+        ensure!(
+            directory.join(SQLITE_FILE).is_file(),
+            "there is no database in {}: set --data-dir or --database-url",
+            directory.display()
+        );
+        Self::connect_sqlite(directory, lock_sqlite(directory)?).await
+    }
+
+    /// Only the holder of the lock migrates.
+    async fn connect_sqlite(directory: &Path, lock: Option<File>) -> anyhow::Result<Self> {
+        let file = std::path::absolute(directory.join(SQLITE_FILE))?;
         let url = url::Url::from_file_path(&file)
             .map_err(|()| anyhow!("{} is no usable path", file.display()))?;
         let options = connect_options(&format!("sqlite://{}?mode=rwc", url.path()))?;
@@ -112,8 +125,13 @@ impl Store {
             });
             tuned.connect_lazy_with(options.clone())
         };
-        let migrated =
-            async { migrate(&mut options.connect().await?, None, |(_, _, sqlite)| sqlite).await };
+        let migrated = async {
+            let mut connection = options.connect().await?;
+            match lock {
+                Some(_) => migrate(&mut connection, None, |(_, _, sqlite)| sqlite).await,
+                None => Ok(installation(&mut connection).await?),
+            }
+        };
         let installation = migrated
             .await
             .with_context(|| format!("cannot open {}", file.display()))?;
@@ -131,6 +149,22 @@ impl Store {
         self.readers.close().await;
         self.writers.close().await;
     }
+}
+
+/// `None` if another process has it.
+fn lock_sqlite(directory: &Path) -> anyhow::Result<Option<File>> {
+    let lock = File::create(directory.join("gateway.lock"))
+        .with_context(|| format!("cannot write to {}", directory.display()))?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(None),
+        locked => Ok(locked.map(|()| Some(lock))?),
+    }
+}
+
+async fn installation(connection: &mut AnyConnection) -> sqlx::Result<String> {
+    sqlx::query_scalar("SELECT id FROM installation")
+        .fetch_one(connection)
+        .await
 }
 
 fn connect_options(url: &str) -> Result<AnyConnectOptions, OpenError> {
@@ -182,9 +216,7 @@ async fn migrate(
     let name = sqlx::query("INSERT INTO installation VALUES (1, $1) ON CONFLICT DO NOTHING")
         .bind(new_id());
     transaction.execute(name).await?;
-    let installation = sqlx::query_scalar("SELECT id FROM installation")
-        .fetch_one(&mut *transaction)
-        .await?;
+    let installation = installation(&mut transaction).await?;
     transaction.commit().await?;
     Ok(installation)
 }

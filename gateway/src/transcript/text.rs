@@ -29,6 +29,13 @@ pub fn headline(text: &str, limit: usize) -> String {
     line
 }
 
+/// Text from elsewhere, without the control characters that a terminal would obey.
+pub fn inert(text: &str) -> String {
+    let harmless = |c: char| !c.is_control() || matches!(c, '\n' | '\t');
+    let shown = |c| if harmless(c) { c } else { '\u{fffd}' };
+    text.chars().filter(|&c| c != '\r').map(shown).collect()
+}
+
 /// A file's text, whatever byte order mark and line ends it was saved with.
 pub fn decode_file(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")

@@ -138,7 +138,7 @@ async fn read_frame(stream: &mut impl Incoming) -> Result<(Frame, u32), Closed> 
     while let Some(message) = stream.next().await {
         match message.map_err(broken)? {
             Message::Text(text) => {
-                let frame = serde_json::from_str(&text).map_err(broken)?;
+                let frame = crate::from_json(text.as_bytes()).map_err(broken)?;
                 return Ok((frame, text.len().try_into().unwrap_or(u32::MAX)));
             }
             Message::Close(frame) => {

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{Activity, Command, Output, terminal::Terminal};
-use crate::cli::remote::inert;
+use crate::transcript::inert;
 
 pub struct Console {
     device: Device,

@@ -34,9 +34,13 @@ pub fn show_user_text(raw: &str) -> String {
             _ => kept += line,
         }
     }
-    match after_envelope(kept.trim_start()) {
+    let mut text = kept.as_str();
+    while let Some(rest) = after_metadata(text.trim_start()) {
+        text = rest;
+    }
+    match after_envelope(text.trim_start()) {
         Some(rest) => rest.trim().to_owned(),
-        None if kept.len() < raw.len() => kept.trim().to_owned(),
+        None if text.len() < raw.len() => text.trim().to_owned(),
         None => kept,
     }
 }
@@ -47,6 +51,15 @@ fn is_message_id(line: &str) -> bool {
         .and_then(|line| line.strip_suffix(']'));
     let pair = inside.and_then(|inside| inside.split_once(':'));
     pair.is_some_and(|(name, id)| name.eq_ignore_ascii_case("message_id") && !id.contains(']'))
+}
+
+/// Earlier releases of OpenClaw stored the sender and the like in blocks ahead of the text.
+fn after_metadata(text: &str) -> Option<&str> {
+    let (title, block) = text.split_once('\n')?;
+    let is_title =
+        title.ends_with(" (untrusted metadata):") || title.ends_with(" (untrusted, for context):");
+    let json = block.strip_prefix("```json\n").filter(|_| is_title)?;
+    Some(json.split_once("\n```\n")?.1)
 }
 
 fn after_envelope(text: &str) -> Option<&str> {

@@ -1,0 +1,112 @@
+//! `claw-gateway import`.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use claw_protocol::client::Credential;
+
+use super::database;
+use super::remote::{Remote, parse_url};
+use crate::store::Tenant;
+use crate::transfer::{Importer, Tally, import_path, import_running};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An export, or - for one on standard input; or OpenClaw's folder, sessions.json or .jsonl transcript
+    #[arg(
+        value_name = "PATH",
+        required_unless_present = "from",
+        conflicts_with = "from"
+    )]
+    paths: Vec<PathBuf>,
+    /// A running OpenClaw's ws:// or wss:// URL
+    #[arg(long, value_name = "URL")]
+    from: Option<String>,
+    /// That OpenClaw's token
+    #[arg(long, env = "OPENCLAW_GATEWAY_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// That OpenClaw's password
+    #[arg(long, env = "OPENCLAW_GATEWAY_PASSWORD", hide_env_values = true)]
+    password: Option<String>,
+    /// Whose sessions they become
+    #[arg(long, default_value = "default", value_parser = database::parse_tenant)]
+    tenant: Tenant,
+    /// Put this before each session's name and label, so that main can come in as old-main
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
+    prefix: String,
+    #[command(flatten)]
+    database: database::Args,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let source = match &args.from {
+        Some(url) => {
+            let credential = args
+                .password
+                .map(Credential::Password)
+                .or(args.token.map(Credential::Token));
+            let remote = Remote::new(&parse_url(url)?, credential);
+            Some(
+                remote
+                    .connect()
+                    .await
+                    .map_err(|error| remote.explain(&error))?
+                    .0,
+            )
+        }
+        None => None,
+    };
+    let store = args.database.open_to_write().await?;
+    let progress = super::progress_bar(if source.is_some() {
+        "{pos}/{len} sessions"
+    } else {
+        "{bytes}/{total_bytes}"
+    });
+    let mut importer = Importer {
+        store: &store,
+        tenant: args.tenant,
+        prefix: args.prefix,
+        progress: &progress,
+        tally: Tally::default(),
+    };
+    if let Some(client) = &source
+        && let Err(error) = import_running(&mut importer, client).await
+    {
+        importer.fail(&error);
+    }
+    for path in &args.paths {
+        if let Err(error) = import_path(&mut importer, path).await {
+            importer.fail(&error);
+        }
+    }
+    progress.finish_and_clear();
+    store.close().await;
+
+    let Tally {
+        imported,
+        entries,
+        already_there,
+        failures,
+    } = importer.tally;
+    super::print(
+        format!(
+            "Sessions imported: {imported} ({entries} entries). Already there: {already_there}.\n"
+        )
+        .as_bytes(),
+    )?;
+    if source.is_some() {
+        eprintln!(
+            "A running gateway shows only what its clients see: no other branches, nothing from before a reset, no attachments, and no summaries of compactions."
+        );
+    }
+    ensure!(
+        failures == 0,
+        "not everything was imported. Mend what is named above and import again, which adds nothing twice"
+    );
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Writes sessions as JSON Lines.
+
+use std::io::Write;
+
+use anyhow::{Context, ensure};
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use super::format::{Frame, VERSION};
+use super::report;
+use crate::store::{Dump, EntryRecord, Record, SessionFilter, SessionKey, Store, Tenant};
+use crate::transcript::Content;
+
+/// Writes the session `only`, or else all of the tenant's. Returns how many it wrote.
+pub async fn export(
+    store: &Store,
+    tenant: &Tenant,
+    only: Option<&SessionKey>,
+    mut output: impl Write,
+    progress: &ProgressBar,
+) -> anyhow::Result<u64> {
+    let mut exported = 0;
+    if let Some(key) = only {
+        let dump = store.dump(key).await?;
+        let dump = dump.with_context(|| {
+            format!(
+                "the tenant {} has no session {}",
+                tenant.as_str(),
+                key.as_str()
+            )
+        })?;
+        progress.set_length(1);
+        write_line(&mut output, &Frame::Export { version: VERSION })?;
+        write_session(dump, &mut output, progress).await?;
+        exported += 1;
+    } else {
+        let (_, total) = store
+            .list_sessions(tenant, &SessionFilter::default(), 0, 0)
+            .await?;
+        progress.set_length(total.cast_unsigned());
+        write_line(&mut output, &Frame::Export { version: VERSION })?;
+        let mut keys = store.keys_after(tenant, "").await?;
+        while let Some(last) = keys.last() {
+            for key in &keys {
+                // It may have been deleted since it was listed.
+                if let Some(dump) = store.dump(key).await? {
+                    write_session(dump, &mut output, progress).await?;
+                    exported += 1;
+                }
+            }
+            keys = store.keys_after(tenant, last.as_str()).await?;
+        }
+    }
+    write_line(&mut output, &Frame::End)?;
+    output.flush().context("cannot write the export")?;
+    Ok(exported)
+}
+
+async fn write_session(
+    dump: Dump,
+    output: &mut impl Write,
+    progress: &ProgressBar,
+) -> anyhow::Result<()> {
+    let key = dump.session.key.clone();
+    if dump.session.is_busy() {
+        report(
+            progress,
+            &format!(
+                "warning: {} is busy: its unfinished reply and waiting messages are left out",
+                key.as_str()
+            ),
+        );
+    }
+    write_line(
+        output,
+        &Frame::Session {
+            head: Box::new(dump.head()),
+            records: dump.records,
+        },
+    )?;
+    dump.each_record(|record| {
+        let is_unknown = matches!(&record, Record::Entry(EntryRecord { body, .. }) if body.content == Content::Unknown);
+        ensure!(!is_unknown, "{} was written by a newer release: export it with that one", key.as_str());
+        write_line(output, &record)
+    })
+    .await?;
+    progress.inc(1);
+    Ok(())
+}
+
+fn write_line(output: &mut impl Write, line: &impl Serialize) -> anyhow::Result<()> {
+    serde_json::to_writer(&mut *output, line)
+        .map_err(std::io::Error::from)
+        .and_then(|()| output.write_all(b"\n"))
+        .context("cannot write the export")
+}

@@ -1,0 +1,219 @@
+//! Takes sessions from any source into the store: each wholly or not at all, and never over another.
+
+use anyhow::{anyhow, bail, ensure};
+use indicatif::ProgressBar;
+
+use super::report;
+use crate::store::{
+    Record, Restore, RestoreError, Session, SessionKey, SessionRecord, Store, StoreError, Tenant,
+};
+use crate::transcript::Content;
+
+/// For keys, ids and labels. Clients can make none that is longer, and Postgres can index this much.
+const MAX_NAME_BYTES: usize = 2200;
+
+#[derive(Default)]
+pub struct Tally {
+    pub imported: u64,
+    pub entries: u64,
+    pub already_there: u64,
+    /// Sessions that were not imported, and bad lines outside any session.
+    pub failures: u64,
+}
+
+pub struct Importer<'a> {
+    pub store: &'a Store,
+    pub tenant: Tenant,
+    /// Goes before each session's name and label.
+    pub prefix: String,
+    pub progress: &'a ProgressBar,
+    pub tally: Tally,
+}
+
+/// One session on its way in. Dropping it imports nothing.
+pub struct Incoming<'a> {
+    store: &'a Store,
+    head: SessionRecord,
+    target: Target,
+    entries: u64,
+}
+
+enum Target {
+    Empty(Box<Restore>),
+    /// It has content, which the records are only compared with.
+    Existing(Box<Session>),
+}
+
+/// Adds to a problem the place in the source that has it.
+pub trait Locate: FnOnce(anyhow::Error) -> anyhow::Error {}
+impl<F: FnOnce(anyhow::Error) -> anyhow::Error> Locate for F {}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}: --prefix imports under other names, and --tenant into another tenant")]
+struct Collision(&'static str);
+
+const OTHER_CONTENT: Collision = Collision("a session of that key exists, with other content");
+
+impl<'a> Importer<'a> {
+    /// An unqualified key belongs to `agent`.
+    pub async fn begin(
+        &self,
+        mut head: SessionRecord,
+        agent: &str,
+        locate: impl Locate,
+    ) -> anyhow::Result<Incoming<'a>> {
+        check_head(&head).map_err(locate)?;
+        let key = self.key_of(&head.key, agent);
+        head.label = head.label.map(|label| format!("{}{label}", self.prefix));
+        let target = match self.store.restore(&key).await? {
+            Some(restore) => Target::Empty(Box::new(restore)),
+            None => Target::Existing(Box::new(
+                self.store
+                    .session(&key)
+                    .await?
+                    .ok_or_else(|| anyhow!("it was deleted meanwhile"))?,
+            )),
+        };
+        Ok(Incoming {
+            store: self.store,
+            head,
+            target,
+            entries: 0,
+        })
+    }
+
+    /// Commits a session that was read to its end, or reports why it is left out. Only the loss of
+    /// the database is an error, since every later session would fail too.
+    pub async fn settle(
+        &mut self,
+        name: &str,
+        read: anyhow::Result<Incoming<'_>>,
+    ) -> anyhow::Result<()> {
+        let committed = match read {
+            Ok(incoming) => incoming.commit().await,
+            Err(error) => Err(error),
+        };
+        match committed {
+            Ok(Some(entries)) => {
+                self.tally.imported += 1;
+                self.tally.entries += entries;
+            }
+            Ok(None) => self.tally.already_there += 1,
+            Err(error) if error.downcast_ref().is_some_and(StoreError::is_transient) => {
+                bail!("{name} and the sessions after it were not imported: {error}")
+            }
+            Err(error) => self.fail(&error.context(format!("{name} was not imported"))),
+        }
+        Ok(())
+    }
+
+    pub fn fail(&mut self, error: &anyhow::Error) {
+        self.tally.failures += 1;
+        report(self.progress, &format!("error: {error:#}"));
+    }
+
+    pub fn warn(&self, warning: &str) {
+        report(self.progress, &format!("warning: {warning}"));
+    }
+
+    fn key_of(&self, spelling: &str, agent: &str) -> SessionKey {
+        let key = SessionKey::spelled(self.tenant.clone(), spelling, agent);
+        match (self.prefix.as_str(), key.agent_id()) {
+            ("", _) => key,
+            (prefix, own) => {
+                let renamed = format!("agent:{}:{prefix}{}", own.unwrap_or(agent), key.name());
+                SessionKey::spelled(self.tenant.clone(), &renamed, agent)
+            }
+        }
+    }
+}
+
+impl Incoming<'_> {
+    pub async fn add(&mut self, record: Record, locate: impl Locate) -> anyhow::Result<()> {
+        if let Err(problem) = check(&record) {
+            return Err(locate(problem));
+        }
+        self.entries += u64::from(matches!(record, Record::Entry(_)));
+        match &mut self.target {
+            Target::Empty(restore) => restore.add(record).await.map_err(|error| match error {
+                RestoreError::Misfit(problem) => locate(anyhow!(problem)),
+                RestoreError::Store(error) => error.into(),
+            }),
+            Target::Existing(session) => {
+                ensure!(has(self.store, session, record).await?, OTHER_CONTENT);
+                Ok(())
+            }
+        }
+    }
+
+    /// How many entries it added, or `None` if the session was there already.
+    async fn commit(self) -> anyhow::Result<Option<u64>> {
+        match self.target {
+            Target::Empty(restore) if restore.is_new() || self.entries > 0 => {
+                match restore.commit(self.head).await {
+                    Err(StoreError::LabelTaken) => {
+                        Err(Collision("another session has its label").into())
+                    }
+                    committed => Ok(committed.map(|()| Some(self.entries))?),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// The session may have gone on since, on any branch.
+async fn has(store: &Store, session: &Session, record: Record) -> Result<bool, StoreError> {
+    Ok(match record {
+        Record::Entry(entry) => store.entry(session, &entry.id).await?.is_some_and(|found| {
+            found.parent_id == entry.parent_id && found.entry.body == entry.body
+        }),
+        Record::Attachment(file) => store
+            .attachment(&session.key.tenant, &file.id)
+            .await?
+            .is_some_and(|(_, content)| content == file.content),
+        Record::Run(_) => true,
+    })
+}
+
+fn check_head(head: &SessionRecord) -> anyhow::Result<()> {
+    ensure!(!head.key.trim().is_empty(), "the session's key is blank");
+    check_names(
+        [&head.key, &head.session_id]
+            .into_iter()
+            .chain(&head.label)
+            .chain(&head.details.title),
+    )
+}
+
+fn check(record: &Record) -> anyhow::Result<()> {
+    match record {
+        Record::Entry(entry) => {
+            ensure!(
+                entry.body.content != Content::Unknown,
+                "this release does not know the entry's type"
+            );
+            ensure!(!entry.id.trim().is_empty(), "the entry's id is blank");
+            check_names([&entry.id].into_iter().chain(&entry.parent_id))
+        }
+        Record::Attachment(file) => check_names([&file.id, &file.entry_id, &file.mime_type]),
+        Record::Run(run) => check_names([
+            &run.run_id,
+            &run.kind,
+            &run.owner,
+            &run.request_hash,
+            &run.entry_id,
+        ]),
+    }
+}
+
+fn check_names<'n>(names: impl IntoIterator<Item = &'n String>) -> anyhow::Result<()> {
+    for name in names {
+        ensure!(!name.contains('\0'), "a key, id or label holds NUL");
+        ensure!(
+            name.len() <= MAX_NAME_BYTES,
+            "a key, id or label is longer than {MAX_NAME_BYTES} bytes"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! Reads JSON Lines as users really save them.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::ProgressBar;
+use serde::de::DeserializeOwned;
+
+use super::report;
+use crate::transcript::headline;
+
+/// Five times the largest frame, which is what the largest message or attachment came in.
+const MAX_LINE_BYTES: u64 = 128 * 1024 * 1024;
+const MAX_PROBLEM_CHARS: usize = 300;
+
+pub struct Lines {
+    pub name: String,
+    reader: Box<dyn BufRead>,
+    line: Vec<u8>,
+    /// Of the line that was read last.
+    pub number: u64,
+    /// Blank lines after that one, which were read to see whether it is the last.
+    skipped_lines: u64,
+    /// The number of a last line that was skipped, because its writer had not finished it.
+    torn: Option<u64>,
+}
+
+/// UTF-8, or what a byte order mark says. Invalid UTF-8 is passed on, for the parser to find.
+pub fn decoded(bytes: impl Read + 'static) -> impl BufRead {
+    BufReader::new(
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes),
+    )
+}
+
+impl Lines {
+    pub fn new(name: &str, bytes: impl Read + 'static, progress: &ProgressBar) -> Self {
+        Self {
+            name: name.to_owned(),
+            reader: Box::new(decoded(progress.wrap_read(bytes))),
+            line: Vec::new(),
+            number: 0,
+            skipped_lines: 0,
+
+            torn: None,
+        }
+    }
+
+    pub fn open(path: &Path, progress: &ProgressBar) -> anyhow::Result<Self> {
+        let name = path.display().to_string();
+        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+        Ok(Self::new(&name, file, progress))
+    }
+
+    /// The next line's value or, for a bad line, its problem. After the outer error nothing can be read.
+    pub fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<Option<anyhow::Result<T>>> {
+        if !self.advance()? {
+            return Ok(None);
+        }
+        let error = match claw_protocol::from_json(self.line.trim_ascii()) {
+            Ok(value) => return Ok(Some(Ok(value))),
+            Err(error) => error,
+        };
+        let is_unfinished = !error.is_data()
+            && self.line.trim_ascii_start().starts_with(b"{")
+            && (error.is_eof() || !self.line.ends_with(b"\n"));
+        if is_unfinished && self.is_at_end()? {
+            self.torn = Some(self.number);
+            return Ok(None);
+        }
+        let problem = error.to_string();
+        let problem = problem
+            .rsplit_once(" at line ")
+            .map_or(&*problem, |(problem, _)| problem);
+        let kind = if error.is_data() { "" } else { "not JSON: " };
+        Ok(Some(Err(self.problem(format_args!(
+            "{kind}{}",
+            headline(problem, MAX_PROBLEM_CHARS)
+        )))))
+    }
+
+    /// An error that names the line that was read last.
+    pub fn problem(&self, problem: impl Display) -> anyhow::Error {
+        anyhow!("{}:{}: {problem}", self.name, self.number)
+    }
+
+    /// Returns whether the last line was torn.
+    pub fn warn_if_torn(&self, progress: &ProgressBar) -> bool {
+        if let Some(number) = self.torn {
+            report(
+                progress,
+                &format!(
+                    "warning: {}:{number}: the last line is torn, and was skipped",
+                    self.name
+                ),
+            );
+        }
+        self.torn.is_some()
+    }
+
+    /// Moves to the next line that is not blank.
+    fn advance(&mut self) -> anyhow::Result<bool> {
+        loop {
+            self.line.clear();
+            let read = self
+                .reader
+                .by_ref()
+                .take(MAX_LINE_BYTES + 1)
+                .read_until(b'\n', &mut self.line);
+            let read = read.with_context(|| format!("cannot read {}", self.name))? as u64;
+            if read == 0 {
+                return Ok(false);
+            }
+            self.number += 1 + std::mem::take(&mut self.skipped_lines);
+            ensure!(
+                read <= MAX_LINE_BYTES,
+                self.problem(format_args!(
+                    "the line is longer than the limit of {} MiB",
+                    MAX_LINE_BYTES >> 20
+                ))
+            );
+            if !self.line.trim_ascii().is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Whether only blank lines remain. It reads none but those.
+    fn is_at_end(&mut self) -> anyhow::Result<bool> {
+        loop {
+            match self
+                .reader
+                .fill_buf()
+                .with_context(|| format!("cannot read {}", self.name))?
+                .first()
+            {
+                None => return Ok(true),
+                Some(byte) if !byte.is_ascii_whitespace() => return Ok(false),
+                Some(&byte) => self.skipped_lines += u64::from(byte == b'\n'),
+            }
+            self.reader.consume(1);
+        }
+    }
+}

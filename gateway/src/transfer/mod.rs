@@ -1,0 +1,56 @@
+//! Export and import: sessions to and from files, and in from OpenClaw.
+
+mod export;
+mod format;
+mod import;
+mod lines;
+mod openclaw;
+mod own;
+
+use std::path::Path;
+
+use anyhow::Context;
+pub use export::export;
+pub use import::{Importer, Tally};
+use indicatif::ProgressBar;
+use lines::Lines;
+pub use openclaw::import_running;
+use serde_json::Value;
+
+use crate::transcript::inert;
+
+/// The name that stands for standard input.
+const STDIN: &str = "-";
+
+/// Imports an export, or OpenClaw's folder, `sessions.json` or transcript.
+pub async fn import_path(importer: &mut Importer<'_>, path: &Path) -> anyhow::Result<()> {
+    if path == STDIN {
+        return own::import(
+            importer,
+            Lines::new("standard input", std::io::stdin(), importer.progress),
+        )
+        .await;
+    }
+    let metadata = path
+        .metadata()
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    // Only an export is read in one pass, which is all that a pipe allows.
+    if metadata.is_dir() || openclaw::is_index(path) || (metadata.is_file() && !is_export(path)?) {
+        return openclaw::import_files(importer, path).await;
+    }
+    importer.progress.inc_length(metadata.len());
+    own::import(importer, Lines::open(path, importer.progress)?).await
+}
+
+fn is_export(path: &Path) -> anyhow::Result<bool> {
+    let first = Lines::open(path, &ProgressBar::hidden())?.next::<Value>()?;
+    // What is not JSON at all gets the export reader's explanation.
+    Ok(
+        !matches!(first, Some(Ok(line)) if line["type"].is_string() && line["type"] != "export" && line["key"].is_null()),
+    )
+}
+
+/// Prints a line above the progress bar.
+pub fn report(progress: &ProgressBar, line: &str) {
+    progress.suspend(|| eprintln!("{}", inert(line)));
+}

@@ -1,0 +1,221 @@
+//! Finds the transcripts in OpenClaw's state folder, and their keys in `sessions.json`.
+//!
+//! The layout is `STATE/agents/AGENT/sessions/`, with the files that users sent in `STATE/media/inbound/`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use claw_config::MAIN_AGENT;
+
+use super::settings::Settings;
+use super::transcript::Transcript;
+use crate::transfer::import::Importer;
+use crate::transfer::lines::decoded;
+
+const INDEX: &str = "sessions.json";
+/// By default OpenClaw lists at most 500 sessions, at some 20 kB each.
+const MAX_INDEX_BYTES: u64 = 512 * 1024 * 1024;
+
+struct Found {
+    key: String,
+    settings: Settings,
+    /// `None` for a session that has had no message.
+    file: Option<PathBuf>,
+}
+
+pub fn is_index(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.eq_ignore_ascii_case(INDEX))
+}
+
+/// The last part of a path that any system wrote.
+pub fn file_name(path: &str) -> Option<&str> {
+    path.rsplit(['/', '\\'])
+        .next()
+        .filter(|name| !matches!(*name, "" | "." | ".."))
+}
+
+/// `path` is the state folder, one on the way down from it, a `sessions.json` or a transcript.
+pub async fn import_files(importer: &mut Importer<'_>, path: &Path) -> anyhow::Result<()> {
+    if !path.is_dir() {
+        let folder = path.parent().expect("a file is in a folder");
+        let mut sessions = sessions_in(folder)?;
+        if !is_index(path) {
+            sessions.retain(|found| {
+                found
+                    .file
+                    .as_ref()
+                    .is_some_and(|file| file.file_name() == path.file_name())
+            });
+            sessions.truncate(1);
+            if sessions.is_empty() {
+                sessions.push(unlisted(path.to_owned(), false));
+            }
+        }
+        return import_sessions(importer, folder, sessions).await;
+    }
+    let agents =
+        [path.join("agents"), path.to_owned()].map(|agents| children(&agents).unwrap_or_default());
+    let below = agents
+        .into_iter()
+        .flatten()
+        .chain([path.to_owned()])
+        .map(|agent| agent.join("sessions"));
+    let mut found_any = false;
+    for folder in below
+        .chain([path.to_owned()])
+        .filter(|folder| folder.is_dir())
+    {
+        match sessions_in(&folder) {
+            Ok(sessions) if sessions.is_empty() => continue,
+            Ok(sessions) => import_sessions(importer, &folder, sessions).await?,
+            Err(error) => importer.fail(&error),
+        }
+        found_any = true;
+    }
+    ensure!(
+        found_any,
+        "{} holds no sessions.json and no .jsonl transcript. Newer releases of OpenClaw keep their history in SQLite: start that OpenClaw, and use --from",
+        path.display()
+    );
+    Ok(())
+}
+
+async fn import_sessions(
+    importer: &mut Importer<'_>,
+    folder: &Path,
+    sessions: Vec<Found>,
+) -> anyhow::Result<()> {
+    let absolute = std::fs::canonicalize(Path::new(".").join(folder))?;
+    let above: Vec<_> = absolute.ancestors().skip(1).take(3).collect();
+    let (agent, media) = match above[..] {
+        [agent, agents, state] if agents.ends_with("agents") => (
+            agent.file_name().and_then(|name| name.to_str()),
+            Some(state.join("media/inbound")),
+        ),
+        _ => (None, None),
+    };
+    let agent = agent.unwrap_or(MAIN_AGENT);
+    let sizes = sessions
+        .iter()
+        .filter_map(|found| found.file.as_ref()?.metadata().ok());
+    importer
+        .progress
+        .inc_length(sizes.map(|metadata| metadata.len()).sum());
+    for Found {
+        key,
+        settings,
+        file,
+    } in sessions
+    {
+        let read = match &file {
+            Some(file) => {
+                Transcript {
+                    file,
+                    media: media.as_deref(),
+                    agent,
+                    key: &key,
+                }
+                .read(importer, settings)
+                .await
+            }
+            None => {
+                importer.warn(&format!(
+                    "{key} has no transcript in {}, so it is empty",
+                    folder.display()
+                ));
+                importer
+                    .begin(settings.into_head(&key, 0), agent, |problem| problem)
+                    .await
+            }
+        };
+        importer.settle(&key, read).await?;
+    }
+    Ok(())
+}
+
+/// Those that the index lists, and then the transcripts that a reset or the index's limit left behind.
+fn sessions_in(folder: &Path) -> anyhow::Result<Vec<Found>> {
+    let files = children(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let index = files
+        .iter()
+        .find(|file| is_index(file))
+        .map(|file| read_index(file).with_context(|| format!("cannot read {}", file.display())));
+    let has_index = index.is_some();
+    let mut sessions = Vec::new();
+    for (key, settings) in index.transpose()?.unwrap_or_default() {
+        let names = [
+            settings.session_file.clone(),
+            settings.session_id.as_ref().map(|id| format!("{id}.jsonl")),
+        ];
+        let file = names
+            .iter()
+            .flatten()
+            .filter_map(|name| Some(folder.join(file_name(name)?)))
+            .find(|file| file.is_file());
+        sessions.push(Found {
+            key,
+            settings,
+            file,
+        });
+    }
+    let listed: BTreeSet<_> = sessions
+        .iter()
+        .filter_map(|found| found.file.clone())
+        .collect();
+    let others = files
+        .into_iter()
+        .filter(|file| is_transcript(file) && !listed.contains(file));
+    sessions.extend(others.map(|file| unlisted(file, has_index)));
+    Ok(sessions)
+}
+
+fn read_index(file: &Path) -> anyhow::Result<BTreeMap<String, Settings>> {
+    ensure!(
+        file.metadata()?.len() <= MAX_INDEX_BYTES,
+        "it is larger than the limit of {} MiB",
+        MAX_INDEX_BYTES >> 20
+    );
+    let mut json = Vec::new();
+    decoded(std::fs::File::open(file)?).read_to_end(&mut json)?;
+    Ok(claw_protocol::from_json(&json)?)
+}
+
+/// Not what the user deleted, nor OpenClaw's traces, checkpoints and backups.
+fn is_transcript(file: &Path) -> bool {
+    let name = lower_case_name(file);
+    let is_live = name.ends_with(".jsonl")
+        && !name.contains(".trajectory.")
+        && !name.contains(".checkpoint.");
+    file.is_file() && (is_live || name.contains(".jsonl.reset."))
+}
+
+/// It is named after its file, and is archived if OpenClaw no longer showed it.
+fn unlisted(file: PathBuf, is_forgotten: bool) -> Found {
+    let name = lower_case_name(&file);
+    let mut settings = Settings::default();
+    settings.archived = is_forgotten || name.contains(".jsonl.reset.");
+    Found {
+        key: name.replacen(".jsonl", "", 1),
+        settings,
+        file: Some(file),
+    }
+}
+
+fn lower_case_name(file: &Path) -> String {
+    file.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+}
+
+fn children(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let listed = std::fs::read_dir(Path::new(".").join(folder))?;
+    let mut paths = listed
+        .map(|child| Ok(folder.join(child?.file_name())))
+        .collect::<std::io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}

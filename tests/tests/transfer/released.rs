@@ -1,0 +1,93 @@
+//! What each release stored opens whole. See `fixtures/README.md`.
+
+use std::process::Command;
+
+use claw_tests::*;
+use serde_json::json;
+
+use super::{Place, fixture, lines};
+
+const RELEASE: &str = "0.1.0";
+
+async fn has_it_all(place: &Place) {
+    let released = std::fs::read_to_string(fixture(RELEASE).join("export.jsonl")).unwrap();
+    // A later release may add fields, and raise the version.
+    assert_has(
+        &json!(lines(&place.export().await)[1..]),
+        json!(lines(&released)[1..]),
+    );
+
+    let gateway = place.plan().start().await;
+    let [client] = gateway.clients().await;
+    let history = client.history("main").await;
+    let shown = [
+        "What is this?",
+        "",
+        "This session has no tool",
+        "One pixel.",
+        "Go on.",
+        "Once upon",
+        "A note.",
+        "Compaction",
+    ];
+    assert_eq!(texts(&history).len(), shown.len());
+    assert!(
+        texts(&history)
+            .iter()
+            .zip(shown)
+            .all(|(text, start)| text.starts_with(start)),
+        "{:?}",
+        texts(&history)
+    );
+    let file = json!({"attachmentId": history["messages"][0]["__openclaw"]["media"][0]["id"]});
+    assert_has!(client.call("chat.attachment.get", file).await, {"mimeType": "image/png"});
+    assert_has!(client.call("sessions.branches.list", json!({"sessionKey": "main"})).await["branches"], [{"active": true}, {"headline": "Left behind."}]);
+    assert_has!(
+        client
+            .call("sessions.compaction.list", json!({"key": "main"}))
+            .await["checkpoints"],
+        [{}]
+    );
+    assert_has!(client.call("sessions.describe", json!({"key": "work"})).await["session"], {"label": "Work"});
+    client.turn("main", "It goes on.").await;
+}
+
+#[tokio::test]
+async fn its_export() {
+    for place in Place::both().await {
+        place
+            .succeeds(&[
+                "import",
+                fixture(RELEASE).join("export.jsonl").to_str().unwrap(),
+            ])
+            .await;
+        has_it_all(&place).await;
+    }
+}
+
+#[tokio::test]
+async fn its_sqlite_database() {
+    let place = Place::sqlite();
+    std::fs::create_dir(place.path("data")).unwrap();
+    std::fs::copy(
+        fixture(RELEASE).join("gateway.sqlite"),
+        place.path("data/gateway.sqlite"),
+    )
+    .unwrap();
+    has_it_all(&place).await;
+}
+
+#[tokio::test]
+async fn its_postgres_database() {
+    let place = Place::postgres().await;
+    let mut psql = Command::new("psql");
+    psql.args([
+        "--no-psqlrc",
+        "--set=ON_ERROR_STOP=1",
+        &place.variable().1,
+        "--file",
+    ]);
+    let restore = Process::spawn(psql.arg(fixture(RELEASE).join("postgres.sql")));
+    assert!(restore.exit_status().await.success());
+    has_it_all(&place).await;
+}
