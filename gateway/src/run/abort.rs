@@ -1,4 +1,4 @@
-//! Abort: committed first, so that it outlives every pod, and then sent to the run's holder.
+//! Abort: sent to the run's holder at once, and committed so that it outlives every pod.
 
 use std::time::{Duration, Instant};
 
@@ -119,6 +119,11 @@ impl Runner {
                     .await?;
             } else {
                 locked.flag_abort(run.row, cause).await?;
+                // The work need not wait for the commit, though its ending will, behind this lock.
+                self.tell_holder(run.assignment(&key), |assignment| Order::Abort {
+                    assignment,
+                    cause,
+                });
                 recorded.running.push(run.assignment(&key));
             }
             recorded.run_ids.push(run.run_id);

@@ -5,10 +5,11 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgDatabaseError, PgSeverity};
 use sqlx::query::Query;
-use sqlx::{Any, AnyConnection, AnyPool, Database, Executor, Postgres, Row, SqlSafeStr};
+use sqlx::{Any, AnyConnection, Database, Executor, Postgres, Row, SqlSafeStr};
 
+use super::pool::{Pool, Pooled};
 use super::write::Write;
 use super::{Result, StoreError};
 
@@ -20,7 +21,7 @@ pub type Statement<'q> = Query<'q, Any, AnyArguments>;
 
 /// Dropping it rolls back an open transaction.
 pub struct Connection {
-    pooled: Option<PoolConnection<Any>>,
+    pooled: Option<Pooled>,
     limit: Duration,
     in_transaction: bool,
     /// Sent ahead of the next statement, or of the commit.
@@ -30,7 +31,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn acquire(pool: &AnyPool) -> Result<Self> {
+    pub async fn acquire(pool: &Pool) -> Result<Self> {
         Ok(Self {
             pooled: Some(pool.acquire().await?),
             limit: STATEMENT_LIMIT,
@@ -101,6 +102,22 @@ impl Connection {
         Ok(self.row(statement).await?.ok_or(sqlx::Error::RowNotFound)?)
     }
 
+    /// For a statement on one table. It overtakes the deferred writes to others, which can then go
+    /// with later ones.
+    pub async fn only_row_of(&mut self, table: &str, statement: Statement<'_>) -> Result<AnyRow> {
+        if self
+            .deferred
+            .iter()
+            .any(|write| write.table() == Some(table))
+        {
+            self.send_deferred().await?;
+        }
+        let waiting = std::mem::take(&mut self.deferred);
+        let row = self.only_row(statement).await;
+        self.deferred = waiting;
+        row
+    }
+
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, statement: Statement<'_>) -> Result<u64> {
         self.send_deferred().await?;
@@ -164,7 +181,7 @@ impl Watch<'_> {
         let result = tokio::time::timeout(self.limit, statement)
             .await
             .map_err(|_| StoreError::TimedOut)?;
-        *self.unusable = !matches!(result, Ok(_) | Err(sqlx::Error::Database(_)));
+        *self.unusable = result.as_ref().is_err_and(ends_connection);
         result.map_err(|error| match error.as_database_error() {
             Some(refusal)
                 if refusal.is_unique_violation() && refusal.message().contains("label") =>
@@ -176,14 +193,21 @@ impl Watch<'_> {
     }
 }
 
+fn ends_connection(error: &sqlx::Error) -> bool {
+    error.as_database_error().is_none_or(|refusal| {
+        let postgres = refusal.try_downcast_ref::<PgDatabaseError>();
+        postgres.is_some_and(|refusal| refusal.severity() != PgSeverity::Error)
+    })
+}
+
 impl Drop for Connection {
     fn drop(&mut self) {
         let Some(pooled) = self.pooled.take() else {
             return;
         };
         if self.unusable {
-            // The pool would wait on it, perhaps for ever. Closing it also rolls back.
-            drop(pooled.detach());
+            // Closing it also rolls back.
+            drop(Pooled::take(pooled));
         } else if self.in_transaction {
             let mut db = Self {
                 pooled: Some(pooled),

@@ -16,6 +16,7 @@ mod locked;
 mod mcp_listings;
 mod open;
 mod pods;
+mod pool;
 mod restore;
 mod run;
 mod run_reads;
@@ -39,12 +40,12 @@ pub use key::{SessionKey, Tenant};
 pub use listing::SessionFilter;
 pub use locked::Locked;
 pub use open::OpenError;
+use pool::Pool;
 pub use restore::{Restore, RestoreError};
 pub use run::{Assignment, Ending, ErrorKind, NewRun, Outcome, Run, RunKind, RunOptions, RunState};
 pub use run_reads::SessionView;
 pub use run_writes::INPUT_PREVIEW_CHARS;
 pub use session::{SendPolicy, Session};
-use sqlx::AnyPool;
 pub use usage::{DAY_MS, Spending};
 
 #[derive(Debug, thiserror::Error)]
@@ -74,15 +75,15 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 pub struct Store {
     installation: String,
-    readers: AnyPool,
-    writers: AnyPool,
+    readers: Pool,
+    writers: Pool,
     backend: Backend,
 }
 
 enum Backend {
     /// Membership has its own connection, so that a busy pool cannot cost a pod its lease.
     Postgres {
-        membership: AnyPool,
+        membership: Pool,
         /// Without a cache, a statement is prepared and run in two exchanges. Only a transaction
         /// keeps a pooler from giving them to different servers.
         reads_in_transactions: bool,
@@ -101,7 +102,7 @@ impl Store {
         self.read_on(&self.readers).await
     }
 
-    async fn read_on(&self, pool: &AnyPool) -> Result<Connection> {
+    async fn read_on(&self, pool: &Pool) -> Result<Connection> {
         let db = Connection::acquire(pool).await?;
         match self.backend {
             Backend::Postgres {
@@ -125,7 +126,7 @@ impl Store {
         self.write_on(&self.writers).await
     }
 
-    async fn write_on(&self, pool: &AnyPool) -> Result<Connection> {
+    async fn write_on(&self, pool: &Pool) -> Result<Connection> {
         let begin = match self.backend {
             // The time-out is below the lease, or a paused pod would keep a session's lock past its
             // own death. It is set per transaction, which a pooler passes on.

@@ -2,13 +2,13 @@
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::any::AnyConnectOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, SqlStr};
 
+use super::pool::{CONNECT_LIMIT, Pool};
 use super::{Backend, Store};
 use crate::transcript::new_id;
 
@@ -19,12 +19,9 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[(
     include_str!("../../migrations/sqlite/0001_sessions.sql"),
 )];
 
-const POSTGRES_CONNECTIONS: u32 = 10;
+const POSTGRES_CONNECTIONS: usize = 10;
 const SQLITE_FILE: &str = "gateway.sqlite";
-const SQLITE_READERS: u32 = 4;
-const CONNECT_LIMIT: Duration = Duration::from_secs(3);
-/// A connection that has rested longer is pinged before use, in case the server has restarted.
-const TRUSTED_REST: Duration = Duration::from_millis(500);
+const SQLITE_READERS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -66,17 +63,7 @@ impl Store {
             migrate(&mut connection, Some(lock), |(_, postgres, _)| postgres).await?;
         let _ = connection.close().await;
 
-        let pool = |size| {
-            let pinged = pool_options(size).before_acquire(|connection, meta| {
-                Box::pin(async move {
-                    if meta.idle_for > TRUSTED_REST {
-                        connection.ping().await?;
-                    }
-                    Ok(true)
-                })
-            });
-            pinged.connect_lazy_with(options.clone())
-        };
+        let pool = |size| Pool::new(&options, size, None);
         let shared = pool(POSTGRES_CONNECTIONS);
         Ok(Self {
             installation,
@@ -118,13 +105,9 @@ impl Store {
         let url = url::Url::from_file_path(&file)
             .map_err(|()| anyhow!("{} is no usable path", file.display()))?;
         let options = connect_options(&format!("sqlite://{}?mode=rwc", url.path()))?;
-        let pool = |size| {
-            let tuned = pool_options(size).after_connect(|connection, _| {
-                let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
-                Box::pin(async move { connection.execute(pragmas).await.map(drop) })
-            });
-            tuned.connect_lazy_with(options.clone())
-        };
+        let pragmas =
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+        let pool = |size| Pool::new(&options, size, Some(pragmas));
         let migrated = async {
             let mut connection = options.connect().await?;
             match lock {
@@ -172,13 +155,6 @@ fn connect_options(url: &str) -> Result<AnyConnectOptions, OpenError> {
     Ok(url
         .parse::<AnyConnectOptions>()?
         .disable_statement_logging())
-}
-
-fn pool_options(size: u32) -> AnyPoolOptions {
-    AnyPoolOptions::new()
-        .max_connections(size)
-        .acquire_timeout(CONNECT_LIMIT)
-        .test_before_acquire(false)
 }
 
 /// Brings the schema up to date, and returns the installation's id.

@@ -261,7 +261,7 @@ impl Locked {
         .bind(preview.as_ref().map(to_json))
         .bind(input.map(to_json));
         Ok(Run {
-            row: self.db.only_row(insert).await?.try_get(0)?,
+            row: self.db.only_row_of("runs", insert).await?.try_get(0)?,
             ..run
         })
     }

@@ -60,7 +60,7 @@ impl Write {
         self.table() != other.table()
     }
 
-    fn table(&self) -> Option<&str> {
+    pub fn table(&self) -> Option<&str> {
         self.sql
             .split_whitespace()
             .nth(if self.sql.starts_with("UPDATE") { 1 } else { 2 })
