@@ -16,6 +16,8 @@ const PACE: Duration = Duration::from_millis(16);
 /// Each delta carries the whole text, so a longer one is paced more slowly: a reader gets no more
 /// than about this many bytes of it a second.
 const TEXT_BYTES_PER_SECOND: f64 = 2e6;
+/// An overloaded pod sends fewer and larger pieces, well before its queues are full and drop any.
+const PACE_PER_WAITING_EVENT: Duration = Duration::from_micros(500);
 const SLOWEST_PACE: Duration = Duration::from_secs(2);
 /// Fits a NATS message however it is escaped.
 const MAX_PIECE_BYTES: usize = 128 * 1024;
@@ -133,7 +135,10 @@ impl Stream {
         if state.may_repeat() {
             return;
         }
-        if state.next_due().is_none_or(|due| due <= Instant::now()) {
+        if state
+            .next_due(&self.bus)
+            .is_none_or(|due| due <= Instant::now())
+        {
             self.publish(state);
         } else if before == state.published_bytes {
             self.held_back.notify_one();
@@ -175,7 +180,7 @@ impl Stream {
     pub async fn pace(&self) {
         loop {
             self.held_back.notified().await;
-            let due = self.state.lock().next_due();
+            let due = self.state.lock().next_due(&self.bus);
             if let Some(due) = due {
                 tokio::time::sleep_until(due).await;
             }
@@ -285,8 +290,9 @@ impl State {
     }
 
     /// `None` for the first text, which goes out at once.
-    fn next_due(&self) -> Option<Instant> {
+    fn next_due(&self, bus: &Bus) -> Option<Instant> {
         let pace = Duration::from_secs_f64(self.shown.len() as f64 / TEXT_BYTES_PER_SECOND)
+            .max(PACE_PER_WAITING_EVENT * bus.backlog() as u32)
             .clamp(PACE, SLOWEST_PACE);
         self.published_at
             .filter(|_| self.published_bytes > 0)

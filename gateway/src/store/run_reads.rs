@@ -3,7 +3,7 @@
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::connection::{Connection, JsonColumns};
+use super::connection::{Connection, JsonColumns, Statement};
 use super::run::run_columns;
 use super::{Assignment, Result, Run, RunKind, Session, SessionKey, Store, Tenant, session};
 use crate::transcript::{AbortCause, Shown};
@@ -63,16 +63,11 @@ impl Store {
             run_columns!(),
             " FROM runs WHERE id = $1 AND tenant = $2"
         ));
-        let row = self
-            .read()
+        self.row_of(assignment, select)
             .await?
-            .row(
-                select
-                    .bind(assignment.run)
-                    .bind(assignment.key.tenant.as_str()),
-            )
-            .await?;
-        row.as_ref().map(Run::from_row).transpose()
+            .as_ref()
+            .map(Run::from_row)
+            .transpose()
     }
 
     pub async fn find_run(&self, session: &Session, run_id: &str) -> Result<Option<Run>> {
@@ -97,16 +92,19 @@ impl Store {
     /// What a background run printed, if its pod saw it end.
     pub async fn run_output(&self, assignment: &Assignment) -> Result<Option<String>> {
         let select = sqlx::query("SELECT output FROM runs WHERE id = $1 AND tenant = $2");
-        let row = self
-            .read()
-            .await?
-            .row(
-                select
-                    .bind(assignment.run)
-                    .bind(assignment.key.tenant.as_str()),
-            )
-            .await?;
+        let row = self.row_of(assignment, select).await?;
         row.map_or(Ok(None), |row| row.optional_json("output"))
+    }
+
+    async fn row_of(
+        &self,
+        assignment: &Assignment,
+        select: Statement<'_>,
+    ) -> Result<Option<AnyRow>> {
+        let select = select
+            .bind(assignment.run)
+            .bind(assignment.key.tenant.as_str());
+        self.read().await?.row(select).await
     }
 
     /// Up to two of the tenant's sessions in which a run with this id is open.
