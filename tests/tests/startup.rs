@@ -103,7 +103,7 @@ async fn a_bad_config_ends_the_start_with_one_line_that_names_the_cause() {
         (
             "a.yaml",
             Some("agents:\n  defaults:\n    model: nowhere/m"),
-            "nowhere",
+            "a.yaml:3: agents.defaults.model",
         ),
     ] {
         if let Some(content) = content {

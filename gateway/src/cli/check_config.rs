@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use claw_config::{ConfigError, Secret};
 
-use crate::model::{ModelFlags, Models};
+use super::{load_models, variable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,20 +20,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .file
         .or(args.config)
         .context("name the file to check, or set CLAW_CONFIG")?;
-    let env = |name: &str| std::env::var(name).ok();
-    let loaded = claw_config::load(&path, &env)?;
+    let loaded = claw_config::load(&path, &variable)?;
     warn(&loaded.warnings);
-    let flags = ModelFlags {
-        url: env("CLAW_MODEL_URL"),
-        model: env("CLAW_MODEL"),
-        api_key: env("CLAW_MODEL_API_KEY").map(Secret::from),
-    };
-    let models = Models::new(&loaded.config, &flags, &env).map_err(|error| {
-        match error.downcast::<ConfigError>() {
-            Ok(error) => error.in_file(&path).into(),
-            Err(error) => error,
-        }
-    })?;
+    let models = load_models(
+        &loaded.config,
+        Some(&path),
+        variable("CLAW_MODEL_URL"),
+        variable("CLAW_MODEL"),
+    )?;
     warn(models.warnings());
     println!("{} is valid", path.display());
     for agent in loaded.config.agents() {

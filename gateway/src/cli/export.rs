@@ -50,6 +50,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 .await?
         }
         Some(path) => {
+            // Through a link, and not over it.
+            let path = path.canonicalize().unwrap_or(path);
             let mut file = NamedTempFile::new_in(path.with_file_name("."))
                 .with_context(|| cannot_write(&path))?;
             let exported = write_to(file.as_file_mut()).await?;

@@ -18,8 +18,10 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use claw_config::Config;
+use claw_config::{Config, ConfigError, Secret};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::model::{ModelFlags, Models};
 
 /// In the data directory.
 const TOKEN_FILE: &str = "token";
@@ -155,6 +157,33 @@ fn progress_bar(counts: &str) -> ProgressBar {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
+}
+
+/// A blank flag or variable counts as unset.
+fn given(value: Option<String>) -> Option<String> {
+    value.filter(|value| !value.trim().is_empty())
+}
+
+/// `file` is where `config` came from.
+fn load_models(
+    config: &Config,
+    file: Option<&Path>,
+    url: Option<String>,
+    model: Option<String>,
+) -> anyhow::Result<Models> {
+    let api_key = variable("CLAW_MODEL_API_KEY").map(Secret::from);
+    let flags = ModelFlags {
+        url: given(url),
+        model: given(model),
+        api_key,
+    };
+    Models::new(config, &flags, &variable).map_err(|error| {
+        match (error.downcast::<ConfigError>(), file) {
+            (Ok(error), Some(file)) => error.in_file(file).into(),
+            (Ok(error), None) => error.into(),
+            (Err(error), _) => error,
+        }
+    })
 }
 
 fn data_dir(flag: Option<PathBuf>) -> anyhow::Result<PathBuf> {

@@ -15,11 +15,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::{TOKEN_FILE, database, variable};
+use super::{TOKEN_FILE, database, given, load_models, variable};
 use crate::cluster::NatsSettings;
 use crate::edge::{self, Credentials, EdgeSlot};
 use crate::gateway::{Database, Gateway, Settings};
-use crate::model::{ModelFlags, Models};
 use crate::store::Store;
 
 /// Room for all the clients of a dead pod, arriving at once.
@@ -104,13 +103,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (config, warnings) = loaded
         .map(|loaded| (loaded.config, loaded.warnings))
         .unwrap_or_default();
-    let given = |value: Option<String>| value.filter(|value| !value.trim().is_empty());
-    let flags = ModelFlags {
-        url: given(args.model_url),
-        model: given(args.model),
-        api_key: variable("CLAW_MODEL_API_KEY").map(Secret::from),
-    };
-    let models = Models::new(&config, &flags, &variable)?;
+    let models = load_models(&config, args.config.as_deref(), args.model_url, args.model)?;
 
     let address = args
         .bind

@@ -51,18 +51,41 @@ impl Restore {
         }
     }
 
-    /// A session that was there already keeps its own label.
-    pub async fn commit(self, head: SessionRecord) -> Result<(), StoreError> {
+    /// A session that was there already keeps what was set on it. Returns the label if another session
+    /// has it, in which case it becomes this one's title.
+    pub async fn commit(self, head: SessionRecord) -> Result<Option<String>, StoreError> {
         let Self(mut locked) = self;
-        let session = &mut locked.session;
-        let mut details = head.details;
-        details.title = details.title.or(session.details.title.take());
-        (session.session_id, session.archived, session.details) =
-            (head.session_id, head.archived, details);
-        session.label = session.label.take().or(head.label);
+        let Locked { db, session, .. } = &mut locked;
+        let owner =
+            sqlx::query("SELECT id FROM sessions WHERE tenant = $1 AND label = $2 AND id <> $3");
+        let owner = db
+            .row(
+                owner
+                    .bind(session.key.tenant.as_str())
+                    .bind(head.label.as_deref())
+                    .bind(session.row),
+            )
+            .await?;
+        let (label, taken) = if owner.is_some() {
+            (None, head.label)
+        } else {
+            (head.label, None)
+        };
+
+        let own = std::mem::replace(&mut session.details, head.details);
+        let details = &mut session.details;
+        details.title = taken.clone().or(details.title.take()).or(own.title);
+        details.model = own.model.or(details.model.take());
+        details.thinking_level = own.thinking_level.or(details.thinking_level);
+        details.verbose_level = own.verbose_level.or(details.verbose_level.take());
+        details.send_policy = own.send_policy.or(details.send_policy);
+        details.pinned |= own.pinned;
+        session.archived |= head.archived;
+        session.label = session.label.take().or(label);
+        session.session_id = head.session_id;
         locked.backdated_to = Some(head.updated_at.clamp(1, locked.now));
         locked.changed("import");
-        locked.commit().await.map(drop)
+        locked.commit().await.map(|_| taken)
     }
 
     async fn add_entry(&mut self, record: EntryRecord) -> Result<(), RestoreError> {

@@ -48,11 +48,8 @@ enum Target {
 pub trait Locate: FnOnce(anyhow::Error) -> anyhow::Error {}
 impl<F: FnOnce(anyhow::Error) -> anyhow::Error> Locate for F {}
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}: --prefix imports under other names, and --tenant into another tenant")]
-struct Collision(&'static str);
-
-const OTHER_CONTENT: Collision = Collision("a session of that key exists, with other content");
+const OTHER_CONTENT: &str = "a session of that key exists, with other content: \
+    --prefix imports under other names, and --tenant into another tenant";
 
 impl<'a> Importer<'a> {
     /// An unqualified key belongs to `agent`.
@@ -90,7 +87,7 @@ impl<'a> Importer<'a> {
         read: anyhow::Result<Incoming<'_>>,
     ) -> anyhow::Result<()> {
         let committed = match read {
-            Ok(incoming) => incoming.commit().await,
+            Ok(incoming) => incoming.commit(self).await,
             Err(error) => Err(error),
         };
         match committed {
@@ -147,15 +144,16 @@ impl Incoming<'_> {
     }
 
     /// How many entries it added, or `None` if the session was there already.
-    async fn commit(self) -> anyhow::Result<Option<u64>> {
+    async fn commit(self, importer: &Importer<'_>) -> anyhow::Result<Option<u64>> {
         match self.target {
             Target::Empty(restore) if restore.is_new() || self.entries > 0 => {
-                match restore.commit(self.head).await {
-                    Err(StoreError::LabelTaken) => {
-                        Err(Collision("another session has its label").into())
-                    }
-                    committed => Ok(committed.map(|()| Some(self.entries))?),
+                let key = self.head.key.clone();
+                if let Some(label) = restore.commit(self.head).await? {
+                    importer.warn(&format!(
+                        "another session has the label {label:?}, so {key} has it only as its title"
+                    ));
                 }
+                Ok(Some(self.entries))
             }
             _ => Ok(None),
         }

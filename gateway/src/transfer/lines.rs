@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
@@ -63,13 +63,19 @@ impl Lines {
         if !self.advance()? {
             return Ok(None);
         }
+        if self.line.len() as u64 > MAX_LINE_BYTES {
+            // It may have no end.
+            self.reader = Box::new(std::io::empty());
+            let limit = MAX_LINE_BYTES >> 20;
+            return Ok(Some(Err(self.problem(format_args!(
+                "the line is longer than the limit of {limit} MiB, and nothing after it was read"
+            )))));
+        }
         let error = match claw_protocol::from_json(self.line.trim_ascii()) {
             Ok(value) => return Ok(Some(Ok(value))),
             Err(error) => error,
         };
-        let is_unfinished = !error.is_data()
-            && self.line.trim_ascii_start().starts_with(b"{")
-            && (error.is_eof() || !self.line.ends_with(b"\n"));
+        let is_unfinished = error.is_eof() && self.line.trim_ascii_start().starts_with(b"{");
         if is_unfinished && self.is_at_end()? {
             self.torn = Some(self.number);
             return Ok(None);
@@ -118,14 +124,7 @@ impl Lines {
                 return Ok(false);
             }
             self.number += 1 + std::mem::take(&mut self.skipped_lines);
-            ensure!(
-                read <= MAX_LINE_BYTES,
-                self.problem(format_args!(
-                    "the line is longer than the limit of {} MiB",
-                    MAX_LINE_BYTES >> 20
-                ))
-            );
-            if !self.line.trim_ascii().is_empty() {
+            if read > MAX_LINE_BYTES || !self.line.trim_ascii().is_empty() {
                 return Ok(true);
             }
         }

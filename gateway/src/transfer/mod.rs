@@ -45,9 +45,11 @@ pub async fn import_path(importer: &mut Importer<'_>, path: &Path) -> anyhow::Re
 fn is_export(path: &Path) -> anyhow::Result<bool> {
     let first = Lines::open(path, &ProgressBar::hidden())?.next::<Value>()?;
     // What is not JSON at all gets the export reader's explanation.
-    Ok(
-        !matches!(first, Some(Ok(line)) if line["type"].is_string() && line["type"] != "export" && line["key"].is_null()),
-    )
+    let Some(Ok(line)) = first else {
+        return Ok(true);
+    };
+    let is_typed = line["type"].is_string() && line["type"] != "export" && line["key"].is_null();
+    Ok(!is_typed && !line["message"].is_object())
 }
 
 /// Prints a line above the progress bar.

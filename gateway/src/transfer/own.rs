@@ -36,6 +36,9 @@ struct Reader {
 pub async fn import(importer: &mut Importer<'_>, mut lines: Lines) -> anyhow::Result<()> {
     let first = match lines.next()? {
         first @ Some(Ok(Line::Frame(Frame::Export { .. }))) => first,
+        Some(Err(problem)) => {
+            return Err(problem.context(format!("{} is not an export", lines.name)));
+        }
         None if lines.number == 0 => bail!("{} is empty", lines.name),
         _ => bail!(lines.problem("this is not the first line of an export")),
     };

@@ -4,9 +4,33 @@ use claw_tests::model::Answer;
 
 use super::*;
 
-on_both!(own: no_secret_reaches_a_log_a_metric_or_an_error);
+#[tokio::test]
+async fn no_secret_shows_on_sqlite() {
+    no_secret_reaches_a_log_a_metric_or_an_error(Plan::new(Shape::Single), &unique("none")).await;
+}
 
-async fn no_secret_reaches_a_log_a_metric_or_an_error(plan: Plan) {
+#[tokio::test]
+async fn no_secret_shows_on_three_pods() {
+    let (database, password) = (postgres::fresh_database().await, unique("backing"));
+    let mut nats = Nats::stopped(&["--user", "claw", "--pass", &password]);
+    nats.start().await;
+    let plan = Plan::new(Shape::Cluster)
+        .variable(
+            "CLAW_DATABASE_URL",
+            &database
+                .url()
+                .replace("claw@", &format!("claw:{password}@")),
+        )
+        .variable(
+            "CLAW_NATS_URL",
+            &nats.url().replace("//", &format!("//claw:{password}@")),
+        );
+    no_secret_reaches_a_log_a_metric_or_an_error(plan, &password).await;
+}
+
+/// `backing` is the password of Postgres and NATS.
+async fn no_secret_reaches_a_log_a_metric_or_an_error(plan: Plan, backing: &str) {
+    let (tool, nobody) = (unique("tool"), Port::reserve());
     let [named, password, remote, key, header] =
         ["named", "password", "remote", "key", "header"].map(unique);
     let provider = json!({"api": "openai-completions", "baseUrl": "${MODEL_URL}", "apiKey": key, "headers": {"x-key": header}, "models": [{"id": "scripted"}]});
@@ -16,6 +40,11 @@ async fn no_secret_reaches_a_log_a_metric_or_an_error(plan: Plan) {
             "remote": {"token": remote},
         },
         "models": {"providers": {"local": provider}},
+        "tools": {"exec": {"env": {"KEY": tool}}},
+        "mcp": {"servers": {
+            "away": {"url": format!("http://{}/mcp?key={tool}", nobody.address()), "headers": {"authorization": tool}},
+            "failing": {"command": "false", "env": {"KEY": tool}},
+        }},
         "agents": {"defaults": {"model": {"primary": "local/scripted"}}},
     });
     let gateway = plan
@@ -25,7 +54,9 @@ async fn no_secret_reaches_a_log_a_metric_or_an_error(plan: Plan) {
         .await;
     let (url, secrets) = (
         &gateway.any_pod().url(),
-        [TOKEN, &named, &password, &remote, &key, &header],
+        [
+            TOKEN, &named, &password, &remote, &key, &header, &tool, backing,
+        ],
     );
 
     let mut shown = Vec::new();
@@ -58,6 +89,9 @@ async fn no_secret_reaches_a_log_a_metric_or_an_error(plan: Plan) {
             ending,
             ann.history("main").await,
             ann.call("models.list", json!({})).await,
+            ann.call("tools.catalog", json!({})).await,
+            ann.call("tools.effective", json!({"sessionKey": "main"}))
+                .await,
         ]
         .map(|it| it.to_string()),
     );

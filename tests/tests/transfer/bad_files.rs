@@ -125,7 +125,7 @@ async fn what_is_no_export_is_refused_with_its_cause() {
         ("", "in.jsonl is empty"),
         (
             "name,age\nann,3\n",
-            "in.jsonl:1: this is not the first line of an export",
+            "in.jsonl is not an export: in.jsonl:1: not JSON",
         ),
         (
             "{\"type\":\"order\"}\n",
@@ -146,6 +146,11 @@ async fn what_is_no_export_is_refused_with_its_cause() {
         .run(&["import", "missing.jsonl"])
         .await
         .assert(false, "cannot read missing.jsonl");
+    std::fs::write(place.path("in.jsonl"), export()).unwrap();
+    place.run(&["import", "."]).await.assert(
+        false,
+        "in.jsonl is an export, which is imported by naming the file",
+    );
     place
         .run(&["import", "data"])
         .await

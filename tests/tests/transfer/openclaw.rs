@@ -152,6 +152,31 @@ async fn a_bad_line_is_named_and_nothing_of_its_transcript_is_kept() {
 }
 
 #[tokio::test]
+async fn nothing_is_left_out_in_silence() {
+    let place = Place::sqlite();
+    let oldest = json!({"message": {"role": "user", "content": [{"type": "text", "text": "hi"}, {"type": "audio"}]}});
+    place
+        .import(format!("{oldest}\n{oldest}{oldest}"))
+        .await
+        .assert(false, "in.jsonl:2: not JSON");
+    place
+        .import(oldest.to_string())
+        .await
+        .assert(true, "left out 1 of its files");
+
+    std::fs::write(
+        place.path("sessions.json"),
+        r#"{"bad": null, "good": {"sessionId": "in"}}"#,
+    )
+    .unwrap();
+    place
+        .run(&["import", "."])
+        .await
+        .assert(false, "bad was not imported: its entry in");
+    assert_eq!(place.keys().await, ["agent:main:good", "agent:main:in"]);
+}
+
+#[tokio::test]
 async fn paths_in_the_files_lead_nowhere_else() {
     let place = Place::sqlite();
     let sessions = place.path("state/agents/ops/sessions");

@@ -3,7 +3,7 @@
 use claw_tests::{model::Answer, *};
 use serde_json::{Value, json};
 
-use super::{Place, lines};
+use super::{Place, fixture, lines};
 use crate::attachments::image;
 
 /// Makes `main`, with all that a session can hold, and returns its first run.
@@ -146,16 +146,18 @@ async fn another_session_of_the_same_key_or_label_is_never_overwritten() {
     refused.assert(false, "agent:main:main was not imported: a session of that key exists, with other content: --prefix");
     refused.assert(
         false,
-        "agent:main:a was not imported: another session has its label",
+        "another session has the label \"Work\", so agent:main:a has it only as its title",
     );
-    assert_eq!(target.export().await, before);
+    let after = lines(&target.export().await);
+    assert_has!(after[1], {"key": "agent:main:a", "label": null, "details": {"title": "Work"}});
+    assert_eq!(after[2..], lines(&before)[1..]);
 
     target
         .succeeds(&["import", "in.jsonl", "--prefix", "Old-"])
         .await;
     assert_eq!(
         target.keys().await,
-        ["b", "main", "old-a", "old-main"].map(|name| format!("agent:main:{name}"))
+        ["a", "b", "main", "old-a", "old-main"].map(|name| format!("agent:main:{name}"))
     );
     target
         .succeeds(&["import", "in.jsonl", "--tenant", "ann"])
@@ -164,6 +166,23 @@ async fn another_session_of_the_same_key_or_label_is_never_overwritten() {
         target.succeeds(&["export", "--tenant", "ann"]).await.stdout,
         export
     );
+}
+
+#[tokio::test]
+async fn a_session_with_no_entries_is_filled_and_keeps_its_settings() {
+    let place = Place::postgres().await;
+    let gateway = place.plan().start().await;
+    let [client] = gateway.clients().await;
+    client
+        .call(
+            "sessions.patch",
+            json!({"key": "work", "sendPolicy": "deny", "pinned": true, "label": "Mine"}),
+        )
+        .await;
+    place
+        .succeeds(&["import", fixture("0.1.0/export.jsonl").to_str().unwrap()])
+        .await;
+    assert_has!(client.history("work").await, {"totalMessages": 3, "sessionInfo": {"sendPolicy": "deny", "pinned": true, "label": "Mine"}});
 }
 
 #[tokio::test]
@@ -179,8 +198,10 @@ async fn one_session_goes_to_a_private_file_and_a_failed_export_keeps_the_old_on
     let [client] = gateway.clients().await;
     client.seed("other", &["not wanted"]).await;
     let _running = client.hang("agent:main:work").await;
+    std::fs::write(place.path("out.jsonl"), "stale").unwrap();
+    std::os::unix::fs::symlink("out.jsonl", place.path("link")).unwrap();
     place
-        .run(&["export", "--session", "Work", "-o", "out.jsonl"])
+        .run(&["export", "--session", "Work", "-o", "link"])
         .await
         .assert(true, "agent:main:work is busy");
     place

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use claw_config::MAIN_AGENT;
+use serde_json::value::RawValue;
 
 use super::settings::Settings;
 use super::transcript::Transcript;
@@ -23,6 +24,8 @@ struct Found {
     settings: Settings,
     /// `None` for a session that has had no message.
     file: Option<PathBuf>,
+    /// Why its entry in the index cannot be read.
+    problem: Option<serde_json::Error>,
 }
 
 pub fn is_index(path: &Path) -> bool {
@@ -108,9 +111,14 @@ async fn import_sessions(
         key,
         settings,
         file,
+        problem,
     } in sessions
     {
         let read = match &file {
+            _ if let Some(problem) = problem => Err(anyhow!(
+                "its entry in {}: {problem}",
+                folder.join(INDEX).display()
+            )),
             Some(file) => {
                 Transcript {
                     file,
@@ -145,7 +153,12 @@ fn sessions_in(folder: &Path) -> anyhow::Result<Vec<Found>> {
         .map(|file| read_index(file).with_context(|| format!("cannot read {}", file.display())));
     let has_index = index.is_some();
     let mut sessions = Vec::new();
-    for (key, settings) in index.transpose()?.unwrap_or_default() {
+    for (key, listed) in index.transpose()?.unwrap_or_default() {
+        let settings = claw_protocol::from_json::<Settings>(listed.get().as_bytes());
+        let (settings, problem) = match settings {
+            Ok(settings) => (settings, None),
+            Err(error) => (Settings::default(), Some(error)),
+        };
         let names = [
             settings.session_file.clone(),
             settings.session_id.as_ref().map(|id| format!("{id}.jsonl")),
@@ -159,6 +172,7 @@ fn sessions_in(folder: &Path) -> anyhow::Result<Vec<Found>> {
             key,
             settings,
             file,
+            problem,
         });
     }
     let listed: BTreeSet<_> = sessions
@@ -172,7 +186,7 @@ fn sessions_in(folder: &Path) -> anyhow::Result<Vec<Found>> {
     Ok(sessions)
 }
 
-fn read_index(file: &Path) -> anyhow::Result<BTreeMap<String, Settings>> {
+fn read_index(file: &Path) -> anyhow::Result<BTreeMap<String, Box<RawValue>>> {
     ensure!(
         file.metadata()?.len() <= MAX_INDEX_BYTES,
         "it is larger than the limit of {} MiB",
@@ -201,6 +215,7 @@ fn unlisted(file: PathBuf, is_forgotten: bool) -> Found {
         key: name.replacen(".jsonl", "", 1),
         settings,
         file: Some(file),
+        problem: None,
     }
 }
 

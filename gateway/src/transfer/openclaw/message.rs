@@ -140,9 +140,9 @@ impl Message {
             .map(Blocks::into_list)
             .unwrap_or_default();
         let text = text_of(&blocks);
-        let images = blocks
+        let files = blocks
             .iter()
-            .filter(|block| matches!(block, Block::Image { .. }))
+            .filter(|block| matches!(block, Block::Image { .. } | Block::Other))
             .count();
         let content = match (self.role.as_str(), self.meta.kind.as_deref()) {
             ("user", _) => return self.into_user(text, blocks, media),
@@ -157,7 +157,7 @@ impl Message {
             _ => Content::System { text },
         };
         Converted {
-            lost_files: images,
+            lost_files: files,
             ..content.into()
         }
     }
@@ -167,6 +167,7 @@ impl Message {
         let mut files: Vec<_> = blocks
             .into_iter()
             .filter_map(|block| match block {
+                Block::Other => Some(None),
                 Block::Image { data } => {
                     Some(data.and_then(|data| STANDARD_PAD_INDIFFERENT.decode(data).ok()))
                 }

@@ -183,6 +183,10 @@ impl Transcript<'_> {
                     );
                     continue;
                 }
+                ("export", _) => bail!(
+                    "{} is an export, which is imported by naming the file",
+                    lines.name
+                ),
                 ("message", None) => bail!(lines.problem("the line has no message")),
                 (kind, _) if line.is_entry() || BOOKKEEPING.contains(&kind) => {}
                 (_, Some(message)) => drop(unknown.insert(format!("{:?}", message.role))),

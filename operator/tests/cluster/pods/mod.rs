@@ -9,7 +9,7 @@ mod tls;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::support::{Namespace, chart, install, option, repository};
+use crate::support::{Namespace, chart, command, install, option, repository, succeed};
 
 async fn namespace() -> Namespace {
     static OPERATOR: OnceCell<()> = OnceCell::const_new();
@@ -17,7 +17,21 @@ async fn namespace() -> Namespace {
     let (repository, tag) = image.rsplit_once(':').expect("the image has a tag");
     let values = format!("--set image.repository={repository},image.tag={tag},replicas=2");
     OPERATOR
-        .get_or_init(async || install(&chart(), &values).await)
+        .get_or_init(async || {
+            // From a package, which must hold all that the chart needs.
+            let folder = claw_tests::scratch_dir();
+            succeed(
+                command("helm", "package --destination")
+                    .arg(folder.path())
+                    .arg(chart()),
+            )
+            .await;
+            let package =
+                folder
+                    .path()
+                    .join(concat!("claw-operator-", env!("CARGO_PKG_VERSION"), ".tgz"));
+            install(package.to_str().unwrap(), &values).await;
+        })
         .await;
     Namespace::create().await
 }
