@@ -12,7 +12,7 @@ use crate::store::{Record, SessionRecord};
 
 enum Line {
     Frame(Frame),
-    Record(Record),
+    Record(Box<Record>),
 }
 
 impl<'de> Deserialize<'de> for Line {
@@ -21,7 +21,7 @@ impl<'de> Deserialize<'de> for Line {
         let line = Value::deserialize(deserializer)?;
         match line["type"].as_str() {
             Some("export" | "session" | "end") => Frame::deserialize(line).map(Self::Frame),
-            _ => Record::deserialize(line).map(Self::Record),
+            _ => Box::deserialize(line).map(Self::Record),
         }
         .map_err(serde::de::Error::custom)
     }
@@ -105,7 +105,7 @@ impl Reader {
             match self.next()?.transpose()? {
                 Some(Line::Record(record)) => {
                     incoming
-                        .add(record, |problem| self.lines.problem(problem))
+                        .add(*record, |problem| self.lines.problem(problem))
                         .await?
                 }
                 early => {
