@@ -289,5 +289,5 @@ async fn the_manual_and_the_definition_agree() {
     let explained = fixture
         .kubectl("explain clawgateway.spec.config.gateway.auth.token")
         .await;
-    assert!(explained.contains("token."), "{explained}");
+    assert!(explained.contains("The shared token"), "{explained}");
 }
