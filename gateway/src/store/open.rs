@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context as _, anyhow, bail, ensure};
 use sqlx::any::AnyConnectOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, SqlStr};
+use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, Row, SqlStr};
 
 use super::pool::{CONNECT_LIMIT, Pool};
 use super::{Backend, Store};
@@ -80,23 +80,33 @@ impl Store {
     }
 
     pub async fn open_sqlite(directory: &Path) -> anyhow::Result<Self> {
-        let Some(lock) = lock_sqlite(directory)? else {
-            bail!(
+        let lock = File::create(directory.join("gateway.lock"))
+            .with_context(|| format!("cannot write to {}", directory.display()))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!(
                 "another claw-gateway is using the SQLite database in {}: stop it, give this one its own --data-dir, or give both a --database-url",
                 directory.display()
-            )
-        };
+            ),
+            locked => locked?,
+        }
         Self::connect_sqlite(directory, Some(lock)).await
     }
 
-    /// Opens a database that exists, even while a gateway uses it.
+    /// Opens a database that exists. Unless it is to be migrated, a gateway may use it meanwhile.
     pub async fn read_sqlite(directory: &Path) -> anyhow::Result<Self> {
         ensure!(
             directory.join(SQLITE_FILE).is_file(),
             "there is no database in {}: set --data-dir or --database-url",
             directory.display()
         );
-        Self::connect_sqlite(directory, lock_sqlite(directory)?).await
+        let store = Self::connect_sqlite(directory, None).await?;
+        let applied = sqlx::query("SELECT COUNT(*) FROM _sqlx_migrations");
+        let applied: i64 = store.read().await?.only_row(applied).await?.try_get(0)?;
+        if applied >= MIGRATIONS.len() as i64 {
+            return Ok(store);
+        }
+        store.close().await;
+        Self::open_sqlite(directory).await
     }
 
     /// Only the holder of the lock migrates.
@@ -131,16 +141,6 @@ impl Store {
     pub async fn close(&self) {
         self.readers.close().await;
         self.writers.close().await;
-    }
-}
-
-/// `None` if another process has it.
-fn lock_sqlite(directory: &Path) -> anyhow::Result<Option<File>> {
-    let lock = File::create(directory.join("gateway.lock"))
-        .with_context(|| format!("cannot write to {}", directory.display()))?;
-    match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => Ok(None),
-        locked => Ok(locked.map(|()| Some(lock))?),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The model of a chaos run, and the tool that it calls. Each answer names its input and its call.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     sync::Arc,
@@ -21,6 +21,10 @@ use super::{
     schedule::Fault,
 };
 
+/// A resumed run is still going when its last holder comes back, which only the fence then stops.
+/// It pauses this many times, each well within the provider's time limit.
+const RESUMED_PAUSES: usize = 4;
+
 pub struct Provider {
     script: Script,
     state: Arc<Mutex<State>>,
@@ -32,6 +36,8 @@ struct State {
     fault: Option<Fault>,
     /// For each call, its input and whether it was made to fail.
     calls: HashMap<usize, (String, bool)>,
+    /// The inputs that have had a sound answer, before and after their tools.
+    answered: HashSet<(String, bool)>,
 }
 
 impl Provider {
@@ -53,7 +59,13 @@ impl Provider {
                 .calls
                 .insert(number, (input.clone(), failure.is_some()));
             let has_results = messages.last().is_some_and(|it| it["role"] == "tool");
-            failure.unwrap_or_else(|| answer(seed, &input, number, has_results, &log))
+            failure.unwrap_or_else(|| {
+                let is_resumed = !state.answered.insert((input.clone(), has_results));
+                let opening = Answer::stream().delta(&format!("{input} #{number}"));
+                let pauses = 0..if is_resumed { RESUMED_PAUSES } else { 0 };
+                let opening = pauses.fold(opening, |answer, _| answer.pause(1500).delta(" again"));
+                answer(opening, seed, &input, number, has_results, &log)
+            })
         });
         Self {
             script,
@@ -124,12 +136,18 @@ fn failure(fault: Fault) -> Answer {
 }
 
 /// Every attempt at one input takes the same course: most are quick, some outlast a fault.
-fn answer(seed: u64, input: &str, number: usize, has_results: bool, log: &Path) -> Answer {
+fn answer(
+    mut answer: Answer,
+    seed: u64,
+    input: &str,
+    number: usize,
+    has_results: bool,
+    log: &Path,
+) -> Answer {
     let mut hasher = DefaultHasher::new();
     (seed, input).hash(&mut hasher);
     let mut random = Rng::with_seed(hasher.finish());
     let (uses_tools, is_slow) = (random.u8(..100) < 12, random.u8(..100) < 25);
-    let mut answer = Answer::stream().delta(&format!("{input} #{number}"));
     if uses_tools && !has_results {
         for part in 0..random.u8(1..=2) {
             let (id, log) = (format!("call_{number}_{part}"), log.display());
