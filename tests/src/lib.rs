@@ -28,7 +28,7 @@ pub use nix::sys::signal::Signal;
 pub use pod::{Pod, claw_gateway};
 pub use port::Port;
 pub use process::Process;
-pub use relay::{COMMIT, Direction, Relay};
+pub use relay::{Direction, Relay};
 pub use scratch::scratch_dir;
 pub use socket::{Socket, connect_params};
 pub use sshd::Sshd;

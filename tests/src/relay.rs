@@ -1,6 +1,13 @@
 //! A TCP relay on loopback, which stands for a network that fails or an ingress that ends TLS.
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -12,8 +19,11 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{PrivateCa, eventually};
 
-/// How a commit reaches Postgres. Without the NUL, `READ COMMITTED` would match too.
-pub const COMMIT: &[u8] = b"COMMIT\0";
+/// In what may be a commit to Postgres: the command, or the change log's JSON in a statement that
+/// commits itself. Without the NUL, `READ COMMITTED` would match too.
+const COMMIT_WORDS: [&[u8]; 2] = [b"COMMIT\0", br#"[{"type":""#];
+/// The end of an answer from Postgres that leaves no transaction open.
+const OUTSIDE_TRANSACTION: &[u8] = b"Z\0\0\0\x05I";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -27,7 +37,7 @@ struct State {
     losing: Option<Direction>,
     is_silent: bool,
     lost_bytes: usize,
-    last_words: Option<&'static [u8]>,
+    leaves_commits_unanswered: bool,
     connections: CancellationToken,
 }
 
@@ -82,9 +92,9 @@ impl Relay {
         self.state.lock().is_silent = true;
     }
 
-    /// Closes each connection as soon as its client has said `words`, which the server still gets.
-    pub fn hang_up_after(&self, words: Option<&'static [u8]>) {
-        self.state.lock().last_words = words;
+    /// Closes each connection to Postgres in place of the answer to a commit.
+    pub fn leave_commits_unanswered(&self, is_on: bool) {
+        self.state.lock().leaves_commits_unanswered = is_on;
     }
 
     pub async fn has_lost_bytes(&self) {
@@ -133,9 +143,10 @@ async fn join(
 ) -> io::Result<()> {
     let (from_client, to_client) = tokio::io::split(client);
     let (from_server, to_server) = server.split();
+    let may_commit = AtomicBool::new(false);
     tokio::select! {
-        ended = copy(from_client, to_server, Direction::ToServer, state) => ended,
-        ended = copy(from_server, to_client, Direction::ToClient, state) => ended,
+        ended = copy(from_client, to_server, Direction::ToServer, state, &may_commit) => ended,
+        ended = copy(from_server, to_client, Direction::ToClient, state, &may_commit) => ended,
     }
 }
 
@@ -144,24 +155,28 @@ async fn copy(
     mut to: impl AsyncWrite + Unpin,
     direction: Direction,
     state: &Mutex<State>,
+    may_commit: &AtomicBool,
 ) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(64 * 1024);
     while from.read_buf(&mut buffer).await? > 0 {
         let State {
             losing,
             is_silent,
-            last_words,
+            leaves_commits_unanswered,
             ..
         } = *state.lock();
+        let is_said = |words: &[u8]| buffer.windows(words.len()).any(|bytes| bytes == words);
+        if direction == Direction::ToServer {
+            let is_commit = leaves_commits_unanswered && COMMIT_WORDS.into_iter().any(is_said);
+            may_commit.store(is_commit, Ordering::Relaxed);
+        } else if may_commit.load(Ordering::Relaxed) && buffer.ends_with(OUTSIDE_TRANSACTION) {
+            break;
+        }
         if is_silent || losing == Some(direction) {
             state.lock().lost_bytes += buffer.len();
         } else {
             to.write_all(&buffer).await?;
             to.flush().await?;
-        }
-        let is_said = |words: &[u8]| buffer.windows(words.len()).any(|bytes| bytes == words);
-        if direction == Direction::ToServer && last_words.is_some_and(is_said) {
-            break;
         }
         buffer.clear();
     }

@@ -112,7 +112,7 @@ async fn a_commit_whose_answer_is_lost_takes_effect_once() {
     let run = Run::new(&key, [calling, Answer::text("done")]);
 
     // The send and the tool call are committed, and the pod is told of neither.
-    relay.hang_up_after(Some(COMMIT));
+    relay.leave_commits_unanswered(true);
     let refusal = a.refused("chat.send", run.params.clone()).await;
     assert_has!(refusal, {"code": "UNAVAILABLE", "retryable": true});
     let mut database = PgConnection::connect(&postgres.url()).await.unwrap();
@@ -121,7 +121,7 @@ async fn a_commit_whose_answer_is_lost_takes_effect_once() {
         count.fetch_one(&mut database).await.unwrap() >= 2
     })
     .await;
-    relay.hang_up_after(None);
+    relay.leave_commits_unanswered(false);
     b.ends(&run, "final", "done").await;
     assert_has!(b.send(&run).await, {"status": "ok"});
     let roles = json!([{"role": "user"}, {"role": "assistant"}, {"role": "toolResult"}, {"role": "assistant"}]);
@@ -129,14 +129,24 @@ async fn a_commit_whose_answer_is_lost_takes_effect_once() {
     assert_eq!(run.requests().len(), 2);
 
     let last = a.hang(&key).await;
-    relay.hang_up_after(Some(COMMIT));
+    relay.leave_commits_unanswered(true);
     last.release();
     for client in [&a, &b] {
         client.ends(&last, "final", "partial rest").await;
     }
-    relay.hang_up_after(None);
+    relay.leave_commits_unanswered(false);
     assert_has!(b.idle(&key).await, {"totalMessages": 6});
     assert_eq!(last.requests().len(), 1);
+
+    // In a session that exists, a send is one statement.
+    let again = Run::answering(&key, "once");
+    relay.leave_commits_unanswered(true);
+    let refusal = a.refused("chat.send", again.params.clone()).await;
+    assert_has!(refusal, {"code": "UNAVAILABLE", "retryable": true});
+    relay.leave_commits_unanswered(false);
+    b.ends(&again, "final", "once").await;
+    assert_has!(b.send(&again).await, {"status": "ok"});
+    assert_has!(b.idle(&key).await, {"totalMessages": 8});
 }
 
 #[tokio::test]

@@ -25,10 +25,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn url(&self) -> Option<&str> {
-        self.database_url
-            .as_deref()
-            .filter(|url| !url.trim().is_empty())
+    pub fn url(&self) -> Option<String> {
+        super::given(self.database_url.clone())
     }
 
     pub fn made_directory(&self) -> anyhow::Result<PathBuf> {
@@ -43,14 +41,14 @@ impl Args {
 
     pub async fn open_to_write(&self) -> anyhow::Result<Store> {
         match self.url() {
-            Some(url) => open_postgres(url).await,
+            Some(url) => open_postgres(&url).await,
             None => Store::open_sqlite(&self.made_directory()?).await,
         }
     }
 
     pub async fn open_to_read(&self) -> anyhow::Result<Store> {
         match self.url() {
-            Some(url) => open_postgres(url).await,
+            Some(url) => open_postgres(&url).await,
             None => Store::read_sqlite(&super::data_dir(self.data_dir.clone())?).await,
         }
     }

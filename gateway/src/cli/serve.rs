@@ -130,9 +130,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ca_file: args.nats_ca,
     });
     let database = match args.database.url() {
-        Some(url) => Database::Postgres {
-            url: url.to_owned(),
-        },
+        Some(url) => Database::Postgres { url },
         None if nats.is_some() => {
             bail!("--nats-url needs --database-url: pods cannot share a SQLite file")
         }

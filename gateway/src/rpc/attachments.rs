@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::params::{Id, Text};
 use super::{Answer, Call, ok};
-use crate::store::Upload;
+use crate::run::Upload;
 use crate::transcript::{
     Attachment, MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES, image_type, new_id, text_type,
 };

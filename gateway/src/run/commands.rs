@@ -142,7 +142,7 @@ impl Runner {
                     argument.to_owned(),
                     message.options.clone(),
                 );
-                self.admit(&mut locked, caller, new, first).await?;
+                self.admit(&mut locked, caller, new, &first).await?;
             }
         } else {
             locked

@@ -6,7 +6,7 @@ use super::holder::Holder;
 use super::queue;
 use super::tasks::Stop;
 use crate::agent::Halt;
-use crate::store::{Ending, Locked, Outcome, Result, Run, RunKind};
+use crate::store::{Ending, Locked, Outcome, Result, Run, RunKind, StoreError};
 use crate::transcript::{Answer, Body, Compaction, Content, Reply, StopReason, ToolResult, new_id};
 
 /// Where the agent's work has got to.
@@ -26,11 +26,33 @@ pub enum Next {
 
 /// Safe to repeat after a commit whose fate is unknown: it decides anew under the lock.
 pub async fn store(holder: &Holder<'_>, conclusion: &Conclusion, is_retry: bool) -> Result<Next> {
+    let (store, key) = (&holder.runner.store, &holder.task.assignment.key);
+    // An abort is told to the holder from under the lock, so a late one would only fail.
+    let is_plain =
+        matches!(conclusion, Conclusion::Replied(_)) && holder.task.stop_reason().is_none();
+    if is_plain
+        && !is_retry
+        && let Some(locked) = store.lock_late(key).await?
+    {
+        match conclude(holder, locked, conclusion, is_retry).await {
+            Err(StoreError::NeedsLock) => {}
+            next => return next,
+        }
+    }
+    match store.lock(key).await? {
+        Some(locked) => conclude(holder, locked, conclusion, is_retry).await,
+        None => Ok(Next::Done),
+    }
+}
+
+async fn conclude(
+    holder: &Holder<'_>,
+    mut locked: Locked,
+    conclusion: &Conclusion,
+    is_retry: bool,
+) -> Result<Next> {
     let Holder { runner, task, .. } = *holder;
     let assignment = &task.assignment;
-    let Some(mut locked) = runner.store.lock(&assignment.key).await? else {
-        return Ok(Next::Done);
-    };
     let Some(run) = locked.held(assignment).cloned() else {
         return Ok(Next::Done);
     };

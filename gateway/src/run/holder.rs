@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use claw_config::QueueMode;
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 
 use super::ending::{self, Conclusion, Next};
 use super::tasks::{Stop, Task};
@@ -22,6 +23,8 @@ pub struct Holder<'a> {
     pub task: &'a Task,
     /// A guess at the size of the last prompt, for when its provider reports none.
     prompt_tokens: AtomicU64,
+    /// The session as the claim found it, which serves for a context that is read at once.
+    claimed: Mutex<Option<Session>>,
 }
 
 pub async fn hold(runner: &Runner, task: &Task) {
@@ -29,6 +32,7 @@ pub async fn hold(runner: &Runner, task: &Task) {
         runner,
         task,
         prompt_tokens: AtomicU64::new(0),
+        claimed: Mutex::default(),
     };
     loop {
         // Leaving this select drops the agent's future, which is what closes the model's connection.
@@ -94,8 +98,10 @@ impl Holder<'_> {
             ..
         } = self.runner;
         let assignment = &self.task.assignment;
-        let run = retrying(|| store.run(assignment)).await?;
-        let run = self.check_fence(run.as_ref())?;
+        let view = retrying(|| store.session_view(&assignment.key)).await?;
+        let view = view.ok_or_else(|| self.stop(Stop::Fenced))?;
+        let mut runs = view.runs.iter().map(|(run, _)| run);
+        let run = self.check_fence(runs.find(|run| run.row == assignment.run))?;
         if run.kind == RunKind::Background {
             return self.work_in_background().await.map(|()| Conclusion::Worked);
         }
@@ -111,7 +117,13 @@ impl Holder<'_> {
             run: self,
         };
         let working = async {
-            let _slot = self.runner.slots.acquire().await;
+            let _slot = match self.runner.slots.try_acquire() {
+                Ok(slot) => {
+                    *self.claimed.lock() = Some(view.session);
+                    Ok(slot)
+                }
+                Err(_) => self.runner.slots.acquire().await,
+            };
             if run.kind == RunKind::Compaction {
                 turn.compact().await.map(Conclusion::Compacted)
             } else {
@@ -249,8 +261,13 @@ impl agent::Run for Holder<'_> {
     ) -> Result<Context, Halt> {
         let assignment = &self.task.assignment;
         self.check_budget().await?;
-        let context = retrying(|| self.runner.store.context(&assignment.key, &budget)).await?;
-        let context = context.ok_or_else(|| self.stop(Stop::Fenced))?;
+        let store = &self.runner.store;
+        let mut session = self.claimed.lock().take();
+        if session.is_none() {
+            session = retrying(|| store.session(&assignment.key)).await?;
+        }
+        let session = session.ok_or_else(|| self.stop(Stop::Fenced))?;
+        let context = retrying(|| store.context(session.clone(), budget(&session))).await?;
         self.task.stream.follow(&context.session);
         self.prompt_tokens.store(
             self.runner.agents.estimate_tokens(&context),

@@ -25,7 +25,7 @@ use claw_protocol::{ErrorCode, ErrorShape, Scope};
 pub use commands::COMMANDS;
 pub use compact::Compacted;
 pub use inject::Injection;
-pub use send::{Accepted, Message};
+pub use send::{Accepted, Message, Upload};
 use serde_json::{Value, json};
 pub use sessions::Patch;
 pub use stream::ANSWER_SEPARATOR;
@@ -45,8 +45,10 @@ pub type Result<T, E = ErrorShape> = std::result::Result<T, E>;
 
 impl From<StoreError> for ErrorShape {
     fn from(error: StoreError) -> Self {
-        if matches!(error, StoreError::LabelTaken) {
-            return Self::invalid(error.to_string());
+        match error {
+            StoreError::LabelTaken => return Self::invalid(error.to_string()),
+            StoreError::NeedsLock => return needs_lock(),
+            _ => {}
         }
         // The cause can name hosts and tables, so it goes to the log only.
         tracing::warn!("{error}");
@@ -205,6 +207,11 @@ fn refusal(message: &str, reason: &str) -> ErrorShape {
 
 pub fn session_not_found() -> ErrorShape {
     refusal("session not found", "session-not-found")
+}
+
+/// For whoever took a late lock to try again. No client sees it.
+fn needs_lock() -> ErrorShape {
+    ErrorShape::retry_later(StoreError::NeedsLock.to_string())
 }
 
 fn unauthorized() -> ErrorShape {

@@ -7,12 +7,12 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::commands::Command;
 use super::queue::MAX_QUEUED;
-use super::{Caller, Result, Runner, refusal, unauthorized};
+use super::{Caller, Result, Runner, needs_lock, refusal, unauthorized};
 use crate::cluster::Order;
-use crate::store::{
-    Assignment, Locked, NewRun, Run, RunKind, RunOptions, SendPolicy, SessionKey, Upload,
+use crate::store::{Assignment, Locked, NewRun, Run, RunKind, RunOptions, SendPolicy, SessionKey};
+use crate::transcript::{
+    AbortCause, Attachment, Body, Content, ReplyTarget, Shown, UserMessage, cut, new_id,
 };
-use crate::transcript::{AbortCause, Body, Content, ReplyTarget, Shown, UserMessage, cut, new_id};
 
 /// How much of the message replied to the model is shown.
 const QUOTED_CHARS: usize = 4000;
@@ -28,6 +28,11 @@ pub struct Message {
     pub session_id: Option<String>,
     pub allows_commands: bool,
     pub options: RunOptions,
+}
+
+pub struct Upload {
+    pub attachment: Attachment,
+    pub content: Vec<u8>,
 }
 
 pub enum Accepted {
@@ -85,12 +90,38 @@ impl Runner {
         if let Some((command, argument)) = Command::parse(&message) {
             return self.run_command(caller, &message, command, argument).await;
         }
+        // Attachments, and a place among the tenant's runs, are written ahead of the commit.
+        let is_plain = message.uploads.is_empty()
+            && self
+                .limits_of(&message.key.tenant)
+                .max_concurrent_runs
+                .is_none();
+        if is_plain
+            && let Some(locked) = self
+                .store
+                .lock_late_for(&message.key, &message.run_id)
+                .await?
+        {
+            match self.accept(locked, caller, &message).await {
+                Err(error) if error == needs_lock() => {}
+                answer => return answer,
+            }
+        }
+        let locked = self.store.lock_or_create(&message.key).await?;
+        self.accept(locked, caller, &message).await
+    }
+
+    async fn accept(
+        &self,
+        mut locked: Locked,
+        caller: &Caller,
+        message: &Message,
+    ) -> Result<Accepted> {
         let new = message.new_run(caller, RunKind::Turn);
-        let mut locked = self.store.lock_or_create(&message.key).await?;
         if let Some(run) = earlier_use(&mut locked, &new).await? {
             return Ok(Accepted::Repeated(Box::new(run)));
         }
-        check_leaf(&mut locked, &message).await?;
+        check_leaf(&mut locked, message).await?;
         let interrupted = self.admit(&mut locked, caller, new, message).await?;
         self.commit(locked).await?;
         let accepted = Accepted::Started {
@@ -111,7 +142,7 @@ impl Runner {
         locked: &mut Locked,
         caller: &Caller,
         mut new: NewRun,
-        message: Message,
+        message: &Message,
     ) -> Result<Option<Assignment>> {
         if locked.session.details.send_policy == Some(SendPolicy::Deny) {
             return Err(refusal("send blocked by session policy", "send-policy"));
@@ -148,13 +179,24 @@ impl Runner {
         let input = Body::of_run(
             &new.run_id,
             Content::User(UserMessage {
-                text: message.text,
+                text: message.text.clone(),
                 attachments,
                 reply_to,
             }),
         );
-        for upload in message.uploads {
-            locked.attach(&new.entry_id, upload).await?;
+        for Upload {
+            attachment,
+            content,
+        } in &message.uploads
+        {
+            locked
+                .attach(
+                    &new.entry_id,
+                    &attachment.id,
+                    &attachment.mime_type,
+                    content,
+                )
+                .await?;
         }
         locked.changed("send");
 

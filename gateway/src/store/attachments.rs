@@ -3,24 +3,24 @@
 use sqlx::Row;
 
 use super::{Locked, Result, Store, Tenant};
-use crate::transcript::Attachment;
-
-pub struct Upload {
-    pub attachment: Attachment,
-    pub content: Vec<u8>,
-}
 
 impl Locked {
-    pub async fn attach(&mut self, entry_id: &str, upload: Upload) -> Result<()> {
+    pub async fn attach(
+        &mut self,
+        entry_id: &str,
+        id: &str,
+        mime_type: &str,
+        content: &[u8],
+    ) -> Result<()> {
         let insert = sqlx::query(
             "INSERT INTO attachments (tenant, id, session, entry_id, mime_type, content) VALUES ($1, $2, $3, $4, $5, $6)",
         )
         .bind(self.session.key.tenant.as_str())
-        .bind(upload.attachment.id)
+        .bind(id)
         .bind(self.session.row)
         .bind(entry_id)
-        .bind(upload.attachment.mime_type)
-        .bind(upload.content);
+        .bind(mime_type)
+        .bind(content);
         self.db.execute(insert).await.map(drop)
     }
 }

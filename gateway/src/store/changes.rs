@@ -172,7 +172,7 @@ pub(super) async fn record(db: &mut Connection, change: &Change) -> Result<()> {
     } = &change.head;
     let insert = Write::new(
         "INSERT INTO changes (session, position, tenant, key, tenant_hash, session_hash, at, facts)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+         SELECT $1, $2, $3, $4, $5, $6, $7, $8 WHERE TRUE",
     )
     .bind(*session_row)
     .bind(*position)

@@ -16,6 +16,7 @@ use super::{Result, StoreError};
 /// Long enough to outwait a paused pod's lock, and short enough to answer a client within 5 s.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(4);
 const BULK_STATEMENT_LIMIT: Duration = Duration::from_secs(60);
+const SERIALIZATION_FAILURE: &str = "40001";
 
 pub type Statement<'q> = Query<'q, Any, AnyArguments>;
 
@@ -64,6 +65,23 @@ impl Connection {
         Ok(())
     }
 
+    /// Outside a transaction: commits `lock` and the deferred writes as one statement, or nothing
+    /// if `lock` returns no row.
+    pub async fn commit_behind(mut self, lock: Write) -> Result<()> {
+        let statement = Write::join_behind(lock, std::mem::take(&mut self.deferred));
+        match self.row(statement.ok_or(StoreError::NeedsLock)?).await {
+            Ok(Some(_)) => Ok(()),
+            Ok(None) => Err(StoreError::NeedsLock),
+            // Where the database's default isolation is stricter than ours.
+            Err(StoreError::Unavailable(sqlx::Error::Database(refusal)))
+                if refusal.code().as_deref() == Some(SERIALIZATION_FAILURE) =>
+            {
+                Err(StoreError::NeedsLock)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     /// Runs SQL that has no parameters, without preparing it.
     pub async fn script(&mut self, sql: impl SqlSafeStr) -> Result<Vec<AnyRow>> {
         let sql = sqlx::raw_sql(sql);
@@ -102,9 +120,10 @@ impl Connection {
         Ok(self.row(statement).await?.ok_or(sqlx::Error::RowNotFound)?)
     }
 
-    /// For a statement on one table. It overtakes the deferred writes to others, which can then go
+    /// For a write to one table. It overtakes the deferred writes to others, which can then go
     /// with later ones.
     pub async fn only_row_of(&mut self, table: &str, statement: Statement<'_>) -> Result<AnyRow> {
+        self.check_may_write()?;
         if self
             .deferred
             .iter()
@@ -147,7 +166,15 @@ impl Connection {
         self.send(statement).await.map(drop)
     }
 
+    /// Outside a transaction a write would be committed by itself.
+    fn check_may_write(&self) -> Result<()> {
+        self.in_transaction
+            .then_some(())
+            .ok_or(StoreError::NeedsLock)
+    }
+
     async fn send(&mut self, statement: Statement<'_>) -> Result<u64> {
+        self.check_may_write()?;
         let (connection, watch) = self.watched();
         Ok(watch
             .over(connection.execute(statement))
@@ -182,14 +209,7 @@ impl Watch<'_> {
             .await
             .map_err(|_| StoreError::TimedOut)?;
         *self.unusable = result.as_ref().is_err_and(ends_connection);
-        result.map_err(|error| match error.as_database_error() {
-            Some(refusal)
-                if refusal.is_unique_violation() && refusal.message().contains("label") =>
-            {
-                StoreError::LabelTaken
-            }
-            _ => error.into(),
-        })
+        Ok(result?)
     }
 }
 

@@ -7,7 +7,7 @@ use sqlx::any::AnyRow;
 
 use super::connection::{Connection, JsonColumns};
 use super::write::Write;
-use super::{Fact, Locked, Result, Session, SessionKey, Store, session, to_json};
+use super::{Fact, Locked, Result, Session, Store, to_json};
 use crate::transcript::{
     Body, Content, Entry, MAX_MESSAGE_BYTES, Placed, Shown, headline, prefix, show_user_text,
 };
@@ -108,7 +108,7 @@ pub(super) fn insertion(
     };
     Write::new(
         "INSERT INTO entries (session, id, parent_id, depth, active, tip, divider, bytes, preview, body)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10 WHERE TRUE",
     )
     .bind(session_row)
     .bind(entry.id.as_str())
@@ -188,18 +188,10 @@ impl Store {
         rows.iter().map(shown_row).collect()
     }
 
-    /// The newest entries since the context's start, up to about `budget` bytes. The budget may
-    /// depend on the session, which names the model.
-    pub async fn context(
-        &self,
-        key: &SessionKey,
-        budget: impl FnOnce(&Session) -> usize,
-    ) -> Result<Option<Context>> {
+    /// The newest entries since the context's start, up to about `budget` bytes.
+    pub async fn context(&self, session: Session, budget: usize) -> Result<Context> {
         let mut db = self.read().await?;
-        let Some(session) = session::read(&mut db, key).await? else {
-            return Ok(None);
-        };
-        let mut remaining = i64::try_from(budget(&session)).unwrap_or(i64::MAX);
+        let mut remaining = i64::try_from(budget).unwrap_or(i64::MAX);
         let mut entries = Vec::new();
         let mut newest = session.depth;
         while newest >= session.context_start && remaining > 0 {
@@ -235,11 +227,11 @@ impl Store {
             );
         }
         entries.reverse();
-        Ok(Some(Context {
+        Ok(Context {
             session,
             entries,
             overflows,
-        }))
+        })
     }
 }
 

@@ -7,11 +7,12 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::connection::Connection;
+use super::late_lock::LateLock;
 use super::session::session_columns;
 use super::write::Write;
 use super::{
-    Assignment, Backend, Change, Fact, Result, Run, Session, SessionKey, Store, changes, listing,
-    run_reads, to_json,
+    Assignment, Backend, Change, Fact, Result, Run, Session, SessionKey, Store, StoreError,
+    changes, listing, run_reads, to_json,
 };
 use crate::transcript::{Entry, new_id};
 
@@ -29,6 +30,8 @@ pub struct Locked {
     pub(super) assigned: Vec<Assignment>,
     /// For an imported session, when it last changed.
     pub(super) backdated_to: Option<i64>,
+    /// Set if the lock is only taken by the commit.
+    pub(super) late: Option<LateLock>,
     is_new: bool,
     was_archived: bool,
     deleted: bool,
@@ -51,6 +54,17 @@ macro_rules! returning_session {
         )
     };
 }
+
+macro_rules! session_update {
+    ($rest:literal) => {
+        concat!(
+            "UPDATE sessions SET position = $2, session_id = $3, leaf_id = $4, depth = $5, history_start = $6,
+                 context_start = $7, label = $8, archived = $9, search_text = $10, details = $11, updated_at = $12",
+            $rest
+        )
+    };
+}
+pub(super) use session_update;
 
 impl Store {
     pub async fn lock(&self, key: &SessionKey) -> Result<Option<Locked>> {
@@ -97,18 +111,13 @@ impl Store {
 }
 
 impl Locked {
-    async fn load(mut db: Connection, key: &SessionKey, row: &AnyRow) -> Result<Self> {
-        let locked_at = Instant::now();
-        let session = Session::from_row(&key.tenant, row)?;
-        let runs = if session.is_busy() {
-            run_reads::open_runs(&mut db, &session).await?
-        } else {
-            Vec::new()
-        };
-        Ok(Self {
-            now: row.try_get("now_ms")?,
-            locked_at,
-            is_new: row.try_get::<i64, _>("rev")? == 0,
+    /// `now` is the database's time, just read.
+    pub(super) fn new(db: Connection, session: Session, runs: Vec<Run>, now: i64) -> Self {
+        Self {
+            now,
+            locked_at: Instant::now(),
+            late: None,
+            is_new: false,
             was_archived: session.archived,
             deleted: false,
             backdated_to: None,
@@ -118,7 +127,17 @@ impl Locked {
             facts: Vec::new(),
             appended: Vec::new(),
             assigned: Vec::new(),
-        })
+        }
+    }
+
+    async fn load(db: Connection, key: &SessionKey, row: &AnyRow) -> Result<Self> {
+        let session = Session::from_row(&key.tenant, row)?;
+        let mut locked = Self::new(db, session, Vec::new(), row.try_get("now_ms")?);
+        locked.is_new = row.try_get::<i64, _>("rev")? == 0;
+        if locked.session.is_busy() {
+            locked.runs = run_reads::open_runs(&mut locked.db, &locked.session).await?;
+        }
+        Ok(locked)
     }
 
     /// Whether this transaction created the session.
@@ -162,7 +181,11 @@ impl Locked {
         if (total, archived) != (0, 0) {
             listing::adjust_counts(&mut self.db, &self.session, total, archived).await?;
         }
-        self.db.commit().await?;
+        match &self.late {
+            Some(_) if change.is_none() => return Err(StoreError::NeedsLock),
+            Some(late) => self.db.commit_behind(late.update_of(&self.session)).await?,
+            None => self.db.commit().await?,
+        }
         Ok(Committed {
             session: self.session,
             change,
@@ -180,12 +203,14 @@ impl Locked {
             .max(self.now + self.locked_at.elapsed().as_millis() as i64);
         let previous_at =
             std::mem::replace(&mut session.updated_at, self.backdated_to.unwrap_or(at));
-        let write = if self.deleted {
-            Write::new("DELETE FROM sessions WHERE id = $1").bind(session.row)
-        } else {
-            update_of(session)
-        };
-        self.db.defer(write).await?;
+        if self.deleted {
+            let delete = Write::new("DELETE FROM sessions WHERE id = $1");
+            self.db.defer(delete.bind(session.row)).await?;
+        } else if self.late.is_none() {
+            self.db
+                .defer(update_of(session_update!(" WHERE id = $1"), session))
+                .await?;
+        }
         let mut change = Change {
             head: super::Head {
                 session_row: session.row,
@@ -204,13 +229,18 @@ impl Locked {
     }
 }
 
-fn update_of(session: &Session) -> Write {
-    Write::new(
-        "UPDATE sessions SET position = $2, session_id = $3, leaf_id = $4, depth = $5, history_start = $6,
-             context_start = $7, label = $8, archived = $9, search_text = $10, details = $11, updated_at = $12
-         WHERE id = $1",
-    )
-    .bind(session.row).bind(session.position).bind(session.session_id.as_str()).bind(session.leaf_id.clone()).bind(session.depth)
-    .bind(session.history_start).bind(session.context_start).bind(session.label.clone()).bind(i64::from(session.archived))
-    .bind(listing::search_text(session)).bind(to_json(&session.details)).bind(session.updated_at)
+pub(super) fn update_of(sql: &'static str, session: &Session) -> Write {
+    Write::new(sql)
+        .bind(session.row)
+        .bind(session.position)
+        .bind(session.session_id.as_str())
+        .bind(session.leaf_id.clone())
+        .bind(session.depth)
+        .bind(session.history_start)
+        .bind(session.context_start)
+        .bind(session.label.clone())
+        .bind(i64::from(session.archived))
+        .bind(listing::search_text(session))
+        .bind(to_json(&session.details))
+        .bind(session.updated_at)
 }

@@ -11,6 +11,7 @@ mod connection;
 mod drafts;
 mod entries;
 mod key;
+mod late_lock;
 mod listing;
 mod locked;
 mod mcp_listings;
@@ -30,7 +31,6 @@ mod write;
 use std::fs::File;
 
 pub use archive::{AttachmentRecord, Dump, EntryRecord, Record, SessionRecord};
-pub use attachments::Upload;
 pub use audit::AuditRecord;
 pub use changes::{CHANGE_RETENTION_MS, Change, Fact, Head};
 use connection::Connection;
@@ -52,22 +52,42 @@ pub use usage::{DAY_MS, Spending};
 pub enum StoreError {
     /// After a write, it is unknown whether the commit went through.
     #[error("the database is unavailable: {0}")]
-    Unavailable(#[from] sqlx::Error),
+    Unavailable(#[source] sqlx::Error),
     #[error("the database did not answer in time")]
     TimedOut,
     #[error("stored data cannot be read: {0}")]
     Unreadable(#[from] serde_json::Error),
     #[error("label already in use")]
     LabelTaken,
+    #[error("a row with that key exists: {0}")]
+    Duplicate(#[source] sqlx::Error),
+    /// See [`Store::lock_late`].
+    #[error("the change needs the session's lock")]
+    NeedsLock,
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        match error.as_database_error() {
+            // Both databases name the index or its columns in the message.
+            Some(refusal)
+                if refusal.is_unique_violation() && refusal.message().contains("label") =>
+            {
+                Self::LabelTaken
+            }
+            Some(refusal) if refusal.is_unique_violation() => Self::Duplicate(error),
+            _ => Self::Unavailable(error),
+        }
+    }
 }
 
 impl StoreError {
-    fn is_duplicate(&self) -> bool {
-        matches!(self, Self::Unavailable(sqlx::Error::Database(refusal)) if refusal.is_unique_violation())
-    }
-
+    /// A duplicate counts: a second try reads the row that was in its way.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::TimedOut)
+        matches!(
+            self,
+            Self::Unavailable(_) | Self::TimedOut | Self::Duplicate(_)
+        )
     }
 }
 

@@ -5,8 +5,8 @@ use sqlx::Row;
 use super::archive::{AttachmentRecord, EntryRecord, Record, RunRecord, SessionRecord};
 use super::entries::{advance, insertion};
 use super::write::Write;
-use super::{Backend, Locked, SessionKey, Store, StoreError, Upload, to_json};
-use crate::transcript::{Attachment, Content, Entry};
+use super::{Backend, Locked, SessionKey, Store, StoreError, to_json};
+use crate::transcript::{Content, Entry};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -56,21 +56,19 @@ impl Restore {
     pub async fn commit(self, head: SessionRecord) -> Result<Option<String>, StoreError> {
         let Self(mut locked) = self;
         let Locked { db, session, .. } = &mut locked;
-        let owner =
-            sqlx::query("SELECT id FROM sessions WHERE tenant = $1 AND label = $2 AND id <> $3");
-        let owner = db
-            .row(
-                owner
-                    .bind(session.key.tenant.as_str())
-                    .bind(head.label.as_deref())
-                    .bind(session.row),
-            )
-            .await?;
-        let (label, taken) = if owner.is_some() {
-            (None, head.label)
-        } else {
-            (head.label, None)
-        };
+        let (mut label, mut taken) = (head.label, None);
+        if let Some(wanted) = label.as_deref() {
+            let owner = sqlx::query(
+                "SELECT id FROM sessions WHERE tenant = $1 AND label = $2 AND id <> $3",
+            );
+            let owner = owner
+                .bind(session.key.tenant.as_str())
+                .bind(wanted)
+                .bind(session.row);
+            if db.row(owner).await?.is_some() {
+                taken = label.take();
+            }
+        }
 
         let own = std::mem::replace(&mut session.details, head.details);
         let details = &mut session.details;
@@ -121,7 +119,7 @@ impl Restore {
         let Locked { db, session, .. } = &mut self.0;
         let insert = insertion(session.row, parent_id.clone(), &entry, active).into_statement();
         match db.execute(insert).await {
-            Err(error) if error.is_duplicate() => {
+            Err(StoreError::Duplicate(_)) => {
                 return Err(RestoreError::Misfit("an earlier entry has the same id"));
             }
             inserted => inserted?,
@@ -147,24 +145,8 @@ impl Restore {
                 "its entry is not among those before it",
             ));
         }
-        let attachment = Attachment {
-            id,
-            mime_type,
-            file_name: None,
-            size_bytes: content.len(),
-        };
-        match self
-            .0
-            .attach(
-                &entry_id,
-                Upload {
-                    attachment,
-                    content,
-                },
-            )
-            .await
-        {
-            Err(error) if error.is_duplicate() => Err(RestoreError::Misfit(
+        match self.0.attach(&entry_id, &id, &mime_type, &content).await {
+            Err(StoreError::Duplicate(_)) => Err(RestoreError::Misfit(
                 "an earlier attachment has the same id",
             )),
             attached => Ok(attached?),

@@ -11,7 +11,7 @@ use crate::transcript::AbortCause;
 
 macro_rules! run_columns {
     () => {
-        "id, run_id, kind, state, pod, attempt, resumes, owner, request_hash, entry_id, options, abort_cause, ending,
+        "runs.id AS run, run_id, kind, state, pod, attempt, resumes, owner, request_hash, entry_id, options, abort_cause, ending,
          accepted_at, started_at, ended_at"
     };
 }
@@ -133,7 +133,7 @@ pub struct Run {
 impl Run {
     pub(super) fn from_row(row: &AnyRow) -> Result<Self> {
         Ok(Self {
-            row: row.try_get("id")?,
+            row: row.try_get("run")?,
             run_id: row.try_get("run_id")?,
             kind: RunKind::from_name(row.try_get("kind")?),
             state: RunState::from_name(row.try_get("state")?),

@@ -5,10 +5,28 @@ use sqlx::any::AnyRow;
 
 use super::connection::{Connection, JsonColumns, Statement};
 use super::run::run_columns;
-use super::{Assignment, Result, Run, RunKind, Session, SessionKey, Store, Tenant, session};
+use super::session::session_columns;
+use super::{Assignment, Result, Run, RunKind, Session, SessionKey, Store, Tenant};
 use crate::transcript::{AbortCause, Shown};
 
 const BACKGROUND_RUNS_LISTED: i64 = 32;
+
+/// A row for each open run, or one without a run. It takes further columns of the session and of a run.
+macro_rules! session_with_open_runs {
+    ($of_session:literal, $of_run:literal) => {
+        concat!(
+            "SELECT found.*, ",
+            run_columns!(),
+            $of_run,
+            " FROM (SELECT ",
+            session_columns!(),
+            $of_session,
+            " FROM sessions WHERE tenant = $1 AND key = $2) AS found
+             LEFT JOIN runs ON runs.session = found.id AND state <> 'ended'"
+        )
+    };
+}
+pub(super) use session_with_open_runs;
 
 /// A session and its open runs at one moment.
 pub struct SessionView {
@@ -26,34 +44,22 @@ pub struct Held {
 }
 
 impl Store {
+    /// One statement: an input moves from its run to the transcript in one commit, and must be seen
+    /// in one of them.
     pub async fn session_view(&self, key: &SessionKey) -> Result<Option<SessionView>> {
-        match self.session(key).await? {
-            Some(session) if session.is_busy() => {}
-            idle => {
-                return Ok(idle.map(|session| SessionView {
-                    session,
-                    runs: Vec::new(),
-                }));
-            }
-        }
-        // An input moves from its run to the transcript in one commit, and must be seen in one of them.
-        let mut db = self.snapshot().await?;
-        let Some(session) = session::read(&mut db, key).await? else {
+        let select = sqlx::query(session_with_open_runs!("", ", input_preview"));
+        let select = select.bind(key.tenant.as_str()).bind(key.as_str());
+        let rows = self.read().await?.rows(select).await?;
+        let Some(row) = rows.first() else {
             return Ok(None);
         };
-        let select = sqlx::query(concat!(
-            "SELECT ",
-            run_columns!(),
-            ", input_preview FROM runs WHERE session = $1 AND state <> 'ended'"
-        ));
-        let rows = db.rows(select.bind(session.row)).await?;
-        db.commit().await?;
-        let runs = rows
-            .iter()
-            .map(|row| Ok((Run::from_row(row)?, row.optional_json("input_preview")?)));
-        let mut runs = runs.collect::<Result<Vec<_>>>()?;
-        runs.sort_by_key(|(run, _)| run.row);
-        Ok(Some(SessionView { session, runs }))
+        let runs = joined_runs(&rows)?
+            .into_iter()
+            .map(|(run, row)| Ok((run, row.optional_json("input_preview")?)));
+        Ok(Some(SessionView {
+            session: Session::from_row(&key.tenant, row)?,
+            runs: runs.collect::<Result<_>>()?,
+        }))
     }
 
     /// The run's row as it is now, whoever holds it.
@@ -159,6 +165,18 @@ impl Store {
             .map(assignment)
             .collect()
     }
+}
+
+/// The runs among the rows of `session_with_open_runs`, in the order accepted.
+pub(super) fn joined_runs(rows: &[AnyRow]) -> Result<Vec<(Run, &AnyRow)>> {
+    let mut runs = Vec::new();
+    for row in rows {
+        if row.try_get::<Option<i64>, _>("run")?.is_some() {
+            runs.push((Run::from_row(row)?, row));
+        }
+    }
+    runs.sort_by_key(|(run, _)| run.row);
+    Ok(runs)
 }
 
 /// Sorted here: given `ORDER BY id`, a planner may walk all of the table's runs instead.

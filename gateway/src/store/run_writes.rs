@@ -13,6 +13,19 @@ use crate::transcript::{AbortCause, Body, Content, Shown};
 /// How much of a waiting input `pendingInputs` can show.
 pub const INPUT_PREVIEW_CHARS: usize = 8000;
 
+/// Takes what follows the columns, and what follows their values.
+macro_rules! run_insert {
+    ($after_columns:literal, $after_values:literal) => {
+        concat!(
+            "INSERT INTO runs (tenant, session, run_id, kind, state, pod, attempt, owner, request_hash, entry_id, options,
+                 ending, accepted_at, started_at, ended_at, input_preview, input",
+            $after_columns,
+            " SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17",
+            $after_values
+        )
+    };
+}
+
 impl Locked {
     /// The runs that have not ended, in the order accepted.
     pub fn runs(&self) -> &[Run] {
@@ -34,7 +47,11 @@ impl Locked {
 
     /// The run that has used this idempotency key, ended or not.
     pub async fn find_run(&mut self, run_id: &str) -> Result<Option<Run>> {
-        if self.is_new() {
+        let unused_key = self
+            .late
+            .as_ref()
+            .and_then(|late| late.unused_key.as_deref());
+        if self.is_new() || unused_key == Some(run_id) {
             Ok(None)
         } else {
             run_reads::find(&mut self.db, &self.session, run_id).await
@@ -141,7 +158,8 @@ impl Locked {
 
     pub async fn end_run(&mut self, row: i64, ending: Ending) -> Result<()> {
         let update = Write::new(
-            "UPDATE runs SET state = 'ended', ending = $2, ended_at = $3, input = NULL, input_preview = NULL WHERE id = $1",
+            "UPDATE runs SET state = 'ended', ending = $2, ended_at = $3, input = NULL, input_preview = NULL
+             WHERE TRUE AND id = $1",
         );
         self.db
             .defer(update.bind(row).bind(to_json(&ending)).bind(self.now))
@@ -238,17 +256,17 @@ impl Locked {
         let preview = input
             .and_then(Shown::of)
             .map(|shown| shown.preview(INPUT_PREVIEW_CHARS));
-        let insert = sqlx::query(
-            "INSERT INTO runs (tenant, session, run_id, kind, state, pod, attempt, owner, request_hash, entry_id, options,
-                 ending, accepted_at, started_at, ended_at, input_preview, input)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) RETURNING id",
-        )
+        let reserved = self.late.as_mut().and_then(|late| late.reserved_run.take());
+        let insert = Write::new(match reserved {
+            Some(_) => run_insert!(", id) OVERRIDING SYSTEM VALUE", ", $18 WHERE TRUE"),
+            None => run_insert!(")", " RETURNING id"),
+        })
         .bind(self.session.key.tenant.as_str())
         .bind(self.session.row)
         .bind(run.run_id.as_str())
         .bind(run.kind.name())
         .bind(run.state.name())
-        .bind(run.pod.as_deref())
+        .bind(run.pod.clone())
         .bind(run.attempt)
         .bind(run.owner.as_str())
         .bind(run.request_hash.as_str())
@@ -260,9 +278,14 @@ impl Locked {
         .bind(run.ended_at)
         .bind(preview.as_ref().map(to_json))
         .bind(input.map(to_json));
-        Ok(Run {
-            row: self.db.only_row_of("runs", insert).await?.try_get(0)?,
-            ..run
-        })
+        let row = match reserved {
+            Some(row) => self.db.defer(insert.bind(row)).await.map(|()| row)?,
+            None => self
+                .db
+                .only_row_of("runs", insert.into_statement())
+                .await?
+                .try_get(0)?,
+        };
+        Ok(Run { row, ..run })
     }
 }

@@ -42,7 +42,7 @@ impl Locked {
     pub async fn spend(&mut self, spending: &Spending) -> Result<()> {
         let upsert = Write::new(
             "INSERT INTO token_usage (tenant, day, model, shard, calls, input, output, cache_read, cache_write, estimated)
-             VALUES ($1, $2, $3, $4, 1, $5, $6, $7, $8, $9) ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
+             SELECT $1, $2, $3, $4, 1, $5, $6, $7, $8, $9 WHERE TRUE ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
                  calls = token_usage.calls + 1, input = token_usage.input + $5, output = token_usage.output + $6,
                  cache_read = token_usage.cache_read + $7, cache_write = token_usage.cache_write + $8,
                  estimated = token_usage.estimated + $9",

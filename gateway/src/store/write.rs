@@ -6,18 +6,27 @@ use sqlx::AssertSqlSafe;
 
 use super::connection::Statement;
 
+/// Marks where a write can be made to depend on another.
+const GATE: &str = "WHERE TRUE";
+
 pub struct Write {
     sql: &'static str,
     arguments: Vec<Argument>,
 }
 
 pub enum Argument {
-    Integer(i64),
+    Integer(Option<i64>),
     Text(Option<String>),
 }
 
 impl From<i64> for Argument {
     fn from(integer: i64) -> Self {
+        Self::Integer(Some(integer))
+    }
+}
+
+impl From<Option<i64>> for Argument {
+    fn from(integer: Option<i64>) -> Self {
         Self::Integer(integer)
     }
 }
@@ -42,6 +51,7 @@ impl From<&str> for Argument {
 
 impl Write {
     /// `sql` starts with `INSERT INTO table`, `UPDATE table` or `DELETE FROM table`, and reads no other but `clock`.
+    /// With `WHERE TRUE` in it, it can go behind a late lock.
     pub fn new(sql: &'static str) -> Self {
         Self {
             sql,
@@ -72,12 +82,23 @@ impl Write {
 
     /// One Postgres statement that does them all.
     pub fn join(writes: Vec<Self>) -> Statement<'static> {
-        let sql = joined_sql(&writes);
-        writes
-            .into_iter()
-            .flat_map(|write| write.arguments)
-            .fold(sqlx::query(AssertSqlSafe(sql)), bind)
+        bind_all(joined_sql(&writes) + " SELECT 1", writes)
     }
+
+    /// One Postgres statement that returns what `first` does, and does the rest only if that is a
+    /// row. `None` if one of them cannot depend on it.
+    pub fn join_behind(first: Self, mut writes: Vec<Self>) -> Option<Statement<'static>> {
+        let is_gated = |write: &Self| write.sql.contains(GATE) && write.can_join(&first);
+        writes.iter().all(is_gated).then_some(())?;
+        writes.insert(0, first);
+        let sql = joined_sql(&writes).replace(GATE, "WHERE EXISTS (SELECT FROM w0)");
+        Some(bind_all(sql + " SELECT 1 FROM w0", writes))
+    }
+}
+
+fn bind_all(sql: String, writes: Vec<Write>) -> Statement<'static> {
+    let arguments = writes.into_iter().flat_map(|write| write.arguments);
+    arguments.fold(sqlx::query(AssertSqlSafe(sql)), bind)
 }
 
 fn bind(statement: Statement<'static>, argument: Argument) -> Statement<'static> {
@@ -108,7 +129,7 @@ fn joined_sql(writes: &[Write]) -> String {
         sql.push(')');
         bound += write.arguments.len();
     }
-    sql + " SELECT 1"
+    sql
 }
 
 #[cfg(test)]
@@ -126,7 +147,7 @@ mod tests {
         );
         assert_eq!(
             joined_sql(&[update, delete]),
-            "WITH w0 AS (UPDATE a SET x = $2 WHERE y = $1), w1 AS (DELETE FROM b WHERE z = $3) SELECT 1"
+            "WITH w0 AS (UPDATE a SET x = $2 WHERE y = $1), w1 AS (DELETE FROM b WHERE z = $3)"
         );
     }
 }

@@ -127,9 +127,9 @@ impl Nemesis<'_> {
                 cut_off(&member.to_postgres, &cluster.postgres_address, lasting).await;
             }
             Fault::CommitUnanswered => {
-                member.to_postgres.hang_up_after(Some(COMMIT));
+                member.to_postgres.leave_commits_unanswered(true);
                 lasting.await;
-                member.to_postgres.hang_up_after(None);
+                member.to_postgres.leave_commits_unanswered(false);
             }
             Fault::ProviderStalls
             | Fault::ProviderResets

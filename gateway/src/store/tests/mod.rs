@@ -1,11 +1,13 @@
 //! Each test runs on SQLite and on Postgres.
 
+mod late_lock;
+
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 
 use super::*;
-use crate::transcript::{Attachment, Body, Content, MAX_MESSAGE_BYTES};
+use crate::transcript::{Body, Content, MAX_MESSAGE_BYTES};
 
 macro_rules! on_both_databases {
     ($($test:ident),+ $(,)?) => {
@@ -136,20 +138,8 @@ async fn tenants_share_no_session_run_or_attachment(store: Arc<Store>) {
     let theirs = SessionKey::new(other.clone(), ours.as_str());
     start(&store, &ours, "run").await;
     let mut locked = store.lock(&ours).await.unwrap().unwrap();
-    let attachment = Attachment {
-        id: "file".into(),
-        mime_type: "text/plain".into(),
-        file_name: None,
-        size_bytes: 2,
-    };
     locked
-        .attach(
-            "entry",
-            Upload {
-                attachment,
-                content: vec![0, 255],
-            },
-        )
+        .attach("entry", "file", "text/plain", &[0, 255])
         .await
         .unwrap();
     locked.commit().await.unwrap();
@@ -284,18 +274,14 @@ async fn a_large_entry_is_paged_from_its_preview(store: Arc<Store>) {
 }
 
 async fn context_stops_at_its_budget(store: Arc<Store>) {
-    append(&store, &key("context"), &["a", "b", "c"]).await;
+    let session = append(&store, &key("context"), &["a", "b", "c"]).await;
     let size = to_json(&note("a")).len();
     for (budget, expected, overflows) in [
         (1, "c", true),
         (size + 1, "bc", true),
         (usize::MAX, "abc", false),
     ] {
-        let context = store
-            .context(&key("context"), |_| budget)
-            .await
-            .unwrap()
-            .unwrap();
+        let context = store.context(session.clone(), budget).await.unwrap();
         assert_eq!(
             String::from_iter(context.entries.into_iter().map(|entry| entry.id)),
             expected
