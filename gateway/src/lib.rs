@@ -11,6 +11,7 @@ mod edge;
 #[cfg(test)]
 mod fuzz;
 mod gateway;
+mod json;
 mod metrics;
 mod model;
 mod rpc;

@@ -1,6 +1,6 @@
 // Writing, streaming and acting on messages.
 
-import { call, expect, HOLD, open, release, requests, script, start, test } from "./harness.js";
+import { call, expect, HOLD, open, order, release, requests, script, start, test } from "./harness.js";
 
 const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
@@ -68,6 +68,21 @@ test("queued messages wait and can be cancelled, and Stop keeps the text", async
   await tab.answered(second);
   await expect(tab.texts).toHaveText([first, "partial", second, "next"]);
   await expect(tab.messages.nth(1)).toContainText("Stopped");
+});
+
+test("Stop ends a compaction, and a message behind it goes on", async () => {
+  const tab = await open();
+  const cue = await script(["One"], [HOLD]);
+  await tab.send(cue);
+  await tab.answered(cue);
+  await tab.turn("Two");
+  await order("begin", { method: "sessions.compact", params: { key: tab.key } });
+  await expect.poll(async () => (await requests(cue)).length).toBe(2);
+  const next = await script(["next"]);
+  await tab.send(next);
+  await expect(tab.messages.filter({ hasText: "Queued" })).toHaveCount(1);
+  await tab.button("Stop").click();
+  await expect(tab.texts.last()).toHaveText("next");
 });
 
 test("a reply that stops before its first word, or fails, is marked", async () => {

@@ -7,7 +7,12 @@ import { call, expect, gateway, newTab, open, order, start, test } from "./harne
 const named = (name, scope) => ({ name, token: `the-secret-token-of-${name}`, tenant: "default", scopes: [scope] });
 const [writer, reader] = [named("wanda", "operator.write"), named("rhea", "operator.read")];
 
-await start({ gateway: { auth: { tokens: [writer, reader] } } });
+const spender = { ...named("sam", "operator.write"), tenant: "sam" };
+
+await start({
+  gateway: { auth: { tokens: [writer, reader, spender] } },
+  tenants: { entries: { sam: { dailyTokenBudget: 1 } } },
+});
 
 test("a writer edits into a new session, and can branch from a checkpoint but not restore it", async () => {
   const tab = await open({ token: writer.token });
@@ -67,4 +72,13 @@ test("behind a trusted proxy there is nothing to sign in with", async () => {
   await tab.turn("Hello, Ann");
   await tab.button("Settings").click();
   await expect(tab.page.getByRole("menuitem")).toHaveText(["Match the system", "Light", "Dark"]);
+});
+
+test("a message over the daily budget is handed back, and not sent again and again", async () => {
+  const tab = await open({ token: spender.token });
+  await tab.turn("One");
+  await tab.send("too much");
+  await expect(tab.messages.last()).toContainText(/Not sent.*dailyTokenBudget/);
+  await tab.button("Discard", tab.messages.last()).click();
+  await expect(tab.texts.last()).toHaveText("One");
 });

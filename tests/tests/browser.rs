@@ -84,6 +84,11 @@ impl Stage {
                 let [client] = self.gateway().clients().await;
                 return client.call(text("method"), order["params"].clone()).await;
             }
+            "begin" => {
+                let [client] = self.gateway().clients().await;
+                let (method, params) = (text("method").to_owned(), order["params"].clone());
+                tokio::spawn(async move { client.request(&method, params).await });
+            }
             "seed" => {
                 let [client] = self.gateway().clients().await;
                 let count = order["count"].as_u64().unwrap();

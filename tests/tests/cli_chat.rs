@@ -19,8 +19,13 @@ struct Chat {
 impl Chat {
     /// Returns once the chat shows the session's one earlier message, [`EARLIER`].
     async fn open(gateway: &Deployment) -> Self {
-        let ([watcher], key, home) = (gateway.clients().await, new_session(), scratch_dir());
+        let ([watcher], key) = (gateway.clients().await, new_session());
         watcher.seed(&key, &["earlier"]).await;
+        Self::join(gateway, watcher, key).await
+    }
+
+    async fn join(gateway: &Deployment, watcher: Client, key: String) -> Self {
+        let home = scratch_dir();
         let relay = Relay::to(&gateway.any_pod().address()).await;
         let mut command = claw_gateway(home.path());
         command.args(["chat", "--session", &key, "--token", TOKEN]);
@@ -223,4 +228,36 @@ async fn a_message_of_a_deleted_session_is_not_sent_again(gateway: &Deployment) 
     chat.process.prints("[aborted]").await;
     chat.finish().await;
     assert_eq!(script.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn each_message_of_a_run_is_shown_once_live_and_afterwards() {
+    let config = json!({"tools": {"profile": "messaging"}});
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let chat = Chat::open(&gateway).await;
+    let sending = json!({"action": "send", "message": "Done with the first part"});
+    let calling = Answer::stream()
+        .delta("Let me see")
+        .call("1", "message", sending);
+    let script = Script::new([calling.finish(), Answer::text("Done. That is all")]);
+    chat.process.write_stdin(&format!("{}\n", script.cue));
+    let expected = exchange(&script, "Let me see")
+        + "assistant: Done with the first part\nassistant: Done. That is all\n";
+    assert_eq!(chat.finish().await, (0, expected.clone()));
+    assert_eq!(chat.process.stderr(), "");
+
+    let later = Chat::join(&gateway, chat.watcher, chat.key).await;
+    assert_eq!(later.finish().await, (0, expected));
+}
+
+#[tokio::test]
+async fn a_spent_daily_budget_is_not_waited_out() {
+    let config = json!({"tenants": {"entries": {"default": {"dailyTokenBudget": 1}}}});
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let chat = Chat::open(&gateway).await;
+    chat.watcher.turn(&new_session(), "spent").await;
+    chat.say(Answer::text("never"));
+    let (code, shown) = chat.finish().await;
+    let shown = shown + &chat.process.stderr();
+    assert!(code != 0 && shown.contains("dailyTokenBudget"), "{shown}");
 }

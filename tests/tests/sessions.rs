@@ -9,6 +9,7 @@ on_both!(shared:
     a_label_is_set_kept_unique_and_cleared,
     the_list_is_searched_and_paged_newest_first,
     send_policy_deny_refuses_sends,
+    a_reset_or_delete_that_asks_for_care_loses_nothing,
     subscribers_hear_of_changes_on_any_pod,
     stored_messages_are_delivered_until_unsubscribed,
     chat_events_need_the_read_scope_and_a_subscription_when_scoped,
@@ -180,4 +181,26 @@ async fn chat_events_need_the_read_scope_and_a_subscription_when_scoped(gateway:
         assert!(events.iter().all(|event| event["sessionKey"] == watched));
         assert!(blind.events(name, json!({})).is_empty());
     }
+}
+
+async fn a_reset_or_delete_that_asks_for_care_loses_nothing(gateway: &Deployment) {
+    let ([client], key) = (gateway.clients().await, new_session());
+    client.seed(&key, &["kept"]).await;
+    let stale = json!({"key": key, "expectedSessionId": "another"});
+    for (method, params) in [
+        ("sessions.reset", stale.clone()),
+        ("sessions.delete", stale),
+        (
+            "sessions.delete",
+            json!({"key": key, "deleteTranscript": false}),
+        ),
+    ] {
+        assert_has!(client.refused(method, params).await, {"code": "INVALID_REQUEST"});
+    }
+    let page = client.history(&key).await;
+    assert_eq!(texts(&page), ["kept"]);
+    let current = json!({"key": key, "expectedSessionId": page["sessionId"]});
+    client.call("sessions.reset", current).await;
+    let delete = json!({"key": key, "deleteTranscript": true});
+    assert_has!(client.call("sessions.delete", delete).await, {"deleted": true});
 }

@@ -168,10 +168,15 @@ pub fn canonical_user(name: &str) -> String {
 
 /// Whether keys fetched from this URL are safe from changes on the way.
 pub fn is_protected_url(url: &str) -> bool {
-    url::Url::parse(url).is_ok_and(|url| match (url.scheme(), url.host()) {
-        ("https", _) | ("http", Some(url::Host::Domain("localhost"))) => true,
-        ("http", Some(url::Host::Ipv4(address))) => address.is_loopback(),
-        ("http", Some(url::Host::Ipv6(address))) => address.is_loopback(),
-        _ => false,
+    url::Url::parse(url)
+        .is_ok_and(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)))
+}
+
+/// Whether the URL leads to this machine.
+pub fn is_loopback(url: &url::Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        url::Host::Domain(name) => name == "localhost",
+        url::Host::Ipv4(address) => address.is_loopback(),
+        url::Host::Ipv6(address) => address.is_loopback(),
     })
 }

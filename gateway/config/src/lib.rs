@@ -48,7 +48,7 @@ pub struct Config {
     /// Where the gateway listens, and who may connect.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub gateway: GatewayConfig,
-    /// How sessions are named.
+    /// How sessions are named, and how long they are kept.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub session: SessionConfig,
     /// How incoming messages are handled.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::error::spell_key;
 use crate::policy::wildcard_matches;
 use crate::validate::{check_url, has_variable};
 use crate::{ConfigError, Secret, is_unset};
@@ -88,6 +89,26 @@ impl McpConfig {
         let servers = self.servers.iter();
         let enabled = servers.filter(|(_, server)| server.enabled != Some(false));
         enabled.map(|(name, server)| (name.as_str(), prefix_of(name), server))
+    }
+
+    /// Names the keys that belong to the other transport.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.enabled().flat_map(|(name, _, server)| {
+            let is_remote = server.url.is_some();
+            let idle = [
+                ("args", is_remote && !server.args.is_empty()),
+                ("env", is_remote && !server.env.is_empty()),
+                ("cwd", is_remote && server.cwd.is_some()),
+                ("headers", !is_remote && !server.headers.is_empty()),
+            ];
+            let transport = if is_remote { "url" } else { "command" };
+            idle.into_iter()
+                .filter(|(_, is_set)| *is_set)
+                .map(move |(key, _)| {
+                    let key = spell_key(&["mcp", "servers", name, key].map(str::to_owned));
+                    format!("{key}: is ignored beside {transport}")
+                })
+        })
     }
 
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {

@@ -10,8 +10,17 @@ use crate::{Secret, is_unset};
 /// The built-in stand-in for a model.
 pub const ECHO_MODEL: &str = "echo";
 
+/// The provider of the model that `--model-url` names.
+pub const FLAG_PROVIDER: &str = "custom";
+
 /// Providers that work without an entry under `models.providers`.
 pub const BUILT_IN_PROVIDERS: [&str; 2] = ["openai", "anthropic"];
+
+pub fn is_built_in_provider(name: &str) -> bool {
+    BUILT_IN_PROVIDERS
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(name))
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -87,6 +96,39 @@ pub enum Api {
 }
 
 impl ProviderConfig {
+    /// Fills in a built-in provider's key and URL, from its variables or its usual address.
+    pub fn complete(
+        &mut self,
+        name: &str,
+        env: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<(), String> {
+        // An empty variable, as a template leaves it, counts as none.
+        self.api_key.take_if(|key| key.expose().trim().is_empty());
+        if !is_built_in_provider(name) {
+            return Ok(());
+        }
+        let prefix = name.to_ascii_uppercase();
+        let variable =
+            |suffix| env(&format!("{prefix}_{suffix}")).filter(|it| !it.trim().is_empty());
+        self.api_key = self
+            .api_key
+            .take()
+            .or_else(|| variable("API_KEY").map(Secret::from));
+        self.base_url = self.base_url.take().or_else(|| variable("BASE_URL"));
+        if self.base_url.is_none() {
+            if self.api_key.is_none() && self.headers.is_empty() {
+                return Err(format!("{prefix}_API_KEY is not set"));
+            }
+            let url = if prefix == "OPENAI" {
+                "https://api.openai.com/v1"
+            } else {
+                "https://api.anthropic.com"
+            };
+            self.base_url = Some(url.to_owned());
+        }
+        Ok(())
+    }
+
     /// The wire format of the provider called `name`, or why it cannot be used.
     pub fn usable_api(&self, name: &str) -> Result<Api, String> {
         let name = name.to_ascii_lowercase();

@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
-use crate::model::{Image, Message};
+use crate::model::{Image, Message, OPENING};
 use crate::transcript::{
     Answer, Attachment, Content, Entry, Reply, ToolCall, ToolResult, UserMessage, decode_file,
 };
 
 /// Keeps a request below what providers accept. The newest attachments win.
-const MAX_ATTACHMENT_BYTES: usize = 20 * 1024 * 1024;
+const ATTACHMENT_BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;
 
 /// The bytes of the attachments that a prompt may hold, by id.
 pub struct Files {
@@ -24,15 +24,17 @@ pub struct Files {
 pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachment> {
     // An image that the provider choked on would fail every later turn too.
     let mut failed_runs = HashSet::new();
-    let mut room = MAX_ATTACHMENT_BYTES;
+    let mut room = ATTACHMENT_BYTES_PER_PROMPT;
     let mut wanted = Vec::new();
     for entry in entries.iter().rev() {
         match &entry.body.content {
             Content::Assistant(Answer { error: Some(_), .. }) => {
-                failed_runs.insert(&entry.body.run_id);
+                failed_runs.extend(entry.body.run_id.as_ref());
             }
             Content::User(message) => {
-                let shows_images = takes_images && !failed_runs.contains(&entry.body.run_id);
+                let has_failed =
+                    (entry.body.run_id.as_ref()).is_some_and(|run| failed_runs.contains(run));
+                let shows_images = takes_images && !has_failed;
                 for file in message
                     .attachments
                     .iter()
@@ -87,7 +89,7 @@ pub fn messages(entries: &[Entry], files: &Files) -> Vec<Message> {
     move_trailing_notes_back(&mut messages);
     if matches!(messages.first(), Some(Message::Assistant(_))) {
         // Strict providers and chat templates want the user to speak first.
-        messages.insert(0, user("(The conversation begins.)".to_owned()));
+        messages.insert(0, user(OPENING.to_owned()));
     }
     messages
 }
@@ -269,6 +271,31 @@ pub(super) mod tests {
             (2, &("R4 ".repeat(10), false))
         );
         assert!(results[1].0.contains("outcome is unknown") && results[1].1);
+    }
+
+    #[test]
+    fn only_the_images_of_the_run_that_failed_are_left_out() {
+        for (runs, wanted) in [
+            ([Some("a"); 2], 0),
+            ([Some("a"), Some("b")], 1),
+            ([None; 2], 1),
+        ] {
+            let mut entries = transcript("UA");
+            for (entry, run) in entries.iter_mut().zip(runs) {
+                entry.body.run_id = run.map(str::to_owned);
+                match &mut entry.body.content {
+                    Content::User(message) => message.attachments.push(Attachment {
+                        id: "image".into(),
+                        mime_type: "image/png".into(),
+                        file_name: None,
+                        size_bytes: 1,
+                    }),
+                    Content::Assistant(answer) => answer.error = Some("refused".into()),
+                    _ => {}
+                }
+            }
+            assert_eq!(wanted_attachments(&entries, true).len(), wanted, "{runs:?}");
+        }
     }
 
     proptest! {

@@ -1,10 +1,12 @@
 //! `check-config`: what `serve` would say about a file, without starting.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::Context;
 
 use super::{load_models, variable};
+use crate::edge::Credentials;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +24,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .context("name the file to check, or set CLAW_CONFIG")?;
     let loaded = claw_config::load(&path, &variable)?;
     warn(&loaded.warnings);
+    let token = loaded.config.gateway.auth.token.as_ref();
+    warn(&Credentials::warnings(&loaded.config, token));
     let models = load_models(
         &loaded.config,
         Some(&path),
@@ -41,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn warn(warnings: &[String]) {
+fn warn(warnings: &[impl Display]) {
     for warning in warnings {
         eprintln!("warning: {warning}");
     }

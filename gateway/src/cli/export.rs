@@ -19,7 +19,7 @@ pub struct Args {
     /// Whose sessions
     #[arg(long, default_value = "default", value_parser = database::parse_tenant)]
     tenant: Tenant,
-    /// Only this session, such as main or agent:ops:work
+    /// Only this session, such as agent:ops:work; a bare NAME is agent:main:NAME
     #[arg(long, value_name = "KEY")]
     session: Option<String>,
     #[command(flatten)]

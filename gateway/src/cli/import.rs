@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use claw_protocol::client::Credential;
 
-use super::database;
 use super::remote::{Remote, parse_url};
+use super::{database, given, variable};
 use crate::store::Tenant;
 use crate::transfer::{Importer, Tally, import_path, import_running};
 
@@ -22,11 +22,11 @@ pub struct Args {
     /// A running OpenClaw's ws:// or wss:// URL
     #[arg(long, value_name = "URL")]
     from: Option<String>,
-    /// That OpenClaw's token
-    #[arg(long, env = "OPENCLAW_GATEWAY_TOKEN", hide_env_values = true)]
+    /// That OpenClaw's token [env: OPENCLAW_GATEWAY_TOKEN]
+    #[arg(long)]
     token: Option<String>,
-    /// That OpenClaw's password
-    #[arg(long, env = "OPENCLAW_GATEWAY_PASSWORD", hide_env_values = true)]
+    /// That OpenClaw's password [env: OPENCLAW_GATEWAY_PASSWORD]
+    #[arg(long, conflicts_with = "token")]
     password: Option<String>,
     /// Whose sessions they become
     #[arg(long, default_value = "default", value_parser = database::parse_tenant)]
@@ -46,10 +46,15 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let source = match &args.from {
         Some(url) => {
-            let credential = args
-                .password
-                .map(Credential::Password)
-                .or(args.token.map(Credential::Token));
+            let either = |password, token| {
+                (given(password).map(Credential::Password)).or(given(token).map(Credential::Token))
+            };
+            let credential = either(args.password, args.token).or_else(|| {
+                either(
+                    variable("OPENCLAW_GATEWAY_PASSWORD"),
+                    variable("OPENCLAW_GATEWAY_TOKEN"),
+                )
+            });
             let remote = Remote::new(&parse_url(url)?, credential);
             Some(
                 remote

@@ -7,8 +7,10 @@ mod database;
 mod export;
 mod import;
 mod init;
+mod logging;
 mod remote;
 mod serve;
+mod token_file;
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -22,9 +24,6 @@ use claw_config::{Config, ConfigError, Secret};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::model::{ModelFlags, Models};
-
-/// In the data directory.
-const TOKEN_FILE: &str = "token";
 
 /// A replicated chat gateway for AI agents that speaks OpenClaw's WebSocket protocol.
 #[derive(Parser)]
@@ -173,8 +172,8 @@ fn load_models(
 ) -> anyhow::Result<Models> {
     let api_key = variable("CLAW_MODEL_API_KEY").map(Secret::from);
     let flags = ModelFlags {
-        url: given(url),
-        model: given(model),
+        url,
+        model,
         api_key,
     };
     Models::new(config, &flags, &variable).map_err(|error| {

@@ -1,18 +1,18 @@
 //! Which gateway `call` and `chat` talk to, and with what credential.
 
-use std::{io::ErrorKind, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
-use claw_config::{Config, Secret};
+use claw_config::{AuthMode, Config, Secret, is_loopback};
 use claw_protocol::{
     DEFAULT_PORT, ErrorShape, capability,
     client::{Client, Credential, Error, Events, Options},
 };
-use url::{Host, Url};
+use url::Url;
 
 use crate::transcript::inert;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(id = "remote")]
 pub struct Args {
     /// The gateway's ws:// or wss:// URL [env: CLAW_URL] [default: gateway.remote.url, or this machine]
@@ -73,9 +73,15 @@ impl Args {
             })
             .or_else(|| configured(&gateway.remote.token, &gateway.remote.password));
         // This machine's own secret is never offered to another.
-        if credential.is_none() && is_local(&url) {
-            credential = match configured(&gateway.auth.token, &gateway.auth.password) {
-                None => generated_token(self.data_dir)?,
+        if credential.is_none() && is_loopback(&url) {
+            let auth = &gateway.auth;
+            let token = auth
+                .token
+                .clone()
+                .filter(|_| auth.mode() != AuthMode::Password);
+            credential = match configured(&token, &auth.password) {
+                None => super::token_file::read(&super::data_dir(self.data_dir)?)?
+                    .map(Credential::Token),
                 own => own,
             };
         }
@@ -139,27 +145,9 @@ pub fn parse_url(text: &str) -> anyhow::Result<Url> {
     Ok(url)
 }
 
-fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
 fn configured(token: &Option<Secret>, password: &Option<Secret>) -> Option<Credential> {
     let exposed = |secret: &Option<Secret>| secret.as_ref().map(|it| it.expose().to_owned());
     (exposed(token).map(Credential::Token)).or_else(|| exposed(password).map(Credential::Password))
-}
-
-fn generated_token(data_dir: Option<PathBuf>) -> anyhow::Result<Option<Credential>> {
-    let path = super::data_dir(data_dir)?.join(super::TOKEN_FILE);
-    match std::fs::read_to_string(&path) {
-        Ok(token) => Ok(Some(Credential::Token(token.trim().to_owned()))),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
-    }
 }
 
 #[cfg(test)]
@@ -167,9 +155,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_local_gateway_gets_the_secret_of_its_mode() {
+        let auth = serde_json::json!({"mode": "password", "token": "a", "password": "b"});
+        let file = serde_json::json!({"gateway": {"auth": auth}});
+        let config = claw_config::from_json(&file, &|_| None).unwrap().config;
+        let remote = Args::default().resolve_with(&config, |_| None).unwrap();
+        assert!(remote.options.credential == Some(Credential::Password("b".into())));
+    }
+
+    #[test]
     fn the_generated_token_is_only_for_this_machine() {
         let data = tempfile::tempdir().unwrap();
-        std::fs::write(data.path().join("token"), "generated\n").unwrap();
+        std::fs::write(data.path().join("token"), "\u{feff}generated\r\n").unwrap();
         for (url, local) in [
             ("ws://127.0.0.1:1", true),
             ("ws://LOCALHOST:1", true),
@@ -181,11 +178,8 @@ mod tests {
         ] {
             let args = Args {
                 url: Some(url.into()),
-                port: None,
-                token: None,
-                password: None,
-                config: None,
                 data_dir: Some(data.path().into()),
+                ..Args::default()
             };
             let remote = args.resolve_with(&Config::default(), |_| None).unwrap();
             let expected = local.then(|| Credential::Token("generated".into()));

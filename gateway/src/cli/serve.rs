@@ -1,9 +1,7 @@
 //! `claw-gateway serve`: settles flags, variables and the config file into one running pod.
 
-use std::fs;
-use std::io::{ErrorKind, IsTerminal};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -13,9 +11,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 
-use super::{TOKEN_FILE, database, given, load_models, variable};
+use super::logging::{self, LogFormat};
+use super::{database, given, load_models, token_file, variable};
 use crate::cluster::NatsSettings;
 use crate::edge::{self, Credentials, EdgeSlot};
 use crate::gateway::{Database, Gateway, Settings};
@@ -86,14 +84,8 @@ pub struct Args {
     log_format: LogFormat,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    start_logging(args.log_format);
+    logging::start(args.log_format);
     let (stop, hurry) = watch_signals()?;
     let loaded = args
         .config
@@ -124,7 +116,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .map(Secret::from)
         .or_else(|| auth.token.clone());
     let mut generated_token = None;
-    let nats = given(args.nats_url).map(|url| NatsSettings {
+    let nats_url = given(args.nats_url);
+    if nats_url.is_none() && (args.nats_credentials.is_some() || args.nats_ca.is_some()) {
+        tracing::warn!("--nats-credentials and --nats-ca are ignored without --nats-url");
+    }
+    let nats = nats_url.map(|url| NatsSettings {
         url,
         credentials_file: args.nats_credentials,
         ca_file: args.nats_ca,
@@ -138,7 +134,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             let directory = args.database.made_directory()?;
             let store = Store::open_sqlite(&directory).await?;
             if token.is_none() && auth.mode() == AuthMode::Token {
-                generated_token = Some(kept_token(&directory)?);
+                generated_token = Some(token_file::read_or_generate(&directory)?);
                 token = generated_token.clone().map(Secret::from);
             }
             Database::Sqlite(store)
@@ -147,6 +143,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let credentials = Credentials::new(&config, token.as_ref())?;
 
     for warning in warnings.iter().chain(models.warnings()) {
+        tracing::warn!("{warning}");
+    }
+    for warning in Credentials::warnings(&config, token.as_ref()) {
         tracing::warn!("{warning}");
     }
     let mut banner = format!("Listening on ws://{}\n", listener.local_addr()?);
@@ -203,25 +202,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-fn start_logging(format: LogFormat) {
-    // The NATS and MCP clients and sqlx narrate things that the gateway reports in its own words.
-    // tungstenite would trace whole frames, and so credentials.
-    let levels = format!(
-        "info,async_nats=off,rmcp=off,sqlx=error,tungstenite=off,{}",
-        variable("CLAW_LOG").unwrap_or_default()
-    );
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::builder().parse_lossy(levels))
-        .with_writer(std::io::stderr)
-        // Reporting that stderr cannot be written, as on a full disk, would panic the task that logs.
-        .log_internal_errors(false)
-        .with_target(false);
-    match format {
-        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => logs.json().flatten_event(true).init(),
-    }
-}
-
 /// The first SIGTERM or SIGINT starts the drain, and a second ends its grace period.
 fn watch_signals() -> anyhow::Result<(CancellationToken, CancellationToken)> {
     let (mut terminate, mut interrupt) = (
@@ -255,32 +235,4 @@ fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
         .bind(address)
         .and_then(|()| socket.listen(LISTEN_BACKLOG))
         .with_context(|| format!("cannot listen on {address}"))
-}
-
-/// The token in the data directory, generated if there is none.
-fn kept_token(directory: &Path) -> anyhow::Result<String> {
-    use std::io::Write;
-    use std::os::unix::fs::OpenOptionsExt;
-
-    let path = directory.join(TOKEN_FILE);
-    match fs::read(&path).map(|bytes| crate::transcript::decode_file(&bytes)) {
-        Ok(kept) if !kept.trim().is_empty() => return Ok(kept.trim().to_owned()),
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            return Err(error).context(format!("cannot read {}", path.display()));
-        }
-        _ => {}
-    }
-    let mut random = [0; 24];
-    aws_lc_rs::rand::fill(&mut random)
-        .map_err(|_| anyhow::anyhow!("the system has no random numbers to give"))?;
-    let token = hex::encode(random);
-    let file = fs::OpenOptions::new()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(&path);
-    file.and_then(|mut file| writeln!(file, "{token}").and_then(|()| file.sync_all()))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(token)
 }

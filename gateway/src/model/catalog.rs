@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use claw_config::{
-    Agent, Api, BUILT_IN_PROVIDERS, Config, ConfigError, ECHO_MODEL, ModelConfig, ProviderConfig,
-    Secret,
+    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig,
+    Secret, is_built_in_provider,
 };
 
 use super::endpoint::Endpoint;
 use super::remote::Remote;
 use super::{Model, anthropic, echo, openai};
-
-/// The provider of the model that `--model-url` names.
-const FLAG_PROVIDER: &str = "custom";
 
 /// `--model-url`, `--model` and `CLAW_MODEL_API_KEY`, which beat the file for every agent.
 #[derive(Clone, Default)]
@@ -214,43 +211,19 @@ impl Builder<'_> {
             .cloned()
             .unwrap_or_default();
         let api = settings.usable_api(name).map_err(anyhow::Error::msg)?;
-        settings.api_key = match &self.key_override {
-            Some((provider, key)) if provider == name => Some(key.clone()),
-            _ => settings.api_key.filter(|key| is_set(key.expose())),
-        };
-        if is_built_in(name) {
-            self.complete_from_environment(name, &mut settings)?;
+        if let Some((_, key)) = self
+            .key_override
+            .as_ref()
+            .filter(|(provider, _)| provider == name)
+        {
+            settings.api_key = Some(key.clone());
         }
+        settings
+            .complete(name, self.env)
+            .map_err(anyhow::Error::msg)?;
         let endpoint = Arc::new(Endpoint::new(api, &settings)?);
         self.endpoints.insert(name.to_owned(), endpoint.clone());
         Ok(endpoint)
-    }
-
-    fn complete_from_environment(
-        &self,
-        name: &str,
-        settings: &mut ProviderConfig,
-    ) -> anyhow::Result<()> {
-        let prefix = name.to_ascii_uppercase();
-        let variable =
-            |suffix| (self.env)(&format!("{prefix}_{suffix}")).filter(|value| is_set(value));
-        settings.api_key = settings
-            .api_key
-            .take()
-            .or_else(|| variable("API_KEY").map(Secret::from));
-        settings.base_url = settings.base_url.take().or_else(|| variable("BASE_URL"));
-        if settings.base_url.is_none() {
-            if settings.api_key.is_none() && settings.headers.is_empty() {
-                bail!("{prefix}_API_KEY is not set");
-            }
-            let url = if prefix == "OPENAI" {
-                "https://api.openai.com/v1"
-            } else {
-                "https://api.anthropic.com"
-            };
-            settings.base_url = Some(url.to_owned());
-        }
-        Ok(())
     }
 
     fn add(&mut self, provider: &str, entry: &ModelConfig, endpoint: Arc<Endpoint>) -> Arc<Model> {
@@ -267,7 +240,8 @@ impl Builder<'_> {
             id: entry.id.clone(),
             name: entry.name.clone().unwrap_or_else(|| entry.id.clone()),
             context_window: entry.context_window.unwrap_or(default_window),
-            takes_images: lists_images || (entry.input.is_empty() && is_built_in(provider)),
+            takes_images: lists_images
+                || (entry.input.is_empty() && is_built_in_provider(provider)),
             reasons: entry.reasoning.unwrap_or(is_known_to_reason),
             max_tokens: entry.max_tokens,
             remote: Some(Remote::new(endpoint)),
@@ -280,12 +254,6 @@ fn unlisted(id: &str) -> ModelConfig {
     let mut entry = ModelConfig::default();
     entry.id = id.to_owned();
     entry
-}
-
-fn is_built_in(provider: &str) -> bool {
-    BUILT_IN_PROVIDERS
-        .iter()
-        .any(|name| name.eq_ignore_ascii_case(provider))
 }
 
 /// An empty variable, as a template leaves it, counts as none.

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use claw_config::{Api, ProviderConfig};
+use claw_config::{Api, ProviderConfig, is_loopback};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder};
-use url::{Host, Url};
+use url::Url;
 
 use super::error::{Failure, FailureKind};
 
@@ -109,12 +109,7 @@ impl Endpoint {
                 .tls_certs_only([])
                 .pool_idle_timeout(LOCAL_POOL_IDLE_LIMIT);
         }
-        let is_loopback = self.url.host().is_some_and(|host| match host {
-            Host::Domain(name) => name == "localhost",
-            Host::Ipv4(address) => address.is_loopback(),
-            Host::Ipv6(address) => address.is_loopback(),
-        });
-        if is_loopback {
+        if is_loopback(&self.url) {
             builder.no_proxy()
         } else {
             builder

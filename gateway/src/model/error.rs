@@ -35,7 +35,6 @@ pub enum FailureKind {
 #[error("{message}")]
 pub struct ModelError {
     pub kind: FailureKind,
-    pub http_status: Option<u16>,
     /// One bounded line without secrets, fit for clients and logs.
     pub message: String,
 }

@@ -17,6 +17,7 @@ mod turns;
 pub use catalog::{ModelFlags, Models};
 pub use error::{FailureKind, ModelError};
 pub use request::*;
+pub use turns::OPENING;
 
 use crate::transcript::Reply;
 

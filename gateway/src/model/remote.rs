@@ -11,7 +11,7 @@ use super::endpoint::Endpoint;
 use super::error::Failure;
 use super::turns::{Form, Turns};
 use super::{Model, ModelError, OnProgress, Progress, Request, anthropic, openai, stream};
-use crate::transcript::Reply;
+use crate::transcript::{Reply, headline};
 
 const MAX_ATTEMPTS: u32 = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -125,21 +125,13 @@ impl Remote {
     }
 
     fn report(&self, model: &Model, failure: Failure, attempt: u32) -> ModelError {
-        let what = self.endpoint.redact(&failure.what);
-        let words = what
-            .split(|c: char| c.is_whitespace() || c.is_control())
-            .filter(|word| !word.is_empty());
-        let mut what = words.collect::<Vec<_>>().join(" ");
-        if let Some((end, _)) = what.char_indices().nth(MAX_MESSAGE_CHARS) {
-            what.replace_range(end.., "…");
-        }
+        let what = headline(&self.endpoint.redact(&failure.what), MAX_MESSAGE_CHARS);
         let mut message = format!("The model {} {what}", model.reference());
         if attempt > 1 {
             message += &format!(" (after {attempt} attempts)");
         }
         ModelError {
             kind: failure.kind,
-            http_status: failure.http_status,
             message,
         }
     }

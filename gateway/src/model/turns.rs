@@ -12,7 +12,8 @@ use crate::transcript::{Reasoning, Reply};
 /// OpenAI's limits, which are the lower ones.
 const MAX_ID_CHARS: usize = 40;
 const MAX_NAME_CHARS: usize = 64;
-const OPENING: &str = "(The conversation begins.)";
+/// What the user is made to say, where a conversation would start with the assistant.
+pub const OPENING: &str = "(The conversation begins.)";
 const OMITTED_IMAGE: &str = "[An image is left out: this model takes none.]";
 
 #[derive(Clone, Copy, Debug)]

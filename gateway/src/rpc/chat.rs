@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::attachments::{self, AttachmentParams};
-use super::params::{Id, Int, Key, Prose, Text, Thinking, nullable};
+use super::params::{Id, Int, Key, Prose, Text, Thinking};
 use super::{Answer, Call, Failure, ok, without_nulls};
+use crate::json::nullable;
 use crate::run::{AbortTarget, Accepted, Injection, Message};
 use crate::store::{Outcome, Run, RunOptions};
 

@@ -1,8 +1,9 @@
 use serde::Deserialize;
 
 use super::attachments::{self, AttachmentParams};
-use super::params::{Id, Int, Key, Prose, Thinking, nullable, parse};
+use super::params::{Id, Int, Key, Prose, Thinking, parse};
 use crate::fuzz;
+use crate::json::nullable;
 
 const SAMPLES: &[&str] = &[
     r#"{"key":"agent:main:main","message":"hi \ud83d\ude00","limit":5,"thinking":" High","leaf":null,"unused":{"a":[1]}}"#,

@@ -5,8 +5,8 @@ use futures_util::future::BoxFuture;
 
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
 use super::{
-    Answer, Call, attachments, branches, catalog, chat, history, listing, markdown, records,
-    resolve, sessions, tools,
+    Answer, Call, attachments, branches, catalog, chat, compaction, history, listing, markdown,
+    records, resolve, sessions, tools,
 };
 
 pub struct Method {
@@ -102,24 +102,24 @@ pub static METHODS: &[Method] = &[
         branches::switch
     ),
     // It lasts as long as a model call, and an abort must be able to overtake it.
-    method!("sessions.compact", Some(Admin), Free, branches::compact),
+    method!("sessions.compact", Some(Admin), Free, compaction::compact),
     method!(
         "sessions.compaction.list",
         Some(Read),
         InOrder,
-        branches::checkpoints
+        compaction::checkpoints
     ),
     method!(
         "sessions.compaction.branch",
         Some(Write),
         InOrder,
-        branches::branch_checkpoint
+        compaction::branch_checkpoint
     ),
     method!(
         "sessions.compaction.restore",
         Some(Admin),
         InOrder,
-        branches::restore_checkpoint
+        compaction::restore_checkpoint
     ),
 ];
 

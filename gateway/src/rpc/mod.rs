@@ -4,6 +4,7 @@ mod attachments;
 mod branches;
 mod catalog;
 mod chat;
+mod compaction;
 mod crossing;
 #[cfg(test)]
 mod fuzz;

@@ -7,10 +7,8 @@ use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
+use crate::json::{MAX_PROBLEM_CHARS, cause_of};
 use crate::transcript::headline;
-
-/// A problem may quote the value that caused it, which can be megabytes.
-const MAX_PROBLEM_CHARS: usize = 300;
 
 /// Reads a JSON object. A field that `P` lacks is refused, unless `is_unused` excuses it.
 pub fn parse<P: DeserializeOwned>(
@@ -40,15 +38,12 @@ pub fn parse<P: DeserializeOwned>(
         (Ok(params), None) => return Ok(params),
         (Ok(_), Some(field)) => format!("unexpected property '{field}'"),
         (Err(error), _) => {
-            let cause = error.inner().to_string();
-            let cause = cause
-                .rsplit_once(" at line ")
-                .map_or(&*cause, |(cause, _)| cause);
+            let cause = cause_of(error.inner());
             // The frame is known to be JSON, so no other escape can be at fault.
             let cause = if error.inner().is_syntax() && cause.contains("escape") {
                 "text holds a lone surrogate"
             } else {
-                cause
+                &cause
             };
             if error.path().iter().len() == 0 {
                 cause.to_owned()
@@ -127,11 +122,4 @@ impl<'de> Deserialize<'de> for Thinking {
         let name = String::deserialize(deserializer)?.trim().to_lowercase();
         ThinkingLevel::deserialize(StrDeserializer::new(&name)).map(Self)
     }
-}
-
-/// For a field where `null`, which clears, differs from absence, which leaves alone.
-pub fn nullable<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Option<T>>, D::Error> {
-    Option::deserialize(deserializer).map(Some)
 }

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::attachments::{self, AttachmentParams};
-use super::params::{Id, Key, Prose, Text, Thinking, nullable};
+use super::params::{Id, Key, Prose, Text, Thinking};
 use super::views::session_entry;
 use super::{Answer, Call, ok};
 use crate::cluster::Topic;
+use crate::json::nullable;
 use crate::run::{Message, Patch};
 use crate::store::{RunOptions, SendPolicy, SessionKey};
 use crate::transcript::new_id;
@@ -201,9 +202,20 @@ fn model_reference(call: Call<'_>, asked: Option<Id>) -> Result<Option<String>, 
 }
 
 pub async fn reset(call: Call<'_>) -> Answer {
-    let key = KeyParams::read(call, "reason expectedSessionId")?;
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Params {
+        key: Key,
+        agent_id: Option<Id>,
+        expected_session_id: Option<Id>,
+    }
+    let params: Params = call.params("reason")?;
+    let key = call.key(&params.key, &params.agent_id)?;
     call.api.agent(key.agent_id())?;
-    let session = call.runner.reset(call.caller, &key).await?;
+    let session = call
+        .runner
+        .reset(call.caller, &key, params.expected_session_id.as_deref())
+        .await?;
     ok(json!({"ok": true, "key": key.as_str(), "entry": session_entry(&session)}))
 }
 
@@ -214,8 +226,16 @@ pub async fn delete(call: Call<'_>) -> Answer {
         key: Key,
         agent_id: Option<Id>,
         expected_session_id: Option<Id>,
+        delete_transcript: Option<bool>,
     }
-    let params: Params = call.params("archivedOnly deleteTranscript expectedLifecycleRevision expectedSessionUpdatedAt emitLifecycleHooks")?;
+    let params: Params = call.params(
+        "archivedOnly expectedLifecycleRevision expectedSessionUpdatedAt emitLifecycleHooks",
+    )?;
+    if params.delete_transcript == Some(false) {
+        return Err(call
+            .invalid("a transcript cannot outlive its session: archive the session instead")
+            .into());
+    }
     let key = call.key(&params.key, &params.agent_id)?;
     if key == call.key("main", &None)? {
         return Err(

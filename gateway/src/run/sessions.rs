@@ -50,8 +50,14 @@ impl Runner {
         Ok(self.commit(locked).await?)
     }
 
-    pub async fn reset(&self, caller: &Caller, key: &SessionKey) -> Result<Session> {
+    pub async fn reset(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        expected_session_id: Option<&str>,
+    ) -> Result<Session> {
         let mut locked = self.store.lock_or_create(key).await?;
+        check_session_id(&locked.session, expected_session_id)?;
         let ended = reset(&mut locked, caller).await?;
         self.commit_and_release(locked, ended).await
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
+use super::excerpt::end_of;
+
 /// How much of a background run's output is kept: the newest bytes.
 const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
 
@@ -47,17 +49,13 @@ impl Output {
         kept.push_str(text);
         // Trimmed only now and then, so that a chatty command costs linear time.
         if kept.len() > 2 * KEPT_OUTPUT_BYTES {
-            *kept = tail(&kept).to_owned();
+            *kept = end_of(&kept, KEPT_OUTPUT_BYTES).to_owned();
         }
     }
 
     pub fn text(&self) -> String {
-        tail(&self.0.lock()).to_owned()
+        end_of(&self.0.lock(), KEPT_OUTPUT_BYTES).to_owned()
     }
-}
-
-fn tail(text: &str) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(KEPT_OUTPUT_BYTES))..]
 }
 
 #[derive(Clone, Debug)]

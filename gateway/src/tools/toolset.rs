@@ -39,14 +39,9 @@ impl<'a> Toolset<'a> {
     ) -> Self {
         let policy = all.policy(&user);
         let places = exec::Places::new(&all.config.exec, &policy, &user);
-        let is_usable = |tool| match tool {
-            CoreTool::Exec | CoreTool::Process => !places.is_empty(),
-            CoreTool::Read => user.agent.workspace.is_some(),
-            CoreTool::Message | CoreTool::SessionStatus => true,
-        };
         let mut tools = BTreeMap::new();
         for &tool in CoreTool::ALL {
-            if policy.permits(tool) && is_usable(tool) {
+            if policy.permits(tool) && tool.is_usable(user.agent, !places.is_empty()) {
                 tools.insert(tool.name().to_owned(), Tool::Core(tool));
             }
         }

@@ -11,11 +11,11 @@ use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
 
 use super::report;
+use crate::json::{MAX_PROBLEM_CHARS, cause_of};
 use crate::transcript::headline;
 
 /// Five times the largest frame, which is what the largest message or attachment came in.
 const MAX_LINE_BYTES: u64 = 128 * 1024 * 1024;
-const MAX_PROBLEM_CHARS: usize = 300;
 
 pub struct Lines {
     pub name: String,
@@ -80,14 +80,10 @@ impl Lines {
             self.torn = Some(self.number);
             return Ok(None);
         }
-        let problem = error.to_string();
-        let problem = problem
-            .rsplit_once(" at line ")
-            .map_or(&*problem, |(problem, _)| problem);
         let kind = if error.is_data() { "" } else { "not JSON: " };
         Ok(Some(Err(self.problem(format_args!(
             "{kind}{}",
-            headline(problem, MAX_PROBLEM_CHARS)
+            headline(&cause_of(&error), MAX_PROBLEM_CHARS)
         )))))
     }
 

@@ -131,11 +131,42 @@ fn variables_are_checked_but_stay_out_of_the_file_and_of_messages() {
     let wrong = try_build(spec.clone(), &secret("mine", "MODEL", "hun\"ter2\n")).unwrap_err();
     assert_eq!(wrong.reason, "InvalidConfig");
     assert!(!wrong.message.contains("ter2"), "{wrong:?}");
-    let objects = try_build(spec, &secret("mine", "MODEL", "openai/gpt")).unwrap();
+    let objects = try_build(spec, &secret("mine", "MODEL", "echo")).unwrap();
     assert_eq!(
         config_file(&objects)["agents"]["defaults"]["model"],
         "${MY_MODEL}"
     );
+}
+
+#[test]
+fn what_would_keep_the_pods_from_starting_or_mislead_is_refused() {
+    let hosted = json!({"agents": {"defaults": {"model": "openai/gpt"}}});
+    let token = |value: &str| json!({"gateway": {"auth": {"token": value}}});
+    let borrowed = json!({"gateway": {"remote": {"token": "${CLAW_TOKEN}"}}});
+    for (config, variable, refusal) in [
+        (&hosted, "OTHER", Some("OPENAI_API_KEY is not set")),
+        (&hosted, "OPENAI_API_KEY", None),
+        (&hosted, "OPENAI_BASE_URL", None),
+        (
+            &token("${CLAW_TOKEN}"),
+            "OTHER",
+            Some("CLAW_TOKEN is not set"),
+        ),
+        (&token("${CLAW_TOKEN}"), "CLAW_TOKEN", None),
+        (&token("t"), "CLAW_TOKEN", Some("spec.tokenFrom")),
+        (&json!({}), "OPENCLAW_GATEWAY_TOKEN", Some("spec.tokenFrom")),
+        (&borrowed, "OTHER", None),
+    ] {
+        let spec = json!({"config": config, "envFrom": [{"secretRef": {"name": "mine"}}]});
+        let problem = try_build(spec, &secret("mine", variable, "hush")).err();
+        let message = problem.map(|problem| problem.message);
+        let case = format!("{config} with {variable}: {message:?}");
+        assert_eq!(message.is_some(), refusal.is_some(), "{case}");
+        assert!(
+            case.contains(refusal.unwrap_or_default()) && !case.contains("hush"),
+            "{case}"
+        );
+    }
 }
 
 #[test]

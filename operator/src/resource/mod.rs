@@ -84,8 +84,9 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env_from: Vec<EnvFromSource>,
 
-    /// The Secret key with the token that clients present. Without it, and without a credential in
-    /// `config.gateway.auth`, one is generated into the key `token` of the Secret `NAME-token`.
+    /// The Secret key with the token that clients present. Without it, and unless `config.gateway.auth`
+    /// has a `token`, a `password` or another `mode`, one is generated
+    /// into the key `token` of the Secret `NAME-token`.
     pub token_from: Option<SecretKey>,
 
     /// Postgres, which holds the transcripts. Without `urlFrom` the operator runs one instance.

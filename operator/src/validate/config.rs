@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use claw_config::{AuthMode, Config};
+use claw_config::{AuthMode, Config, ConfigError};
 use claw_protocol::DEFAULT_PORT;
 use serde_json::{Value, json};
 
@@ -15,6 +15,8 @@ use crate::resource::Spec;
 pub const METRICS_PORT: u16 = 9464;
 pub const WORKSPACE_PATH: &str = "/workspace";
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
+const TOKEN_VARIABLES: [&str; 2] = ["CLAW_TOKEN", "OPENCLAW_GATEWAY_TOKEN"];
+const MODEL_VARIABLES: [&str; 2] = ["CLAW_MODEL", "CLAW_MODEL_API_KEY"];
 
 pub struct Settled {
     pub file: Value,
@@ -25,11 +27,16 @@ pub struct Settled {
 
 pub fn settle(spec: &Spec, live: &Objects) -> Result<Settled, Problem> {
     let invalid = |why: &str| Problem::new("InvalidConfig", format!("spec.config: {why}"));
-    let environment = Environment::of(spec, live);
+    let mut environment = Environment::of(spec, live);
     let mut file = match &spec.config {
         Value::Null => json!({}),
         written => written.clone(),
     };
+    let own_tokens = TOKEN_VARIABLES.map(|name| (name, environment.get(name)));
+    environment
+        .0
+        .entry("CLAW_TOKEN".into())
+        .or_insert(Variable::Unknown);
     let config = environment.read(&file).map_err(|why| invalid(&why))?;
 
     let port = config.gateway.port.unwrap_or(DEFAULT_PORT);
@@ -47,6 +54,28 @@ pub fn settle(spec: &Spec, live: &Objects) -> Result<Settled, Problem> {
     }
     if spec.token_from.is_some() && auth.token.is_some() {
         return Err(invalid("gateway.auth.token: remove it, or spec.tokenFrom"));
+    }
+
+    if spec.token_from.is_none() {
+        let written = auth.token.as_ref().map(|token| token.expose().trim());
+        for (name, value) in &own_tokens {
+            let differs = value
+                .as_deref()
+                .map(str::trim)
+                .is_some_and(|it| !it.is_empty() && Some(it) != written);
+            if differs && auth.mode() == AuthMode::Token {
+                let why = format!(
+                    "spec.envFrom sets {name}: name that key in spec.tokenFrom, or remove it"
+                );
+                return Err(Problem::new("InvalidConfig", why));
+            }
+        }
+        if has_own_credential {
+            // Then the operator sets no CLAW_TOKEN for the file to use.
+            Environment::of(spec, live)
+                .read(&file)
+                .map_err(|why| invalid(&why))?;
+        }
     }
 
     let origins = &mut file["gateway"]["controlUi"]["allowedOrigins"];
@@ -89,7 +118,7 @@ impl Environment {
             Kind::Secret => Variable::Secret(value),
             _ => Variable::Plain(value),
         };
-        let always = ["HOME", "HOSTNAME", "PATH", "CLAW_TOKEN"];
+        let always = ["HOME", "HOSTNAME", "PATH"];
         let mut variables = BTreeMap::from(always.map(|name| (name.into(), Variable::Unknown)));
         for source in &spec.env_from {
             let Some(Reference { object, .. }) = Reference::of_env_from("", source) else {
@@ -121,15 +150,42 @@ impl Environment {
         Self(variables)
     }
 
-    fn read(&self, file: &Value) -> Result<Config, String> {
-        let lookup = |name: &str| match self.0.get(name)? {
+    fn get(&self, name: &str) -> Option<String> {
+        match self.0.get(name)? {
             Variable::Plain(value) | Variable::Secret(value) => Some(value.clone()),
             // The checks let a value pass that still holds a variable.
             Variable::Unknown => Some(format!("${{{name}}}")),
-        };
-        let checked = claw_config::from_json(file, &lookup)
-            .and_then(|loaded| loaded.config.validate().map(|()| loaded.config));
+        }
+    }
+
+    fn read(&self, file: &Value) -> Result<Config, String> {
+        let checked = claw_config::from_json(file, &|name| self.get(name))
+            .and_then(|loaded| loaded.config.validate().map(|()| loaded.config))
+            .and_then(|config| self.check_model_keys(&config).map(|()| config));
         checked.map_err(|error| self.redact(error.to_string()))
+    }
+
+    /// A gateway does not start without the key of an agent's hosted model.
+    fn check_model_keys(&self, config: &Config) -> Result<(), ConfigError> {
+        if MODEL_VARIABLES
+            .iter()
+            .any(|name| self.0.contains_key(*name))
+        {
+            return Ok(());
+        }
+        for agent in config.agents() {
+            if let Some(Ok((name, _))) = agent.model.as_ref().map(|it| config.models.resolve(it)) {
+                let mut provider = config
+                    .models
+                    .providers
+                    .get(name)
+                    .cloned()
+                    .unwrap_or_default();
+                let completed = provider.complete(name, &|name| self.get(name));
+                completed.map_err(|why| ConfigError::new(&agent.model_key, why))?;
+            }
+        }
+        Ok(())
     }
 
     /// A message may quote a value, and more people can read a status than a Secret.

@@ -204,3 +204,14 @@ async fn the_protocols_example_server_works_on_both_transports() {
     let [web] = results(&client, &key, [sum("web__get-sum")]).await;
     assert!(web.unwrap().contains("42"));
 }
+
+#[tokio::test]
+async fn a_server_on_this_machine_is_not_reached_through_a_proxy() {
+    let (mock, nobody) = (Mock::http("old").await, Port::reserve());
+    let plan = Plan::new(Shape::Single).config(with_servers([("a", mock.settings())]));
+    let proxy = format!("http://{}", nobody.address());
+    let gateway = plan.variable("HTTP_PROXY", &proxy).start().await;
+    let [client] = gateway.clients().await;
+    call(&client, &new_session(), "a__echo").await.unwrap();
+    assert_eq!(mock.noted("call"), ["echo"]);
+}

@@ -62,6 +62,8 @@ impl Place {
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = claw_gateway(self.folder.path());
         command.envs([self.variable()]).args(arguments);
+        // A flag must beat it.
+        command.env("OPENCLAW_GATEWAY_PASSWORD", "of another gateway");
         command
     }
 

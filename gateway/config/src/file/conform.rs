@@ -125,7 +125,12 @@ impl Walk<'_> {
 
     fn integer(&self, value: &Value, schema: &Value) -> Result<u64, ConfigError> {
         let least = schema["minimum"].as_u64().unwrap_or(0);
-        let most = schema["maximum"].as_u64().unwrap_or(u32::MAX.into());
+        let widest = if schema["format"] == "uint64" {
+            i64::MAX.unsigned_abs()
+        } else {
+            u32::MAX.into()
+        };
+        let most = schema["maximum"].as_u64().unwrap_or(widest);
         let text = self.scalar(value)?;
         let text = text.trim();
         let number = text

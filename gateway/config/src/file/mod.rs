@@ -29,7 +29,7 @@ pub struct Loaded {
 
 /// Reads a YAML file, or a JSON5 file if its name ends in `.json` or `.json5`.
 ///
-/// Whether each agent's model can be used is left to [`Config::validate`], since a flag may replace it.
+/// Whether each agent's model can be used is not checked here, since a flag may replace it.
 pub fn load(path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded, ConfigError> {
     let document = Document::read(path)?;
     let tree = document.parse()?;
@@ -72,6 +72,19 @@ fn interpret(mut tree: Value, document: &Document, env: Env) -> Result<Loaded, C
     for path in keys.chain(servers.filter_map(|server| server.cwd.as_mut())) {
         *path = anchor(path, document.path, env)?;
     }
+    for server in config
+        .mcp
+        .servers
+        .values_mut()
+        .filter(|it| it.cwd.is_none())
+    {
+        if let Some(command) = server.command.as_mut().filter(|it| it.contains('/')) {
+            *command = anchor(command.as_ref(), document.path, env)?
+                .display()
+                .to_string();
+        }
+    }
+    warnings.extend(config.mcp.warnings());
     warnings.extend(removed.check(&config)?);
     warnings.extend(tool_names::warnings(&config));
     Ok(Loaded { config, warnings })

@@ -174,7 +174,9 @@ impl Removed {
         let Some(fields) = server.as_object_mut() else {
             return;
         };
-        let mut is_off = fields.remove("disabled") == Some(true.into())
+        let mut is_off = fields
+            .remove("disabled")
+            .is_some_and(|it| !is_one_of(&it, &["false", "no", "off", "null"]))
             || fields.get("enabled") == Some(&false.into());
         // Whether there is a command or a URL says which transport is meant.
         for spelling in ["transport", "type"] {
@@ -220,11 +222,7 @@ fn held_back(config: &Config, agent: &Agent, rules: &ToolRules) -> Option<String
         let policy = ToolPolicy::new(global, &agent.tools, model);
         let has_exec = policy.permits_local_exec()
             || (policy.permits(CoreTool::Exec) && !config.tools.exec.hosts.is_empty());
-        let is_on = |tool| match tool {
-            CoreTool::Exec | CoreTool::Process => has_exec && policy.permits(tool),
-            CoreTool::Read => agent.workspace.is_some() && policy.permits(tool),
-            _ => policy.permits(tool),
-        };
+        let is_on = |tool: CoreTool| policy.permits(tool) && tool.is_usable(agent, has_exec);
         let mut core = CoreTool::ALL.iter();
         let core = core.find(|&&tool| is_on(tool) && !restriction.permits(tool));
         core.map(|tool| tool.name().to_owned()).or_else(|| {

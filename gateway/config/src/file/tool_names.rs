@@ -2,10 +2,7 @@
 
 use crate::error::spell_key;
 use crate::policy::Subject;
-use crate::{BUILT_IN_PROVIDERS, Config, CoreTool, ECHO_MODEL, ToolRules};
-
-/// The provider of `--model-url`.
-const FLAG_PROVIDER: &str = "custom";
+use crate::{BUILT_IN_PROVIDERS, Config, CoreTool, ECHO_MODEL, FLAG_PROVIDER, ToolRules};
 
 pub fn warnings(config: &Config) -> Vec<String> {
     let agents = config.agents.declared();

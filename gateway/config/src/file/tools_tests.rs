@@ -45,10 +45,42 @@ fn what_holds_nothing_back_is_a_warning() {
         [{"tools": {"deny": ["raed", "exec"]}}, "tools.deny: no tool here matches [\"raed\"]"],
         [{"tools": {"byProvider": {"antropic": {"deny": ["*"]}}}}, "no such provider"],
         [{"mcp": {"servers": {"a": {"url": "${UNSET}", "transport": "sse"}}}}, "the server is not used"],
+        [{"mcp": {"servers": {"a": {"command": "a", "headers": {"x": "y"}}}}}, "a.headers: is ignored beside command"],
+        [{"mcp": {"servers": {"a": {"url": "http://a.test", "env": {"X": "y"}}}}}, "a.env: is ignored beside url"],
         [{"hooks": {"enabled": true}}, "hooks: is not supported"],
     ]);
     for case in cases.as_array().unwrap() {
         let warnings = load(&case[0]).unwrap();
         assert!(warnings.contains(case[1].as_str().unwrap()), "{warnings}");
     }
+}
+
+fn server(settings: Value) -> crate::McpServer {
+    let loaded = from_json(&json!({"mcp": {"servers": {"a": settings}}}), &|_| None);
+    loaded.unwrap().config.mcp.servers["a"].clone()
+}
+
+#[test]
+fn a_server_is_off_however_disabled_is_spelt() {
+    for (spellings, enabled) in [
+        (json!([true, "true", "Yes", "on", 1, "${OFF}"]), Some(false)),
+        (json!([false, "false", "No", "off", null]), None),
+    ] {
+        for disabled in spellings.as_array().unwrap() {
+            let server = server(json!({"command": "a", "disabled": disabled}));
+            assert_eq!(server.enabled, enabled, "{disabled}");
+        }
+    }
+}
+
+#[test]
+fn a_relative_command_starts_at_the_file_unless_it_has_a_folder_of_its_own() {
+    let command = |settings| server(settings).command.unwrap();
+    let beside_file = std::path::absolute("bin/a").unwrap();
+    assert_eq!(
+        command(json!({"command": "./bin/a"})),
+        beside_file.to_str().unwrap()
+    );
+    assert_eq!(command(json!({"command": "./a", "cwd": "/srv"})), "./a");
+    assert_eq!(command(json!({"command": "npx"})), "npx");
 }

@@ -1,5 +1,6 @@
 //! What an entry of `allow`, `alsoAllow` or `deny` stands for.
 
+use crate::Agent;
 use crate::ToolProfile::{self, Coding, Full, Messaging, Minimal};
 
 const MCP_GROUPS: [&str; 2] = ["group:plugins", "bundle-mcp"];
@@ -32,6 +33,15 @@ impl CoreTool {
             Self::Exec | Self::Process | Self::Read => &[Coding, Full],
             Self::Message => &[Messaging, Full],
             Self::SessionStatus => &[Minimal, Coding, Messaging, Full],
+        }
+    }
+
+    /// Whether the tool has what it works on. `has_exec` is whether commands can run anywhere.
+    pub fn is_usable(self, agent: &Agent, has_exec: bool) -> bool {
+        match self {
+            Self::Exec | Self::Process => has_exec,
+            Self::Read => agent.workspace.is_some(),
+            Self::Message | Self::SessionStatus => true,
         }
     }
 

@@ -21,6 +21,8 @@ const CATCH_UP_MESSAGES: u32 = 200;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// A refusal that lasts longer, as for a spent daily budget, is not waited out.
+const LONGEST_WAIT_MS: u64 = 60_000;
 
 /// A message of ours whose run has not ended.
 struct Input {
@@ -243,6 +245,9 @@ impl Conversation {
         match (event.name.as_str(), payload["runId"].as_str()) {
             // An injected input comes as both events.
             ("session.message" | "chat", _) if is_input => self.view.stored(&payload["message"]),
+            ("session.message", _) if payload["message"]["stopReason"] == "toolUse" => {
+                self.view.stored(&payload["message"]);
+            }
             ("chat", Some(run)) if !self.view.has_ended(run) => {
                 if let Some(delta) = payload["deltaText"].as_str() {
                     let replaces = payload["replace"] == true;
@@ -284,7 +289,8 @@ impl Conversation {
         .and_then(|newest| messages.iter().position(|it| id_of(it) == newest));
         let running = page["inFlightRun"]["runId"].as_str();
 
-        for message in &messages[seen.map_or(0, |index| index + 1)..] {
+        let unseen = &messages[seen.map_or(0, |index| index + 1)..];
+        for (index, message) in unseen.iter().enumerate() {
             if returning
                 && message["__openclaw"]["truncated"] == true
                 && !self.view.has_shown(message)
@@ -296,7 +302,9 @@ impl Conversation {
                 self.view.stored(message);
             }
             let run = run_of(message);
-            if message["role"] == "assistant" && running != Some(&run) {
+            let is_of_run = |it: &Value| it["role"] == "assistant" && run_of(it) == run;
+            let goes_on = running == Some(&run) || unseen[index + 1..].iter().any(is_of_run);
+            if message["role"] == "assistant" && !goes_on {
                 match message["stopReason"].as_str() {
                     Some("toolUse") => {}
                     Some("aborted") => self.end(&run, Ending::Aborted),
@@ -352,7 +360,9 @@ fn failure(source: &Value) -> Ending {
 /// Whether trying again, on this connection or another, cannot help.
 fn is_final(error: &Error) -> bool {
     match error {
-        Error::Refused(refusal) => !refusal.retryable,
+        Error::Refused(refusal) => {
+            !refusal.retryable || refusal.retry_after_ms > Some(LONGEST_WAIT_MS)
+        }
         error => matches!(error, Error::TooLarge),
     }
 }

@@ -27,6 +27,8 @@ struct Reply {
     text: String,
     /// False once something else has been printed below it.
     is_last: bool,
+    /// The text is a whole message, so other text of its run takes nothing back.
+    is_stored: bool,
 }
 
 impl View {
@@ -52,7 +54,8 @@ impl View {
         let key = message["idempotencyKey"].as_str();
         self.shown.contains(id_of(message))
             || key.is_some_and(|key| self.shown.contains(key))
-            || (message["role"] == "assistant" && self.has_ended(&run_of(message)))
+            || (message["role"] == "assistant"
+                && (self.has_ended(&run_of(message)) || self.has_ended(&note_run(message))))
     }
 
     pub fn own_input(&mut self, run: &str, text: &str) {
@@ -68,8 +71,19 @@ impl View {
         match message["role"].as_str() {
             Some("user") => self.paragraph("you", &text_of(message)),
             Some("system") => self.paragraph("system", &text_of(message)),
-            Some("assistant") => self.stream(&run_of(message), &text_of(message), false),
+            Some("assistant") => self.stored_reply(&run_of(message), &text_of(message)),
             _ => {}
+        }
+    }
+
+    fn stored_reply(&mut self, run: &str, text: &str) {
+        if (self.reply.as_ref()).is_some_and(|reply| reply.run == run && reply.is_stored) {
+            self.close_paragraph();
+            self.reply = None;
+        }
+        self.stream(run, text, false);
+        if let Some(reply) = self.reply.as_mut().filter(|reply| reply.run == run) {
+            reply.is_stored = reply.text == text;
         }
     }
 
@@ -86,8 +100,9 @@ impl View {
             Some(reply) if reply.text.starts_with(text) && !replaces => return,
             Some(_) => {
                 self.close_paragraph();
-                self.reply = None;
-                self.notice("the reply starts again");
+                if self.reply.take().is_some_and(|reply| !reply.is_stored) {
+                    self.notice("the reply starts again");
+                }
             }
             None if text.is_empty() => {}
             None => self.close_paragraph(),
@@ -103,6 +118,7 @@ impl View {
             run: run.into(),
             text: text.into(),
             is_last: true,
+            is_stored: false,
         });
     }
 
@@ -145,7 +161,12 @@ pub fn id_of(message: &Value) -> &str {
 /// The run under which an assistant's message is sent live. A note has one made from its id.
 pub fn run_of(message: &Value) -> String {
     let run = message["__openclaw"]["runId"].as_str();
-    run.map_or_else(|| format!("inject-{}", id_of(message)), Into::into)
+    run.map_or_else(|| note_run(message), Into::into)
+}
+
+/// What a run sends with the `message` tool also comes live as a note.
+fn note_run(message: &Value) -> String {
+    format!("inject-{}", id_of(message))
 }
 
 pub fn text_of(message: &Value) -> String {

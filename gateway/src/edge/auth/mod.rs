@@ -12,7 +12,7 @@ use std::net::IpAddr;
 
 use anyhow::ensure;
 use axum::http::HeaderMap;
-use claw_config::{AuthMode, Config, Secret};
+use claw_config::{AuthConfig, AuthMode, Config, Secret};
 use claw_protocol::{ErrorCode, ErrorShape, Scope};
 use failures::Failures;
 use oidc::Oidc;
@@ -77,27 +77,18 @@ impl Grant {
 }
 
 impl Credentials {
-    /// `token` is the shared token, wherever it was set. A mode admits only its own shared secret;
-    /// without one, both work.
+    /// `token` is the shared token, wherever it was set.
     pub fn new(config: &Config, token: Option<&Secret>) -> anyhow::Result<Self> {
         let auth = &config.gateway.auth;
         let mode = match (auth.mode, token) {
             (None, Some(_)) => AuthMode::Token,
             _ => auth.mode(),
         };
-        let admits = |wanted| auth.mode.is_none_or(|mode| mode == wanted);
-        let password = auth.password.as_ref();
-        let shared = [
-            token.filter(|_| admits(AuthMode::Token)),
-            password.filter(|_| admits(AuthMode::Password)),
-        ];
-        let secrets = Secrets::new(shared.into_iter().flatten(), &auth.tokens)?;
+        let secrets = Secrets::new(shared_secrets(auth, token), &auth.tokens)?;
         ensure!(
             mode != AuthMode::Token || !secrets.is_empty() || auth.allow_tailscale,
             "pods that share a database need the same token: set --token, CLAW_TOKEN or gateway.auth.token"
         );
-        let has_shared = token.or(password).is_some();
-        warn_of_surprises(config, has_shared && shared == [None, None]);
         let oidc = auth.oidc.as_ref().filter(|_| mode == AuthMode::Oidc);
         Ok(Self {
             mode,
@@ -111,6 +102,36 @@ impl Credentials {
             oidc: oidc.map(Oidc::start).transpose()?,
             failures: Failures::new(&auth.rate_limit),
         })
+    }
+
+    /// Settings that do not do what one would think.
+    pub fn warnings(config: &Config, token: Option<&Secret>) -> Vec<&'static str> {
+        let auth = &config.gateway.auth;
+        let is_behind_proxy = auth.mode() == AuthMode::TrustedProxy;
+        let has_shared = token.is_some() || auth.password.is_some();
+        let origins = &config.gateway.control_ui.allowed_origins;
+        let surprises = [
+            (
+                has_shared && shared_secrets(auth, token).next().is_none(),
+                "gateway.auth.mode: this mode ignores the shared token and password; use gateway.auth.tokens",
+            ),
+            (
+                !is_behind_proxy && auth.trusted_proxy.is_some(),
+                "gateway.auth.trustedProxy: is ignored unless mode is trusted-proxy",
+            ),
+            (
+                is_behind_proxy && auth.allow_tailscale,
+                "gateway.auth.allowTailscale: is ignored when mode is trusted-proxy",
+            ),
+            (
+                (is_behind_proxy || auth.allow_tailscale) && origins.iter().any(|it| it == "*"),
+                "gateway.controlUi.allowedOrigins: * lets any web page act as the user who visits it",
+            ),
+        ];
+        surprises
+            .into_iter()
+            .filter_map(|(holds, warning)| holds.then_some(warning))
+            .collect()
     }
 
     /// The mode among those that OpenClaw's clients know, to whom a JWT is a token.
@@ -262,21 +283,18 @@ fn only_header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>
     Ok(Some(text.trim()).filter(|text| !text.is_empty()))
 }
 
-fn warn_of_surprises(config: &Config, ignores_shared_secret: bool) {
-    let auth = &config.gateway.auth;
-    let is_behind_proxy = auth.mode() == AuthMode::TrustedProxy;
-    if ignores_shared_secret {
-        tracing::warn!(
-            "gateway.auth.mode: this mode ignores the shared token and password; use gateway.auth.tokens"
-        );
-    }
-    if is_behind_proxy && auth.allow_tailscale {
-        tracing::warn!("gateway.auth.allowTailscale: is ignored when mode is trusted-proxy");
-    }
-    let origins = &config.gateway.control_ui.allowed_origins;
-    if (is_behind_proxy || auth.allow_tailscale) && origins.iter().any(|origin| origin == "*") {
-        tracing::warn!(
-            "gateway.controlUi.allowedOrigins: * lets any web page act as the user who visits it"
-        );
-    }
+/// A mode admits only its own shared secret. Without one, both work.
+fn shared_secrets<'a>(
+    auth: &'a AuthConfig,
+    token: Option<&'a Secret>,
+) -> impl Iterator<Item = &'a Secret> {
+    let admits = |wanted| auth.mode.is_none_or(|mode| mode == wanted);
+    let password = auth
+        .password
+        .as_ref()
+        .filter(|_| admits(AuthMode::Password));
+    token
+        .filter(|_| admits(AuthMode::Token))
+        .into_iter()
+        .chain(password)
 }

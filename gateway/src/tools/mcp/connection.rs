@@ -130,11 +130,12 @@ impl Connection {
             .max_concurrent_requests(MAX_CONCURRENT_CALLS)
             // It would send a call again.
             .reinit_on_expired_session(false);
-        let http = reqwest::Client::builder()
-            // A redirect would take the headers to another host.
-            .redirect(reqwest::redirect::Policy::none())
-            .build()
-            .map_err(|error| error.to_string())?;
+        // A redirect would take the headers to another host, and so would a proxy for a sidecar.
+        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        if url.parse().is_ok_and(|url| claw_config::is_loopback(&url)) {
+            http = http.no_proxy();
+        }
+        let http = http.build().map_err(|error| error.to_string())?;
         let transport = StreamableHttpClientTransport::with_client(http, config);
         match Client::default()
             .serve_with_lifecycle(transport, mode)

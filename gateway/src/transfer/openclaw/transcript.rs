@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{bail, ensure};
 use indicatif::ProgressBar;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::message::{Blocks, Converted, Message};
@@ -33,7 +33,7 @@ struct Line {
     #[serde(rename = "type")]
     kind: Option<String>,
     id: Option<String>,
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, deserialize_with = "crate::json::nullable")]
     parent_id: Option<Option<String>>,
     append_mode: Option<String>,
     #[serde(default)]
@@ -50,10 +50,6 @@ struct Line {
     // Of a `custom_message`.
     content: Option<Blocks>,
     display: Option<bool>,
-}
-
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
-    Option::deserialize(deserializer).map(Some)
 }
 
 impl Line {

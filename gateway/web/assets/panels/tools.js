@@ -6,7 +6,7 @@ import { openPanel } from "./panel.js";
 
 /**
  * @typedef {{label: string, tools: {id: string, description: string}[]}} Group
- * @typedef {{groups: Group[], notices?: {severity: string, message: string}[]}} Listing
+ * @typedef {{groups: Group[], notices?: {message: string}[]}} Listing
  */
 
 export function openTools() {
@@ -47,9 +47,7 @@ async function section(title, about, request) {
 function listing({ groups, notices = [] }) {
   const filled = groups.filter(({ tools }) => tools.length > 0);
   return [
-    ...notices.map(({ severity, message }) =>
-      h("p", { class: severity === "warning" ? "notice warning" : "notice" }, message),
-    ),
+    ...notices.map(({ message }) => h("p", { class: "notice" }, message)),
     ...filled.flatMap(({ label, tools }) => [
       h("h4", {}, label),
       h("dl", {}, ...tools.map(({ id, description }) => h("div", {}, h("dt", {}, id), h("dd", {}, description)))),

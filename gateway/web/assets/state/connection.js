@@ -11,12 +11,13 @@ const ANSWER_PATIENCE_MS = 15_000;
 
 export class RequestError extends Error {
   /**
-   * @param {{message: string, code: string, details?: {code?: string}}} error
+   * @param {{message: string, code: string, retryAfterMs?: number, details?: {code?: string}}} error
    * @param {{runId?: string}} [payload]
    */
   constructor(error, payload) {
     super(error.message);
     this.isPassing = error.code === "UNAVAILABLE";
+    this.retryAfterMs = error.retryAfterMs ?? 0;
     this.detail = error.details?.code ?? "";
     this.payload = payload;
   }

@@ -57,6 +57,12 @@ export class Conversation {
     return this.live.size > 0 || (this.info.activeRunIds?.length ?? 0) > this.background.length;
   }
 
+  /** The run that holds the session's turn. A compaction is one, and has no text. */
+  get turnId() {
+    const others = [...this.queued, ...this.background].map(({ runId }) => runId);
+    return [...this.live.keys()].at(-1) ?? this.info.activeRunIds?.find((runId) => !others.includes(runId));
+  }
+
   /** Call it on each new connection. */
   follow() {
     this.#subscribed = this.compacting = false;

@@ -20,6 +20,8 @@ import { load, namesStarting, save } from "./storage.js";
  */
 
 const RETRY_MS = 1000;
+/** A refusal that lasts longer, as for a spent daily budget, is not waited out. */
+const LONGEST_WAIT_MS = 60_000;
 
 class Outbox {
   /** @type {Signal} */
@@ -84,7 +86,7 @@ class Outbox {
       if (!(error instanceof RequestError)) throw error;
       // An error that names the run is that of a message that did arrive before.
       item.accepted = error.payload?.runId === item.id;
-      item.refused = !item.accepted && !error.isPassing;
+      item.refused = !item.accepted && (!error.isPassing || error.retryAfterMs > LONGEST_WAIT_MS);
       item.problem = connection.online && !item.accepted ? error.message : undefined;
     }
     if (item.refused) save(`outbox:${item.id}`, item);

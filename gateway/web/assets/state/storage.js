@@ -21,15 +21,13 @@ export function load(name, area = "localStorage") {
  * @param {string} name
  * @param {unknown} value `null` removes it.
  * @param {Area} area
- * @returns {boolean} Whether it was stored.
  */
 export function save(name, value, area = "localStorage") {
   try {
     if (value === null) window[area].removeItem(PREFIX + name);
     else window[area].setItem(PREFIX + name, JSON.stringify(value));
-    return true;
   } catch {
-    return false;
+    // Whoever must know reads it back.
   }
 }
 

@@ -1,5 +1,5 @@
 /** @import {Child} from "./dom.js" */
-import { button, h } from "./dom.js";
+import { button, h, isSendKey } from "./dom.js";
 import { sentence } from "./toast.js";
 
 /**
@@ -37,20 +37,6 @@ export function ask({ title, body, confirm, isDestructive, run }) {
   };
   document.body.append(dialog);
   dialog.showModal();
-}
-
-/**
- * Enter, unless it ends an input method's composition, which Safari reports only by the key code.
- * On a touch screen there is no Shift+Enter, so there Enter makes a new line.
- * @param {KeyboardEvent} event
- */
-export function isSendKey(event) {
-  if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return false;
-  return event.ctrlKey || event.metaKey || (!event.shiftKey && !isTouchScreen());
-}
-
-export function isTouchScreen() {
-  return matchMedia("(pointer: coarse)").matches;
 }
 
 /**

@@ -130,3 +130,17 @@ export function fillSelect(select, options, chosen) {
   select.replaceChildren(...options.map(({ value, label }) => h("option", { value }, label)));
   select.value = chosen;
 }
+
+/**
+ * Enter, unless it ends an input method's composition, which Safari reports only by the key code.
+ * On a touch screen there is no Shift+Enter, so there Enter makes a new line.
+ * @param {KeyboardEvent} event
+ */
+export function isSendKey(event) {
+  if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return false;
+  return event.ctrlKey || event.metaKey || (!event.shiftKey && !isTouchScreen());
+}
+
+export function isTouchScreen() {
+  return matchMedia("(pointer: coarse)").matches;
+}

@@ -81,7 +81,7 @@ export function startSessionStatus() {
   app.changed.on(eachFrame(draw));
   model.onchange = () => attempt(changeModel);
   stop.onclick = () => {
-    attempt(abortAction([...app.conversation.live.keys()].at(-1), "Stop").run);
+    attempt(abortAction(app.conversation.turnId, "Stop").run);
     focusComposer();
   };
   byId("branches", HTMLButtonElement).onclick = openBranches;

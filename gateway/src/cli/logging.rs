@@ -1,0 +1,32 @@
+//! What `serve` logs, and in which form.
+
+use std::io::IsTerminal;
+
+use tracing_subscriber::EnvFilter;
+
+use super::variable;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn start(format: LogFormat) {
+    // The NATS and MCP clients and sqlx narrate things that the gateway reports in its own words.
+    // tungstenite would trace whole frames, and so credentials.
+    let levels = format!(
+        "info,async_nats=off,rmcp=off,sqlx=error,tungstenite=off,{}",
+        variable("CLAW_LOG").unwrap_or_default()
+    );
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::builder().parse_lossy(levels))
+        .with_writer(std::io::stderr)
+        // Reporting that stderr cannot be written, as on a full disk, would panic the task that logs.
+        .log_internal_errors(false)
+        .with_target(false);
+    match format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+}

@@ -1,0 +1,40 @@
+//! The token that `serve` generates and keeps in the data directory, where local clients find it.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+
+use crate::transcript::decode_file;
+
+const NAME: &str = "token";
+
+pub fn read(directory: &Path) -> anyhow::Result<Option<String>> {
+    let path = directory.join(NAME);
+    match fs::read(&path) {
+        Ok(bytes) => Ok(super::given(Some(decode_file(&bytes).trim().to_owned()))),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).context(format!("cannot read {}", path.display())),
+    }
+}
+
+pub fn read_or_generate(directory: &Path) -> anyhow::Result<String> {
+    if let Some(kept) = read(directory)? {
+        return Ok(kept);
+    }
+    let mut random = [0; 24];
+    aws_lc_rs::rand::fill(&mut random)
+        .map_err(|_| anyhow!("the system has no random numbers to give"))?;
+    let (token, path) = (hex::encode(random), directory.join(NAME));
+    let file = fs::OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&path);
+    file.and_then(|mut file| writeln!(file, "{token}").and_then(|()| file.sync_all()))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(token)
+}
