@@ -75,11 +75,15 @@ pub async fn import(importer: &mut Importer<'_>, mut lines: Lines) -> anyhow::Re
             }
         }
     }
-    if !reader.lines.warn_if_torn(importer.progress) && !has_ended {
-        importer.warn(&format!(
-            "{} has no end line, so it may have been cut short",
+    let is_torn = reader.lines.warn_if_torn(importer.progress);
+    if !has_ended {
+        let cut_short = format!(
+            "{} has no end line, so sessions may be missing from it",
             reader.lines.name
-        ));
+        );
+        // The torn line may have been the end.
+        ensure!(is_torn, cut_short);
+        importer.warn(&cut_short);
     }
     Ok(())
 }

@@ -236,7 +236,7 @@ async fn an_import_that_is_killed_leaves_no_part_of_its_session() {
         place
             .import("{\"type\":\"export\",\"version\":1}\n")
             .await
-            .assert(true, "has no end line");
+            .assert(false, "has no end line");
         let import = Process::spawn(&mut place.command(&["import", "-"]));
         let start = json!({"type": "export", "version": 1});
         import.write_stdin(&format!(
@@ -266,6 +266,7 @@ async fn memory_does_not_follow_the_size_of_a_session() {
         );
         file += "\n";
     }
+    file += r#"{"type":"end"}"#;
     let place = Place::postgres().await;
     std::fs::write(place.path("big.jsonl"), &file).unwrap();
     for arguments in [&["import", "big.jsonl"][..], &["export", "-o", "out.jsonl"]] {
