@@ -54,11 +54,6 @@ impl Bus {
         let _ = self.events.try_send(event);
     }
 
-    /// How many events wait for this pod to pass them on.
-    pub fn backlog(&self) -> usize {
-        INBOX_CAPACITY - self.events.capacity()
-    }
-
     /// Brings other pods' events on `topic` to the inbox. This pod's own always come.
     pub fn subscribe(&self, topic: &Topic) -> Option<Subscription> {
         self.nats

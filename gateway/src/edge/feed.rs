@@ -29,6 +29,9 @@ const FORGET_AFTER: Duration = Duration::from_secs(45);
 const FORGET_STREAMING_AFTER: Duration = Duration::from_secs(3600);
 const CATCH_UPS_AT_ONCE: usize = 4;
 const MAX_BACKLOG: usize = 256;
+/// The scheduler gives a task 128 receives to a turn. Taken singly, events would come faster than
+/// that from a few hundred runs, which each have a turn in between.
+const EVENTS_AT_ONCE: usize = 64;
 
 pub struct Feed {
     api: Arc<Api>,
@@ -89,6 +92,7 @@ impl Feed {
     ) {
         let mut polls = tokio::time::interval(POLL_EVERY);
         polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut batch = Vec::new();
         loop {
             tokio::select! {
                 biased;
@@ -97,7 +101,7 @@ impl Feed {
                     Read::Poll { began_at, heads } => self.finish_poll(began_at, heads),
                     Read::CatchUp { session_row, wanted, changes } => self.finish_catch_up(session_row, wanted, changes),
                 },
-                Some(event) = events.recv() => self.receive(event),
+                1.. = events.recv_many(&mut batch, EVENTS_AT_ONCE) => batch.drain(..).for_each(|event| self.receive(event)),
                 Some(reached) = barriers.recv() => drop(reached),
             }
         }

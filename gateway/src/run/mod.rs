@@ -9,6 +9,7 @@ mod ending;
 mod holder;
 mod inject;
 mod limits;
+mod pace;
 mod queue;
 mod send;
 mod sessions;

@@ -1,24 +1,16 @@
 //! A run's text on its way out: filtered, paced onto the bus, and drafted to the store.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::pace::Pace;
 use crate::cluster::{Bus, Event, Membership, TextPiece};
 use crate::store::{Assignment, DraftPiece, Session};
 use crate::transcript::{DisplayFilter, Reply, new_id, show_reply};
 
-/// About one frame of a screen.
-const PACE: Duration = Duration::from_millis(16);
-/// Each delta carries the whole text, so a longer one is paced more slowly: a reader gets no more
-/// than about this many bytes of it a second.
-const TEXT_BYTES_PER_SECOND: f64 = 2e6;
-/// An overloaded pod sends fewer and larger pieces, well before its queues are full and drop any.
-const PACE_PER_WAITING_EVENT: Duration = Duration::from_micros(500);
-const SLOWEST_PACE: Duration = Duration::from_secs(2);
 /// Fits a NATS message however it is escaped.
 const MAX_PIECE_BYTES: usize = 128 * 1024;
 pub const ANSWER_SEPARATOR: &str = "\n\n";
@@ -45,7 +37,7 @@ struct State {
     sent: Vec<String>,
 
     published_bytes: usize,
-    published_at: Option<Instant>,
+    pace: Pace,
     draft: Draft,
 }
 
@@ -72,7 +64,12 @@ impl Draft {
 }
 
 impl Stream {
-    pub fn new(assignment: Assignment, bus: Arc<Bus>, membership: Arc<Membership>) -> Self {
+    pub fn new(
+        assignment: Assignment,
+        bus: Arc<Bus>,
+        membership: Arc<Membership>,
+        pace: Pace,
+    ) -> Self {
         let floor = TextPiece::ceiling_of(assignment.attempt - 1);
         let state = State {
             session_row: 0,
@@ -84,7 +81,7 @@ impl Stream {
             answered_bytes: 0,
             sent: Vec::new(),
             published_bytes: 0,
-            published_at: None,
+            pace,
             draft: Draft::new(floor, Reply::default()),
         };
         Self {
@@ -110,7 +107,7 @@ impl Stream {
             model: model.to_owned(),
             ..Reply::default()
         };
-        let follows_other_attempt = self.assignment.attempt > 1 && state.published_at.is_none();
+        let follows_other_attempt = self.assignment.attempt > 1 && !state.pace.has_begun();
         state.draft = Draft::new(state.draft.number + 1, reply);
         if follows_other_attempt || state.shown.len() > state.answered_bytes {
             let answered_bytes = state.answered_bytes;
@@ -135,12 +132,11 @@ impl Stream {
         if state.may_repeat() {
             return;
         }
-        if state
-            .next_due(&self.bus)
-            .is_none_or(|due| due <= Instant::now())
-        {
+        let was_holding_back = state.pace.due().is_some();
+        // The first text goes out at once, also where the reply starts over.
+        if state.published_bytes == 0 || !state.pace.holds_back(state.shown.len(), Instant::now()) {
             self.publish(state);
-        } else if before == state.published_bytes {
+        } else if !was_holding_back {
             self.held_back.notify_one();
         }
     }
@@ -180,11 +176,14 @@ impl Stream {
     pub async fn pace(&self) {
         loop {
             self.held_back.notified().await;
-            let due = self.state.lock().next_due(&self.bus);
+            let due = self.state.lock().pace.due();
             if let Some(due) = due {
                 tokio::time::sleep_until(due).await;
+                // New text may have taken it along, and later text be due later.
+                if self.state.lock().pace.due() == Some(due) {
+                    self.flush();
+                }
             }
-            self.flush();
         }
     }
 
@@ -248,7 +247,7 @@ impl Stream {
 
     /// Sends what is unpublished, and at least one piece.
     fn publish(&self, state: &mut State) {
-        state.published_at = Some(Instant::now());
+        state.pace.note_piece(Instant::now());
         // A pod that wakes from a long freeze must not speak for a run that has moved on.
         if self.membership.has_given_up() {
             return;
@@ -287,15 +286,5 @@ impl State {
     fn may_repeat(&self) -> bool {
         let reply = self.shown[self.answered_bytes..].trim_start();
         !reply.is_empty() && self.sent.iter().any(|sent| sent.starts_with(reply))
-    }
-
-    /// `None` for the first text, which goes out at once.
-    fn next_due(&self, bus: &Bus) -> Option<Instant> {
-        let pace = Duration::from_secs_f64(self.shown.len() as f64 / TEXT_BYTES_PER_SECOND)
-            .max(PACE_PER_WAITING_EVENT * bus.backlog() as u32)
-            .clamp(PACE, SLOWEST_PACE);
-        self.published_at
-            .filter(|_| self.published_bytes > 0)
-            .map(|at| at + pace)
     }
 }

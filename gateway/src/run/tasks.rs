@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::pace::{Lateness, Pace};
 use super::stream::Stream;
 use super::{Runner, holder};
 use crate::cluster::{Order, Request};
@@ -71,6 +72,7 @@ pub struct Tasks {
     /// By run. An earlier attempt that is still winding down is no longer listed.
     by_run: Mutex<HashMap<i64, Arc<Task>>>,
     tracker: TaskTracker,
+    lateness: Lateness,
     /// The work of background runs whose tasks have yet to start, by run id.
     parked: Mutex<HashMap<String, Job>>,
 }
@@ -160,6 +162,7 @@ impl Runner {
                 assignment.clone(),
                 self.bus.clone(),
                 self.membership.clone(),
+                Pace::new(self.tasks.lateness.clone()),
             ),
             assignment,
             output: OnceLock::new(),
