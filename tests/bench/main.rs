@@ -121,8 +121,11 @@ impl Bench {
         }
         eprintln!("{name} ...");
         let mut recorder = Recorder::new(&name, report);
+        // It is one task for all connections. On a task's budget, some would wait for seconds to
+        // have their events read, and that would count against the gateway.
+        let work = tokio::task::unconstrained(scenario.run(self, &mut recorder));
         // The harness reports a server that does not start by panicking.
-        let work = AssertUnwindSafe(scenario.run(self, &mut recorder)).catch_unwind();
+        let work = AssertUnwindSafe(work).catch_unwind();
         let limit = self.options.time_limit;
         let outcome = match tokio::time::timeout(Duration::from_secs(limit.into()), work).await {
             Ok(outcome) => outcome.unwrap_or_else(|_| Err(anyhow!("panicked; see above"))),

@@ -108,8 +108,9 @@ async fn cpu_per_turn(
     out: &mut Recorder<'_>,
 ) -> Result<Option<f64>> {
     gateway.warm_up().await?;
-    // Only concurrent turns open all of the pods' connections to Postgres.
-    converse(bench, open(bench, gateway).await?, bench.seconds(1.0)).await?;
+    // Only concurrent turns open all of the pods' connections to Postgres, each of which plans a
+    // statement anew the first six times.
+    converse(bench, open(bench, gateway).await?, bench.seconds(5.0)).await?;
     let connections = open(bench, gateway).await?;
     let meter = gateway.processes().meter();
     let turns = converse(bench, connections, bench.seconds(8.0)).await?;
