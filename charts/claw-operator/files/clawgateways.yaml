@@ -1236,7 +1236,7 @@ spec:
                         type: object
                     type: object
                   session:
-                    description: How sessions are named.
+                    description: How sessions are named, and how long they are kept.
                     properties:
                       deleteAfterIdleSeconds:
                         description: |-
@@ -2641,8 +2641,9 @@ spec:
                   rule: self.all(c, c.name != 'gateway')
               tokenFrom:
                 description: |-
-                  The Secret key with the token that clients present. Without it, and without a credential in
-                  `config.gateway.auth`, one is generated into the key `token` of the Secret `NAME-token`.
+                  The Secret key with the token that clients present. Without it, and unless `config.gateway.auth`
+                  has a `token`, a `password` or another `mode`, one is generated
+                  into the key `token` of the Secret `NAME-token`.
                 properties:
                   key:
                     description: The key within the Secret.
