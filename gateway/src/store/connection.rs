@@ -16,7 +16,7 @@ use super::{Result, StoreError};
 /// Long enough to outwait a paused pod's lock, and short enough to answer a client within 5 s.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(4);
 const BULK_STATEMENT_LIMIT: Duration = Duration::from_secs(60);
-const SERIALIZATION_FAILURE: &str = "40001";
+const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 pub type Statement<'q> = Query<'q, Any, AnyArguments>;
 
@@ -72,9 +72,8 @@ impl Connection {
         match self.row(statement.ok_or(StoreError::NeedsLock)?).await {
             Ok(Some(_)) => Ok(()),
             Ok(None) => Err(StoreError::NeedsLock),
-            // Where the database's default isolation is stricter than ours.
             Err(StoreError::Unavailable(sqlx::Error::Database(refusal)))
-                if refusal.code().as_deref() == Some(SERIALIZATION_FAILURE) =>
+                if refusal.code().as_deref() == Some(LOCK_NOT_AVAILABLE) =>
             {
                 Err(StoreError::NeedsLock)
             }

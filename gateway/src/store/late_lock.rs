@@ -18,6 +18,19 @@ use super::{Backend, Locked, Result, Session, SessionKey, Store};
 /// A pod that was paused must not commit long after the time that its change bears.
 const COMMIT_WITHIN_MS: i64 = 3000;
 
+/// Takes further columns of the session.
+macro_rules! late_read {
+    ($more:literal) => {
+        session_with_open_runs!(
+            concat!(
+                ", rev, (SELECT now_ms FROM clock) AS now_ms, current_setting('transaction_isolation') AS isolation",
+                $more
+            ),
+            ""
+        )
+    };
+}
+
 pub(super) struct LateLock {
     rev: i64,
     /// An idempotency key that no run of the session has.
@@ -31,19 +44,15 @@ impl Store {
     /// [`NeedsLock`](super::StoreError::NeedsLock), having changed nothing. `None` if there is no
     /// such session, or nothing to gain.
     pub async fn lock_late(&self, key: &SessionKey) -> Result<Option<Locked>> {
-        let select = sqlx::query(session_with_open_runs!(
-            ", rev, (SELECT now_ms FROM clock) AS now_ms",
-            ""
-        ));
+        let select = sqlx::query(late_read!(""));
         self.read_for_late_lock(key, select, None).await
     }
 
     /// The same, for a writer that may add a run with this id.
     pub async fn lock_late_for(&self, key: &SessionKey, run_id: &str) -> Result<Option<Locked>> {
-        let select = sqlx::query(session_with_open_runs!(
-            ", rev, (SELECT now_ms FROM clock) AS now_ms, nextval('runs_id_seq') AS reserved_run,
-             (SELECT id FROM runs WHERE session = sessions.id AND run_id = $3) AS earlier_run",
-            ""
+        let select = sqlx::query(late_read!(
+            ", (SELECT id FROM runs WHERE session = sessions.id AND run_id = $3) AS earlier_run,
+             CASE WHEN has_sequence_privilege('runs_id_seq'::regclass, 'USAGE') THEN nextval('runs_id_seq') END AS reserved_run"
         ));
         self.read_for_late_lock(key, select, Some(run_id)).await
     }
@@ -69,6 +78,10 @@ impl Store {
         let Some(row) = rows.first() else {
             return Ok(None);
         };
+        // Under a stricter default, such commits would make each other fail, and plain reads too.
+        if row.try_get::<&str, _>("isolation")? != "read committed" {
+            return Ok(None);
+        }
         let runs = joined_runs(&rows)?
             .into_iter()
             .map(|(run, _)| run)
@@ -96,13 +109,14 @@ impl LateLock {
         Ok(lock)
     }
 
-    /// Saves the session if it is as it was read. It waits for no other writer: the server would go
-    /// on waiting, and might commit, long after this pod had given up.
+    /// Saves the session if it is as it was read. It waits for no holder of the session, and the
+    /// writes behind it only briefly for other rows: the server would go on waiting, and might
+    /// commit, long after this pod had given up.
     pub fn update_of(&self, session: &Session) -> Write {
         let sql = session_update!(
             ", rev = rev + 1
              WHERE id = (SELECT id FROM sessions WHERE id = $1 AND rev = $13 FOR UPDATE SKIP LOCKED)
-                 AND (SELECT now_ms FROM clock) < $14 RETURNING id"
+                 AND (SELECT now_ms FROM clock) < $14 RETURNING set_config('lock_timeout', '500', true)"
         );
         update_of(sql, session)
             .bind(self.rev)

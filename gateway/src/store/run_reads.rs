@@ -13,7 +13,7 @@ const BACKGROUND_RUNS_LISTED: i64 = 32;
 
 /// A row for each open run, or one without a run. It takes further columns of the session and of a run.
 macro_rules! session_with_open_runs {
-    ($of_session:literal, $of_run:literal) => {
+    ($of_session:expr, $of_run:literal) => {
         concat!(
             "SELECT found.*, ",
             run_columns!(),

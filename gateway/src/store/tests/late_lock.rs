@@ -1,6 +1,7 @@
 //! A commit that takes its lock late does all or nothing. Only Postgres has one.
 
 use claw_tests::postgres::fresh_database;
+use sqlx::{Connection as _, Executor, PgConnection};
 
 use super::*;
 
@@ -107,4 +108,56 @@ async fn it_sends_no_write_ahead_of_its_commit() {
     let run = store.run(&assignment).await.unwrap().unwrap();
     assert!(run.is_held_by(&assignment));
     assert_eq!(path(&store, &key("a")).await, ["first"]);
+}
+
+#[tokio::test]
+async fn it_does_not_wait_long_for_a_row_that_sessions_share() {
+    let database = fresh_database().await;
+    let store = Store::open_postgres(database.url()).await.unwrap();
+    let spending = Spending {
+        model: "m".into(),
+        reported: Default::default(),
+        estimated: 1,
+    };
+    let mut first = store.lock_or_create(&key("a")).await.unwrap();
+    first.spend(&spending).await.unwrap();
+    first.commit().await.unwrap();
+    let mut late = pending_send(&store, &key("a")).await;
+    late.spend(&spending).await.unwrap();
+
+    let mut holder = PgConnection::connect(database.url()).await.unwrap();
+    holder
+        .execute("BEGIN; SELECT 1 FROM token_usage FOR UPDATE")
+        .await
+        .unwrap();
+    assert_changes_nothing(&store, late).await;
+    assert_eq!(store.tokens_today(&Tenant::default()).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_stricter_default_isolation_or_a_narrow_role_leaves_it_to_the_lock() {
+    let database = fresh_database().await;
+    let with = async |setting: &str| {
+        let url = format!("{}?options=-c%20{setting}", database.url());
+        Store::open_postgres(&url).await.unwrap()
+    };
+    let strict = with("default_transaction_isolation%3Dserializable").await;
+    append(&strict, &key("a"), &["first"]).await;
+    assert!(strict.lock_late(&key("a")).await.unwrap().is_none());
+
+    let role = format!("narrow_{}", uuid::Uuid::new_v4().simple());
+    let grants = format!(
+        "CREATE ROLE {role}; GRANT ALL ON SCHEMA public TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}"
+    );
+    let mut owner = PgConnection::connect(database.url()).await.unwrap();
+    owner.execute(sqlx::AssertSqlSafe(grants)).await.unwrap();
+    let narrow = with(&format!("role%3D{role}")).await;
+    let mut late = narrow
+        .lock_late_for(&key("a"), "run")
+        .await
+        .unwrap()
+        .unwrap();
+    let started = late.start_new(new_run("run"), None).await;
+    assert!(matches!(started, Err(StoreError::NeedsLock)));
+    start(&narrow, &key("a"), "run").await;
 }
