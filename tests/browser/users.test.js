@@ -41,6 +41,15 @@ test("a reader follows a session, and is offered nothing that writes", async () 
   for (const name of ["New session", "Reply", "Edit"]) await expect(tab.button(name)).toHaveCount(0);
 });
 
+test("a message over the daily budget is handed back, and not sent again and again", async () => {
+  const tab = await open({ token: spender.token });
+  await tab.turn("One");
+  await tab.send("too much");
+  await expect(tab.messages.last()).toContainText(/Not sent.*dailyTokenBudget/);
+  await tab.button("Discard", tab.messages.last()).click();
+  await expect(tab.texts.last()).toHaveText("One");
+});
+
 test("one user's unacknowledged message is not sent in the name of the next", async () => {
   const relay = await order("relay", { pod: gateway.pods[0] });
   const tab = await open({ token: writer.token, address: relay });
@@ -72,13 +81,4 @@ test("behind a trusted proxy there is nothing to sign in with", async () => {
   await tab.turn("Hello, Ann");
   await tab.button("Settings").click();
   await expect(tab.page.getByRole("menuitem")).toHaveText(["Match the system", "Light", "Dark"]);
-});
-
-test("a message over the daily budget is handed back, and not sent again and again", async () => {
-  const tab = await open({ token: spender.token });
-  await tab.turn("One");
-  await tab.send("too much");
-  await expect(tab.messages.last()).toContainText(/Not sent.*dailyTokenBudget/);
-  await tab.button("Discard", tab.messages.last()).click();
-  await expect(tab.texts.last()).toHaveText("One");
 });

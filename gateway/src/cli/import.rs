@@ -8,7 +8,7 @@ use claw_protocol::client::Credential;
 use super::remote::{Remote, parse_url};
 use super::{database, given, variable};
 use crate::store::Tenant;
-use crate::transfer::{Importer, Tally, import_path, import_running};
+use crate::transfer::{Importer, Tally, import_paths, import_running};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -84,11 +84,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     {
         importer.fail(&error);
     }
-    for path in &args.paths {
-        if let Err(error) = import_path(&mut importer, path).await {
-            importer.fail(&error);
-        }
-    }
+    import_paths(&mut importer, &args.paths).await;
     progress.finish_and_clear();
     store.close().await;
 

@@ -39,7 +39,11 @@ impl From<sqlx::Error> for OpenError {
         let refused =
             code.is_some_and(|code| matches!(code.get(..2), Some("28" | "3D" | "3F" | "42")));
         if refused || matches!(error, sqlx::Error::Configuration(_)) {
-            Self::Fatal(anyhow!("cannot use the database: {error}"))
+            // The whole error ends with a line of Postgres's source code.
+            let cause = error
+                .as_database_error()
+                .map_or_else(|| error.to_string(), |it| it.message().to_owned());
+            Self::Fatal(anyhow!("cannot use the database: {cause}"))
         } else {
             Self::NotYet(error.to_string())
         }

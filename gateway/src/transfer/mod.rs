@@ -7,13 +7,14 @@ mod lines;
 mod openclaw;
 mod own;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 pub use export::export;
 pub use import::{Importer, Tally};
 use indicatif::ProgressBar;
 use lines::Lines;
+use openclaw::Listings;
 pub use openclaw::import_running;
 use serde_json::Value;
 
@@ -22,8 +23,21 @@ use crate::transcript::inert;
 /// The name that stands for standard input.
 const STDIN: &str = "-";
 
-/// Imports an export, or OpenClaw's folder, `sessions.json` or transcript.
-pub async fn import_path(importer: &mut Importer<'_>, path: &Path) -> anyhow::Result<()> {
+/// Each is an export, or OpenClaw's folder, `sessions.json` or transcript.
+pub async fn import_paths(importer: &mut Importer<'_>, paths: &[PathBuf]) {
+    let mut listings = Listings::default();
+    for path in paths {
+        if let Err(error) = import_path(importer, &mut listings, path).await {
+            importer.fail(&error);
+        }
+    }
+}
+
+async fn import_path(
+    importer: &mut Importer<'_>,
+    listings: &mut Listings,
+    path: &Path,
+) -> anyhow::Result<()> {
     if path == STDIN {
         return own::import(
             importer,
@@ -36,7 +50,7 @@ pub async fn import_path(importer: &mut Importer<'_>, path: &Path) -> anyhow::Re
         .with_context(|| format!("cannot read {}", path.display()))?;
     // Only an export is read in one pass, which is all that a pipe allows.
     if metadata.is_dir() || openclaw::is_index(path) || (metadata.is_file() && !is_export(path)?) {
-        return openclaw::import_files(importer, path).await;
+        return openclaw::import_files(importer, listings, path).await;
     }
     importer.progress.inc_length(metadata.len());
     own::import(importer, Lines::open(path, importer.progress)?).await

@@ -30,6 +30,23 @@ async fn moves_in(release: &str, place: Place) -> (Place, Deployment, Client) {
             .assert(true, "Sessions imported: 0 (0 entries). Already there: 4.");
     }
 
+    // Named one by one, and twice, transcripts still find their keys.
+    let files = std::fs::read_dir(folder.join("agents/main/sessions")).unwrap();
+    let files: Vec<_> = files
+        .map(|file| file.unwrap().path().display().to_string())
+        .collect();
+    let named = files
+        .iter()
+        .chain(&files)
+        .map(String::as_str)
+        .filter(|file| file.ends_with(".jsonl"));
+    let import: Vec<_> = ["import"].into_iter().chain(named).collect();
+    let again = format!(
+        "Sessions imported: 0 (0 entries). Already there: {}.",
+        import.len() - 1
+    );
+    place.run(&import).await.assert(true, &again);
+
     let gateway = place.plan().start().await;
     let [client] = gateway.clients().await;
     let main = client.page("main", json!({"maxChars": 20_000})).await;

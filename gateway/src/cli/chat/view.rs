@@ -81,9 +81,13 @@ impl View {
             self.close_paragraph();
             self.reply = None;
         }
-        self.stream(run, text, false);
-        if let Some(reply) = self.reply.as_mut().filter(|reply| reply.run == run) {
-            reply.is_stored = reply.text == text;
+        // After steering, the text on the screen has the run's earlier answers ahead of this one.
+        let is_shown = |reply: &Reply| reply.run == run && reply.text.ends_with(text);
+        if !self.reply.as_ref().is_some_and(is_shown) {
+            self.stream(run, text, false);
+        }
+        if let Some(reply) = self.reply.as_mut().filter(|reply| is_shown(reply)) {
+            reply.is_stored = true;
         }
     }
 
@@ -205,6 +209,16 @@ mod tests {
             view.end("r", &Ending::Final);
         });
         assert_eq!(shown, "assistant: Hello\n");
+    }
+
+    #[test]
+    fn a_remark_that_follows_a_steered_answer_is_shown_once() {
+        let stored = json!({"role": "assistant", "content": "Let me see", "__openclaw": {"id": "m", "runId": "r"}});
+        let shown = screen(|view| {
+            view.stream("r", "One\n\nLet me see", false);
+            view.stored(&stored);
+        });
+        assert_eq!(shown, "assistant: One\n\nLet me see");
     }
 
     #[test]

@@ -2,7 +2,8 @@
 //!
 //! The layout is `STATE/agents/AGENT/sessions/`, with the files that users sent in `STATE/media/inbound/`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -19,13 +20,37 @@ const INDEX: &str = "sessions.json";
 /// By default OpenClaw lists at most 500 sessions, at some 20 kB each.
 const MAX_INDEX_BYTES: u64 = 512 * 1024 * 1024;
 
+#[derive(Clone)]
 struct Found {
     key: String,
     settings: Settings,
     /// `None` for a session that has had no message.
     file: Option<PathBuf>,
     /// Why its entry in the index cannot be read.
-    problem: Option<serde_json::Error>,
+    problem: Option<String>,
+}
+
+/// Each folder's sessions by their transcripts' names, so that a thousand named transcripts do not
+/// each read the index.
+#[derive(Default)]
+pub struct Listings(HashMap<PathBuf, HashMap<OsString, Found>>);
+
+impl Listings {
+    fn session_of(&mut self, folder: &Path, transcript: &Path) -> anyhow::Result<Found> {
+        if !self.0.contains_key(folder) {
+            // Of two keys for one transcript, the first wins.
+            let sessions = sessions_in(folder)?.into_iter().rev();
+            let named = sessions
+                .filter_map(|found| Some((found.file.as_ref()?.file_name()?.to_owned(), found)));
+            self.0.insert(folder.to_owned(), named.collect());
+        }
+        let listed = transcript
+            .file_name()
+            .and_then(|name| self.0[folder].get(name));
+        Ok(listed
+            .cloned()
+            .unwrap_or_else(|| unlisted(transcript.to_owned(), false)))
+    }
 }
 
 pub fn is_index(path: &Path) -> bool {
@@ -41,22 +66,18 @@ pub fn file_name(path: &str) -> Option<&str> {
 }
 
 /// `path` is the state folder, one on the way down from it, a `sessions.json` or a transcript.
-pub async fn import_files(importer: &mut Importer<'_>, path: &Path) -> anyhow::Result<()> {
+pub async fn import_files(
+    importer: &mut Importer<'_>,
+    listings: &mut Listings,
+    path: &Path,
+) -> anyhow::Result<()> {
     if !path.is_dir() {
         let folder = path.parent().expect("a file is in a folder");
-        let mut sessions = sessions_in(folder)?;
-        if !is_index(path) {
-            sessions.retain(|found| {
-                found
-                    .file
-                    .as_ref()
-                    .is_some_and(|file| file.file_name() == path.file_name())
-            });
-            sessions.truncate(1);
-            if sessions.is_empty() {
-                sessions.push(unlisted(path.to_owned(), false));
-            }
-        }
+        let sessions = if is_index(path) {
+            sessions_in(folder)?
+        } else {
+            vec![listings.session_of(folder, path)?]
+        };
         return import_sessions(importer, folder, sessions).await;
     }
     let agents =
@@ -157,7 +178,7 @@ fn sessions_in(folder: &Path) -> anyhow::Result<Vec<Found>> {
         let settings = claw_protocol::from_json::<Settings>(listed.get().as_bytes());
         let (settings, problem) = match settings {
             Ok(settings) => (settings, None),
-            Err(error) => (Settings::default(), Some(error)),
+            Err(error) => (Settings::default(), Some(error.to_string())),
         };
         let names = [
             settings.session_file.clone(),

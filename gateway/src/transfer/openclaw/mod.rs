@@ -7,5 +7,5 @@ mod settings;
 mod transcript;
 mod tree;
 
-pub use folder::{import_files, is_index};
+pub use folder::{Listings, import_files, is_index};
 pub use running::import_running;
