@@ -141,6 +141,7 @@ impl Runner {
     }
 
     async fn prune(&self) -> Result<()> {
+        self.store.forget_idle_contexts();
         if self.membership.is_first() {
             self.store.prune().await
         } else {

@@ -13,7 +13,6 @@ use crate::transcript::{
 };
 
 const TITLE_CHARS: usize = 60;
-const CONTEXT_ROWS_PER_READ: i64 = 512;
 
 /// An entry as history needs it. Of a large one, only the start is read.
 pub struct ShownRow {
@@ -38,15 +37,6 @@ pub struct Found {
     pub entry: Entry,
     pub parent_id: Option<String>,
     pub active: bool,
-}
-
-/// The part of a transcript that the model may see.
-pub struct Context {
-    pub session: Session,
-    /// Oldest first.
-    pub entries: Vec<Entry>,
-    /// Whether older entries were left unread to keep within the budget.
-    pub overflows: bool,
 }
 
 pub(super) const RESET: &str = "reset";
@@ -187,52 +177,6 @@ impl Store {
             .await?;
         rows.iter().map(shown_row).collect()
     }
-
-    /// The newest entries since the context's start, up to about `budget` bytes.
-    pub async fn context(&self, session: Session, budget: usize) -> Result<Context> {
-        let mut db = self.read().await?;
-        let mut remaining = i64::try_from(budget).unwrap_or(i64::MAX);
-        let mut entries = Vec::new();
-        let mut newest = session.depth;
-        while newest >= session.context_start && remaining > 0 {
-            // The running sum keeps the bodies beyond the budget from being read at all.
-            let select = sqlx::query(
-                "SELECT id, depth, bytes, body FROM entries
-                 WHERE session = $1 AND active = 1 AND depth <= $3 AND depth >= (
-                     SELECT MIN(depth) FROM (
-                         SELECT depth, SUM(bytes) OVER (ORDER BY depth DESC) - bytes AS newer FROM entries
-                         WHERE session = $1 AND active = 1 AND depth BETWEEN $2 AND $3
-                     ) AS sizes WHERE newer < $4
-                 ) ORDER BY depth DESC",
-            )
-            .bind(session.row)
-            .bind(session.context_start.max(newest + 1 - CONTEXT_ROWS_PER_READ))
-            .bind(newest)
-            .bind(remaining);
-            let rows = db.rows(select).await?;
-            if rows.is_empty() {
-                break;
-            }
-            for row in &rows {
-                remaining -= row.try_get::<i64, _>("bytes")?;
-                newest = row.try_get::<i64, _>("depth")? - 1;
-                entries.push(entry(row)?);
-            }
-        }
-        let overflows = newest >= session.context_start;
-        if overflows {
-            let summary = last_divider(&mut db, session.row, COMPACTION).await?;
-            entries.extend(
-                summary.filter(|entry| (session.context_start..=newest).contains(&entry.depth)),
-            );
-        }
-        entries.reverse();
-        Ok(Context {
-            session,
-            entries,
-            overflows,
-        })
-    }
 }
 
 pub(super) async fn find(db: &mut Connection, session_row: i64, id: &str) -> Result<Option<Found>> {
@@ -271,7 +215,7 @@ pub(super) fn found(row: &AnyRow) -> Result<Found> {
     })
 }
 
-fn entry(row: &AnyRow) -> Result<Entry> {
+pub(super) fn entry(row: &AnyRow) -> Result<Entry> {
     Ok(Entry {
         id: row.try_get("id")?,
         depth: row.try_get("depth")?,

@@ -8,6 +8,7 @@ mod audit;
 mod branches;
 mod changes;
 mod connection;
+mod context;
 mod drafts;
 mod entries;
 mod key;
@@ -34,8 +35,10 @@ pub use archive::{AttachmentRecord, Dump, EntryRecord, Record, SessionRecord};
 pub use audit::AuditRecord;
 pub use changes::{CHANGE_RETENTION_MS, Change, Fact, Head};
 use connection::Connection;
+pub use context::Context;
+use context::Contexts;
 pub use drafts::DraftPiece;
-pub use entries::{Context, Found, ShownRow};
+pub use entries::{Found, ShownRow};
 pub use key::{SessionKey, Tenant};
 pub use listing::SessionFilter;
 pub use locked::Locked;
@@ -98,6 +101,7 @@ pub struct Store {
     readers: Pool,
     writers: Pool,
     backend: Backend,
+    contexts: Contexts,
 }
 
 enum Backend {

@@ -71,6 +71,7 @@ impl Store {
         let shared = pool(POSTGRES_CONNECTIONS);
         Ok(Self {
             installation,
+            contexts: Default::default(),
             readers: shared.clone(),
             writers: shared,
             backend: Backend::Postgres {
@@ -135,6 +136,7 @@ impl Store {
         // SQLite has one writer at a time, and the pool's queue is fairer than its busy loop.
         Ok(Self {
             installation,
+            contexts: Default::default(),
             readers: pool(SQLITE_READERS),
             writers: pool(1),
             backend: Backend::Sqlite { _lock: lock },

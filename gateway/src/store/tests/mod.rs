@@ -38,6 +38,7 @@ on_both_databases!(
     the_change_log_replays_commits_in_order,
     a_large_entry_is_paged_from_its_preview,
     context_stops_at_its_budget,
+    a_remembered_context_follows_every_change_of_path,
     branches_are_kept_switched_and_copied,
     lists_count_search_and_forget,
     drafts_join_up_and_the_newest_wins,
@@ -283,11 +284,44 @@ async fn context_stops_at_its_budget(store: Arc<Store>) {
     ] {
         let context = store.context(session.clone(), budget).await.unwrap();
         assert_eq!(
-            String::from_iter(context.entries.into_iter().map(|entry| entry.id)),
+            String::from_iter(context.entries.iter().map(|entry| &*entry.id)),
             expected
         );
         assert_eq!(context.overflows, overflows);
     }
+}
+
+async fn a_remembered_context_follows_every_change_of_path(store: Arc<Store>) {
+    let key = key("remembered");
+    let context = async |budget| {
+        let session = store.session(&key).await.unwrap().unwrap();
+        let context = store.context(session, budget).await.unwrap();
+        String::from_iter(context.entries.iter().map(|entry| &*entry.id))
+    };
+    let move_to = async |leaf: &str| {
+        let mut locked = store.lock(&key).await.unwrap().unwrap();
+        locked.move_leaf(Some(leaf)).await.unwrap();
+        locked.changed("rewind");
+        locked.commit().await.unwrap();
+    };
+    append(&store, &key, &["a", "b"]).await;
+    assert_eq!(context(usize::MAX).await, "ab");
+    append(&store, &key, &["c", "d"]).await;
+    assert_eq!(context(usize::MAX).await, "abcd");
+    assert_eq!(context(usize::MAX).await, "abcd");
+    assert_eq!(context(1).await, "d");
+    assert_eq!(context(usize::MAX).await, "abcd");
+
+    move_to("b").await;
+    append(&store, &key, &["x", "y", "z"]).await;
+    assert_eq!(context(usize::MAX).await, "abxyz");
+    move_to("d").await;
+    assert_eq!(context(usize::MAX).await, "abcd");
+
+    let mut locked = store.lock(&key).await.unwrap().unwrap();
+    locked.append("R", Body::new(Content::Reset)).await.unwrap();
+    locked.commit().await.unwrap();
+    assert_eq!(context(usize::MAX).await, "R");
 }
 
 async fn branches_are_kept_switched_and_copied(store: Arc<Store>) {

@@ -1,0 +1,204 @@
+//! The part of a transcript that the model may see. A session's turns go to one pod, which
+//! remembers that part and reads only what has been added.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashlink::LinkedHashMap;
+use parking_lot::Mutex;
+use sqlx::Row;
+
+use super::connection::Connection;
+use super::entries::{COMPACTION, entry, last_divider};
+use super::{Result, Session, Store};
+use crate::transcript::Entry;
+
+const ROWS_PER_READ: i64 = 512;
+const REMEMBERED_BYTES: usize = 32 << 20;
+const REMEMBERED_FOR: Duration = Duration::from_secs(5 * 60);
+
+pub struct Context {
+    pub session: Session,
+    /// Oldest first.
+    pub entries: Arc<Vec<Entry>>,
+    /// Whether older entries were left unread to keep within the budget.
+    pub overflows: bool,
+}
+
+/// A stretch of the active path, oldest first.
+#[derive(Clone, Default)]
+struct Stretch {
+    entries: Arc<Vec<Entry>>,
+    /// As stored.
+    bytes: usize,
+}
+
+impl Stretch {
+    fn starts_at(&self, depth: i64) -> bool {
+        self.entries
+            .first()
+            .is_some_and(|first| first.depth == depth)
+    }
+
+    fn memory(&self) -> usize {
+        self.bytes + self.entries.capacity() * size_of::<Entry>()
+    }
+}
+
+/// The contexts that were read last, by their sessions' rows, oldest first.
+#[derive(Default)]
+pub(super) struct Remembered {
+    contexts: LinkedHashMap<i64, (Stretch, Instant)>,
+    memory: usize,
+}
+
+impl Remembered {
+    fn take(&mut self, session_row: i64) -> Option<Stretch> {
+        let (stretch, _) = self.contexts.remove(&session_row)?;
+        self.memory -= stretch.memory();
+        Some(stretch)
+    }
+
+    fn keep(&mut self, session_row: i64, stretch: Stretch) {
+        self.take(session_row);
+        self.memory += stretch.memory();
+        self.contexts.insert(session_row, (stretch, Instant::now()));
+        self.trim(Instant::now());
+    }
+
+    fn trim(&mut self, now: Instant) {
+        while let Some((&oldest, (_, kept_at))) = self.contexts.front()
+            && (self.memory > REMEMBERED_BYTES || now - *kept_at > REMEMBERED_FOR)
+        {
+            self.take(oldest);
+        }
+    }
+}
+
+pub(super) type Contexts = Mutex<Remembered>;
+
+impl Store {
+    /// The newest entries since the context's start, up to about `budget` bytes.
+    pub async fn context(&self, session: Session, budget: usize) -> Result<Context> {
+        let mut db = self.read().await?;
+        let known = self.contexts.lock().take(session.row);
+        let mut stretch = match extend(&mut db, &session, known.unwrap_or_default(), budget).await?
+        {
+            Some(stretch) => stretch,
+            None => read_back(&mut db, &session, session.context_start, budget).await?,
+        };
+        let oldest = stretch
+            .entries
+            .first()
+            .map_or(session.depth + 1, |first| first.depth);
+        let overflows = oldest > session.context_start;
+        if overflows {
+            let summary = last_divider(&mut db, session.row, COMPACTION).await?;
+            let summary =
+                summary.filter(|entry| (session.context_start..oldest).contains(&entry.depth));
+            Arc::make_mut(&mut stretch.entries).splice(..0, summary);
+        } else {
+            self.contexts.lock().keep(session.row, stretch.clone());
+        }
+        Ok(Context {
+            session,
+            entries: stretch.entries,
+            overflows,
+        })
+    }
+
+    /// Each pod calls this now and then, so that an idle one gives the memory back.
+    pub fn forget_idle_contexts(&self) {
+        self.contexts.lock().trim(Instant::now());
+    }
+}
+
+/// `known` and all that follows it, if that is the session's context and fits the budget. An entry
+/// never changes, and has one parent: if the last known one is on the active path, all are.
+async fn extend(
+    db: &mut Connection,
+    session: &Session,
+    mut known: Stretch,
+    budget: usize,
+) -> Result<Option<Stretch>> {
+    let Some(last) = known
+        .entries
+        .last()
+        .filter(|_| known.starts_at(session.context_start))
+    else {
+        return Ok(None);
+    };
+    let newer = read_back(db, session, last.depth, budget.saturating_sub(known.bytes)).await?;
+    if newer
+        .entries
+        .first()
+        .is_none_or(|first| first.id != last.id)
+    {
+        return Ok(None);
+    }
+    // The entry that both hold counts twice, which errs towards reading afresh.
+    known.bytes += newer.bytes;
+    Arc::make_mut(&mut known.entries)
+        .extend(Arc::unwrap_or_clone(newer.entries).into_iter().skip(1));
+    Ok(Some(known))
+}
+
+/// From the leaf back to the depth `oldest`, or until `budget` is spent.
+async fn read_back(
+    db: &mut Connection,
+    session: &Session,
+    oldest: i64,
+    budget: usize,
+) -> Result<Stretch> {
+    let (mut entries, mut bytes, mut newest) = (Vec::new(), 0, session.depth);
+    while newest >= oldest && bytes < budget {
+        // The running sum keeps the bodies beyond the budget from being read at all.
+        let select = sqlx::query(
+            "SELECT id, depth, bytes, body FROM entries
+             WHERE session = $1 AND active = 1 AND depth <= $3 AND depth >= (
+                 SELECT MIN(depth) FROM (
+                     SELECT depth, SUM(bytes) OVER (ORDER BY depth DESC) - bytes AS newer FROM entries
+                     WHERE session = $1 AND active = 1 AND depth BETWEEN $2 AND $3
+                 ) AS sizes WHERE newer < $4
+             ) ORDER BY depth DESC",
+        )
+        .bind(session.row)
+        .bind(oldest.max(newest + 1 - ROWS_PER_READ))
+        .bind(newest)
+        .bind(i64::try_from(budget - bytes).unwrap_or(i64::MAX));
+        let rows = db.rows(select).await?;
+        if rows.is_empty() {
+            break;
+        }
+        for row in &rows {
+            bytes += row.try_get::<i64, _>("bytes")? as usize;
+            newest = row.try_get::<i64, _>("depth")? - 1;
+            entries.push(entry(row)?);
+        }
+    }
+    entries.reverse();
+    Ok(Stretch {
+        entries: Arc::new(entries),
+        bytes,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_contexts_make_room_and_idle_ones_go() {
+        let mut remembered = Remembered::default();
+        let third = Stretch {
+            bytes: REMEMBERED_BYTES / 3,
+            ..Stretch::default()
+        };
+        for session_row in [1, 2, 3, 1, 4] {
+            remembered.keep(session_row, third.clone());
+        }
+        assert_eq!(Vec::from_iter(remembered.contexts.keys()), [&3, &1, &4]);
+        remembered.trim(Instant::now() + 2 * REMEMBERED_FOR);
+        assert_eq!((remembered.contexts.len(), remembered.memory), (0, 0));
+    }
+}
