@@ -12,7 +12,7 @@ const SLOWEST: Duration = Duration::from_secs(2);
 /// Each delta carries the whole text, so a longer one is paced more slowly: a reader gets no more
 /// than about this many bytes of it a second.
 const TEXT_BYTES_PER_SECOND: f64 = 2e6;
-/// With less, 2,000 streams on two cores fell further behind; with more, they only waited longer.
+/// At 8, 2,000 streams on two cores fall further behind, and 32 is no clear gain.
 const PAUSE_PER_LATENESS: u32 = 16;
 const LATENESS_MEMORY: Duration = Duration::from_millis(500);
 /// Timers are this late on an idle machine.
