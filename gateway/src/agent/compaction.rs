@@ -182,11 +182,8 @@ async fn summarise_part(
         text += &format!(" Dwell on this: {focus}");
     }
     let request = Request {
-        system: INSTRUCTIONS.to_owned(),
-        messages: vec![Message::User {
-            text,
-            images: Vec::new(),
-        }],
+        system: INSTRUCTIONS,
+        messages: vec![Message::user(text)],
         max_tokens: Some(max_tokens),
         ..Request::default()
     };

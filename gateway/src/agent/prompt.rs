@@ -1,6 +1,7 @@
 //! The projection of a transcript that the model sees. It is rebuilt for each request, and is
 //! valid whatever an abort, a crash or an inject has left behind.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
@@ -13,11 +14,30 @@ use crate::transcript::{
 /// Keeps a request below what providers accept. The newest attachments win.
 const ATTACHMENT_BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;
 
-/// The bytes of the attachments that a prompt may hold, by id.
-pub struct Files {
-    pub content: HashMap<String, Vec<u8>>,
-    /// The most of one text file that is inlined.
-    pub inline_bytes: usize,
+/// The attachments that a prompt may hold, by id.
+#[derive(Default)]
+pub struct Files(HashMap<String, File>);
+
+enum File {
+    Image(Vec<u8>),
+    Text(String),
+}
+
+impl Files {
+    /// Of a text, only about `inline_bytes` are kept.
+    pub fn add(&mut self, attachment: &Attachment, bytes: Vec<u8>, inline_bytes: usize) {
+        let file = if attachment.is_image() {
+            File::Image(bytes)
+        } else {
+            let text = decode_file(&bytes);
+            let kept = &text[..text.floor_char_boundary(inline_bytes)];
+            File::Text(match kept.len() < text.len() {
+                true => format!("{kept}\n[The rest of the file is too long to show.]"),
+                false => text,
+            })
+        };
+        self.0.insert(attachment.id.clone(), file);
+    }
 }
 
 /// The attachments worth loading for a prompt.
@@ -62,25 +82,25 @@ pub fn summary_of(entries: &[Entry]) -> Option<&str> {
         })
 }
 
-pub fn messages(entries: &[Entry], files: &Files) -> Vec<Message> {
+pub fn messages<'a>(entries: &'a [Entry], files: &'a Files) -> Vec<Message<'a>> {
     let mut messages = Vec::with_capacity(entries.len());
     if let Some(summary) = summary_of(entries).filter(|summary| !summary.is_empty()) {
-        messages.push(user(format!(
+        messages.push(Message::user(format!(
             "A summary of the conversation before this point:\n\n{summary}"
         )));
     }
     for (index, entry) in entries.iter().enumerate() {
         match &entry.body.content {
             Content::User(message) => messages.push(user_message(message, files)),
-            Content::System { text } => messages.push(Message::System(text.clone())),
-            Content::Note { text } => messages.push(Message::Assistant(Reply {
+            Content::System { text } => messages.push(Message::System(text)),
+            Content::Note { text } => messages.push(Message::Assistant(Cow::Owned(Reply {
                 text: text.clone(),
                 ..Reply::default()
-            })),
+            }))),
             Content::Assistant(Answer { reply, .. })
                 if !reply.text.trim().is_empty() || !reply.tool_calls.is_empty() =>
             {
-                messages.push(Message::Assistant(reply.clone()));
+                messages.push(Message::Assistant(Cow::Borrowed(reply)));
                 messages.extend(results(&reply.tool_calls, &entries[index + 1..]));
             }
             _ => {}
@@ -89,21 +109,14 @@ pub fn messages(entries: &[Entry], files: &Files) -> Vec<Message> {
     move_trailing_notes_back(&mut messages);
     if matches!(messages.first(), Some(Message::Assistant(_))) {
         // Strict providers and chat templates want the user to speak first.
-        messages.insert(0, user(OPENING.to_owned()));
+        messages.insert(0, Message::user(OPENING));
     }
     messages
 }
 
-fn user(text: String) -> Message {
-    Message::User {
-        text,
-        images: Vec::new(),
-    }
-}
-
 /// One result for each call, whatever was stored between them. Ids may repeat, so each stored
 /// result is used once, and none is looked for past the next reply.
-fn results(calls: &[ToolCall], later: &[Entry]) -> Vec<Message> {
+fn results<'a>(calls: &'a [ToolCall], later: &'a [Entry]) -> Vec<Message<'a>> {
     if calls.is_empty() {
         return Vec::new();
     }
@@ -122,11 +135,10 @@ fn results(calls: &[ToolCall], later: &[Entry]) -> Vec<Message> {
             .iter()
             .position(|result| result.call_id == call.id)
             .map(|index| stored.remove(index));
-        let result = found.cloned().unwrap_or_else(|| ToolResult::unknown(call));
         Message::ToolResult {
-            call_id: result.call_id,
-            text: result.text,
-            is_error: result.is_error,
+            call_id: &call.id,
+            text: found.map_or(ToolResult::UNKNOWN_OUTCOME, |result| &result.text),
+            is_error: found.is_none_or(|result| result.is_error),
         }
     });
     results.collect()
@@ -134,7 +146,7 @@ fn results(calls: &[ToolCall], later: &[Entry]) -> Vec<Message> {
 
 /// A note injected after the turn began would end the prompt, where providers take it for the
 /// start of their own answer. It goes before the input instead.
-fn move_trailing_notes_back(messages: &mut Vec<Message>) {
+fn move_trailing_notes_back(messages: &mut Vec<Message<'_>>) {
     let notes = messages
         .iter()
         .rev()
@@ -145,12 +157,15 @@ fn move_trailing_notes_back(messages: &mut Vec<Message>) {
         .rposition(|message| matches!(message, Message::User { .. } | Message::System(_)))
     {
         Some(input) => messages[input..].rotate_right(notes),
-        None if notes > 0 || messages.is_empty() => messages.push(user("(Continue.)".to_owned())),
+        None if notes > 0 || messages.is_empty() => messages.push(Message::user("(Continue.)")),
         None => {}
     }
 }
 
-fn user_message(message: &UserMessage, files: &Files) -> Message {
+fn user_message<'a>(message: &'a UserMessage, files: &'a Files) -> Message<'a> {
+    if message.reply_to.is_none() && message.attachments.is_empty() {
+        return Message::user(&message.text);
+    }
     let mut parts = Vec::new();
     if let Some(target) = &message.reply_to {
         // As JSON, the quoted text cannot break out of its block.
@@ -166,28 +181,19 @@ fn user_message(message: &UserMessage, files: &Files) -> Message {
     let mut images = Vec::new();
     for file in &message.attachments {
         let name = json!(file.file_name.as_deref().unwrap_or("unnamed"));
-        match files.content.get(&file.id) {
-            Some(bytes) if file.is_image() => images.push(Image {
-                mime_type: file.mime_type.clone(),
-                bytes: bytes.clone(),
+        match files.0.get(&file.id) {
+            Some(File::Image(bytes)) => images.push(Image {
+                mime_type: &file.mime_type,
+                bytes,
             }),
-            Some(bytes) => {
-                let text = decode_file(bytes);
-                let kept = &text[..text.floor_char_boundary(files.inline_bytes)];
-                let notice = if kept.len() < text.len() {
-                    "\n[The rest of the file is too long to show.]"
-                } else {
-                    ""
-                };
-                parts.push(format!(
-                    "<attached_file name={name}>\n{kept}{notice}\n</attached_file>"
-                ));
-            }
+            Some(File::Text(text)) => parts.push(format!(
+                "<attached_file name={name}>\n{text}\n</attached_file>"
+            )),
             None => parts.push(format!("[The attachment {name} is not shown here.]")),
         }
     }
     Message::User {
-        text: parts.join("\n\n"),
+        text: parts.join("\n\n").into(),
         images,
     }
 }
@@ -247,19 +253,10 @@ pub(super) mod tests {
         entries.collect()
     }
 
-    fn prompt(letters: &str) -> Vec<Message> {
-        messages(
-            &transcript(letters),
-            &Files {
-                content: HashMap::new(),
-                inline_bytes: 0,
-            },
-        )
-    }
-
     #[test]
     fn a_call_without_a_stored_result_has_an_unknown_outcome() {
-        let results: Vec<_> = prompt("UCNR")
+        let (entries, files) = (transcript("UCNR"), Files::default());
+        let results: Vec<_> = messages(&entries, &files)
             .into_iter()
             .filter_map(|message| match message {
                 Message::ToolResult { text, is_error, .. } => Some((text, is_error)),
@@ -267,8 +264,8 @@ pub(super) mod tests {
             })
             .collect();
         assert_eq!(
-            (results.len(), &results[0]),
-            (2, &("R4 ".repeat(10), false))
+            (results.len(), results[0]),
+            (2, ("R4 ".repeat(10).as_str(), false))
         );
         assert!(results[1].0.contains("outcome is unknown") && results[1].1);
     }
@@ -303,7 +300,8 @@ pub(super) mod tests {
 
         #[test]
         fn any_transcript_gives_a_valid_prompt(letters in "[USAENCR]{0,10}") {
-            let messages = prompt(&letters);
+            let (entries, files) = (transcript(&letters), Files::default());
+            let messages = messages(&entries, &files);
             prop_assert!(!matches!(messages.first(), None | Some(Message::Assistant(_))));
             prop_assert!(!matches!(messages.last(), Some(Message::Assistant(_))));
             let mut open_calls = 0;

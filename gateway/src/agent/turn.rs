@@ -1,6 +1,5 @@
 //! The turn loop: ask the model, answer its tool calls, and compact when the window fills.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -154,20 +153,15 @@ impl<'a, R: Run> Turn<'a, R> {
         context: &Context,
     ) -> Result<Reply, Halt> {
         let model = &*tools.user.model;
-        let mut files = Files {
-            content: HashMap::new(),
-            inline_bytes: Window::new(self.agent, model).inline_bytes(),
-        };
+        let inline_bytes = Window::new(self.agent, model).inline_bytes();
+        let mut files = Files::default();
         for file in prompt::wanted_attachments(&context.entries, model.takes_images) {
-            files.content.extend(
-                self.run
-                    .attachment(&file.id)
-                    .await?
-                    .map(|bytes| (file.id.clone(), bytes)),
-            );
+            if let Some(bytes) = self.run.attachment(&file.id).await? {
+                files.add(file, bytes, inline_bytes);
+            }
         }
         let request = Request {
-            system: system.to_owned(),
+            system,
             messages: prompt::messages(&context.entries, &files),
             tools: tools.specs(),
             thinking: self
@@ -177,7 +171,6 @@ impl<'a, R: Run> Turn<'a, R> {
                 .or(self.agent.thinking),
             ..Request::default()
         };
-        drop(files);
 
         self.run.begin_reply(model);
         let mut awaiting_text_since = Some(Instant::now());

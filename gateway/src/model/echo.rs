@@ -27,13 +27,14 @@ pub fn model() -> Model {
     }
 }
 
-pub async fn reply(request: &Request, on_progress: OnProgress<'_>) -> Reply {
+pub async fn reply(request: &Request<'_>, on_progress: OnProgress<'_>) -> Reply {
     let said = request
         .messages
         .iter()
         .rev()
         .find_map(|message| match message {
-            Message::User { text, .. } | Message::System(text) => Some(text.as_str()),
+            Message::User { text, .. } => Some(text.as_ref()),
+            Message::System(text) => Some(*text),
             _ => None,
         });
     let said: String = said

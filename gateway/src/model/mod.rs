@@ -1,6 +1,7 @@
 //! Model providers. Their wire formats end here.
 
 mod anthropic;
+mod body;
 mod catalog;
 mod decode;
 mod echo;
@@ -47,7 +48,7 @@ impl Model {
     /// Asks for one answer, with a few retries. Dropping the future closes the connection.
     pub async fn reply(
         &self,
-        request: &Request,
+        request: &Request<'_>,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, ModelError> {
         let reply = match &self.remote {

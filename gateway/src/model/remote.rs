@@ -55,7 +55,7 @@ impl Remote {
     pub async fn reply(
         &self,
         model: &Model,
-        request: &Request,
+        request: &Request<'_>,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, ModelError> {
         let mut form = Form {
@@ -107,7 +107,7 @@ impl Remote {
     async fn attempt(
         &self,
         model: &Model,
-        request: &Request,
+        request: &Request<'_>,
         form: Form,
         on_text: &mut (dyn FnMut(&str) + Send),
     ) -> Result<Reply, Failure> {
@@ -138,7 +138,12 @@ impl Remote {
 }
 
 /// A form of the request that lacks what the provider objected to, if there is one.
-fn plainer_form(model: &Model, request: &Request, form: Form, failure: &Failure) -> Option<Form> {
+fn plainer_form(
+    model: &Model,
+    request: &Request<'_>,
+    form: Form,
+    failure: &Failure,
+) -> Option<Form> {
     let candidates = [
         (
             REASONING_WORDS.as_slice(),

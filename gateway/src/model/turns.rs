@@ -25,7 +25,7 @@ pub struct Form {
 
 #[derive(Debug, PartialEq)]
 pub enum Turn<'a> {
-    System(Cow<'a, str>),
+    System(&'a str),
     User(Vec<Part<'a>>),
     Assistant(Answer<'a>),
     ToolResult {
@@ -38,7 +38,7 @@ pub enum Turn<'a> {
 #[derive(Debug, PartialEq)]
 pub enum Part<'a> {
     Text(Cow<'a, str>),
-    Image(&'a Image),
+    Image(Image<'a>),
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,11 +60,11 @@ pub struct Call<'a> {
 pub struct Turns<'a>(pub Vec<Turn<'a>>);
 
 impl<'a> Turns<'a> {
-    pub fn new(model: &Model, request: &'a Request, form: Form) -> Self {
+    pub fn new(model: &Model, request: &'a Request<'_>, form: Form) -> Self {
         let mut turns = Self(Vec::new());
         let mut ids = CallIds::default();
         if !request.system.trim().is_empty() {
-            turns.0.push(Turn::System(request.system.as_str().into()));
+            turns.0.push(Turn::System(request.system));
         }
         for message in &request.messages {
             match message {
@@ -74,10 +74,10 @@ impl<'a> Turns<'a> {
                         form,
                     );
                 }
-                Message::System(text) => turns.0.push(Turn::System(text.into())),
+                Message::System(text) => turns.0.push(Turn::System(text)),
                 Message::User { text, images } => {
-                    let text = (!text.trim().is_empty()).then(|| Part::Text(text.into()));
-                    let images = images.iter().map(|image| match model.takes_images {
+                    let text = (!text.trim().is_empty()).then(|| Part::Text(text.as_ref().into()));
+                    let images = images.iter().map(|&image| match model.takes_images {
                         true => Part::Image(image),
                         false => Part::Text(OMITTED_IMAGE.into()),
                     });

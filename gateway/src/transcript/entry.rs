@@ -180,13 +180,14 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
+    pub const UNKNOWN_OUTCOME: &str = "The run was interrupted before this call returned. Its outcome is unknown: it may or may not have taken effect.";
+
     /// Stands for the result of a call that an abort or a crash cut short. It is never run again.
     pub fn unknown(call: &ToolCall) -> Self {
-        let text = "The run was interrupted before this call returned. Its outcome is unknown: it may or may not have taken effect.";
         Self {
             call_id: call.id.clone(),
             name: call.name.clone(),
-            text: text.to_owned(),
+            text: Self::UNKNOWN_OUTCOME.to_owned(),
             is_error: true,
         }
     }

@@ -1,35 +1,68 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use claw_config::ThinkingLevel;
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::model::body::body;
 use crate::model::turns::{Answer, Part, Turn, Turns};
 use crate::model::{Model, Request};
 use crate::transcript::Reasoning;
 
-pub fn encode(model: &Model, request: &Request, turns: Turns<'_>) -> String {
-    let mut body =
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+enum Message<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: UserContent<'a>,
+    },
+    Assistant {
+        content: Option<&'a str>,
+        #[serde(flatten)]
+        reasoning: BTreeMap<&'a str, &'a str>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<Value>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum UserContent<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Value>),
+}
+
+pub fn encode(model: &Model, request: &Request<'_>, turns: Turns<'_>) -> String {
+    let mut settings =
         json!({"model": model.id, "stream": true, "stream_options": {"include_usage": true}});
-    body["messages"] = turns.0.into_iter().map(message).collect();
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
             let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
             json!({"type": "function", "function": function})
         });
-        body["tools"] = tools.collect();
+        settings["tools"] = tools.collect();
     }
     if let Some(cap) = request.max_tokens.into_iter().chain(model.max_tokens).min() {
         // OpenAI's reasoning models refuse the old name, and many other servers know no other.
         let is_openai = model.provider == "openai" || is_reasoning_model(&model.id);
-        body[if is_openai {
+        settings[if is_openai {
             "max_completion_tokens"
         } else {
             "max_tokens"
         }] = cap.into();
     }
     if let Some(effort) = request.thinking.filter(|_| model.reasons).and_then(effort) {
-        body["reasoning_effort"] = effort.into();
+        settings["reasoning_effort"] = effort.into();
     }
-    body.to_string()
+    body(&settings, &Vec::from_iter(turns.0.iter().map(message)))
 }
 
 /// OpenAI's o-series, and GPT from version 5 on.
@@ -48,54 +81,57 @@ fn effort(level: ThinkingLevel) -> Option<&'static str> {
     }
 }
 
-fn message(turn: Turn<'_>) -> Value {
+fn message<'a>(turn: &'a Turn<'_>) -> Message<'a> {
     match turn {
-        Turn::System(text) => json!({"role": "system", "content": text}),
-        Turn::User(parts) => {
-            let mut message = json!({"role": "user"});
-            message["content"] = user_content(&parts);
-            message
-        }
+        Turn::System(content) => Message::System { content },
+        Turn::User(parts) => Message::User {
+            content: user_content(parts),
+        },
         Turn::Assistant(answer) => assistant_message(answer),
-        Turn::ToolResult { call_id, text, .. } => {
-            json!({"role": "tool", "tool_call_id": call_id, "content": text})
-        }
+        Turn::ToolResult { call_id, text, .. } => Message::Tool {
+            tool_call_id: call_id,
+            content: text,
+        },
     }
 }
 
 /// A plain string where one will do, since text-only servers take nothing else.
-fn user_content(parts: &[Part<'_>]) -> Value {
+fn user_content<'a>(parts: &'a [Part<'_>]) -> UserContent<'a> {
+    if let [Part::Text(text)] = parts {
+        return UserContent::Text(text.as_ref().into());
+    }
     let texts = parts.iter().map(|part| match part {
         Part::Text(text) => Some(text.as_ref()),
         Part::Image(_) => None,
     });
     if let Some(texts) = texts.collect::<Option<Vec<&str>>>() {
-        return texts.join("\n\n").into();
+        return UserContent::Text(texts.join("\n\n").into());
     }
     let parts = parts.iter().map(|part| match part {
         Part::Text(text) => json!({"type": "text", "text": text}),
         Part::Image(image) => {
             let mut url = format!("data:{};base64,", image.mime_type);
-            BASE64_STANDARD.encode_string(&image.bytes, &mut url);
+            BASE64_STANDARD.encode_string(image.bytes, &mut url);
             json!({"type": "image_url", "image_url": {"url": url}})
         }
     });
-    parts.collect()
+    UserContent::Parts(parts.collect())
 }
 
-fn assistant_message(answer: Answer<'_>) -> Value {
-    let mut message =
-        json!({"role": "assistant", "content": (!answer.text.is_empty()).then_some(answer.text)});
-    for reasoning in answer.reasoning {
-        if let Reasoning::Plain { field, text } = reasoning {
-            message[field] = text.as_str().into();
-        }
-    }
-    if !answer.calls.is_empty() {
-        let calls = answer.calls.iter().map(|call| {
-            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}})
+fn assistant_message<'a>(answer: &'a Answer<'_>) -> Message<'a> {
+    let reasoning = answer
+        .reasoning
+        .iter()
+        .filter_map(|reasoning| match reasoning {
+            Reasoning::Plain { field, text } => Some((field.as_str(), text.as_str())),
+            _ => None,
         });
-        message["tool_calls"] = calls.collect();
+    let calls = answer.calls.iter().map(|call| {
+        json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}})
+    });
+    Message::Assistant {
+        content: (!answer.text.is_empty()).then_some(&answer.text),
+        reasoning: reasoning.collect(),
+        tool_calls: calls.collect(),
     }
-    message
 }

@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use claw_config::ThinkingLevel;
 use serde_json::{Value, json};
 
@@ -41,44 +43,37 @@ fn for_anthropic(id: &str, request: &Request) -> Value {
     .unwrap()
 }
 
-fn request(messages: impl IntoIterator<Item = Message>) -> Request {
+fn request(messages: impl IntoIterator<Item = Message<'static>>) -> Request<'static> {
     Request {
         messages: messages.into_iter().collect(),
         ..Request::default()
     }
 }
 
-fn user(text: &str) -> Message {
-    Message::User {
-        text: text.into(),
-        images: Vec::new(),
-    }
-}
-
-fn said(text: &str) -> Message {
-    Message::Assistant(Reply {
+fn said(text: &str) -> Message<'static> {
+    Message::Assistant(Cow::Owned(Reply {
         text: text.into(),
         ..Reply::default()
-    })
+    }))
 }
 
-fn round(provider: &str, reasoning: Vec<Reasoning>, arguments: &str) -> [Message; 3] {
+fn round(provider: &str, reasoning: Vec<Reasoning>, arguments: &str) -> [Message<'static>; 3] {
     let call = ToolCall {
         id: "fn.look:0".into(),
         name: "look".into(),
         arguments: arguments.into(),
     };
     [
-        user("q"),
-        Message::Assistant(Reply {
+        Message::user("q"),
+        Message::Assistant(Cow::Owned(Reply {
             provider: provider.into(),
             reasoning,
             tool_calls: vec![call],
             ..Reply::default()
-        }),
+        })),
         Message::ToolResult {
-            call_id: "fn.look:0".into(),
-            text: "seen".into(),
+            call_id: "fn.look:0",
+            text: "seen",
             is_error: false,
         },
     ]
@@ -165,13 +160,13 @@ fn strict_templates_get_alternating_turns() {
     let messages = [
         said("note"),
         said("more"),
-        user("a"),
+        Message::user("a"),
         said(" "),
-        Message::System("rule".into()),
-        user("b"),
+        Message::System("rule"),
+        Message::user("b"),
     ];
     let request = Request {
-        system: "prompt".into(),
+        system: "prompt",
         ..request(messages)
     };
     let expected = json!([
@@ -198,7 +193,7 @@ fn thinking_and_limits_suit_the_model() {
     let request = Request {
         thinking: Some(ThinkingLevel::High),
         max_tokens: Some(100),
-        ..request([user("q")])
+        ..request([Message::user("q")])
     };
     let (plain, reasoning) = (
         for_openai("llama", &request, FREE),
@@ -232,11 +227,11 @@ fn thinking_and_limits_suit_the_model() {
 #[test]
 fn images_are_sent_inline() {
     let images = vec![Image {
-        mime_type: "image/png".into(),
-        bytes: b"png".to_vec(),
+        mime_type: "image/png",
+        bytes: b"png",
     }];
     let request = request([Message::User {
-        text: String::new(),
+        text: "".into(),
         images,
     }]);
     assert_eq!(
