@@ -56,6 +56,44 @@ async fn without_nats_a_sender_gets_its_ending_on_any_pod() {
 }
 
 #[tokio::test]
+async fn without_nats_a_pod_that_is_behind_sends_on_top_of_the_others_changes() {
+    let (gateway, key) = (without_nats().await, new_session());
+    let [behind, other] = gateway.clients().await;
+    let first = behind.turn(&key, "one").await;
+    other.seed(&key, &["a note"]).await;
+    let second = behind.turn(&key, "two").await;
+    let expected = [&first.cue, "one", "a note", &second.cue, "two"];
+    assert_eq!(texts(&behind.idle(&key).await), expected);
+
+    other.call("sessions.reset", json!({"key": key})).await;
+    let third = behind.turn(&key, "three").await;
+    let prompt = texts(&third.request(0).await.body);
+    assert!(prompt.ends_with(std::slice::from_ref(&third.cue)) && !prompt.contains(&second.cue));
+}
+
+#[tokio::test]
+async fn without_nats_a_commit_that_took_seconds_still_reaches_its_followers() {
+    let (gateway, key) = (without_nats().await, new_session());
+    let [writer, follower] = gateway.clients().await;
+    writer.seed(&key, &["quick"]).await;
+    follower
+        .call("sessions.messages.subscribe", json!({"key": key}))
+        .await;
+    let slow_commits = "
+        CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(2); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON entries INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()";
+    let mut database = gateway.database().await;
+    sqlx::raw_sql(slow_commits)
+        .execute(&mut database)
+        .await
+        .unwrap();
+    let ids = writer.seed(&key, &["slow"]).await;
+    follower
+        .event("session.message", json!({"messageId": ids[0]}))
+        .await;
+}
+
+#[tokio::test]
 async fn without_nats_an_abort_still_reaches_the_holder() {
     let (mut gateway, key) = (Plan::new(Shape::Cluster).start().await, new_session());
     let clients = gateway.clients::<3>().await;

@@ -11,6 +11,7 @@ on_both!(shared:
     bare_deltas_add_up_to_the_reply_for_early_and_late_readers,
     a_repeated_key_reports_its_run_and_starts_nothing,
     keys_belong_to_their_session,
+    a_send_right_after_a_turn_is_checked_like_any_other,
     a_send_cut_off_before_or_after_it_is_read_is_stored_once,
     followups_wait_and_are_answered_in_order,
     concurrent_sends_take_turns,
@@ -121,6 +122,37 @@ async fn a_repeated_key_reports_its_run_and_starts_nothing(gateway: &Deployment)
     assert_has!(conflict, {"code": "INVALID_REQUEST", "details": {"reason": "chat-request-conflict"}});
     assert_eq!(texts(&a.idle(&key).await), [&run.cue, "partial rest"]);
     assert_eq!((run.requests().len(), other_text.requests().len()), (1, 0));
+}
+
+/// A pod that has just seen the session fall idle tries to commit without reading it.
+async fn a_send_right_after_a_turn_is_checked_like_any_other(gateway: &Deployment) {
+    let ([client], key) = (gateway.clients().await, new_session());
+    let first = client.turn(&key, "one").await;
+    let second = client.turn(&key, "two").await;
+    assert_has!(client.send(&first).await, {"runId": first.id, "status": "ok"});
+
+    let third = client.turn(&key, "three").await;
+    let never = || Run::answering(&key, "never");
+    let refusal = async |run: Run| client.refused("chat.send", run.params).await;
+    assert_has!(refusal(never().keyed(&second.id)).await, {"details": {"reason": "chat-request-conflict"}});
+
+    let fourth = client.turn(&key, "four").await;
+    let stale = never().with("expectedLeafEntryId", "gone");
+    assert_has!(refusal(stale).await, {"code": "INVALID_REQUEST"});
+
+    let set_policy = async |policy| {
+        let params = json!({"key": key, "sendPolicy": policy});
+        client.call("sessions.patch", params).await
+    };
+    set_policy("deny").await;
+    assert_has!(refusal(never()).await, {"details": {"reason": "send-policy"}});
+    set_policy("allow").await;
+    let fifth = client.turn(&key, "five").await;
+
+    let turns = [first, second, third, fourth, fifth];
+    let said = turns.iter().zip(["one", "two", "three", "four", "five"]);
+    let expected = Vec::from_iter(said.flat_map(|(run, reply)| [run.cue.as_str(), reply]));
+    assert_eq!(texts(&client.idle(&key).await), expected);
 }
 
 async fn keys_belong_to_their_session(gateway: &Deployment) {

@@ -23,6 +23,10 @@ const POLL_EVERY: Duration = Duration::from_secs(1);
 /// A commit becomes visible within this long of its time: two statements follow the reading of the
 /// clock, and the database ends a transaction that idles for 3 s.
 const COMMIT_LAG_MS: i64 = 8000;
+/// Nearly all are visible within this. Most polls look no further back, since each pod's poll reads
+/// every pod's commits.
+const USUAL_COMMIT_LAG_MS: i64 = 500;
+const THOROUGH_POLL_EVERY_MS: i64 = 4000;
 /// Longer than a pod that has lost a run can go on publishing its text.
 const FORGET_AFTER: Duration = Duration::from_secs(45);
 /// For a session with a run on the screen, whose ending would normally clear it.
@@ -40,6 +44,8 @@ pub struct Feed {
     sessions: HashMap<i64, Followed>,
     /// Every commit from before this time has been dealt with.
     horizon: i64,
+    /// When the last poll that succeeded began.
+    polled_at: i64,
     reads: JoinSet<Read>,
     is_polling: bool,
     catch_up_permits: Arc<Semaphore>,
@@ -63,6 +69,7 @@ struct Followed {
 enum Read {
     Poll {
         began_at: i64,
+        is_thorough: bool,
         heads: store::Result<Vec<Head>>,
     },
     CatchUp {
@@ -74,8 +81,10 @@ enum Read {
 
 impl Feed {
     pub fn new(api: Arc<Api>, audience: Arc<Audience>) -> Self {
+        let now = api.runner.membership.now_ms();
         Self {
-            horizon: api.runner.membership.now_ms() - COMMIT_LAG_MS,
+            horizon: now - COMMIT_LAG_MS,
+            polled_at: now,
             api,
             audience,
             sessions: HashMap::new(),
@@ -98,7 +107,7 @@ impl Feed {
                 biased;
                 _ = polls.tick() => self.start_poll(),
                 Some(read) = self.reads.join_next() => match read.expect("reading the store does not panic") {
-                    Read::Poll { began_at, heads } => self.finish_poll(began_at, heads),
+                    Read::Poll { began_at, is_thorough, heads } => self.finish_poll(began_at, is_thorough, heads),
                     Read::CatchUp { session_row, wanted, changes } => self.finish_catch_up(session_row, wanted, changes),
                 },
                 1.. = events.recv_many(&mut batch, EVENTS_AT_ONCE) => batch.drain(..).for_each(|event| self.receive(event)),
@@ -229,26 +238,31 @@ impl Feed {
         if std::mem::replace(&mut self.is_polling, true) {
             return;
         }
-        let (store, horizon, began_at) = (
+        let (store, began_at) = (
             self.api.runner.store.clone(),
-            self.horizon,
             self.api.runner.membership.now_ms(),
         );
+        let is_thorough = began_at - COMMIT_LAG_MS >= self.horizon + THOROUGH_POLL_EVERY_MS;
+        let since = match is_thorough {
+            true => self.horizon,
+            false => self.polled_at - USUAL_COMMIT_LAG_MS,
+        };
         let (tenants, sessions) = self.audience.followed();
         self.reads.spawn(async move {
             let is_idle = tenants.is_empty() && sessions.is_empty();
             Read::Poll {
                 began_at,
+                is_thorough,
                 heads: if is_idle {
                     Ok(Vec::new())
                 } else {
-                    store.heads(&tenants, &sessions, horizon).await
+                    store.heads(&tenants, &sessions, since).await
                 },
             }
         });
     }
 
-    fn finish_poll(&mut self, began_at: i64, heads: store::Result<Vec<Head>>) {
+    fn finish_poll(&mut self, began_at: i64, is_thorough: bool, heads: store::Result<Vec<Head>>) {
         self.is_polling = false;
         let Ok(heads) = heads else { return };
         if began_at - self.horizon > CHANGE_RETENTION_MS {
@@ -267,7 +281,10 @@ impl Feed {
             followed.backlog.is_some()
                 || (audience.since(&followed.key).is_some() && followed.is_needed(horizon))
         });
-        self.horizon = self.horizon.max(began_at - COMMIT_LAG_MS);
+        self.polled_at = began_at;
+        if is_thorough {
+            self.horizon = began_at - COMMIT_LAG_MS;
+        }
         let stalled = self
             .sessions
             .iter()
@@ -306,6 +323,7 @@ impl Followed {
 
     fn pass_on(&mut self, narrator: Narrator<'_>, change: &Change) {
         (self.position, self.changed_at) = (Some(change.head.position), change.head.at);
+        narrator.api.runner.note_change(change);
         narrator.change(&mut self.screens, change);
     }
 

@@ -30,10 +30,7 @@ pub async fn store(holder: &Holder<'_>, conclusion: &Conclusion, is_retry: bool)
     // An abort is told to the holder from under the lock, so a late one would only fail.
     let is_plain =
         matches!(conclusion, Conclusion::Replied(_)) && holder.task.stop_reason().is_none();
-    if is_plain
-        && !is_retry
-        && let Some(locked) = store.lock_late(key).await?
-    {
+    if is_plain && let Some(locked) = holder.lock_late().await? {
         match conclude(holder, locked, conclusion, is_retry).await {
             Err(StoreError::NeedsLock) => {}
             next => return next,

@@ -25,6 +25,8 @@ pub struct Holder<'a> {
     prompt_tokens: AtomicU64,
     /// The session as the claim found it, which serves for a context that is read at once.
     claimed: Mutex<Option<Session>>,
+    /// The same with its open runs, for a late lock, until this task takes a lock.
+    unchanged: Mutex<Option<(Session, Vec<Run>)>>,
 }
 
 pub async fn hold(runner: &Runner, task: &Task) {
@@ -33,41 +35,13 @@ pub async fn hold(runner: &Runner, task: &Task) {
         task,
         prompt_tokens: AtomicU64::new(0),
         claimed: Mutex::default(),
+        unchanged: Mutex::default(),
     };
-    loop {
-        // Leaving this select drops the agent's future, which is what closes the model's connection.
-        let conclusion = tokio::select! {
-            biased;
-            () = task.stopping() => Conclusion::Halted(Halt::Stopped),
-            worked = AssertUnwindSafe(holder.work()).catch_unwind() => worked
-                .unwrap_or_else(|_| Err(Halt::failed("the run failed on a fault in the gateway")))
-                .unwrap_or_else(Conclusion::Halted),
-            () = task.stream.pace() => unreachable!("pacing never ends"),
-        };
-        if task.stop_reason() == Some(Stop::Fenced) {
-            return;
-        }
-        task.stream.flush();
-        // A reply is kept for as long as the database is away. Only its fence decides who may store it.
-        let mut has_tried = false;
-        match retrying(|| {
-            ending::store(
-                &holder,
-                &conclusion,
-                std::mem::replace(&mut has_tried, true),
-            )
-        })
-        .await
-        {
-            Ok(Next::Continue) => {}
-            Ok(Next::Done) => return,
-            Err(_) => {
-                return tracing::error!(
-                    run = task.assignment.run,
-                    "the run's end cannot be stored"
-                );
-            }
-        }
+    // Pacing goes on during the last commit, which mostly brings the rest of the text sooner.
+    tokio::select! {
+        biased;
+        () = holder.see_through() => {}
+        () = task.stream.pace() => unreachable!("pacing never ends"),
     }
 }
 
@@ -90,6 +64,36 @@ pub async fn retrying<T, F: Future<Output = store::Result<T>>>(
 }
 
 impl Holder<'_> {
+    async fn see_through(&self) {
+        loop {
+            // Leaving this select drops the agent's future, which is what closes the model's connection.
+            let conclusion = tokio::select! {
+                biased;
+                () = self.task.stopping() => Conclusion::Halted(Halt::Stopped),
+                worked = AssertUnwindSafe(self.work()).catch_unwind() => worked
+                    .unwrap_or_else(|_| Err(Halt::failed("the run failed on a fault in the gateway")))
+                    .unwrap_or_else(Conclusion::Halted),
+            };
+            if self.task.stop_reason() == Some(Stop::Fenced) {
+                return;
+            }
+            // A reply is kept for as long as the database is away. Only its fence decides who may store it.
+            let mut has_tried = false;
+            let storing =
+                || ending::store(self, &conclusion, std::mem::replace(&mut has_tried, true));
+            match retrying(storing).await {
+                Ok(Next::Continue) => self.task.stream.flush(),
+                Ok(Next::Done) => return,
+                Err(_) => {
+                    return tracing::error!(
+                        run = self.task.assignment.run,
+                        "the run's end cannot be stored"
+                    );
+                }
+            }
+        }
+    }
+
     async fn work(&self) -> Result<Conclusion, Halt> {
         let Runner {
             store,
@@ -98,10 +102,12 @@ impl Holder<'_> {
             ..
         } = self.runner;
         let assignment = &self.task.assignment;
-        let view = retrying(|| store.session_view(&assignment.key)).await?;
-        let view = view.ok_or_else(|| self.stop(Stop::Fenced))?;
-        let mut runs = view.runs.iter().map(|(run, _)| run);
-        let run = self.check_fence(runs.find(|run| run.row == assignment.run))?;
+        let claim = retrying(|| store.claim(&assignment.key)).await?;
+        let (session, runs) = claim.ok_or_else(|| self.stop(Stop::Fenced))?;
+        let run = self
+            .check_fence(runs.iter().find(|run| run.row == assignment.run))?
+            .clone();
+        *self.unchanged.lock() = Some((session.clone(), runs));
         if run.kind == RunKind::Background {
             return self.work_in_background().await.map(|()| Conclusion::Worked);
         }
@@ -119,7 +125,7 @@ impl Holder<'_> {
         let working = async {
             let _slot = match self.runner.slots.try_acquire() {
                 Ok(slot) => {
-                    *self.claimed.lock() = Some(view.session);
+                    *self.claimed.lock() = Some(session);
                     Ok(slot)
                 }
                 Err(_) => self.runner.slots.acquire().await,
@@ -163,8 +169,18 @@ impl Holder<'_> {
         Halt::Stopped
     }
 
+    /// It gets one try, and only if this task has committed nothing since its claim.
+    pub async fn lock_late(&self) -> store::Result<Option<Locked>> {
+        let Some((session, runs)) = self.unchanged.lock().take() else {
+            return Ok(None);
+        };
+        let now = self.runner.membership.now_ms();
+        self.runner.store.lock_late(session, runs, now).await
+    }
+
     /// Locks the session, if the fence lets this task write to it.
     pub async fn lock(&self) -> store::Result<Result<Locked, Halt>> {
+        self.unchanged.lock().take();
         let Some(locked) = self.runner.store.lock(&self.task.assignment.key).await? else {
             return Ok(Err(self.stop(Stop::Fenced)));
         };

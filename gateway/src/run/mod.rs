@@ -7,6 +7,7 @@ mod commands;
 mod compact;
 mod ending;
 mod holder;
+mod idle;
 mod inject;
 mod limits;
 mod pace;
@@ -25,6 +26,7 @@ use claw_config::{Config, QueueMode, TenantsConfig};
 use claw_protocol::{ErrorCode, ErrorShape, Scope};
 pub use commands::COMMANDS;
 pub use compact::Compacted;
+use idle::IdleSessions;
 pub use inject::Injection;
 pub use send::{Accepted, Message, Upload};
 use serde_json::{Value, json};
@@ -37,7 +39,8 @@ use crate::agent::Agents;
 use crate::cluster::{Bus, Event, Membership, Order};
 use crate::metrics::METRICS;
 use crate::store::{
-    self, Assignment, AuditRecord, Fact, Locked, Session, SessionKey, Store, StoreError, Tenant,
+    self, Assignment, AuditRecord, Change, Fact, Locked, Session, SessionKey, Store, StoreError,
+    Tenant,
 };
 
 const DEFAULT_ACTIVE_RUNS: u32 = 5000;
@@ -46,10 +49,8 @@ pub type Result<T, E = ErrorShape> = std::result::Result<T, E>;
 
 impl From<StoreError> for ErrorShape {
     fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::LabelTaken => return Self::invalid(error.to_string()),
-            StoreError::NeedsLock => return needs_lock(),
-            _ => {}
+        if matches!(error, StoreError::LabelTaken) {
+            return Self::invalid(error.to_string());
         }
         // The cause can name hosts and tables, so it goes to the log only.
         tracing::warn!("{error}");
@@ -124,6 +125,7 @@ pub struct Runner {
     pub bus: Arc<Bus>,
     pub membership: Arc<Membership>,
     pub agents: Agents,
+    idle_sessions: IdleSessions,
     default_queue_mode: QueueMode,
     tenants: TenantsConfig,
     /// How long an idle session is kept.
@@ -151,6 +153,7 @@ impl Runner {
             bus,
             membership,
             agents,
+            idle_sessions: IdleSessions::default(),
             default_queue_mode: config.queue_mode(),
             tenants: config.tenants.clone(),
             retention: config
@@ -159,6 +162,13 @@ impl Runner {
                 .map(|seconds| Duration::from_secs(seconds.get().into())),
             slots: Semaphore::new(slots as usize),
             tasks: Tasks::default(),
+        }
+    }
+
+    /// Hears of each commit that this pod follows, ahead of its clients.
+    pub fn note_change(&self, change: &Change) {
+        if self.store.locks_late() {
+            self.idle_sessions.note(change);
         }
     }
 
@@ -208,11 +218,6 @@ fn refusal(message: &str, reason: &str) -> ErrorShape {
 
 pub fn session_not_found() -> ErrorShape {
     refusal("session not found", "session-not-found")
-}
-
-/// For whoever took a late lock to try again. No client sees it.
-fn needs_lock() -> ErrorShape {
-    ErrorShape::retry_later(StoreError::NeedsLock.to_string())
 }
 
 fn unauthorized() -> ErrorShape {

@@ -7,9 +7,12 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::commands::Command;
 use super::queue::MAX_QUEUED;
-use super::{Caller, Result, Runner, needs_lock, refusal, unauthorized};
+use super::{Caller, Result, Runner, refusal, unauthorized};
 use crate::cluster::Order;
-use crate::store::{Assignment, Locked, NewRun, Run, RunKind, RunOptions, SendPolicy, SessionKey};
+use crate::store::{
+    Assignment, Locked, NewRun, Run, RunKind, RunOptions, SendPolicy, Session, SessionKey,
+    StoreError,
+};
 use crate::transcript::{
     AbortCause, Attachment, Body, Content, ReplyTarget, Shown, UserMessage, cut, new_id,
 };
@@ -90,39 +93,16 @@ impl Runner {
         if let Some((command, argument)) = Command::parse(&message) {
             return self.run_command(caller, &message, command, argument).await;
         }
-        // Attachments, and a place among the tenant's runs, are written ahead of the commit.
-        let is_plain = message.uploads.is_empty()
-            && self
-                .limits_of(&message.key.tenant)
-                .max_concurrent_runs
-                .is_none();
-        if is_plain
-            && let Some(locked) = self
-                .store
-                .lock_late_for(&message.key, &message.run_id)
-                .await?
-        {
-            match self.accept(locked, caller, &message).await {
-                Err(error) if error == needs_lock() => {}
-                answer => return answer,
-            }
+        if self.start_under_late_lock(caller, &message).await? {
+            return Ok(Accepted::Started { interrupted: false });
         }
-        let locked = self.store.lock_or_create(&message.key).await?;
-        self.accept(locked, caller, &message).await
-    }
-
-    async fn accept(
-        &self,
-        mut locked: Locked,
-        caller: &Caller,
-        message: &Message,
-    ) -> Result<Accepted> {
+        let mut locked = self.store.lock_or_create(&message.key).await?;
         let new = message.new_run(caller, RunKind::Turn);
         if let Some(run) = earlier_use(&mut locked, &new).await? {
             return Ok(Accepted::Repeated(Box::new(run)));
         }
-        check_leaf(&mut locked, message).await?;
-        let interrupted = self.admit(&mut locked, caller, new, message).await?;
+        check_leaf(&mut locked, &message).await?;
+        let interrupted = self.admit(&mut locked, caller, new, &message).await?;
         self.commit(locked).await?;
         let accepted = Accepted::Started {
             interrupted: interrupted.is_some(),
@@ -134,6 +114,35 @@ impl Runner {
             });
         }
         Ok(accepted)
+    }
+
+    /// The short way, for a session that was idle when last seen and a message that needs nothing
+    /// looked up. Any other case, a used key and every refusal are left to the ordinary lock.
+    async fn start_under_late_lock(&self, caller: &Caller, message: &Message) -> Result<bool> {
+        let limits = self.limits_of(&message.key.tenant);
+        let is_plain = |session: &Session| {
+            message.uploads.is_empty()
+                && message.reply_to_id.is_none()
+                && (message.expected_leaf.as_ref()).is_none_or(|leaf| *leaf == session.leaf_id)
+                && limits.max_concurrent_runs.is_none()
+                && limits.daily_token_budget.is_none()
+        };
+        let Some(session) = self.idle_sessions.take(&message.key).filter(is_plain) else {
+            return Ok(false);
+        };
+        let now = self.membership.now_ms();
+        let Some(mut locked) = self.store.lock_late(session, Vec::new(), now).await? else {
+            return Ok(false);
+        };
+        let new = message.new_run(caller, RunKind::Turn);
+        if self.admit(&mut locked, caller, new, message).await.is_err() {
+            return Ok(false);
+        }
+        match self.commit(locked).await {
+            Ok(_) => Ok(true),
+            Err(StoreError::NeedsLock) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Starts or queues the message. Returns the run that it interrupts.

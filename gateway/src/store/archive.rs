@@ -178,7 +178,7 @@ impl Dump {
         let select = sqlx::query(concat!(
             "SELECT ",
             run_columns!(),
-            ", output FROM runs WHERE session = $1 AND state = 'ended' ORDER BY id"
+            ", output FROM runs WHERE session = $1 AND state = 'ended' ORDER BY accepted_at, id"
         ));
         self.db
             .each_row(select.bind(session), |row| take(run_record(row)?))

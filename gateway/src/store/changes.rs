@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Row};
 
 use super::connection::{Connection, JsonColumns};
-use super::write::Write;
+use super::write::{Argument, Write};
 use super::{Ending, Result, Session, SessionKey, Store, Tenant, entries, session, to_json};
 use crate::transcript::Entry;
 
@@ -180,7 +180,7 @@ pub(super) async fn record(db: &mut Connection, change: &Change) -> Result<()> {
     .bind(key.as_str())
     .bind(key.tenant.stable_hash().cast_signed())
     .bind(key.stable_hash().cast_signed())
-    .bind(*at)
+    .bind(Argument::Now(Some(*at)))
     .bind(to_json(&change.facts));
     db.defer(insert).await
 }

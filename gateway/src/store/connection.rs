@@ -16,7 +16,8 @@ use super::{Result, StoreError};
 /// Long enough to outwait a paused pod's lock, and short enough to answer a client within 5 s.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(4);
 const BULK_STATEMENT_LIMIT: Duration = Duration::from_secs(60);
-const LOCK_NOT_AVAILABLE: &str = "55P03";
+/// Postgres's codes for a lock that is not available, and for a serialization failure.
+const CONFLICTS: [&str; 2] = ["55P03", "40001"];
 
 pub type Statement<'q> = Query<'q, Any, AnyArguments>;
 
@@ -65,15 +66,17 @@ impl Connection {
         Ok(())
     }
 
-    /// Outside a transaction: commits `lock` and the deferred writes as one statement, or nothing
-    /// if `lock` returns no row.
-    pub async fn commit_behind(mut self, lock: Write) -> Result<()> {
+    /// Outside a transaction: commits `lock` and the deferred writes as one statement, and returns
+    /// the row of `lock`. Without that row it commits nothing.
+    pub async fn commit_behind(mut self, lock: Write) -> Result<AnyRow> {
         let statement = Write::join_behind(lock, std::mem::take(&mut self.deferred));
         match self.row(statement.ok_or(StoreError::NeedsLock)?).await {
-            Ok(Some(_)) => Ok(()),
-            Ok(None) => Err(StoreError::NeedsLock),
+            Ok(Some(row)) => Ok(row),
+            Ok(None) | Err(StoreError::Duplicate(_)) => Err(StoreError::NeedsLock),
             Err(StoreError::Unavailable(sqlx::Error::Database(refusal)))
-                if refusal.code().as_deref() == Some(LOCK_NOT_AVAILABLE) =>
+                if refusal
+                    .code()
+                    .is_some_and(|code| CONFLICTS.contains(&&*code)) =>
             {
                 Err(StoreError::NeedsLock)
             }

@@ -2,20 +2,16 @@
 //! remembers that part and reads only what has been added.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use hashlink::LinkedHashMap;
-use parking_lot::Mutex;
 use sqlx::Row;
 
 use super::connection::Connection;
 use super::entries::{COMPACTION, entry, last_divider};
+use super::remembered::Stretch;
 use super::{Result, Session, Store};
 use crate::transcript::Entry;
 
 const ROWS_PER_READ: i64 = 512;
-const REMEMBERED_BYTES: usize = 32 << 20;
-const REMEMBERED_FOR: Duration = Duration::from_secs(5 * 60);
 
 pub struct Context {
     pub session: Session,
@@ -25,65 +21,24 @@ pub struct Context {
     pub overflows: bool,
 }
 
-/// A stretch of the active path, oldest first.
-#[derive(Clone, Default)]
-struct Stretch {
-    entries: Arc<Vec<Entry>>,
-    /// As stored.
-    bytes: usize,
-}
-
-impl Stretch {
-    fn starts_at(&self, depth: i64) -> bool {
-        self.entries
-            .first()
-            .is_some_and(|first| first.depth == depth)
-    }
-
-    fn memory(&self) -> usize {
-        self.bytes + self.entries.capacity() * size_of::<Entry>()
-    }
-}
-
-/// The contexts that were read last, by their sessions' rows, oldest first.
-#[derive(Default)]
-pub(super) struct Remembered {
-    contexts: LinkedHashMap<i64, (Stretch, Instant)>,
-    memory: usize,
-}
-
-impl Remembered {
-    fn take(&mut self, session_row: i64) -> Option<Stretch> {
-        let (stretch, _) = self.contexts.remove(&session_row)?;
-        self.memory -= stretch.memory();
-        Some(stretch)
-    }
-
-    fn keep(&mut self, session_row: i64, stretch: Stretch) {
-        self.take(session_row);
-        self.memory += stretch.memory();
-        self.contexts.insert(session_row, (stretch, Instant::now()));
-        self.trim(Instant::now());
-    }
-
-    fn trim(&mut self, now: Instant) {
-        while let Some((&oldest, (_, kept_at))) = self.contexts.front()
-            && (self.memory > REMEMBERED_BYTES || now - *kept_at > REMEMBERED_FOR)
-        {
-            self.take(oldest);
-        }
-    }
-}
-
-pub(super) type Contexts = Mutex<Remembered>;
-
 impl Store {
     /// The newest entries since the context's start, up to about `budget` bytes.
     pub async fn context(&self, session: Session, budget: usize) -> Result<Context> {
+        let known = self
+            .contexts
+            .take(session.row)
+            .filter(|known| known.starts_at(session.context_start));
+        let known = known.unwrap_or_default();
+        if known.ends_with(&session.leaf_id) && known.bytes < budget {
+            self.contexts.keep(session.row, known.clone());
+            return Ok(Context {
+                session,
+                entries: known.entries,
+                overflows: false,
+            });
+        }
         let mut db = self.read().await?;
-        let known = self.contexts.lock().take(session.row);
-        let mut stretch = match extend(&mut db, &session, known.unwrap_or_default(), budget).await?
-        {
+        let mut stretch = match extend(&mut db, &session, known, budget).await? {
             Some(stretch) => stretch,
             None => read_back(&mut db, &session, session.context_start, budget).await?,
         };
@@ -98,7 +53,7 @@ impl Store {
                 summary.filter(|entry| (session.context_start..oldest).contains(&entry.depth));
             Arc::make_mut(&mut stretch.entries).splice(..0, summary);
         } else {
-            self.contexts.lock().keep(session.row, stretch.clone());
+            self.contexts.keep(session.row, stretch.clone());
         }
         Ok(Context {
             session,
@@ -109,23 +64,18 @@ impl Store {
 
     /// Each pod calls this now and then, so that an idle one gives the memory back.
     pub fn forget_idle_contexts(&self) {
-        self.contexts.lock().trim(Instant::now());
+        self.contexts.forget_idle();
     }
 }
 
-/// `known` and all that follows it, if that is the session's context and fits the budget. An entry
-/// never changes, and has one parent: if the last known one is on the active path, all are.
+/// `known` and all that follows it, if that is the session's context and fits the budget.
 async fn extend(
     db: &mut Connection,
     session: &Session,
     mut known: Stretch,
     budget: usize,
 ) -> Result<Option<Stretch>> {
-    let Some(last) = known
-        .entries
-        .last()
-        .filter(|_| known.starts_at(session.context_start))
-    else {
+    let Some(last) = known.entries.last() else {
         return Ok(None);
     };
     let newer = read_back(db, session, last.depth, budget.saturating_sub(known.bytes)).await?;
@@ -181,24 +131,4 @@ async fn read_back(
         entries: Arc::new(entries),
         bytes,
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_oldest_contexts_make_room_and_idle_ones_go() {
-        let mut remembered = Remembered::default();
-        let third = Stretch {
-            bytes: REMEMBERED_BYTES / 3,
-            ..Stretch::default()
-        };
-        for session_row in [1, 2, 3, 1, 4] {
-            remembered.keep(session_row, third.clone());
-        }
-        assert_eq!(Vec::from_iter(remembered.contexts.keys()), [&3, &1, &4]);
-        remembered.trim(Instant::now() + 2 * REMEMBERED_FOR);
-        assert_eq!((remembered.contexts.len(), remembered.memory), (0, 0));
-    }
 }

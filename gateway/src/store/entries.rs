@@ -6,6 +6,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::connection::{Connection, JsonColumns};
+use super::remembered::Link;
 use super::write::Write;
 use super::{Fact, Locked, Result, Session, Store, to_json};
 use crate::transcript::{
@@ -65,8 +66,10 @@ impl Locked {
             depth: self.session.depth + 1,
             body,
         };
-        let insert = insertion(self.session.row, self.session.leaf_id.clone(), &entry, true);
+        let (insert, link) =
+            insertion(self.session.row, self.session.leaf_id.clone(), &entry, true);
         self.db.defer(insert).await?;
+        self.links.push(link);
         advance(&mut self.session, &entry);
         self.facts.push(Fact::Appended {
             entry_id: entry.id.clone(),
@@ -86,7 +89,7 @@ pub(super) fn insertion(
     parent_id: Option<String>,
     entry: &Entry,
     active: bool,
-) -> Write {
+) -> (Write, Link) {
     let json = to_json(&entry.body);
     let is_large = json.len() > MAX_MESSAGE_BYTES;
     let preview = is_large
@@ -96,7 +99,11 @@ pub(super) fn insertion(
         Content::Compaction(_) => Some(COMPACTION),
         _ => None,
     };
-    Write::new(
+    let link = Link {
+        parent_id: parent_id.clone(),
+        bytes: json.len(),
+    };
+    let insert = Write::new(
         "INSERT INTO entries (session, id, parent_id, depth, active, tip, divider, bytes, preview, body)
          SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10 WHERE TRUE",
     )
@@ -109,7 +116,8 @@ pub(super) fn insertion(
     .bind(divider.map(str::to_owned))
     .bind(json.len() as i64)
     .bind(preview)
-    .bind(json)
+    .bind(json);
+    (insert, link)
 }
 
 /// Makes `entry` the session's leaf.

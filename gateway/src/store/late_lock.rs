@@ -1,125 +1,101 @@
 //! The lock of a plain turn, taken by the one statement that also writes and commits.
 //!
-//! The session is read without its lock. That statement then changes nothing unless the session's
-//! `rev` is still the one read, which proves that all that was read since is current. It takes two
-//! exchanges with Postgres, where a transaction takes five or six.
+//! The writer starts from what it remembers of the session. That statement changes nothing unless
+//! the session's row is still just that, `rev` included, which proves that its runs and entries
+//! are too. It is one exchange with Postgres, where a transaction takes five or six.
 
-use sqlx::Row;
-use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
 
-use super::connection::{Connection, Statement};
-use super::locked::{session_update, update_of};
-use super::run::run_columns;
-use super::run_reads::{joined_runs, session_with_open_runs};
-use super::session::session_columns;
+use super::connection::Connection;
+use super::locked::{session_update, update_of, with_values_of};
 use super::write::Write;
-use super::{Backend, Locked, Result, Session, SessionKey, Store};
+use super::{Backend, Locked, Result, Run, Session, Store};
 
-/// A pod that was paused must not commit long after the time that its change bears.
+/// A statement that was held up must not commit after its pod has answered that it failed.
 const COMMIT_WITHIN_MS: i64 = 3000;
-
-/// Takes further columns of the session.
-macro_rules! late_read {
-    ($more:literal) => {
-        session_with_open_runs!(
-            concat!(
-                ", rev, (SELECT now_ms FROM clock) AS now_ms, current_setting('transaction_isolation') AS isolation",
-                $more
-            ),
-            ""
-        )
-    };
-}
+const RUNS_RESERVED_AT_ONCE: i64 = 64;
 
 pub(super) struct LateLock {
-    rev: i64,
-    /// An idempotency key that no run of the session has.
-    pub unused_key: Option<String>,
+    remembered: Session,
     /// The row for a new run, which the change log must name ahead of its insert.
     pub reserved_run: Option<i64>,
 }
 
+/// Under a stricter isolation, such commits would make each other fail, and plain reads too.
+pub(super) async fn is_possible(connection: &mut AnyConnection) -> sqlx::Result<bool> {
+    let select = "SELECT current_setting('transaction_isolation') = 'read committed' AND has_sequence_privilege('runs_id_seq', 'USAGE')";
+    sqlx::query_scalar(select).fetch_one(connection).await
+}
+
 impl Store {
-    /// Serves as [`Store::lock`], except that any step may fail with
-    /// [`NeedsLock`](super::StoreError::NeedsLock), having changed nothing. `None` if there is no
-    /// such session, or nothing to gain.
-    pub async fn lock_late(&self, key: &SessionKey) -> Result<Option<Locked>> {
-        let select = sqlx::query(late_read!(""));
-        self.read_for_late_lock(key, select, None).await
+    pub fn locks_late(&self) -> bool {
+        matches!(
+            self.backend,
+            Backend::Postgres {
+                locks_late: true,
+                ..
+            }
+        )
     }
 
-    /// The same, for a writer that may add a run with this id.
-    pub async fn lock_late_for(&self, key: &SessionKey, run_id: &str) -> Result<Option<Locked>> {
-        let select = sqlx::query(late_read!(
-            ", (SELECT id FROM runs WHERE session = sessions.id AND run_id = $3) AS earlier_run,
-             CASE WHEN has_sequence_privilege('runs_id_seq'::regclass, 'USAGE') THEN nextval('runs_id_seq') END AS reserved_run"
-        ));
-        self.read_for_late_lock(key, select, Some(run_id)).await
-    }
-
-    async fn read_for_late_lock(
+    /// Serves as [`Store::lock`], except that nothing is certain until the commit succeeds, and any
+    /// step may fail with [`NeedsLock`](super::StoreError::NeedsLock), having changed nothing.
+    /// `runs` are the session's open ones, and `now` is about the database's time.
+    pub async fn lock_late(
         &self,
-        key: &SessionKey,
-        select: Statement<'_>,
-        run_id: Option<&str>,
+        session: Session,
+        runs: Vec<Run>,
+        now: i64,
     ) -> Result<Option<Locked>> {
-        let Backend::Postgres {
-            reads_in_transactions: false,
-            ..
-        } = self.backend
-        else {
-            return Ok(None);
-        };
-        let mut db = Connection::acquire(&self.writers).await?;
-        let select = select.bind(key.tenant.as_str()).bind(key.as_str());
-        let rows = db
-            .rows(run_id.into_iter().fold(select, Statement::bind))
-            .await?;
-        let Some(row) = rows.first() else {
-            return Ok(None);
-        };
-        // Under a stricter default, such commits would make each other fail, and plain reads too.
-        if row.try_get::<&str, _>("isolation")? != "read committed" {
+        if !self.locks_late() {
             return Ok(None);
         }
-        let runs = joined_runs(&rows)?
-            .into_iter()
-            .map(|(run, _)| run)
-            .collect();
-        let session = Session::from_row(&key.tenant, row)?;
-        let mut locked = Locked::new(db, session, runs, row.try_get("now_ms")?);
-        locked.late = Some(LateLock::from_row(row, run_id)?);
+        let mut db = Connection::acquire(&self.writers).await?;
+        // Open runs are in the order of their rows, so only the first can have one from earlier.
+        let reserved_run = match runs.is_empty() {
+            true => self.reserve_run(&mut db).await?,
+            false => None,
+        };
+        let mut locked = Locked::new(self, db, session.clone(), runs, now);
+        locked.late = Some(LateLock {
+            remembered: session,
+            reserved_run,
+        });
         Ok(Some(locked))
+    }
+
+    async fn reserve_run(&self, db: &mut Connection) -> Result<Option<i64>> {
+        if let Some(row) = self.reserved_runs.lock().pop() {
+            return Ok(Some(row));
+        }
+        let select = sqlx::query("SELECT nextval('runs_id_seq') FROM generate_series(1, $1)");
+        let rows = db.rows(select.bind(RUNS_RESERVED_AT_ONCE)).await?;
+        let mut reserved = self.reserved_runs.lock();
+        for row in rows.iter().rev() {
+            reserved.push(row.try_get(0)?);
+        }
+        Ok(reserved.pop())
     }
 }
 
 impl LateLock {
-    fn from_row(row: &AnyRow, run_id: Option<&str>) -> Result<Self> {
-        let mut lock = Self {
-            rev: row.try_get("rev")?,
-            unused_key: None,
-            reserved_run: None,
-        };
-        if let Some(run_id) = run_id
-            && row.try_get::<Option<i64>, _>("earlier_run")?.is_none()
-        {
-            lock.unused_key = Some(run_id.to_owned());
-            lock.reserved_run = row.try_get("reserved_run")?;
-        }
-        Ok(lock)
-    }
-
-    /// Saves the session if it is as it was read. It waits for no holder of the session, and the
-    /// writes behind it only briefly for other rows: the server would go on waiting, and might
-    /// commit, long after this pod had given up.
-    pub fn update_of(&self, session: &Session) -> Write {
+    /// Saves the session if it is as remembered, and returns the time of that. All of it is
+    /// compared, since the memory may have come over NATS, which is no source of truth.
+    ///
+    /// It waits for no holder of the session, and the writes behind it only briefly for other rows:
+    /// the server would go on waiting, and might commit, long after this pod had given up.
+    pub fn update_of(&self, session: &Session, now: i64) -> Write {
         let sql = session_update!(
-            ", rev = rev + 1
-             WHERE id = (SELECT id FROM sessions WHERE id = $1 AND rev = $13 FOR UPDATE SKIP LOCKED)
-                 AND (SELECT now_ms FROM clock) < $14 RETURNING set_config('lock_timeout', '500', true)"
+            "GREATEST($23, (SELECT now_ms FROM clock)), rev = rev + 1 WHERE id = (
+                 SELECT id FROM sessions WHERE id = $1 AND (
+                     position, session_id, leaf_id, depth, history_start, context_start, label, archived, details, updated_at, rev, tenant, key
+                 ) IS NOT DISTINCT FROM ($14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26) FOR UPDATE SKIP LOCKED
+             ) AND (SELECT now_ms FROM clock) < $13 RETURNING updated_at, set_config('lock_timeout', '500', true)"
         );
-        update_of(sql, session)
-            .bind(self.rev)
-            .bind(session.updated_at + COMMIT_WITHIN_MS)
+        let update = update_of(sql, session).bind(now + COMMIT_WITHIN_MS);
+        with_values_of(update, &self.remembered)
+            .bind(self.remembered.rev)
+            .bind(session.key.tenant.as_str())
+            .bind(session.key.as_str())
     }
 }

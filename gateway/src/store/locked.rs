@@ -1,6 +1,8 @@
 //! The one lock. Every change to a session is a transaction that first raises the row's `rev`,
 //! and reads anything else only afterwards, so it sees all that earlier holders of the lock did.
+//! `late_lock` has the one exception.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use sqlx::Row;
@@ -8,6 +10,7 @@ use sqlx::any::AnyRow;
 
 use super::connection::Connection;
 use super::late_lock::LateLock;
+use super::remembered::{Contexts, Link};
 use super::session::session_columns;
 use super::write::Write;
 use super::{
@@ -22,11 +25,14 @@ pub struct Locked {
     /// The runs that have not ended, in the order accepted.
     pub(super) runs: Vec<Run>,
     pub(super) db: Connection,
-    /// The database's time at `locked_at`.
+    /// The database's time at `locked_at`, which a late lock only estimates.
     pub(super) now: i64,
     locked_at: Instant,
     pub(super) facts: Vec<Fact>,
     pub(super) appended: Vec<Entry>,
+    /// One for each of them.
+    pub(super) links: Vec<Link>,
+    contexts: Arc<Contexts>,
     pub(super) assigned: Vec<Assignment>,
     /// For an imported session, when it last changed.
     pub(super) backdated_to: Option<i64>,
@@ -50,16 +56,17 @@ macro_rules! returning_session {
         concat!(
             " RETURNING ",
             session_columns!(),
-            ", rev, (SELECT now_ms FROM clock) AS now_ms"
+            ", (SELECT now_ms FROM clock) AS now_ms"
         )
     };
 }
 
+/// Takes the new `updated_at`, and what follows it.
 macro_rules! session_update {
     ($rest:literal) => {
         concat!(
-            "UPDATE sessions SET position = $2, session_id = $3, leaf_id = $4, depth = $5, history_start = $6,
-                 context_start = $7, label = $8, archived = $9, search_text = $10, details = $11, updated_at = $12",
+            "UPDATE sessions SET search_text = $2, position = $3, session_id = $4, leaf_id = $5, depth = $6,
+                 history_start = $7, context_start = $8, label = $9, archived = $10, details = $11, updated_at = ",
             $rest
         )
     };
@@ -77,7 +84,7 @@ impl Store {
             .row(lock.bind(key.tenant.as_str()).bind(key.as_str()))
             .await?
         {
-            Some(row) => Locked::load(db, key, &row).await.map(Some),
+            Some(row) => Locked::load(self, db, key, &row).await.map(Some),
             None => Ok(None),
         }
     }
@@ -94,7 +101,7 @@ impl Store {
         .bind(key.agent_id().unwrap_or_default())
         .bind(new_id());
         let row = db.only_row(lock).await?;
-        Locked::load(db, key, &row).await
+        Locked::load(self, db, key, &row).await
     }
 
     /// After a delete, empties SQLite's log, which still holds the deleted text.
@@ -111,8 +118,14 @@ impl Store {
 }
 
 impl Locked {
-    /// `now` is the database's time, just read.
-    pub(super) fn new(db: Connection, session: Session, runs: Vec<Run>, now: i64) -> Self {
+    /// `now` is the database's time.
+    pub(super) fn new(
+        store: &Store,
+        db: Connection,
+        session: Session,
+        runs: Vec<Run>,
+        now: i64,
+    ) -> Self {
         Self {
             now,
             locked_at: Instant::now(),
@@ -126,14 +139,16 @@ impl Locked {
             db,
             facts: Vec::new(),
             appended: Vec::new(),
+            links: Vec::new(),
+            contexts: store.contexts.clone(),
             assigned: Vec::new(),
         }
     }
 
-    async fn load(db: Connection, key: &SessionKey, row: &AnyRow) -> Result<Self> {
+    async fn load(store: &Store, db: Connection, key: &SessionKey, row: &AnyRow) -> Result<Self> {
         let session = Session::from_row(&key.tenant, row)?;
-        let mut locked = Self::new(db, session, Vec::new(), row.try_get("now_ms")?);
-        locked.is_new = row.try_get::<i64, _>("rev")? == 0;
+        let mut locked = Self::new(store, db, session, Vec::new(), row.try_get("now_ms")?);
+        locked.is_new = locked.session.rev == 0;
         if locked.session.is_busy() {
             locked.runs = run_reads::open_runs(&mut locked.db, &locked.session).await?;
         }
@@ -170,7 +185,7 @@ impl Locked {
     }
 
     pub async fn commit(mut self) -> Result<Committed> {
-        let change = if self.facts.is_empty() {
+        let mut change = if self.facts.is_empty() {
             None
         } else {
             Some(self.save().await?)
@@ -181,10 +196,21 @@ impl Locked {
         if (total, archived) != (0, 0) {
             listing::adjust_counts(&mut self.db, &self.session, total, archived).await?;
         }
-        match &self.late {
-            Some(_) if change.is_none() => return Err(StoreError::NeedsLock),
-            Some(late) => self.db.commit_behind(late.update_of(&self.session)).await?,
-            None => self.db.commit().await?,
+        match (&self.late, &mut change) {
+            (None, _) => self.db.commit().await?,
+            (Some(_), None) => return Err(StoreError::NeedsLock),
+            (Some(late), Some(change)) => {
+                let update = late.update_of(&self.session, self.now);
+                change.head.at = self.db.commit_behind(update).await?.try_get("updated_at")?;
+                (self.session.updated_at, self.session.rev) =
+                    (change.head.at, self.session.rev + 1);
+            }
+        }
+        if let Some(change) = &mut change {
+            change.session = (!self.deleted).then(|| self.session.clone());
+            for (link, entry) in self.links.iter().zip(&change.entries) {
+                self.contexts.add(self.session.row, link, entry);
+            }
         }
         Ok(Committed {
             session: self.session,
@@ -208,7 +234,7 @@ impl Locked {
             self.db.defer(delete.bind(session.row)).await?;
         } else if self.late.is_none() {
             self.db
-                .defer(update_of(session_update!(" WHERE id = $1"), session))
+                .defer(update_of(session_update!("$12 WHERE id = $1"), session))
                 .await?;
         }
         let mut change = Change {
@@ -221,7 +247,7 @@ impl Locked {
             previous_at,
             facts: std::mem::take(&mut self.facts),
             entries: std::mem::take(&mut self.appended),
-            session: (!self.deleted).then(|| session.clone()),
+            session: None,
         };
         changes::load_missing_entries(&mut self.db, &mut change).await?;
         changes::record(&mut self.db, &change).await?;
@@ -230,8 +256,14 @@ impl Locked {
 }
 
 pub(super) fn update_of(sql: &'static str, session: &Session) -> Write {
-    Write::new(sql)
+    let update = Write::new(sql)
         .bind(session.row)
+        .bind(listing::search_text(session));
+    with_values_of(update, session)
+}
+
+pub(super) fn with_values_of(write: Write, session: &Session) -> Write {
+    write
         .bind(session.position)
         .bind(session.session_id.as_str())
         .bind(session.leaf_id.clone())
@@ -240,7 +272,6 @@ pub(super) fn update_of(sql: &'static str, session: &Session) -> Write {
         .bind(session.context_start)
         .bind(session.label.clone())
         .bind(i64::from(session.archived))
-        .bind(listing::search_text(session))
         .bind(to_json(&session.details))
         .bind(session.updated_at)
 }

@@ -19,6 +19,7 @@ mod mcp_listings;
 mod open;
 mod pods;
 mod pool;
+mod remembered;
 mod restore;
 mod run;
 mod run_reads;
@@ -30,20 +31,22 @@ mod usage;
 mod write;
 
 use std::fs::File;
+use std::sync::Arc;
 
 pub use archive::{AttachmentRecord, Dump, EntryRecord, Record, SessionRecord};
 pub use audit::AuditRecord;
 pub use changes::{CHANGE_RETENTION_MS, Change, Fact, Head};
 use connection::Connection;
 pub use context::Context;
-use context::Contexts;
 pub use drafts::DraftPiece;
 pub use entries::{Found, ShownRow};
 pub use key::{SessionKey, Tenant};
 pub use listing::SessionFilter;
 pub use locked::Locked;
 pub use open::OpenError;
+use parking_lot::Mutex;
 use pool::Pool;
+use remembered::Contexts;
 pub use restore::{Restore, RestoreError};
 pub use run::{Assignment, Ending, ErrorKind, NewRun, Outcome, Run, RunKind, RunOptions, RunState};
 pub use run_reads::SessionView;
@@ -101,7 +104,9 @@ pub struct Store {
     readers: Pool,
     writers: Pool,
     backend: Backend,
-    contexts: Contexts,
+    contexts: Arc<Contexts>,
+    /// Ids for rows of runs, which no other pod will use.
+    reserved_runs: Mutex<Vec<i64>>,
 }
 
 enum Backend {
@@ -111,6 +116,7 @@ enum Backend {
         /// Without a cache, a statement is prepared and run in two exchanges. Only a transaction
         /// keeps a pooler from giving them to different servers.
         reads_in_transactions: bool,
+        locks_late: bool,
     },
     /// The lock on this file keeps every other writer out.
     Sqlite { _lock: Option<File> },
@@ -134,6 +140,19 @@ impl Store {
                 ..
             } => db.begin("BEGIN READ ONLY").await,
             _ => Ok(db),
+        }
+    }
+
+    /// For the few open runs among all that there ever were. Whenever its statistics are missing or
+    /// from a busier moment, Postgres would read the whole table, or every dead entry of the index.
+    async fn read_by_index(&self) -> Result<Connection> {
+        let db = Connection::acquire(&self.readers).await?;
+        match self.backend {
+            Backend::Postgres { .. } => {
+                db.begin("BEGIN READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+                          SET LOCAL idle_in_transaction_session_timeout = 3000").await
+            }
+            Backend::Sqlite { .. } => Ok(db),
         }
     }
 

@@ -9,7 +9,7 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, Row, SqlStr};
 
 use super::pool::{CONNECT_LIMIT, Pool};
-use super::{Backend, Store};
+use super::{Backend, Store, late_lock};
 use crate::transcript::new_id;
 
 /// Name, Postgres and SQLite. A released migration is never edited, and a new one only adds.
@@ -65,6 +65,11 @@ impl Store {
         let lock = "SET LOCAL idle_in_transaction_session_timeout = 10000; SELECT pg_advisory_xact_lock(1668047223)";
         let installation =
             migrate(&mut connection, Some(lock), |(_, postgres, _)| postgres).await?;
+        let reads_in_transactions = options
+            .database_url
+            .query_pairs()
+            .any(|(name, value)| name == "statement-cache-capacity" && value == "0");
+        let locks_late = !reads_in_transactions && late_lock::is_possible(&mut connection).await?;
         let _ = connection.close().await;
 
         let pool = |size| Pool::new(&options, size, None);
@@ -72,14 +77,13 @@ impl Store {
         Ok(Self {
             installation,
             contexts: Default::default(),
+            reserved_runs: Default::default(),
             readers: shared.clone(),
             writers: shared,
             backend: Backend::Postgres {
                 membership: pool(1),
-                reads_in_transactions: options
-                    .database_url
-                    .query_pairs()
-                    .any(|(name, value)| name == "statement-cache-capacity" && value == "0"),
+                reads_in_transactions,
+                locks_late,
             },
         })
     }
@@ -137,6 +141,7 @@ impl Store {
         Ok(Self {
             installation,
             contexts: Default::default(),
+            reserved_runs: Default::default(),
             readers: pool(SQLITE_READERS),
             writers: pool(1),
             backend: Backend::Sqlite { _lock: lock },

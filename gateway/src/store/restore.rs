@@ -117,8 +117,8 @@ impl Restore {
             ));
         }
         let Locked { db, session, .. } = &mut self.0;
-        let insert = insertion(session.row, parent_id.clone(), &entry, active).into_statement();
-        match db.execute(insert).await {
+        let (insert, _) = insertion(session.row, parent_id.clone(), &entry, active);
+        match db.execute(insert.into_statement()).await {
             Err(StoreError::Duplicate(_)) => {
                 return Err(RestoreError::Misfit("an earlier entry has the same id"));
             }

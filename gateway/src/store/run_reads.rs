@@ -11,22 +11,21 @@ use crate::transcript::{AbortCause, Shown};
 
 const BACKGROUND_RUNS_LISTED: i64 = 32;
 
-/// A row for each open run, or one without a run. It takes further columns of the session and of a run.
+/// A row for each open run, or one without a run. It takes further columns, and joins for them.
 macro_rules! session_with_open_runs {
-    ($of_session:expr, $of_run:literal) => {
+    ($columns:literal, $joins:literal) => {
         concat!(
             "SELECT found.*, ",
             run_columns!(),
-            $of_run,
+            $columns,
             " FROM (SELECT ",
             session_columns!(),
-            $of_session,
             " FROM sessions WHERE tenant = $1 AND key = $2) AS found
-             LEFT JOIN runs ON runs.session = found.id AND state <> 'ended'"
+             LEFT JOIN runs ON runs.session = found.id AND state <> 'ended'",
+            $joins
         )
     };
 }
-pub(super) use session_with_open_runs;
 
 /// A session and its open runs at one moment.
 pub struct SessionView {
@@ -47,19 +46,37 @@ impl Store {
     /// One statement: an input moves from its run to the transcript in one commit, and must be seen
     /// in one of them.
     pub async fn session_view(&self, key: &SessionKey) -> Result<Option<SessionView>> {
-        let select = sqlx::query(session_with_open_runs!("", ", input_preview"));
+        let select = sqlx::query(session_with_open_runs!(", input_preview", ""));
         let select = select.bind(key.tenant.as_str()).bind(key.as_str());
         let rows = self.read().await?.rows(select).await?;
         let Some(row) = rows.first() else {
             return Ok(None);
         };
-        let runs = joined_runs(&rows)?
+        let runs = sorted_runs(&rows)?
             .into_iter()
             .map(|(run, row)| Ok((run, row.optional_json("input_preview")?)));
         Ok(Some(SessionView {
             session: Session::from_row(&key.tenant, row)?,
             runs: runs.collect::<Result<_>>()?,
         }))
+    }
+
+    /// A session and its open runs, for a holder that is about to ask for the context. A short
+    /// newest entry comes along, which is mostly all that the remembered context lacks.
+    pub async fn claim(&self, key: &SessionKey) -> Result<Option<(Session, Vec<Run>)>> {
+        let select = sqlx::query(session_with_open_runs!(
+            ", parent_id, bytes, body",
+            " LEFT JOIN entries ON entries.session = found.id AND entries.id = leaf_id AND bytes <= 16384"
+        ));
+        let select = select.bind(key.tenant.as_str()).bind(key.as_str());
+        let rows = self.read().await?.rows(select).await?;
+        let Some(row) = rows.first() else {
+            return Ok(None);
+        };
+        let session = Session::from_row(&key.tenant, row)?;
+        self.contexts.add_leaf(&session, row)?;
+        let runs = sorted_runs(&rows)?.into_iter().map(|(run, _)| run);
+        Ok(Some((session, runs.collect())))
     }
 
     /// The run's row as it is now, whoever holds it.
@@ -138,7 +155,7 @@ impl Store {
              FROM runs JOIN sessions ON sessions.id = runs.session
              WHERE state <> 'ended' AND state = 'running' AND pod = $1",
         );
-        let rows = self.read().await?.rows(select.bind(pod)).await?;
+        let rows = self.read_by_index().await?.rows(select.bind(pod)).await?;
         let held = rows.iter().map(|row| {
             Ok(Held {
                 assignment: assignment(row)?,
@@ -157,7 +174,7 @@ impl Store {
              WHERE state <> 'ended' AND state = 'running' AND COALESCE(pod, '') <> $1
                  AND NOT EXISTS (SELECT 1 FROM pods WHERE pods.id = runs.pod AND renewed_at >= $2)",
         );
-        self.read()
+        self.read_by_index()
             .await?
             .rows(select.bind(asker).bind(dead_before))
             .await?
@@ -167,8 +184,9 @@ impl Store {
     }
 }
 
-/// The runs among the rows of `session_with_open_runs`, in the order accepted.
-pub(super) fn joined_runs(rows: &[AnyRow]) -> Result<Vec<(Run, &AnyRow)>> {
+/// The open runs among the rows, in the order accepted. They are sorted here: given `ORDER BY id`, a
+/// planner may walk all of the table's runs instead.
+fn sorted_runs(rows: &[AnyRow]) -> Result<Vec<(Run, &AnyRow)>> {
     let mut runs = Vec::new();
     for row in rows {
         if row.try_get::<Option<i64>, _>("run")?.is_some() {
@@ -179,21 +197,17 @@ pub(super) fn joined_runs(rows: &[AnyRow]) -> Result<Vec<(Run, &AnyRow)>> {
     Ok(runs)
 }
 
-/// Sorted here: given `ORDER BY id`, a planner may walk all of the table's runs instead.
 pub(super) async fn open_runs(db: &mut Connection, session: &Session) -> Result<Vec<Run>> {
     let select = sqlx::query(concat!(
         "SELECT ",
         run_columns!(),
         " FROM runs WHERE session = $1 AND state <> 'ended'"
     ));
-    let mut runs = db
-        .rows(select.bind(session.row))
-        .await?
-        .iter()
-        .map(Run::from_row)
-        .collect::<Result<Vec<_>>>()?;
-    runs.sort_by_key(|run| run.row);
-    Ok(runs)
+    let rows = db.rows(select.bind(session.row)).await?;
+    Ok(sorted_runs(&rows)?
+        .into_iter()
+        .map(|(run, _)| run)
+        .collect())
 }
 
 pub(super) async fn find(

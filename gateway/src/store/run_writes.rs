@@ -3,7 +3,7 @@
 use sqlx::Row;
 
 use super::connection::JsonColumns;
-use super::write::Write;
+use super::write::{Argument, Write};
 use super::{
     Assignment, Ending, Fact, Locked, NewRun, Outcome, Result, Run, RunKind, RunState, run_reads,
     to_json,
@@ -47,11 +47,7 @@ impl Locked {
 
     /// The run that has used this idempotency key, ended or not.
     pub async fn find_run(&mut self, run_id: &str) -> Result<Option<Run>> {
-        let unused_key = self
-            .late
-            .as_ref()
-            .and_then(|late| late.unused_key.as_deref());
-        if self.is_new() || unused_key == Some(run_id) {
+        if self.is_new() {
             Ok(None)
         } else {
             run_reads::find(&mut self.db, &self.session, run_id).await
@@ -161,8 +157,9 @@ impl Locked {
             "UPDATE runs SET state = 'ended', ending = $2, ended_at = $3, input = NULL, input_preview = NULL
              WHERE TRUE AND id = $1",
         );
+        let update = update.bind(row).bind(to_json(&ending));
         self.db
-            .defer(update.bind(row).bind(to_json(&ending)).bind(self.now))
+            .defer(update.bind(Argument::Now(Some(self.now))))
             .await?;
         let run = self.runs.remove(self.index_of(row));
         if run.holds_turn() && run.kind == RunKind::Turn {
@@ -273,9 +270,9 @@ impl Locked {
         .bind(run.entry_id.as_str())
         .bind(to_json(&run.options))
         .bind(run.ending.as_ref().map(to_json))
-        .bind(run.accepted_at)
-        .bind(run.started_at)
-        .bind(run.ended_at)
+        .bind(Argument::Now(Some(run.accepted_at)))
+        .bind(Argument::Now(run.started_at))
+        .bind(Argument::Now(run.ended_at))
         .bind(preview.as_ref().map(to_json))
         .bind(input.map(to_json));
         let row = match reserved {

@@ -12,7 +12,7 @@ use crate::transcript::Usage;
 /// Named one by one: a statement prepared with `*` fails once a newer release adds a column.
 macro_rules! session_columns {
     () => {
-        "id, key, position, session_id, leaf_id, depth, history_start, context_start, label, archived, details, updated_at"
+        "id, key, rev, position, session_id, leaf_id, depth, history_start, context_start, label, archived, details, updated_at"
     };
 }
 pub(super) use session_columns;
@@ -22,6 +22,9 @@ pub struct Session {
     /// Never used again, not even for the same key after a delete.
     pub row: i64,
     pub key: SessionKey,
+    /// How often its lock has been taken.
+    #[serde(default)]
+    pub rev: i64,
     /// How many changes it has had.
     pub position: i64,
     /// What clients call the current branch.
@@ -79,6 +82,7 @@ impl Session {
         Ok(Self {
             row: row.try_get("id")?,
             key: SessionKey::new(tenant.clone(), row.try_get("key")?),
+            rev: row.try_get("rev")?,
             position: row.try_get("position")?,
             session_id: row.try_get("session_id")?,
             leaf_id: row.try_get("leaf_id")?,

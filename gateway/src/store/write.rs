@@ -17,6 +17,8 @@ pub struct Write {
 pub enum Argument {
     Integer(Option<i64>),
     Text(Option<String>),
+    /// The time of this commit. Behind a late lock the pod only has an estimate, so the lock's is written.
+    Now(Option<i64>),
 }
 
 impl From<i64> for Argument {
@@ -82,7 +84,7 @@ impl Write {
 
     /// One Postgres statement that does them all.
     pub fn join(writes: Vec<Self>) -> Statement<'static> {
-        bind_all(joined_sql(&writes) + " SELECT 1", writes)
+        bind_all(joined_sql(&writes, None) + " SELECT 1", writes)
     }
 
     /// One Postgres statement that returns what `first` does, and does the rest only if that is a
@@ -91,8 +93,9 @@ impl Write {
         let is_gated = |write: &Self| write.sql.contains(GATE) && write.can_join(&first);
         writes.iter().all(is_gated).then_some(())?;
         writes.insert(0, first);
-        let sql = joined_sql(&writes).replace(GATE, "WHERE EXISTS (SELECT FROM w0)");
-        Some(bind_all(sql + " SELECT 1 FROM w0", writes))
+        let sql = joined_sql(&writes, Some("(SELECT updated_at FROM w0)"))
+            .replace(GATE, "WHERE EXISTS (SELECT FROM w0)");
+        Some(bind_all(sql + " SELECT * FROM w0", writes))
     }
 }
 
@@ -103,12 +106,12 @@ fn bind_all(sql: String, writes: Vec<Write>) -> Statement<'static> {
 
 fn bind(statement: Statement<'static>, argument: Argument) -> Statement<'static> {
     match argument {
-        Argument::Integer(integer) => statement.bind(integer),
+        Argument::Integer(integer) | Argument::Now(integer) => statement.bind(integer),
         Argument::Text(text) => statement.bind(text),
     }
 }
 
-fn joined_sql(writes: &[Write]) -> String {
+fn joined_sql(writes: &[Write], now: Option<&str>) -> String {
     let (mut sql, mut bound) = (String::new(), 0);
     for (index, write) in writes.iter().enumerate() {
         let mut parts = write.sql.split('$');
@@ -120,11 +123,11 @@ fn joined_sql(writes: &[Write]) -> String {
         );
         for part in parts {
             let (number, rest) = part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());
-            let _ = write!(
-                sql,
-                "${}{rest}",
-                bound + number.parse::<usize>().expect("each $ starts a parameter")
-            );
+            let number: usize = number.parse().expect("each $ starts a parameter");
+            let _ = match (&write.arguments[number - 1], now) {
+                (Argument::Now(Some(_)), Some(now)) => write!(sql, "{now}{rest}"),
+                _ => write!(sql, "${}{rest}", bound + number),
+            };
         }
         sql.push(')');
         bound += write.arguments.len();
@@ -146,7 +149,7 @@ mod tests {
             update.can_join(&delete) && !update.can_join(&Write::new("INSERT INTO a VALUES (1)"))
         );
         assert_eq!(
-            joined_sql(&[update, delete]),
+            joined_sql(&[update, delete], None),
             "WITH w0 AS (UPDATE a SET x = $2 WHERE y = $1), w1 AS (DELETE FROM b WHERE z = $3)"
         );
     }

@@ -35,7 +35,10 @@ pub struct Cluster {
 }
 
 pub fn token_of(tenant: &str) -> String {
-    format!("the-secret-token-of-{tenant}")
+    match tenant {
+        "default" => TOKEN.into(),
+        _ => format!("the-secret-token-of-{tenant}"),
+    }
 }
 
 fn config() -> Value {
@@ -45,7 +48,7 @@ fn config() -> Value {
         "models": [{"id": "scripted", "contextWindow": 1_000_000}],
     });
     json!({
-        "gateway": {"auth": {"tokens": TENANTS.map(token)}},
+        "gateway": {"auth": {"tokens": [token(TENANTS[0]), token(TENANTS[1])]}},
         "models": {"providers": {"test": provider}},
         "agents": {"defaults": {"model": {"primary": "test/scripted"}}},
         "tools": {"profile": "minimal", "alsoAllow": ["exec"], "exec": {"tenants": TENANTS}},

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::schedule::Fault;
 
-pub const TENANTS: [&str; 3] = ["ann", "bob", "cyd"];
+/// Only `default` has no limit on its runs, so only its sends can take the late lock.
+pub const TENANTS: [&str; 3] = ["ann", "bob", "default"];
 
 /// Milliseconds since 1970. Every process of a run reads the same machine's clock.
 pub type Ms = i64;
@@ -211,7 +212,8 @@ pub struct Run {
     pub id: String,
     pub session: Session,
     /// Rises in the order accepted.
-    pub row: i64,
+    /// In the order accepted.
+    pub place: i64,
     pub input_entry: String,
     pub resumes: i64,
     pub accepted: Ms,

@@ -11,8 +11,8 @@ pub async fn is_idle(database: &mut PgConnection) -> bool {
 }
 
 pub async fn runs(database: &mut PgConnection) -> Vec<Run> {
-    let select = "SELECT runs.*, key FROM runs JOIN sessions ON sessions.id = runs.session
-                  WHERE kind = 'turn' ORDER BY runs.id";
+    let select = "SELECT runs.*, key, row_number() OVER (ORDER BY accepted_at, runs.id) AS place
+                  FROM runs JOIN sessions ON sessions.id = runs.session WHERE kind = 'turn' ORDER BY place";
     let rows = sqlx::query(select).fetch_all(database).await.unwrap();
     let runs = rows.iter().map(|row| {
         let ending = json(row, "ending");
@@ -20,7 +20,7 @@ pub async fn runs(database: &mut PgConnection) -> Vec<Run> {
         Run {
             id: row.get("run_id"),
             session: session(row),
-            row: row.get("id"),
+            place: row.get("place"),
             input_entry: row.get("entry_id"),
             resumes: row.get("resumes"),
             accepted: row.get("accepted_at"),

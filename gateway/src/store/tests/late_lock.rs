@@ -5,14 +5,28 @@ use sqlx::{Connection as _, Executor, PgConnection};
 
 use super::*;
 
-/// A send that is ready to commit, in a session that held one entry when it was read.
-async fn pending_send(store: &Store, key: &SessionKey) -> Locked {
-    append(store, key, &["first"]).await;
-    let mut locked = store.lock_late_for(key, "run").await.unwrap().unwrap();
-    assert!(locked.find_run("run").await.unwrap().is_none());
+/// A late lock from the session as it is now.
+async fn lock_late(store: &Store, key: &SessionKey) -> Locked {
+    let (session, runs) = store.claim(key).await.unwrap().unwrap();
+    let now = crate::clock::now_ms();
+    store.lock_late(session, runs, now).await.unwrap().unwrap()
+}
+
+async fn send_from(store: &Store, session: Session) -> Locked {
+    let now = crate::clock::now_ms();
+    let mut locked = store
+        .lock_late(session, Vec::new(), now)
+        .await
+        .unwrap()
+        .unwrap();
     locked.append("late", note("late")).await.unwrap();
     locked.start_new(new_run("run"), None).await.unwrap();
     locked
+}
+
+/// A send that is ready to commit, in a session that is remembered with one entry.
+async fn pending_send(store: &Store, key: &SessionKey) -> Locked {
+    send_from(store, append(store, key, &["first"]).await).await
 }
 
 async fn assert_changes_nothing(store: &Store, locked: Locked) {
@@ -38,9 +52,80 @@ async fn an_undisturbed_send_is_stored_under_the_row_that_it_announces() {
     let committed = pending_send(&store, &key).await.commit().await.unwrap();
     assert_eq!(path(&store, &key).await, ["first", "late"]);
 
-    let mut locked = store.lock_late_for(&key, "run").await.unwrap().unwrap();
+    let mut locked = lock_late(&store, &key).await;
     assert!(locked.held(&committed.assigned[0]).is_some());
     assert!(locked.find_run("run").await.unwrap().is_some());
+    // What it announces must serve for the next late lock.
+    assert_eq!(
+        to_json(&committed.change.unwrap().session),
+        to_json(&locked.session)
+    );
+}
+
+#[tokio::test]
+async fn its_time_is_the_databases_whatever_the_pod_thinks() {
+    let database = fresh_database().await;
+    let store = Store::open_postgres(database.url()).await.unwrap();
+    let mut late = pending_send(&store, &key("a")).await;
+    late.now += 60_000;
+    let before = crate::clock::now_ms();
+    let Head {
+        session_row, at, ..
+    } = late.commit().await.unwrap().change.unwrap().head;
+    assert!((before..=crate::clock::now_ms()).contains(&at));
+    let logged = store.changes(&key("a"), session_row, 1, 0).await.unwrap();
+    assert_eq!(logged[0].head.at, at);
+
+    let mut late = lock_late(&store, &key("a")).await;
+    let (session, run) = (late.session.clone(), late.runs()[0].clone());
+    assert_eq!((run.accepted_at, run.started_at), (at, Some(at)));
+    late.now -= 1000;
+    late.end_run(run.row, Outcome::Final.into()).await.unwrap();
+    let ended_at = late.commit().await.unwrap().session.updated_at;
+    let run = store.find_run(&session, "run").await.unwrap().unwrap();
+    assert!(run.ended_at == Some(ended_at) && ended_at >= at);
+}
+
+#[tokio::test]
+async fn a_false_memory_commits_nothing() {
+    let database = fresh_database().await;
+    let store = Store::open_postgres(database.url()).await.unwrap();
+    let session = append(&store, &key("a"), &["first"]).await;
+    let falsehoods: [fn(&mut Session); 13] = [
+        |it| it.key = key("b"),
+        |it| it.key.tenant = Tenant::new("other"),
+        |it| it.rev += 1,
+        |it| it.position += 1,
+        |it| it.session_id.push('x'),
+        |it| it.leaf_id = None,
+        |it| it.depth += 1,
+        |it| it.history_start += 1,
+        |it| it.context_start += 1,
+        |it| it.label = Some("label".into()),
+        |it| it.archived = true,
+        |it| it.details.pinned = true,
+        |it| it.updated_at -= 1,
+    ];
+    for falsify in falsehoods {
+        let mut remembered = session.clone();
+        falsify(&mut remembered);
+        assert_changes_nothing(&store, send_from(&store, remembered).await).await;
+    }
+    send_from(&store, session).await.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_used_key_is_left_to_the_lock() {
+    let database = fresh_database().await;
+    let store = Store::open_postgres(database.url()).await.unwrap();
+    let mut first = store.lock_or_create(&key("a")).await.unwrap();
+    first
+        .record_ended(new_run("run"), Outcome::Final.into())
+        .await
+        .unwrap();
+    let late = send_from(&store, first.commit().await.unwrap().session).await;
+    assert!(matches!(late.commit().await, Err(StoreError::NeedsLock)));
+    assert!(path(&store, &key("a")).await.is_empty());
 }
 
 #[tokio::test]
@@ -54,11 +139,7 @@ async fn it_gives_way_to_every_other_writer() {
     assert_eq!(path(&store, &key("changed")).await, ["first", "other"]);
 
     let late = pending_send(&store, &key("changed-late")).await;
-    let mut rival = store
-        .lock_late(&key("changed-late"))
-        .await
-        .unwrap()
-        .unwrap();
+    let mut rival = lock_late(&store, &key("changed-late")).await;
     rival.changed("patch");
     rival.commit().await.unwrap();
     assert_changes_nothing(&store, late).await;
@@ -81,7 +162,6 @@ async fn it_commits_nothing_long_after_its_time() {
     let store = Store::open_postgres(database.url()).await.unwrap();
     let mut late = pending_send(&store, &key("paused")).await;
     late.now -= 10_000;
-    late.session.updated_at -= 10_000;
     assert_changes_nothing(&store, late).await;
 }
 
@@ -93,15 +173,18 @@ async fn it_sends_no_write_ahead_of_its_commit() {
     let second = late.append("second", note("second")).await;
     assert!(matches!(second, Err(StoreError::NeedsLock)));
 
-    let mut late = store.lock_late(&key("a")).await.unwrap().unwrap();
+    let mut late = lock_late(&store, &key("a")).await;
     let attached = late.attach("first", "file", "text/plain", b"x").await;
     assert!(matches!(attached, Err(StoreError::NeedsLock)));
-    let started = late.start_new(new_run("run"), None).await;
-    assert!(matches!(started, Err(StoreError::NeedsLock)));
+
+    // Only an idle session's run has a row reserved.
+    let assignment = start(&store, &key("a"), "run").await;
+    let mut late = lock_late(&store, &key("a")).await;
+    let queued = late.enqueue(new_run("next"), &note("next")).await;
+    assert!(matches!(queued, Err(StoreError::NeedsLock)));
 
     // Its write cannot be made to depend on the lock.
-    let assignment = start(&store, &key("a"), "run").await;
-    let mut late = store.lock_late(&key("a")).await.unwrap().unwrap();
+    let mut late = lock_late(&store, &key("a")).await;
     late.reassign(assignment.run, None, false).await.unwrap();
     late.changed("patch");
     assert!(matches!(late.commit().await, Err(StoreError::NeedsLock)));
@@ -142,8 +225,15 @@ async fn a_stricter_default_isolation_or_a_narrow_role_leaves_it_to_the_lock() {
         Store::open_postgres(&url).await.unwrap()
     };
     let strict = with("default_transaction_isolation%3Dserializable").await;
-    append(&strict, &key("a"), &["first"]).await;
-    assert!(strict.lock_late(&key("a")).await.unwrap().is_none());
+    let session = append(&strict, &key("a"), &["first"]).await;
+    let is_refused = async |store: &Store| {
+        store
+            .lock_late(session.clone(), Vec::new(), 0)
+            .await
+            .unwrap()
+            .is_none()
+    };
+    assert!(is_refused(&strict).await);
 
     let role = format!("narrow_{}", uuid::Uuid::new_v4().simple());
     let grants = format!(
@@ -152,12 +242,6 @@ async fn a_stricter_default_isolation_or_a_narrow_role_leaves_it_to_the_lock() {
     let mut owner = PgConnection::connect(database.url()).await.unwrap();
     owner.execute(sqlx::AssertSqlSafe(grants)).await.unwrap();
     let narrow = with(&format!("role%3D{role}")).await;
-    let mut late = narrow
-        .lock_late_for(&key("a"), "run")
-        .await
-        .unwrap()
-        .unwrap();
-    let started = late.start_new(new_run("run"), None).await;
-    assert!(matches!(started, Err(StoreError::NeedsLock)));
+    assert!(is_refused(&narrow).await);
     start(&narrow, &key("a"), "run").await;
 }

@@ -39,6 +39,7 @@ on_both_databases!(
     a_large_entry_is_paged_from_its_preview,
     context_stops_at_its_budget,
     a_remembered_context_follows_every_change_of_path,
+    a_claim_brings_the_context_up_to_date_with_other_pods,
     branches_are_kept_switched_and_copied,
     lists_count_search_and_forget,
     drafts_join_up_and_the_newest_wins,
@@ -322,6 +323,35 @@ async fn a_remembered_context_follows_every_change_of_path(store: Arc<Store>) {
     locked.append("R", Body::new(Content::Reset)).await.unwrap();
     locked.commit().await.unwrap();
     assert_eq!(context(usize::MAX).await, "R");
+}
+
+async fn a_claim_brings_the_context_up_to_date_with_other_pods(store: Arc<Store>) {
+    let key = key("claimed");
+    let context = async || {
+        let (session, _) = store.claim(&key).await.unwrap().unwrap();
+        let context = store.context(session, usize::MAX).await.unwrap();
+        Vec::from_iter(context.entries.iter().map(|it| (it.depth, it.id.clone())))
+    };
+    let (mut expected, large) = (Vec::new(), "x".repeat(20_000));
+    let commits: [&[(&str, &str)]; 5] = [
+        &[("a", "first")],
+        &[("b", "the next")],
+        &[("c", "two"), ("d", "at once")],
+        &[("e", &large)],
+        &[],
+    ];
+    for entries in commits {
+        let mut locked = store.lock_or_create(&key).await.unwrap();
+        for (id, text) in entries {
+            locked.append(id, note(text)).await.unwrap();
+            expected.push((locked.session.depth, id.to_string()));
+        }
+        // Another pod's commit leaves this one's memory as it was.
+        let (row, known) = (locked.session.row, store.contexts.take(locked.session.row));
+        locked.commit().await.unwrap();
+        store.contexts.keep(row, known.unwrap_or_default());
+        assert_eq!(context().await, expected);
+    }
 }
 
 async fn branches_are_kept_switched_and_copied(store: Arc<Store>) {

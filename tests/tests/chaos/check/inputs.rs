@@ -70,24 +70,24 @@ impl Checker<'_> {
         let mut paths: HashMap<&str, (i64, Ms)> = HashMap::new();
         for entry in &self.record.entries {
             let parent = entry.parent.as_ref().and_then(|id| paths.get(&**id));
-            let (mut last_row, mut latest_made) = parent.copied().unwrap_or_default();
+            let (mut last_place, mut latest_made) = parent.copied().unwrap_or_default();
             if let Some(input) = entry
                 .input
                 .as_ref()
                 .and_then(|id| self.index.inputs.get(&**id))
             {
                 let run = input.runs.iter().find(|run| run.input_entry == entry.id);
-                let is_overtaken = run.is_some_and(|run| run.row < last_row)
+                let is_overtaken = run.is_some_and(|run| run.place < last_place)
                     || !input.first.is_send()
                         && input.acknowledged.is_some_and(|at| at < latest_made);
                 if is_overtaken {
                     let what = format!("{} is stored behind a later input", input.first.id);
                     self.report(Rule::InOrder, &entry.session, entry.at, what);
                 }
-                last_row = run.map_or(last_row, |run| run.row);
+                last_place = run.map_or(last_place, |run| run.place);
                 latest_made = latest_made.max(input.first.span.from);
             }
-            paths.insert(&entry.id, (last_row, latest_made));
+            paths.insert(&entry.id, (last_place, latest_made));
         }
     }
 

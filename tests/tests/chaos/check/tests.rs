@@ -35,7 +35,7 @@ fn good() -> Record {
         record.runs.push(Run {
             id: id.clone(),
             session: session.clone(),
-            row: number as i64 + 1,
+            place: number as i64 + 1,
             input_entry: question.clone(),
             accepted: at,
             started: Some(at),
@@ -183,7 +183,7 @@ fn inputs_out_of_order_are_caught() {
     assert_breaks(Rule::InOrder, |it| {
         it.operations[0].span = Span::new(20_000, 20_010)
     });
-    assert_breaks(Rule::InOrder, |it| it.runs[0].row = 3);
+    assert_breaks(Rule::InOrder, |it| it.runs[0].place = 3);
     assert_breaks(Rule::InOrder, |it| {
         request(it, "ann.0.9", Kind::Inject, Outcome::Done(Done::default()));
         let (id, parent, input) = (
