@@ -1,16 +1,17 @@
-//! A client that checks each event of a reply against the script, and notes when it came.
+//! A client that follows one session, and talks in it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use claw_protocol::client::{Client, Events, Options};
-use claw_tests::{new_session, text_of};
+use claw_tests::new_session;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::{CHUNK_BYTES, Script};
+use crate::{
+    reply::{Chat, Reply},
+    script::Script,
+};
 
 const TURN_CHUNKS: usize = 50;
 
@@ -19,15 +20,6 @@ pub struct Connection {
     events: Events,
     /// The session that it follows.
     pub session: String,
-}
-
-/// What one connection has seen of a run.
-pub struct Reply {
-    pub script: Arc<Script>,
-    /// When each chunk came.
-    pub arrivals: Vec<Instant>,
-    length: usize,
-    ending: Option<Value>,
 }
 
 /// Times are from the send.
@@ -73,7 +65,7 @@ impl Connection {
             send(&self.client, &self.session, &script).await?;
             Ok(sent.elapsed())
         };
-        let reading = reply.read(&mut self.events, usize::MAX);
+        let reading = read(&mut self.events, &mut reply, usize::MAX);
         let (acknowledged, ()) = tokio::try_join!(biased; sending, reading)?;
         let ended = sent.elapsed();
         reply.check_ending("final")?;
@@ -87,7 +79,7 @@ impl Connection {
 
     /// Reads until `chunks` have come, or the run has ended.
     pub async fn read(&mut self, reply: &mut Reply, chunks: usize) -> Result<()> {
-        reply.read(&mut self.events, chunks).await
+        read(&mut self.events, reply, chunks).await
     }
 
     pub async fn read_to_end(&mut self, reply: &mut Reply, state: &str) -> Result<()> {
@@ -101,68 +93,14 @@ impl Connection {
     }
 }
 
-impl Reply {
-    pub fn new(script: &Arc<Script>) -> Self {
-        Self {
-            script: script.clone(),
-            arrivals: Vec::new(),
-            length: 0,
-            ending: None,
+async fn read(events: &mut Events, reply: &mut Reply, chunks: usize) -> Result<()> {
+    while reply.awaits(chunks) {
+        let event = events.next().await?;
+        if event.name == "chat" {
+            reply.take(Chat::deserialize(&event.payload)?)?;
         }
     }
-
-    async fn read(&mut self, events: &mut Events, chunks: usize) -> Result<()> {
-        while self.ending.is_none() && self.arrivals.len() < chunks {
-            let event = events.next().await?;
-            if event.name == "chat" && event.payload["runId"] == self.script.id {
-                self.take(event.payload, Instant::now())?;
-            }
-        }
-        Ok(())
-    }
-
-    fn take(&mut self, event: Value, at: Instant) -> Result<()> {
-        if event["state"] != "error" {
-            if event["message"].is_object() {
-                self.place(0, &text_of(&event["message"]))?;
-            } else if let Some(text) = event["deltaText"].as_str() {
-                let offset = if event["replace"] == true {
-                    0
-                } else {
-                    self.length
-                };
-                self.place(offset, text)?;
-            }
-        }
-        let chunks = (self.length + 1) / CHUNK_BYTES;
-        self.arrivals.resize(chunks.max(self.arrivals.len()), at);
-        if matches!(event["state"].as_str(), Some("final" | "aborted" | "error")) {
-            self.ending = Some(event);
-        }
-        Ok(())
-    }
-
-    fn place(&mut self, offset: usize, text: &str) -> Result<()> {
-        let is_right = self.script.text()[offset..].starts_with(text);
-        ensure!(is_right, "wrong text from byte {offset}: {text:.80}");
-        self.length = offset + text.len();
-        Ok(())
-    }
-
-    fn check_ending(&self, expected: &str) -> Result<()> {
-        let ending = self.ending.as_ref().context("the run has not ended")?;
-        let (state, cause) = (&ending["state"], &ending["errorMessage"]);
-        ensure!(
-            state == expected,
-            "a run ended as {state}, not as {expected}: {cause}"
-        );
-        let (length, whole) = (self.length, self.script.text().trim_end().len());
-        ensure!(
-            expected != "final" || length >= whole,
-            "a reply had {length} of {whole} bytes"
-        );
-        Ok(())
-    }
+    Ok(())
 }
 
 pub async fn call(client: &Client, method: &'static str, params: Value) -> Result<Value> {
@@ -186,7 +124,7 @@ pub async fn history(client: &Client, session: &str) -> Result<Vec<Value>> {
 }
 
 async fn send(client: &Client, session: &str, script: &Script) -> Result<()> {
-    let params =
-        json!({"sessionKey": session, "message": script.prompt(), "idempotencyKey": script.id});
-    call(client, "chat.send", params).await.map(drop)
+    call(client, "chat.send", script.send_params(session))
+        .await
+        .map(drop)
 }

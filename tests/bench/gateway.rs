@@ -18,7 +18,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Bench, Options, connection::Connection, meter::Processes};
+use crate::{Bench, Options, connection::Connection, meter::Processes, reader::Reader};
 
 /// How many connections are opened, or runs started, at once.
 pub const WIDTH: usize = 16;
@@ -181,6 +181,10 @@ impl Gateway {
 
     pub async fn follow(&self, index: usize, session: &str) -> Result<Connection> {
         Connection::open(&self.client_options(index), session).await
+    }
+
+    pub async fn reader(&self, index: usize, session: &str) -> Result<Reader> {
+        Reader::open(&self.client_options(index), session).await
     }
 
     pub async fn follow_new(&self, index: usize) -> Result<Connection> {

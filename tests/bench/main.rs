@@ -5,8 +5,11 @@ mod connection;
 mod gateway;
 mod meter;
 mod model;
+mod reader;
+mod reply;
 mod report;
 mod scenarios;
+mod script;
 mod targets;
 
 use std::{panic::AssertUnwindSafe, path::PathBuf, process::ExitCode, time::Duration};
@@ -57,6 +60,9 @@ struct Options {
     /// A shell command that runs that gateway. Its start is timed, and its processes count
     #[arg(long, value_name = "COMMAND", requires = "url")]
     start: Option<String>,
+    /// After that gateway, measure our three pods, with the relative targets derived from it
+    #[arg(long, requires = "url", conflicts_with = "against")]
+    compare: bool,
     /// Take the cumulative text in deltas, even if the gateway offers to leave it out
     #[arg(long)]
     no_delta_only: bool,
@@ -79,8 +85,11 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Print an SVG chart that compares the JSON of two runs
-    Chart { ours: PathBuf, openclaw: PathBuf },
+    /// Print an SVG chart from the JSON of a run with --compare, or of two runs
+    Chart {
+        ours: PathBuf,
+        openclaw: Option<PathBuf>,
+    },
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
@@ -113,6 +122,26 @@ impl Bench {
         Duration::from_secs_f64(full * self.options.scale)
     }
 
+    /// Ends the other gateway if it was started here, and turns to ours.
+    fn leave_other(&mut self) {
+        let Options {
+            url, pid, token, ..
+        } = &mut self.options;
+        (self.other, *url, *pid, *token) = (None, Vec::new(), Vec::new(), None);
+    }
+
+    /// Runs the chosen scenarios whose names pass `filter`.
+    async fn measure(&self, filter: fn(&str) -> bool) -> Result<Report> {
+        let (chosen, mut report) = (&self.options.scenarios, Report::new(&self.options)?);
+        for &scenario in Scenario::value_variants() {
+            let is_chosen = chosen.is_empty() || chosen.contains(&scenario);
+            if scenario == Scenario::Floor || (is_chosen && filter(&scenario.name())) {
+                self.run(scenario, &mut report).await;
+            }
+        }
+        Ok(report)
+    }
+
     async fn run(&self, scenario: Scenario, report: &mut Report) {
         let name = scenario.name();
         if scenario.needs_our_cluster() && (self.options.bare || self.other.is_some()) {
@@ -142,17 +171,21 @@ impl Bench {
 async fn main() -> Result<ExitCode> {
     let options = Options::parse();
     if let Some(Command::Chart { ours, openclaw }) = &options.command {
-        print!(
-            "{}",
-            chart::draw(&Report::read(ours)?, &Report::read(openclaw)?)?
-        );
+        let mut ours = Report::read(ours)?;
+        let openclaw = match openclaw {
+            Some(path) => Report::read(path)?,
+            None => *ours
+                .against
+                .take()
+                .context("that run compared nothing: name another")?,
+        };
+        print!("{}", chart::draw(&ours, &openclaw)?);
         return Ok(ExitCode::SUCCESS);
     }
-    let against = options.against.as_deref().map(Report::read).transpose()?;
+    let mut against = options.against.as_deref().map(Report::read).transpose()?;
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
 
-    let mut report = Report::new(&options)?;
     let mut bench = Bench {
         model: Model::serve(options.model_port.unwrap_or(0)).context("cannot serve the model")?,
         options,
@@ -161,15 +194,18 @@ async fn main() -> Result<ExitCode> {
     if !bench.options.url.is_empty() {
         bench.other = Some(Gateway::other(&bench.options).await?);
     }
-    let chosen = &bench.options.scenarios;
-    for &scenario in Scenario::value_variants() {
-        if chosen.is_empty() || chosen.contains(&scenario) || scenario == Scenario::Floor {
-            bench.run(scenario, &mut report).await;
-        }
+    let mut has_failed = false;
+    if bench.options.compare {
+        let theirs = bench.measure(targets::compares).await?;
+        println!("{theirs}");
+        has_failed = !theirs.failures.is_empty();
+        against = Some(theirs);
+        bench.leave_other();
     }
-
+    let mut report = bench.measure(|_| true).await?;
     if bench.other.is_none() {
         targets::judge(&mut report, against.as_ref());
+        report.against = against.map(Box::new);
     }
     print!("{report}");
     match &bench.options.json {
@@ -177,5 +213,5 @@ async fn main() -> Result<ExitCode> {
             .with_context(|| format!("cannot write {}", path.display()))?,
         None => println!("\n{}", serde_json::to_string(&report)?),
     }
-    Ok(u8::from(!report.failures.is_empty()).into())
+    Ok(u8::from(has_failed || !report.failures.is_empty()).into())
 }

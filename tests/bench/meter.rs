@@ -103,18 +103,44 @@ pub struct Meter {
     started: Instant,
 }
 
+/// What was spent in one or more stretches of time.
+#[derive(Default)]
+pub struct Spent {
+    /// Of the gateway, Postgres and NATS.
+    cpu_ms: [Option<f64>; 3],
+    own_cpu_ms: f64,
+    seconds: f64,
+}
+
 impl Meter {
-    /// Records the rate of `count` operations and the CPU of each, and returns that CPU.
+    pub fn add_to(self, spent: &mut Spent) {
+        spent.seconds += self.started.elapsed().as_secs_f64();
+        spent.own_cpu_ms += own_cpu_ms() - self.own_before;
+        let readings = self.processes.cpu_ms().into_iter().zip(self.before);
+        for (sum, (after, before)) in spent.cpu_ms.iter_mut().zip(readings) {
+            *sum = after
+                .zip(before)
+                .map(|(after, before)| sum.unwrap_or(0.0) + after - before);
+        }
+    }
+
+    /// See [`Spent::record`].
     pub fn stop(self, count: f64, operation: &str, out: &mut Recorder) -> Option<f64> {
-        let seconds = self.started.elapsed().as_secs_f64();
-        let own_cores = (own_cpu_ms() - self.own_before) / 1000.0 / seconds;
-        let after = self.processes.cpu_ms();
-        let parts = [0, 1, 2].map(|index| Some((after[index]? - self.before[index]?) / count));
+        let mut spent = Spent::default();
+        self.add_to(&mut spent);
+        spent.record(count, operation, out)
+    }
+}
+
+impl Spent {
+    /// Records the rate of `count` operations and the CPU of each, and returns that CPU.
+    pub fn record(&self, count: f64, operation: &str, out: &mut Recorder) -> Option<f64> {
+        let parts = self.cpu_ms.map(|part| Some(part? / count));
         let total = parts[0].map(|_| parts.iter().flatten().sum());
         let unit = format!("ms/{operation}");
-        out.put("rate", count / seconds, &format!("{operation}/s"));
+        out.put("rate", count / self.seconds, &format!("{operation}/s"));
         out.put("cpu", total, &unit);
-        if self.processes.postgres.is_some() {
+        if parts[1].is_some() {
             for (name, part) in ["cpu.pods", "cpu.postgres", "cpu.nats"]
                 .into_iter()
                 .zip(parts)
@@ -122,7 +148,11 @@ impl Meter {
                 out.put(name, part, &unit);
             }
         }
-        out.put("generator", own_cores, "cores");
+        out.put(
+            "generator",
+            self.own_cpu_ms / 1000.0 / self.seconds,
+            "cores",
+        );
         total
     }
 }

@@ -1,108 +1,26 @@
-//! An OpenAI-compatible model that costs little: it parses no request, and notes when it writes.
+//! An OpenAI-compatible model that costs little: it parses no request's JSON, and writes straight
+//! to its sockets. It has to play 40,000 chunks a second on the gateway's cores.
 
 use std::{
-    collections::HashMap,
-    convert::Infallible,
+    fmt::Write as _,
     net::Ipv4Addr,
-    sync::{Arc, LazyLock, Weak},
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-use axum::{
-    Router,
-    body::Body,
-    extract::DefaultBodyLimit,
-    http::{Uri, header},
-    response::IntoResponse,
-    routing::post,
-    serve::ListenerExt,
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{TcpSocket, TcpStream, tcp::WriteHalf},
 };
-use futures_util::{StreamExt, stream};
-use parking_lot::Mutex;
-use tokio::{net::TcpSocket, sync::SetOnce};
 
-/// Chunks have one width, so the length of a text says how many have arrived.
-pub const CHUNK_BYTES: usize = 12;
-/// Twenty chunks a second.
-pub const STREAM_GAP: Duration = Duration::from_millis(50);
-const CUE: &str = "bench-cue-";
+use crate::script::{CHUNK_BYTES, Request, Script, Write};
 
-static SCRIPTS: LazyLock<Mutex<HashMap<String, Weak<Script>>>> = LazyLock::new(Mutex::default);
-
-/// The model's reply to one message.
-pub struct Script {
-    /// The run's id, and the first word of the reply.
-    pub id: String,
-    text: String,
-    gap: Duration,
-    /// The first chunk waits for this, and the end for `finish`.
-    pub start: SetOnce<()>,
-    pub finish: SetOnce<()>,
-    pub request: SetOnce<Request>,
-    pub writes: Mutex<Vec<Write>>,
-    /// When the gateway hung up, or the reply ended.
-    pub closed: SetOnce<Instant>,
-}
-
-pub struct Request {
-    /// Known only if the pod calls [`Model::url_for`].
-    pub pod: Option<usize>,
-    pub bytes: usize,
-}
-
-pub struct Write {
-    pub due: Instant,
-    pub at: Instant,
-}
-
-impl Script {
-    /// Plays as soon as it is asked for.
-    pub fn new(chunks: usize, gap: Duration) -> Arc<Self> {
-        let script = Self::held(chunks, gap);
-        let _ = (script.start.set(()), script.finish.set(()));
-        script
-    }
-
-    pub fn held(chunks: usize, gap: Duration) -> Arc<Self> {
-        let id = format!("r{:010x}", fastrand::u64(..1 << 40));
-        let mut text = format!("{id} ");
-        text.extend((1..chunks).map(|index| format!("w{index:010} ")));
-        let script = Arc::new(Self {
-            id: id.clone(),
-            text,
-            gap,
-            start: SetOnce::new(),
-            finish: SetOnce::new(),
-            request: SetOnce::new(),
-            writes: Mutex::default(),
-            closed: SetOnce::new(),
-        });
-        SCRIPTS.lock().insert(id, Arc::downgrade(&script));
-        script
-    }
-
-    pub fn prompt(&self) -> String {
-        format!("{CUE}{}", self.id)
-    }
-
-    /// It ends with a space, which a gateway may trim.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    fn cued_in(request: &str) -> Option<Arc<Self>> {
-        let id = request.rsplit_once(CUE)?.1.get(..CHUNK_BYTES - 1)?;
-        let script = SCRIPTS.lock().get(id)?.upgrade();
-        script.filter(|script| !script.closed.initialized())
-    }
-}
-
-impl Drop for Script {
-    fn drop(&mut self) {
-        SCRIPTS.lock().remove(&self.id);
-    }
-}
+const HEAD: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+const EVENT_START: &str = r#"data: {"id":"chatcmpl-bench","object":"chat.completion.chunk","created":0,"model":"scripted","choices":[{"index":0,"delta":"#;
+const EVENT_END: &str = ",\"finish_reason\":null}]}\n\n";
+/// A long reply that is due at once goes out in writes of about this size.
+const WRITE_BYTES: usize = 64 * 1024;
 
 pub struct Model {
     port: u16,
@@ -121,12 +39,13 @@ impl Model {
             let _inside = runtime.enter();
             socket.listen(4096)?
         };
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let routes = Router::new()
-            .route("/v1/chat/completions", post(complete))
-            .route("/{pod}/v1/chat/completions", post(complete))
-            .layer(DefaultBodyLimit::disable());
-        std::thread::spawn(move || runtime.block_on(axum::serve(listener, routes).into_future()));
+        let accepting = async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                // If one fails, so does the run that asked.
+                tokio::spawn(answer_requests(stream));
+            }
+        };
+        std::thread::spawn(move || runtime.block_on(accepting));
         Ok(Self { port })
     }
 
@@ -135,72 +54,99 @@ impl Model {
     }
 }
 
-async fn complete(uri: Uri, request: String) -> impl IntoResponse {
-    // A request for a summary has no live cue.
-    let script = Script::cued_in(&request).unwrap_or_else(|| Script::new(1, Duration::ZERO));
-    let _ = script.request.set(Request {
-        pod: uri.path().split('/').nth(1).and_then(|it| it.parse().ok()),
-        bytes: request.len(),
-    });
-    let playing = Playing {
-        script,
-        origin: None,
-        next: 0,
+async fn answer_requests(mut stream: TcpStream) -> Result<()> {
+    stream.set_nodelay(true)?;
+    let (input, mut output) = stream.split();
+    let mut input = BufReader::new(input);
+    loop {
+        let (path, body) = read_request(&mut input).await?;
+        // A request for a summary has no live cue.
+        let script = Script::cued_in(&body).unwrap_or_else(|| Script::new(1, Duration::ZERO));
+        let _ = script.request.set(Request {
+            pod: path.split('/').nth(1).and_then(|it| it.parse().ok()),
+            bytes: body.len(),
+        });
+        drop(body);
+        let played = tokio::select! {
+            biased;
+            played = play(&script, &mut output) => played,
+            _ = input.fill_buf() => Err(anyhow!("the gateway hung up")),
+        };
+        let _ = script.closed.set(Instant::now());
+        played?;
+    }
+}
+
+/// Returns the path and the body.
+async fn read_request(input: &mut (impl AsyncBufRead + Unpin)) -> Result<(String, String)> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        ensure!(input.read_line(&mut head).await? > 0, "no more requests");
+    }
+    let path = head.split(' ').nth(1).unwrap_or_default();
+    ensure!(path.ends_with("/v1/chat/completions"), "no such path");
+    let mut headers = head.lines().filter_map(|line| line.split_once(':'));
+    let length = headers.find(|(name, _)| name.eq_ignore_ascii_case("content-length"));
+    let mut body = vec![0; length.context("no length")?.1.trim().parse()?];
+    input.read_exact(&mut body).await?;
+    Ok((path.into(), String::from_utf8(body)?))
+}
+
+async fn play(script: &Script, socket: &mut WriteHalf<'_>) -> Result<()> {
+    let mut out = Output {
+        socket,
+        unsent: HEAD.into(),
     };
-    let opening = event(r#"{"role":"assistant","content":""}"#, "null", "");
-    let rest = stream::unfold(playing, async |mut playing| {
-        Some((playing.next_event().await?, playing))
-    });
-    let events = stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>);
-    let headers = [(header::CONTENT_TYPE, "text/event-stream")];
-    (headers, Body::from_stream(events))
-}
-
-struct Playing {
-    script: Arc<Script>,
-    origin: Option<Instant>,
-    next: usize,
-}
-
-impl Playing {
-    async fn next_event(&mut self) -> Option<String> {
-        let (script, index) = (&self.script, self.next);
-        let chunks = script.text.len() / CHUNK_BYTES;
-        self.next += 1;
-        if index > chunks {
-            return None;
-        }
-        if index == chunks {
-            script.finish.wait().await;
-            let total = chunks + 10;
-            let usage = format!(
-                r#","usage":{{"prompt_tokens":10,"completion_tokens":{chunks},"total_tokens":{total}}}"#
-            );
-            return Some(event("{}", r#""stop""#, &usage) + "data: [DONE]\n\n");
-        }
+    out.event(&[r#"{"role":"assistant","content":""}"#, EVENT_END]);
+    if !script.start.initialized() {
+        out.flush().await?;
         script.start.wait().await;
-        // The offset keeps streams out of lockstep.
-        let offset = || Instant::now() + script.gap.mul_f64(fastrand::f64());
-        let due = *self.origin.get_or_insert_with(offset) + script.gap * index as u32;
-        if due > Instant::now() {
+    }
+    // The offset keeps streams out of lockstep.
+    let origin = Instant::now() + script.gap.mul_f64(fastrand::f64());
+    for index in 0..script.chunks() {
+        let due = origin + script.gap * index as u32;
+        if due > Instant::now() || out.unsent.len() > WRITE_BYTES {
+            out.flush().await?;
             tokio::time::sleep_until(due.into()).await;
         }
         let at = Instant::now();
         script.writes.lock().push(Write { due, at });
-        let chunk = &script.text[index * CHUNK_BYTES..][..CHUNK_BYTES];
-        Some(event(&format!(r#"{{"content":"{chunk}"}}"#), "null", ""))
+        let chunk = &script.text()[index * CHUNK_BYTES..][..CHUNK_BYTES];
+        out.event(&[r#"{"content":""#, chunk, r#""}"#, EVENT_END]);
     }
+    if !script.finish.initialized() {
+        out.flush().await?;
+        script.finish.wait().await;
+    }
+    let (chunks, total) = (script.chunks(), script.chunks() + 10);
+    let usage =
+        format!(r#"{{"prompt_tokens":10,"completion_tokens":{chunks},"total_tokens":{total}}}"#);
+    out.event(&[
+        r#"{},"finish_reason":"stop"}],"usage":"#,
+        &usage,
+        "}\n\ndata: [DONE]\n\n",
+    ]);
+    out.unsent += "0\r\n\r\n";
+    out.flush().await
 }
 
-impl Drop for Playing {
-    fn drop(&mut self) {
-        let _ = self.script.closed.set(Instant::now());
-    }
+struct Output<'a, 's> {
+    socket: &'a mut WriteHalf<'s>,
+    unsent: String,
 }
 
-fn event(delta: &str, finish_reason: &str, more: &str) -> String {
-    format!(
-        "data: {{\"id\":\"chatcmpl-bench\",\"object\":\"chat.completion.chunk\",\"created\":0,\"model\":\"scripted\",\
-         \"choices\":[{{\"index\":0,\"delta\":{delta},\"finish_reason\":{finish_reason}}}]{more}}}\n\n"
-    )
+impl Output<'_, '_> {
+    /// Each event is an HTTP chunk of its own, as from a real server.
+    fn event(&mut self, rest: &[&str]) {
+        let bytes = EVENT_START.len() + rest.iter().map(|part| part.len()).sum::<usize>();
+        let _ = write!(self.unsent, "{bytes:x}\r\n{EVENT_START}");
+        self.unsent.extend(rest.iter().copied().chain(["\r\n"]));
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.socket.write_all(self.unsent.as_bytes()).await?;
+        self.unsent.clear();
+        Ok(())
+    }
 }

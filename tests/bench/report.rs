@@ -16,6 +16,9 @@ pub struct Report {
     /// Why a scenario stopped, by its name.
     pub failures: BTreeMap<String, String>,
     pub skipped: Vec<String>,
+    /// The run that the relative targets come from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against: Option<Box<Report>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +60,7 @@ impl Report {
             figures: Vec::new(),
             failures: BTreeMap::new(),
             skipped: Vec::new(),
+            against: None,
         })
     }
 

@@ -47,6 +47,13 @@ const AT_MOST: [(&str, f64); 16] = [
     ("quiet-pod.events", 0.0),
 ];
 
+/// Whether the scenario has a target that is relative to OpenClaw.
+pub fn compares(scenario: &str) -> bool {
+    RELATIVE
+        .iter()
+        .any(|target| target.name.split('.').next() == Some(scenario))
+}
+
 pub fn judge(report: &mut Report, openclaw: Option<&Report>) {
     let relative = RELATIVE.iter().map(|target| {
         let measured = openclaw.and_then(|run| run.figure(target.name));

@@ -2,7 +2,7 @@
 
 use std::{process::Command, time::Duration};
 
-use claw_tests::{Process, assert_has, claw_gateway, items, scratch_dir};
+use claw_tests::{Port, Process, assert_has, claw_gateway, items, scratch_dir};
 use serde_json::Value;
 
 const BENCH: &str = env!("CARGO_BIN_EXE_claw-bench");
@@ -45,4 +45,36 @@ async fn every_scenario_runs_at_a_tiny_size() {
         svg.contains("History page, p50") && svg.ends_with("</svg>\n"),
         "{svg}"
     );
+}
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "the benchmark reads /proc")]
+async fn a_comparison_takes_its_targets_from_the_other_gateway() {
+    let (folder, port, model) = (scratch_dir(), Port::reserve(), Port::reserve());
+    let json = folder.path().join("run.json");
+    let other = r#"exec "$OTHER" serve --token secret --model scripted --metrics-port 0"#;
+    let mut command = Command::new(BENCH);
+    command.args(["history", "--compare", "--scale", "0.002", "--start", other]);
+    command.args(["--url", &format!("ws://{}", port.address())]);
+    command.args(["--token", "secret", "--model-port", &model.number()]);
+    command.arg("--json").arg(&json);
+    command.env("OTHER", claw_gateway(folder.path()).get_program());
+    command.env("CLAW_DATA_DIR", folder.path().join("data"));
+    command.env("CLAW_PORT", port.number());
+    command.env("CLAW_MODEL_URL", format!("http://{}/v1", model.address()));
+    let bench = Process::spawn(&mut command);
+    let status = bench.exit_status_within(Duration::from_secs(300)).await;
+    assert!(status.success());
+
+    let report: Value = serde_json::from_slice(&std::fs::read(&json).unwrap()).unwrap();
+    let page = |run: &Value| {
+        let mut figures = items(&run["figures"]).iter();
+        figures
+            .find(|it| it["name"] == "history.page.p50")
+            .unwrap()
+            .clone()
+    };
+    let theirs = page(&report["against"])["value"].as_f64().unwrap();
+    let at_most = page(&report)["target"]["atMost"].as_f64().unwrap();
+    assert!((theirs / at_most - 10.0).abs() < 1e-6, "{theirs} {at_most}");
 }

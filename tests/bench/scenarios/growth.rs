@@ -15,10 +15,11 @@ use super::{
 };
 use crate::{
     Bench,
-    connection::{Connection, Reply, call},
+    connection::{Connection, call},
     gateway::{Gateway, WIDTH, pooled},
-    model::{CHUNK_BYTES, Script},
+    reply::Reply,
     report::Recorder,
+    script::{CHUNK_BYTES, Script},
 };
 
 const SIZES: [&str; 2] = ["small", "large"];

@@ -10,10 +10,11 @@ use serde_json::json;
 use super::{note, repeat, timed};
 use crate::{
     Bench,
-    connection::{self, Connection, Reply, call},
+    connection::{self, Connection, call},
     gateway::{Gateway, WIDTH, pooled},
-    model::{STREAM_GAP, Script},
+    reply::Reply,
     report::Recorder,
+    script::{STREAM_GAP, Script},
 };
 
 pub const PAGE: usize = 50;

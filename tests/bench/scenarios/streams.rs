@@ -8,10 +8,11 @@ use futures_util::future::{join_all, try_join_all};
 
 use crate::{
     Bench,
-    connection::{Connection, Reply},
     gateway::{Gateway, WIDTH, pooled},
-    model::{STREAM_GAP, Script},
+    reader::Reader,
+    reply::Reply,
     report::Recorder,
+    script::{STREAM_GAP, Script},
 };
 
 const CHUNKS: usize = 160;
@@ -23,9 +24,10 @@ pub async fn streams(bench: &Bench, count: usize, out: &mut Recorder<'_>) -> Res
     gateway.warm_up().await?;
     let chunks = bench.count(CHUNKS);
     let readers = pooled(bench.count(count), WIDTH, async |index| {
-        let connection = gateway.follow_new(index).await?;
-        let script = start_held(&connection, chunks).await?;
-        Ok((connection, Reply::new(&script)))
+        let session = new_session();
+        let mut reader = gateway.reader(index, &session).await?;
+        let script = start_held(&mut reader, &session, chunks).await?;
+        Ok((reader, Reply::new(&script)))
     });
     measure(&gateway, readers.await?, chunks, out).await
 }
@@ -34,19 +36,21 @@ pub async fn readers(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
     let gateway = bench.gateway().await?;
     gateway.warm_up().await?;
     let (session, chunks) = (new_session(), bench.count(CHUNKS));
-    let connections = pooled(bench.count(1000), WIDTH, async |index| {
-        gateway.follow(index, &session).await
+    let mut connections = pooled(bench.count(1000), WIDTH, async |index| {
+        gateway.reader(index, &session).await
     })
     .await?;
-    let script = start_held(&connections[0], chunks).await?;
+    let script = start_held(&mut connections[0], &session, chunks).await?;
     let readers = connections.into_iter().map(|it| (it, Reply::new(&script)));
     measure(&gateway, readers.collect(), chunks, out).await
 }
 
 /// Takes a run as far as the model, which waits.
-async fn start_held(connection: &Connection, chunks: usize) -> Result<Arc<Script>> {
+async fn start_held(sender: &mut Reader, session: &str, chunks: usize) -> Result<Arc<Script>> {
     let script = Script::held(chunks + TRAILING_CHUNKS, STREAM_GAP);
-    connection.send(&script).await?;
+    sender
+        .call("chat.send", script.send_params(session))
+        .await?;
     script.request.wait().await;
     Ok(script)
 }
@@ -54,15 +58,15 @@ async fn start_held(connection: &Connection, chunks: usize) -> Result<Arc<Script
 /// Starting and ending the runs is outside the measured time.
 async fn measure(
     gateway: &Gateway,
-    mut readers: Vec<(Connection, Reply)>,
+    mut readers: Vec<(Reader, Reply)>,
     chunks: usize,
     out: &mut Recorder<'_>,
 ) -> Result<()> {
     out.put("connections", readers.len() as f64, "");
     let meter = gateway.processes().meter();
-    try_join_all(readers.iter_mut().map(|(connection, reply)| {
+    try_join_all(readers.iter_mut().map(|(reader, reply)| {
         let _ = reply.script.start.set(());
-        connection.read(reply, chunks)
+        reader.read(reply, chunks)
     }))
     .await?;
     meter.stop((readers.len() * chunks) as f64, "chunk", out);
@@ -78,9 +82,10 @@ async fn measure(
     out.times("added", added);
     out.times("behind", behind);
 
-    let endings = join_all(readers.iter_mut().map(async |(connection, reply)| {
+    let endings = join_all(readers.iter_mut().map(async |(reader, reply)| {
         let _ = reply.script.finish.set(());
-        tokio::time::timeout(PATIENCE, connection.read_to_end(reply, "final")).await?
+        tokio::time::timeout(PATIENCE, reader.read(reply, usize::MAX)).await??;
+        reply.check_ending("final")
     }))
     .await;
     out.put(

@@ -12,16 +12,19 @@ use crate::{
     Bench,
     connection::{Connection, Turn},
     gateway::{Gateway, Servers, WIDTH, pooled},
+    meter::Spent,
     report::Recorder,
 };
 
 const SESSIONS: usize = 20;
 const MOST_TURNS_EACH: usize = 1000;
+const SCALE_OUT_ROUNDS: usize = 4;
 
 pub async fn turns(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    cpu_per_turn(bench, &bench.gateway().await?, out)
-        .await
-        .map(drop)
+    let mut load = Load::warmed_up(bench, bench.gateway().await?).await?;
+    load.run(bench, 8.0).await?;
+    load.record(out);
+    Ok(())
 }
 
 pub async fn latency(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
@@ -36,12 +39,16 @@ pub async fn latency(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
 }
 
 pub async fn scale_out(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let mut costs = Vec::new();
-    for (name, pods) in [("one", 1), ("eight", 8)] {
-        let gateway = Gateway::start(bench, pods).await?;
-        costs.push(cpu_per_turn(bench, &gateway, &mut out.under(name)).await?);
+    let mut one = Load::warmed_up(bench, Gateway::start(bench, 1).await?).await?;
+    let mut eight = Load::warmed_up(bench, Gateway::start(bench, 8).await?).await?;
+    // In turns, since a machine's speed can drift by more than the two differ.
+    for _ in 0..SCALE_OUT_ROUNDS {
+        one.run(bench, 4.0).await?;
+        eight.run(bench, 4.0).await?;
     }
-    out.ratio("growth", costs[1], costs[0]);
+    let base = one.record(&mut out.under("one"));
+    let cost = eight.record(&mut out.under("eight"));
+    out.ratio("growth", cost, base);
     Ok(())
 }
 
@@ -102,21 +109,41 @@ impl Received {
     }
 }
 
-async fn cpu_per_turn(
-    bench: &Bench,
-    gateway: &Gateway,
-    out: &mut Recorder<'_>,
-) -> Result<Option<f64>> {
-    gateway.warm_up().await?;
-    // Only concurrent turns open all of the pods' connections to Postgres, each of which plans a
-    // statement anew the first six times.
-    converse(bench, open(bench, gateway).await?, bench.seconds(5.0)).await?;
-    let connections = open(bench, gateway).await?;
-    let meter = gateway.processes().meter();
-    let turns = converse(bench, connections, bench.seconds(8.0)).await?;
-    let cpu = meter.stop(turns.len() as f64, "turn", out);
-    record_times(&turns, out);
-    Ok(cpu)
+/// Turns of all sessions at once, and what they have cost.
+struct Load {
+    gateway: Gateway,
+    turns: Vec<Turn>,
+    spent: Spent,
+}
+
+impl Load {
+    async fn warmed_up(bench: &Bench, gateway: Gateway) -> Result<Self> {
+        gateway.warm_up().await?;
+        // Only concurrent turns open all of the pods' connections to Postgres, each of which plans a
+        // statement anew the first six times.
+        converse(bench, open(bench, &gateway).await?, bench.seconds(5.0)).await?;
+        Ok(Self {
+            gateway,
+            turns: Vec::new(),
+            spent: Spent::default(),
+        })
+    }
+
+    async fn run(&mut self, bench: &Bench, seconds: f64) -> Result<()> {
+        let connections = open(bench, &self.gateway).await?;
+        let meter = self.gateway.processes().meter();
+        self.turns
+            .extend(converse(bench, connections, bench.seconds(seconds)).await?);
+        meter.add_to(&mut self.spent);
+        Ok(())
+    }
+
+    /// Returns the CPU for a turn.
+    fn record(&self, out: &mut Recorder<'_>) -> Option<f64> {
+        let cpu = self.spent.record(self.turns.len() as f64, "turn", out);
+        record_times(&self.turns, out);
+        cpu
+    }
 }
 
 async fn open(bench: &Bench, gateway: &Gateway) -> Result<Vec<Connection>> {
