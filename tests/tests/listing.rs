@@ -72,12 +72,13 @@ async fn a_page_of_100_000_sessions_reads_only_the_page(plan: Plan) {
         INSERT INTO sessions (tenant, key, agent, session_id, updated_at)
         SELECT 'default', 'agent:main:' || i, 'main', 'id' || i, i FROM n;
         INSERT INTO session_counts (tenant, agent, shard, total, archived) VALUES ('default', 'main', 0, 100000, 0);";
-    database.execute(fill).await.unwrap();
     let is_postgres = database.backend_name() == "PostgreSQL";
     if is_postgres {
-        // Autovacuum would have done so while the sessions were made.
-        database.execute("ANALYZE").await.unwrap();
+        // As after a large import, the planner has no statistics yet.
+        let no_statistics = "ALTER TABLE sessions SET (autovacuum_enabled = off)";
+        database.execute(no_statistics).await.unwrap();
     }
+    database.execute(fill).await.unwrap();
     database.close().await.unwrap();
 
     gateway.restart().await;

@@ -101,7 +101,7 @@ impl Store {
             "SELECT key FROM sessions WHERE tenant = $1 AND key > $2 ORDER BY key LIMIT $3",
         );
         let rows = self
-            .read()
+            .read_by_index()
             .await?
             .rows(select.bind(tenant.as_str()).bind(after).bind(KEYS_PER_READ))
             .await?;

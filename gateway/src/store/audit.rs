@@ -58,7 +58,7 @@ impl Store {
             "SELECT id, at, record FROM audit WHERE tenant = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
         );
         let rows = self
-            .read()
+            .read_by_index()
             .await?
             .rows(select.bind(tenant.as_str()).bind(before).bind(limit))
             .await?;

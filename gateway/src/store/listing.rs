@@ -126,7 +126,8 @@ impl Store {
         if let Some(since) = filter.updated_since {
             conditions.add("updated_at >= CAST(? AS BIGINT)", &[&since.to_string()]);
         }
-        let count = if conditions.sql.len() == countable {
+        let is_plain = conditions.sql.len() == countable;
+        let count = if is_plain {
             counted_conditions.statement(
                 &format!("SELECT CAST(COALESCE(SUM({counted}), 0) AS BIGINT) FROM session_counts"),
                 "",
@@ -145,7 +146,10 @@ impl Store {
             &tail,
         );
 
-        let mut db = self.read().await?;
+        let mut db = match is_plain {
+            true => self.read_by_index().await?,
+            false => self.read().await?,
+        };
         let rows = db.rows(page.bind(limit).bind(offset)).await?;
         let total = db.only_row(count).await?.try_get(0)?;
         Ok((

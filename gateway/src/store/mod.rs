@@ -143,14 +143,14 @@ impl Store {
         }
     }
 
-    /// For the few open runs among all that there ever were. Whenever its statistics are missing or
-    /// from a busier moment, Postgres would read the whole table, or every dead entry of the index.
+    /// For a few rows among very many. Whenever its statistics are missing or from another moment,
+    /// Postgres would read and sort the whole table, or read every dead entry of the index.
     async fn read_by_index(&self) -> Result<Connection> {
         let db = Connection::acquire(&self.readers).await?;
         match self.backend {
             Backend::Postgres { .. } => {
                 db.begin("BEGIN READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
-                          SET LOCAL idle_in_transaction_session_timeout = 3000").await
+                          SET LOCAL enable_sort = off; SET LOCAL idle_in_transaction_session_timeout = 3000").await
             }
             Backend::Sqlite { .. } => Ok(db),
         }
