@@ -59,6 +59,8 @@ pub struct Gateway {
     /// Empty for another gateway.
     pub pods: Vec<Rc<Pod>>,
     pub servers: Option<Rc<Servers>>,
+    /// Each pod has its own database, and so is a gateway by itself.
+    is_apart: bool,
     other_process: Option<Rc<Process>>,
     other_ids: Vec<u32>,
     token: String,
@@ -73,6 +75,7 @@ impl Gateway {
             start_time: None,
             pods: Vec::new(),
             servers: None,
+            is_apart: false,
             other_process: None,
             other_ids: options.pid.clone(),
             token: options.token.clone().unwrap_or_else(|| TOKEN.into()),
@@ -82,15 +85,25 @@ impl Gateway {
     }
 
     pub async fn start(bench: &Bench, pods: usize) -> Result<Self> {
+        Self::new(&bench.options).with_pods(bench, pods).await
+    }
+
+    /// As many processes on the same two servers, which know nothing of each other.
+    pub async fn start_apart(bench: &Bench, pods: usize) -> Result<Self> {
         let mut gateway = Self::new(&bench.options);
+        gateway.is_apart = true;
+        gateway.with_pods(bench, pods).await
+    }
+
+    async fn with_pods(mut self, bench: &Bench, pods: usize) -> Result<Self> {
         if !bench.options.bare {
-            gateway.servers = Some(Rc::new(Servers::start().await));
+            self.servers = Some(Rc::new(Servers::start().await));
         }
         for _ in 0..if bench.options.bare { 1 } else { pods } {
-            gateway.add_pod(bench).await?;
+            self.add_pod(bench).await?;
         }
-        gateway.choose_caps(&bench.options).await?;
-        Ok(gateway)
+        self.choose_caps(&bench.options).await?;
+        Ok(self)
     }
 
     pub async fn other(options: &Options) -> Result<Self> {
@@ -128,7 +141,16 @@ impl Gateway {
             ("CLAW_MODEL", "scripted"),
         ]);
         if let Some(servers) = &self.servers {
-            command.env("CLAW_DATABASE_URL", servers.postgres.url());
+            let database = match self.is_apart {
+                true => {
+                    servers
+                        .postgres
+                        .create_database(&format!("pod{index}"))
+                        .await
+                }
+                false => servers.postgres.url(),
+            };
+            command.env("CLAW_DATABASE_URL", database);
             command.env("CLAW_NATS_URL", servers.nats.url());
         }
         let url = format!("ws://{}", port.address());
@@ -138,9 +160,9 @@ impl Gateway {
         self.start_time = Some(started.elapsed());
         self.urls.push(url);
         self.pods.push(Rc::new(pod));
+        let ring = if self.is_apart { 1 } else { self.pods.len() };
         for pod in &self.pods {
-            pod.metric_becomes("claw_ring_pods", self.pods.len() as f64)
-                .await;
+            pod.metric_becomes("claw_ring_pods", ring as f64).await;
         }
         Ok(())
     }

@@ -119,6 +119,15 @@ impl Postgres {
         self.url_of("postgres")
     }
 
+    /// Returns its URL.
+    pub async fn create_database(&self, name: &str) -> String {
+        let mut admin = PgConnection::connect(&self.url()).await.unwrap();
+        let create = AssertSqlSafe(format!("CREATE DATABASE {name}"));
+        sqlx::raw_sql(create).execute(&mut admin).await.unwrap();
+        admin.close().await.unwrap();
+        self.url_of(name)
+    }
+
     fn url_of(&self, database: &str) -> String {
         format!("postgres://claw@{}/{database}", self.port.address())
     }
@@ -194,13 +203,9 @@ pub async fn fresh_database() -> Database {
     static SHARED: OnceCell<Postgres> = OnceCell::const_new();
     let server = SHARED.get_or_init(Postgres::running).await;
     let name = unique("test");
-    let mut admin = PgConnection::connect(&server.url()).await.unwrap();
-    let create = AssertSqlSafe(format!("CREATE DATABASE {name}"));
-    sqlx::raw_sql(create).execute(&mut admin).await.unwrap();
-    admin.close().await.unwrap();
     Database {
         server,
-        url: server.url_of(&name),
+        url: server.create_database(&name).await,
         name,
     }
 }

@@ -41,14 +41,19 @@ pub async fn latency(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
 pub async fn scale_out(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
     let mut one = Load::warmed_up(bench, Gateway::start(bench, 1).await?).await?;
     let mut eight = Load::warmed_up(bench, Gateway::start(bench, 8).await?).await?;
+    // What eight processes cost on these cores, with nothing to coordinate.
+    let mut apart = Load::warmed_up(bench, Gateway::start_apart(bench, 8).await?).await?;
     // In turns, since a machine's speed can drift by more than the two differ.
     for _ in 0..SCALE_OUT_ROUNDS {
         one.run(bench, 4.0).await?;
         eight.run(bench, 4.0).await?;
+        apart.run(bench, 4.0).await?;
     }
     let base = one.record(&mut out.under("one"));
     let cost = eight.record(&mut out.under("eight"));
+    let control = apart.record(&mut out.under("apart"));
     out.ratio("growth", cost, base);
+    out.ratio("growth-apart", control, base);
     Ok(())
 }
 
