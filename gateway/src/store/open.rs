@@ -118,19 +118,22 @@ impl Store {
         Self::open_sqlite(directory).await
     }
 
-    /// Only the holder of the lock migrates.
+    /// Only the holder of the lock changes the file.
     async fn connect_sqlite(directory: &Path, lock: Option<File>) -> anyhow::Result<Self> {
         let file = std::path::absolute(directory.join(SQLITE_FILE))?;
         let url = url::Url::from_file_path(&file)
             .map_err(|()| anyhow!("{} is no usable path", file.display()))?;
         let options = connect_options(&format!("sqlite://{}?mode=rwc", url.path()))?;
-        let pragmas =
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+        let pragmas = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
         let pool = |size| Pool::new(&options, size, Some(pragmas));
         let migrated = async {
             let mut connection = options.connect().await?;
             match lock {
-                Some(_) => migrate(&mut connection, None, |(_, _, sqlite)| sqlite).await,
+                Some(_) => {
+                    // It stays set. Two processes that set it at once would fail each other.
+                    connection.execute("PRAGMA journal_mode = WAL").await?;
+                    migrate(&mut connection, None, |(_, _, sqlite)| sqlite).await
+                }
                 None => Ok(installation(&mut connection).await?),
             }
         };

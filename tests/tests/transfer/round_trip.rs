@@ -250,6 +250,15 @@ async fn an_import_that_is_killed_leaves_no_part_of_its_session() {
     }
 }
 
+/// If readers had to turn the log on, that would fail a writer that starts at the same moment.
+#[tokio::test]
+async fn a_new_sqlite_database_has_a_write_ahead_log_before_anything_is_stored() {
+    let place = Place::sqlite();
+    place.import("{\"type\":\"export\",\"version\":1}\n").await;
+    let header = std::fs::read(place.path("data/gateway.sqlite")).unwrap();
+    assert_eq!(header[18..20], [2, 2], "SQLite's versions for such a file");
+}
+
 #[tokio::test]
 async fn memory_does_not_follow_the_size_of_a_session() {
     const ENTRIES: usize = 1500;
