@@ -69,7 +69,6 @@ struct Followed {
 enum Read {
     Poll {
         began_at: i64,
-        is_thorough: bool,
         heads: store::Result<Vec<Head>>,
     },
     CatchUp {
@@ -107,7 +106,7 @@ impl Feed {
                 biased;
                 _ = polls.tick() => self.start_poll(),
                 Some(read) = self.reads.join_next() => match read.expect("reading the store does not panic") {
-                    Read::Poll { began_at, is_thorough, heads } => self.finish_poll(began_at, is_thorough, heads),
+                    Read::Poll { began_at, heads } => self.finish_poll(began_at, heads),
                     Read::CatchUp { session_row, wanted, changes } => self.finish_catch_up(session_row, wanted, changes),
                 },
                 1.. = events.recv_many(&mut batch, EVENTS_AT_ONCE) => batch.drain(..).for_each(|event| self.receive(event)),
@@ -234,6 +233,11 @@ impl Feed {
         }
     }
 
+    /// Whether a poll goes back to the horizon, which moves only when such a poll ends.
+    fn is_thorough(&self, began_at: i64) -> bool {
+        began_at - COMMIT_LAG_MS >= self.horizon + THOROUGH_POLL_EVERY_MS
+    }
+
     fn start_poll(&mut self) {
         if std::mem::replace(&mut self.is_polling, true) {
             return;
@@ -242,8 +246,7 @@ impl Feed {
             self.api.runner.store.clone(),
             self.api.runner.membership.now_ms(),
         );
-        let is_thorough = began_at - COMMIT_LAG_MS >= self.horizon + THOROUGH_POLL_EVERY_MS;
-        let since = match is_thorough {
+        let since = match self.is_thorough(began_at) {
             true => self.horizon,
             false => self.polled_at - USUAL_COMMIT_LAG_MS,
         };
@@ -252,7 +255,6 @@ impl Feed {
             let is_idle = tenants.is_empty() && sessions.is_empty();
             Read::Poll {
                 began_at,
-                is_thorough,
                 heads: if is_idle {
                     Ok(Vec::new())
                 } else {
@@ -262,7 +264,7 @@ impl Feed {
         });
     }
 
-    fn finish_poll(&mut self, began_at: i64, is_thorough: bool, heads: store::Result<Vec<Head>>) {
+    fn finish_poll(&mut self, began_at: i64, heads: store::Result<Vec<Head>>) {
         self.is_polling = false;
         let Ok(heads) = heads else { return };
         if began_at - self.horizon > CHANGE_RETENTION_MS {
@@ -282,7 +284,7 @@ impl Feed {
                 || (audience.since(&followed.key).is_some() && followed.is_needed(horizon))
         });
         self.polled_at = began_at;
-        if is_thorough {
+        if self.is_thorough(began_at) {
             self.horizon = began_at - COMMIT_LAG_MS;
         }
         let stalled = self

@@ -167,7 +167,10 @@ impl Runner {
 
     /// Hears of each commit that this pod follows, ahead of its clients.
     pub fn note_change(&self, change: &Change) {
-        if self.store.locks_late() {
+        // A limit has to be looked up for each send, which takes the ordinary lock.
+        let limits = self.limits_of(&change.head.key.tenant);
+        let has_limit = limits.max_concurrent_runs.is_some() || limits.daily_token_budget.is_some();
+        if self.store.locks_late() && !has_limit {
             self.idle_sessions.note(change);
         }
     }

@@ -119,13 +119,10 @@ impl Runner {
     /// The short way, for a session that was idle when last seen and a message that needs nothing
     /// looked up. Any other case, a used key and every refusal are left to the ordinary lock.
     async fn start_under_late_lock(&self, caller: &Caller, message: &Message) -> Result<bool> {
-        let limits = self.limits_of(&message.key.tenant);
         let is_plain = |session: &Session| {
             message.uploads.is_empty()
                 && message.reply_to_id.is_none()
                 && (message.expected_leaf.as_ref()).is_none_or(|leaf| *leaf == session.leaf_id)
-                && limits.max_concurrent_runs.is_none()
-                && limits.daily_token_budget.is_none()
         };
         let Some(session) = self.idle_sessions.take(&message.key).filter(is_plain) else {
             return Ok(false);

@@ -212,7 +212,6 @@ pub struct Run {
     pub id: String,
     pub session: Session,
     /// Rises in the order accepted.
-    /// In the order accepted.
     pub place: i64,
     pub input_entry: String,
     pub resumes: i64,
