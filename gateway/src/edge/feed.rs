@@ -110,9 +110,14 @@ impl Feed {
                     Read::CatchUp { session_row, wanted, changes } => self.finish_catch_up(session_row, wanted, changes),
                 },
                 1.. = events.recv_many(&mut batch, EVENTS_AT_ONCE) => batch.drain(..).for_each(|event| self.receive(event)),
-                Some(reached) = barriers.recv() => drop(reached),
+                Some(reached) = barriers.recv(), if !self.is_catching_up() => drop(reached),
             }
         }
+    }
+
+    /// An event that set off a catch-up is only passed on when that read is done.
+    fn is_catching_up(&self) -> bool {
+        self.reads.len() > usize::from(self.is_polling)
     }
 
     fn receive(&mut self, event: Event) {
