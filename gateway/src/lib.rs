@@ -20,5 +20,6 @@ mod store;
 mod tools;
 mod transcript;
 mod transfer;
+mod workspace;
 
 pub use cli::main;

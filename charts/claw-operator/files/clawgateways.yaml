@@ -491,6 +491,13 @@ spec:
                               type: object
                             description: More models for sessions to choose from, by `PROVIDER/MODEL`.
                             type: object
+                          sharedFiles:
+                            description: |-
+                              The workspace's files that tenants other than `default` get, as paths or patterns.
+                              Default: `AGENTS.md`, `SOUL.md`, `IDENTITY.md`, `TOOLS.md` and `skills/**`.
+                            items:
+                              type: string
+                            type: array
                           thinkingDefault:
                             description: The thinking level of sessions that choose none.
                             enum:
@@ -572,6 +579,13 @@ spec:
                             name:
                               description: The name that clients show.
                               type: string
+                            sharedFiles:
+                              description: |-
+                                The workspace's files that tenants other than `default` get, as paths or patterns.
+                                Default: `AGENTS.md`, `SOUL.md`, `IDENTITY.md`, `TOOLS.md` and `skills/**`.
+                              items:
+                                type: string
+                              type: array
                             thinkingDefault:
                               description: The thinking level of sessions that choose none.
                               enum:
@@ -749,6 +763,13 @@ spec:
                             name:
                               description: The name that clients show.
                               type: string
+                            sharedFiles:
+                              description: |-
+                                The workspace's files that tenants other than `default` get, as paths or patterns.
+                                Default: `AGENTS.md`, `SOUL.md`, `IDENTITY.md`, `TOOLS.md` and `skills/**`.
+                              items:
+                                type: string
+                              type: array
                             thinkingDefault:
                               description: The thinking level of sessions that choose none.
                               enum:
@@ -1116,7 +1137,9 @@ spec:
                               minimum: 1.0
                               type: integer
                             tenants:
-                              description: "The tenants that may use the server. Default: all, each on a connection of its own."
+                              description: |-
+                                The tenants that may use the server. Each has a connection of its own, and `*` names
+                                everybody. Default: only `default`.
                               items:
                                 type: string
                               type: array
@@ -1396,7 +1419,7 @@ spec:
                                   minimum: 1.0
                                   type: integer
                                 tenants:
-                                  description: "The tenants that may use the host. Default: only `default`."
+                                  description: "The tenants that may use the host. `*` names everybody. Default: only `default`."
                                   items:
                                     type: string
                                   type: array
@@ -1412,9 +1435,9 @@ spec:
                             description: SSH targets, by the name that a call gives as its `host`.
                             type: object
                           tenants:
-                            description: >-
-                              The tenants beside `default` that may run local commands, and so read the
-                              gateway's secrets.
+                            description: |-
+                              The tenants beside `default` that may run local commands, and so read the gateway's secrets.
+                              `*` names everybody.
                             items:
                               type: string
                             type: array

@@ -9,7 +9,8 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, ToolSelection, is_unset};
+use crate::shared_files::DEFAULT_PATTERNS;
+use crate::{Config, SharedFiles, ToolSelection, is_unset};
 
 /// The agent of a config that names none.
 pub const MAIN_AGENT: &str = "main";
@@ -124,6 +125,10 @@ pub struct AgentSettings {
     /// the configuration file.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub workspace: Option<PathBuf>,
+    /// The workspace's files that tenants other than `default` get, as paths or patterns.
+    /// Default: `AGENTS.md`, `SOUL.md`, `IDENTITY.md`, `TOOLS.md` and `skills/**`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub shared_files: Option<Vec<String>>,
     /// How many seconds a run may take. Default: 600. 0 means the longest limit, a week.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub timeout_seconds: Option<u64>,
@@ -214,7 +219,7 @@ impl AgentSettings {
 }
 
 /// An agent with its defaults settled.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Agent {
     /// In lower case.
@@ -226,6 +231,7 @@ pub struct Agent {
     pub model_key: Vec<String>,
     pub fallbacks: Vec<String>,
     pub workspace: Option<PathBuf>,
+    pub shared_files: SharedFiles,
     /// How long a run may take.
     pub timeout: Duration,
     pub thinking: Option<ThinkingLevel>,
@@ -303,6 +309,12 @@ impl AgentsConfig {
             model_key,
             fallbacks: fallbacks.iter().map(|name| unalias(name)).collect(),
             workspace: own.workspace.clone().or_else(|| shared.workspace.clone()),
+            // A pattern that is not valid has been refused by then.
+            shared_files: match own.shared_files.as_ref().or(shared.shared_files.as_ref()) {
+                Some(patterns) => SharedFiles::new(patterns),
+                None => SharedFiles::new(&DEFAULT_PATTERNS),
+            }
+            .unwrap_or_default(),
             timeout: match timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS) {
                 0 => LONGEST_TIMEOUT,
                 seconds => Duration::from_secs(seconds).min(LONGEST_TIMEOUT),

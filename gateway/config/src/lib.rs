@@ -12,6 +12,7 @@ mod mcp;
 mod models;
 mod policy;
 mod secret;
+mod shared_files;
 mod tenants;
 #[cfg(test)]
 mod tests;
@@ -34,7 +35,8 @@ pub use mcp::*;
 pub use models::*;
 pub use policy::{CoreTool, ToolPolicy};
 pub use secret::Secret;
-pub use tenants::{TenantLimits, TenantsConfig};
+pub use shared_files::SharedFiles;
+pub use tenants::{TenantLimits, TenantsConfig, names_tenant};
 pub use tools::*;
 
 const DEFAULT_HISTORY_BYTES: u32 = 8192;

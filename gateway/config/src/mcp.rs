@@ -58,7 +58,8 @@ pub struct McpServer {
     /// Which of the server's tools are used, by its own names for them.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tool_filter: ToolFilter,
-    /// The tenants that may use the server. Default: all, each on a connection of its own.
+    /// The tenants that may use the server. Each has a connection of its own, and `*` names
+    /// everybody. Default: only `default`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tenants: Option<Vec<String>>,
 }

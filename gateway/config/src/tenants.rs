@@ -44,3 +44,11 @@ impl TenantsConfig {
         }
     }
 }
+
+/// In a list of tenants, this names them all.
+pub(crate) const EVERYBODY: &str = "*";
+
+/// Whether an item of a `tenants` list stands for this tenant.
+pub fn names_tenant(item: &str, tenant: &str) -> bool {
+    item == EVERYBODY || item == tenant
+}

@@ -85,6 +85,7 @@ pub struct ExecConfig {
     #[schemars(range(min = 1))]
     pub timeout_seconds: Option<u32>,
     /// The tenants beside `default` that may run local commands, and so read the gateway's secrets.
+    /// `*` names everybody.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tenants: Vec<String>,
     /// Variables for local commands.
@@ -111,7 +112,7 @@ pub struct SshHost {
     pub identity_file: PathBuf,
     /// The host's public key, as in its `.pub` file or from `ssh-keyscan`. No other is accepted.
     pub host_key: String,
-    /// The tenants that may use the host. Default: only `default`.
+    /// The tenants that may use the host. `*` names everybody. Default: only `default`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tenants: Option<Vec<String>>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Config, ConfigError, parse_bind};
+use crate::{Config, ConfigError, SharedFiles, parse_bind};
 
 pub(crate) const MAX_NAME_CHARS: usize = 64;
 
@@ -19,7 +19,20 @@ impl Config {
         self.validate_addresses()?;
         self.tools.validate()?;
         self.mcp.validate()?;
+        self.validate_shared_files()?;
         self.validate_names()
+    }
+
+    fn validate_shared_files(&self) -> Result<(), ConfigError> {
+        let defaults = ["agents", "defaults"].map(str::to_owned).to_vec();
+        let own = self.agents.declared().into_iter();
+        let own = own.map(|agent| (agent.key, &agent.entry.settings));
+        for (mut key, settings) in own.chain([(defaults, &self.agents.defaults.settings)]) {
+            key.push("sharedFiles".to_owned());
+            SharedFiles::new(settings.shared_files.as_deref().unwrap_or_default())
+                .map_err(|why| ConfigError::new(&key, why))?;
+        }
+        Ok(())
     }
 
     fn validate_addresses(&self) -> Result<(), ConfigError> {

@@ -2,8 +2,10 @@
 
 use super::Halt;
 use super::prompt::summary_of;
-use super::window::{BYTES_PER_TOKEN, Window, text_tokens};
-use crate::model::{FailureKind, Message, Model, ModelError, Request};
+use super::window::Window;
+use crate::model::{
+    BYTES_PER_TOKEN, FailureKind, Message, Meter, Model, ModelError, Request, text_tokens,
+};
 use crate::transcript::{Compaction, CompactionReason, Content, Entry, show_reply};
 
 const INSTRUCTIONS: &str = "You write summaries of conversations, so that an assistant can carry on from the summary alone. \
@@ -30,6 +32,7 @@ pub async fn compact(
     model: &Model,
     entries: &[Entry],
     plan: Plan<'_>,
+    meter: &Meter,
 ) -> Result<Option<Compaction>, Halt> {
     let mut window = plan.window;
     let tokens_before = window.total(entries);
@@ -51,7 +54,7 @@ pub async fn compact(
     let earlier = summary_of(entries).unwrap_or_default();
     let summary = match plan.keep_entries {
         Some(_) => earlier.to_owned(),
-        None => summarise(model, earlier, &entries[..cut], window, plan.focus).await?,
+        None => summarise(model, earlier, &entries[..cut], window, plan.focus, meter).await?,
     };
     let kept = entries[cut..]
         .iter()
@@ -130,6 +133,7 @@ async fn summarise(
     entries: &[Entry],
     window: Window,
     focus: Option<&str>,
+    meter: &Meter,
 ) -> Result<String, Halt> {
     let source: String = entries.iter().filter_map(render).collect();
     let mut part_bytes = (window.tokens as usize * BYTES_PER_TOKEN / 2).max(MIN_PART_BYTES);
@@ -141,7 +145,7 @@ async fn summarise(
             [unread.ceil_char_boundary(unread.len().saturating_sub(parts_left * part_bytes))..];
         let (part, rest) = unread.split_at(unread.ceil_char_boundary(part_bytes));
         let max_tokens = ((part_bytes / BYTES_PER_TOKEN / 4) as u64).clamp(64, MAX_SUMMARY_TOKENS);
-        match summarise_part(model, &summary, part, focus, max_tokens).await {
+        match summarise_part(model, &summary, part, focus, max_tokens, meter).await {
             Ok(text) if text.is_empty() => {
                 return Err(Halt::failed(
                     "compaction failed: the model wrote no summary",
@@ -172,6 +176,7 @@ async fn summarise_part(
     part: &str,
     focus: Option<&str>,
     max_tokens: u64,
+    meter: &Meter,
 ) -> Result<String, ModelError> {
     let mut text = String::new();
     if !summary.is_empty() {
@@ -187,8 +192,7 @@ async fn summarise_part(
         max_tokens: Some(max_tokens),
         ..Request::default()
     };
-    let reply = model.reply(&request, &mut |_| {}).await?;
-    super::turn::count_tokens(&reply);
+    let reply = model.reply(&request, meter, &mut |_| {}).await?;
     Ok(show_reply(&reply.text))
 }
 

@@ -2,16 +2,15 @@
 
 mod compaction;
 mod prompt;
+mod system_prompt;
 mod turn;
 mod window;
-mod workspace;
 
 use std::sync::Arc;
 
 use claw_config::{Agent, Config};
+pub use system_prompt::ProjectContext;
 pub use turn::Turn;
-pub use window::text_tokens;
-pub use workspace::ProjectContext;
 
 use crate::model::{FailureKind, Model, ModelError, Models};
 use crate::store::{Context, ErrorKind, Session, SessionKey};
@@ -124,14 +123,6 @@ impl Agents {
             Some(chosen) => vec![chosen],
             None => self.models.of_agent(&self.of(&session.key).id).to_vec(),
         }
-    }
-
-    pub fn estimate_tokens(&self, context: &Context) -> u64 {
-        window::Window::new(
-            self.of(&context.session.key),
-            &self.model_of(&context.session),
-        )
-        .total(&context.entries)
     }
 
     pub fn model_of(&self, session: &Session) -> Arc<Model> {

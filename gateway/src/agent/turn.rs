@@ -11,7 +11,7 @@ use super::prompt::{self, Files};
 use super::window::Window;
 use super::{Agents, Halt, ProjectContext, Run};
 use crate::metrics::METRICS;
-use crate::model::{Model, Progress, Request};
+use crate::model::{Meter, Model, Progress, Request};
 use crate::store::{Context, ErrorKind, RunOptions, Session};
 use crate::tools::{Toolset, User};
 use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall};
@@ -28,6 +28,7 @@ pub struct Turn<'a, R> {
     pub agents: &'a Agents,
     pub agent: &'a Agent,
     pub options: &'a RunOptions,
+    pub meter: &'a Meter,
     pub run: &'a R,
 }
 
@@ -35,7 +36,8 @@ impl<'a, R: Run> Turn<'a, R> {
     /// Carries on from the last committed entry. The reply that ends the turn is returned rather
     /// than committed: it is stored together with the run's end.
     pub async fn answer(&self) -> Result<Reply, Halt> {
-        let system = ProjectContext::read(self.agent).await.system_prompt();
+        let project = ProjectContext::read(self.agent, &self.meter.tenant).await;
+        let system = project.system_prompt();
         for _ in 0..MAX_ROUNDS {
             let (reply, tools) = self.reply_within_window(&system).await?;
             if reply.tool_calls.is_empty() {
@@ -185,9 +187,7 @@ impl<'a, R: Run> Turn<'a, R> {
                 self.run.emit(text);
             }
         };
-        let reply = model.reply(&request, &mut on_progress).await?;
-        count_tokens(&reply);
-        Ok(reply)
+        Ok(model.reply(&request, self.meter, &mut on_progress).await?)
     }
 
     /// Compacts and reloads `context`. Returns whether there was anything to compact.
@@ -215,7 +215,7 @@ impl<'a, R: Run> Turn<'a, R> {
         let models = self.agents.models_of(&context.session);
         let mut result = Ok(None);
         for model in &models {
-            result = compaction::compact(model, &context.entries, plan).await;
+            result = compaction::compact(model, &context.entries, plan, self.meter).await;
             if result.is_ok() {
                 break;
             }
@@ -231,18 +231,5 @@ impl<'a, R: Run> Turn<'a, R> {
 
     fn window(&self, session: &Session) -> Window {
         Window::new(self.agent, &self.agents.model_of(session))
-    }
-}
-
-pub(super) fn count_tokens(reply: &Reply) {
-    let Some(usage) = reply.usage else { return };
-    let counts = [
-        ("input", usage.input),
-        ("output", usage.output),
-        ("cache_read", usage.cache_read),
-        ("cache_write", usage.cache_write),
-    ];
-    for (kind, count) in counts {
-        METRICS.tokens.with_label_values(&[kind]).inc_by(count);
     }
 }

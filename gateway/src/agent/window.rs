@@ -3,12 +3,12 @@
 
 use claw_config::Agent;
 
-use crate::model::{Model, ToolSpec};
+use crate::model::{
+    BYTES_PER_TOKEN, Model, TOKENS_PER_IMAGE, TOKENS_PER_MESSAGE, ToolSpec, reply_tokens,
+    text_tokens,
+};
 use crate::transcript::{Attachment, Content, Entry};
 
-pub const BYTES_PER_TOKEN: usize = 4;
-const TOKENS_PER_MESSAGE: u64 = 4;
-const TOKENS_PER_IMAGE: u64 = 1000;
 /// The most that is kept free for the answer, and kept word for word by a compaction, unless set.
 const DEFAULT_MARGIN_TOKENS: u64 = 20_000;
 
@@ -47,10 +47,7 @@ impl Window {
     }
 
     pub fn is_filled_by(self, system: &str, tools: &[ToolSpec], entries: &[Entry]) -> bool {
-        let tools = tools.iter().map(|tool| {
-            let texts = [&tool.name, &tool.description, &tool.parameters.to_string()];
-            texts.map(|text| text_tokens(text)).iter().sum::<u64>()
-        });
+        let tools = tools.iter().map(ToolSpec::estimated_tokens);
         let estimated = text_tokens(system) + tools.sum::<u64>() + self.total(entries);
         estimated.max(self.reported(entries).unwrap_or(0)) > self.tokens - self.reserve
     }
@@ -80,14 +77,7 @@ impl Window {
                 text_tokens(&message.text) + quoted + attached
             }
             Content::System { text } | Content::Note { text } => text_tokens(text),
-            Content::Assistant(answer) => {
-                let calls = answer
-                    .reply
-                    .tool_calls
-                    .iter()
-                    .map(|call| text_tokens(&call.arguments) + TOKENS_PER_MESSAGE);
-                text_tokens(&answer.reply.text) + calls.sum::<u64>()
-            }
+            Content::Assistant(answer) => reply_tokens(&answer.reply),
             Content::ToolResult(result) => text_tokens(&result.text),
             Content::Compaction(compaction) => text_tokens(&compaction.summary),
             Content::Command { .. }
@@ -121,8 +111,4 @@ impl Window {
             (file.size_bytes.min(self.inline_bytes()) / BYTES_PER_TOKEN) as u64
         }
     }
-}
-
-pub fn text_tokens(text: &str) -> u64 {
-    text.len().div_ceil(BYTES_PER_TOKEN) as u64
 }

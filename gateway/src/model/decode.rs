@@ -8,18 +8,20 @@ use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
 use super::error::{Failure, FailureKind};
-use crate::transcript::{Reply, StopReason};
+use crate::transcript::{Reply, StopReason, Usage};
 
 /// The most tool calls or content blocks in one reply.
 pub const MAX_PARTS: usize = 1024;
 
 /// Builds a reply from a provider's events.
-pub trait Decoder: Send {
+pub trait Decoder: Default + Send {
     fn decode(&mut self, data: &str, on_text: &mut dyn FnMut(&str)) -> Result<Step, Failure>;
     /// The bytes held so far.
     fn size(&self) -> usize;
     /// Whether the provider has said that the answer is over. Usage may still follow.
     fn is_whole(&self) -> bool;
+    /// What the provider has reported so far.
+    fn usage(&self) -> Option<Usage>;
     fn finish(self) -> Result<Reply, Failure>;
 }
 

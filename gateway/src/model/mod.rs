@@ -7,7 +7,9 @@ mod decode;
 mod echo;
 mod endpoint;
 mod error;
+mod meter;
 mod openai;
+mod quirks;
 mod remote;
 mod request;
 mod stream;
@@ -17,10 +19,11 @@ mod turns;
 
 pub use catalog::{ModelFlags, Models};
 pub use error::{FailureKind, ModelError};
+pub use meter::Meter;
 pub use request::*;
 pub use turns::OPENING;
 
-use crate::transcript::Reply;
+use crate::transcript::{Reply, Usage};
 
 type OnProgress<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
 
@@ -49,11 +52,17 @@ impl Model {
     pub async fn reply(
         &self,
         request: &Request<'_>,
+        meter: &Meter,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, ModelError> {
         let reply = match &self.remote {
-            Some(remote) => remote.reply(self, request, on_progress).await?,
-            None => echo::reply(request, on_progress).await,
+            Some(remote) => remote.reply(self, request, meter, on_progress).await?,
+            None => {
+                let reply = echo::reply(request, on_progress).await;
+                let estimated = request.estimated_tokens() + text_tokens(&reply.text);
+                meter.record(self, Usage::default(), estimated);
+                reply
+            }
         };
         Ok(Reply {
             provider: self.provider.clone(),

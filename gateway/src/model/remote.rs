@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use claw_config::Api;
 
+use super::decode::Decoder;
 use super::endpoint::Endpoint;
 use super::error::Failure;
+use super::meter::{Meter, MeteredCall};
+use super::quirks::{LearnedQuirks, Quirks};
 use super::turns::{Form, Turns};
 use super::{Model, ModelError, OnProgress, Progress, Request, anthropic, openai, stream};
 use crate::transcript::{Reply, headline};
@@ -37,18 +39,14 @@ const NO_TOOLS_WORDS: [&str; 3] = [
 
 pub struct Remote {
     endpoint: Arc<Endpoint>,
-    /// Set once the model has refused free turns and then accepted alternating ones.
-    needs_alternation: AtomicBool,
-    refuses_tools: AtomicBool,
+    learned: LearnedQuirks,
 }
 
 impl Remote {
     pub fn new(endpoint: Arc<Endpoint>) -> Self {
-        let needs_alternation = AtomicBool::new(endpoint.api == Api::AnthropicMessages);
         Self {
             endpoint,
-            needs_alternation,
-            refuses_tools: AtomicBool::new(false),
+            learned: LearnedQuirks::default(),
         }
     }
 
@@ -56,16 +54,20 @@ impl Remote {
         &self,
         model: &Model,
         request: &Request<'_>,
+        meter: &Meter,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, ModelError> {
+        let mut known = self.learned.of(&meter.tenant);
+        known.needs_alternation |= self.endpoint.api == Api::AnthropicMessages;
         let mut form = Form {
-            alternates: self.needs_alternation.load(Ordering::Relaxed),
+            alternates: known.needs_alternation,
             keeps_reasoning: true,
         };
+        let mut refuses_tools = known.refuses_tools;
         let mut request = Cow::Borrowed(request);
         let mut attempt = 1;
         loop {
-            if self.refuses_tools.load(Ordering::Relaxed) && !request.tools.is_empty() {
+            if refuses_tools && !request.tools.is_empty() {
                 request.to_mut().tools.clear();
             }
             let mut has_text = false;
@@ -73,17 +75,23 @@ impl Remote {
                 has_text = true;
                 on_progress(Progress::Text(text));
             };
-            let failure = match self.attempt(model, &request, form, &mut on_text).await {
+            let attempted = self.attempt(model, &request, form, meter, &mut on_text);
+            let failure = match attempted.await {
                 Ok(reply) => {
-                    self.needs_alternation
-                        .fetch_or(form.alternates, Ordering::Relaxed);
+                    let confirmed = Quirks {
+                        needs_alternation: form.alternates,
+                        refuses_tools,
+                    };
+                    if confirmed != known {
+                        self.learned.learn(&meter.tenant, confirmed);
+                    }
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
             if !request.tools.is_empty() && failure.objects_to(&NO_TOOLS_WORDS) {
                 tracing::warn!(model = model.reference(), "the model takes no tools");
-                self.refuses_tools.store(true, Ordering::Relaxed);
+                refuses_tools = true;
                 continue;
             }
             let plainer = plainer_form(model, &request, form, &failure);
@@ -109,19 +117,32 @@ impl Remote {
         model: &Model,
         request: &Request<'_>,
         form: Form,
+        meter: &Meter,
         on_text: &mut (dyn FnMut(&str) + Send),
     ) -> Result<Reply, Failure> {
         let turns = Turns::new(model, request, form);
         match self.endpoint.api {
             Api::OpenAiCompletions => {
                 let body = openai::encode(model, request, turns);
-                stream::exchange(&self.endpoint, body, openai::Chunks::default(), on_text).await
+                let call = MeteredCall::<openai::Chunks>::new(meter, model, request);
+                self.exchange(call, body, on_text).await
             }
             Api::AnthropicMessages => {
                 let body = anthropic::encode(model, request, turns);
-                stream::exchange(&self.endpoint, body, anthropic::Events::default(), on_text).await
+                let call = MeteredCall::<anthropic::Events>::new(meter, model, request);
+                self.exchange(call, body, on_text).await
             }
         }
+    }
+
+    async fn exchange(
+        &self,
+        mut call: MeteredCall<'_, impl Decoder>,
+        body: String,
+        on_text: &mut (dyn FnMut(&str) + Send),
+    ) -> Result<Reply, Failure> {
+        let result = stream::exchange(&self.endpoint, body, &mut call.decoder, on_text).await;
+        call.finish(result)
     }
 
     fn report(&self, model: &Model, failure: Failure, attempt: u32) -> ModelError {

@@ -16,7 +16,6 @@ use tokio::time::{Instant, sleep, timeout};
 use super::decode::{Decoder, Step};
 use super::endpoint::{Endpoint, root_cause};
 use super::error::{Failure, FailureKind};
-use crate::transcript::Reply;
 
 /// The most that is kept of one reply, and so the most in one event.
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -28,12 +27,13 @@ const DRAIN_LIMIT: Duration = Duration::from_millis(100);
 
 type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
+/// Feeds the answer to `decoder`.
 pub async fn exchange(
     endpoint: &Endpoint,
     body: String,
-    mut decoder: impl Decoder,
+    decoder: &mut impl Decoder,
     on_text: OnText<'_>,
-) -> Result<Reply, Failure> {
+) -> Result<(), Failure> {
     let idle_limit = endpoint.idle_limit;
     let sent = timeout(idle_limit, endpoint.post()?.body(body).send()).await;
     let mut response = sent.map_err(|_| silence(idle_limit))?.map_err(|error| {
@@ -79,9 +79,9 @@ pub async fn exchange(
             on_text,
         )?;
     } else {
-        read_events(response, idle_limit, &mut decoder, on_text).await?;
+        read_events(response, idle_limit, decoder, on_text).await?;
     }
-    decoder.finish()
+    Ok(())
 }
 
 async fn read_events(

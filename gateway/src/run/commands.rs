@@ -116,7 +116,9 @@ impl Runner {
         }
         // Read before the lock is taken, since the disk may be slow.
         let project = match command.action {
-            Action::Context => ProjectContext::read(self.agents.of(&message.key)).await,
+            Action::Context => {
+                ProjectContext::read(self.agents.of(&message.key), &caller.tenant).await
+            }
             _ => ProjectContext::default(),
         };
         let mut locked = self.store.lock_or_create(&message.key).await?;

@@ -50,6 +50,11 @@ async fn conclude(
 ) -> Result<Next> {
     let Holder { runner, task, .. } = *holder;
     let assignment = &task.assignment;
+    let entry_id = task.stream.entry_id();
+    let is_stored = is_retry && locked.entry(&entry_id).await?.is_some();
+    if is_stored {
+        holder.note_last_commit_landed();
+    }
     let Some(run) = locked.held(assignment).cloned() else {
         return Ok(Next::Done);
     };
@@ -58,7 +63,6 @@ async fn conclude(
         Some(Stop::Abort(cause)) => run.abort.or(Some(cause)),
         _ => run.abort,
     };
-    let entry_id = task.stream.entry_id();
     let mut answers = task.stream.answers();
 
     let outcome = match (abort, conclusion) {
@@ -77,7 +81,7 @@ async fn conclude(
         (None, Conclusion::Halted(Halt::Stopped)) => {
             close_open_calls(&mut locked, &run).await?;
             locked.reassign(run.row, pod, false).await?;
-            runner.commit(locked).await?;
+            holder.commit_with_usage(locked).await?;
             return Ok(Next::Done);
         }
         (None, Conclusion::Replied(reply)) => {
@@ -85,30 +89,20 @@ async fn conclude(
                 is_repeat: task.stream.is_repeat(reply),
                 ..reply.clone().into()
             });
-            let is_new = !is_retry || locked.entry(&entry_id).await?.is_none();
-            if is_new {
-                holder.charge(&mut locked, &answer).await?;
+            if !is_stored {
                 locked
                     .append(&entry_id, Body::of_run(&run.run_id, answer))
                     .await?;
             }
             // A reply that is stored already, in a run that has not ended, was stored along with steering.
-            if queue::absorb(&mut locked, QueueMode::Steer).await? || !is_new {
-                runner.commit(locked).await?;
+            if queue::absorb(&mut locked, QueueMode::Steer).await? || is_stored {
+                holder.commit_with_usage(locked).await?;
                 return Ok(Next::Continue);
             }
             answers.push(entry_id.clone());
             Outcome::Final
         }
         (None, Conclusion::Compacted(compaction)) => {
-            if let Some(compaction) = compaction
-                .as_ref()
-                .filter(|_| run.options.keep_entries.is_none())
-            {
-                holder
-                    .charge(&mut locked, &Content::Compaction(compaction.clone()))
-                    .await?;
-            }
             answers.extend(store_compaction(&mut locked, &run, compaction.as_ref()).await?);
             Outcome::Final
         }
@@ -118,13 +112,6 @@ async fn conclude(
             Conclusion::Replied(reply) => reply.clone(),
             _ => task.stream.partial(),
         };
-        let was_asked =
-            !partial.provider.is_empty() && (abort.is_some() || !partial.text.is_empty());
-        if was_asked && locked.entry(&entry_id).await?.is_none() {
-            holder
-                .charge(&mut locked, &Content::Assistant(partial.clone().into()))
-                .await?;
-        }
         answers.extend(store_partial(&mut locked, &run, &outcome, entry_id, partial).await?);
     }
     if let Some(output) = task.output.get() {
@@ -132,7 +119,7 @@ async fn conclude(
     }
     locked.end_run(run.row, Ending { outcome, answers }).await?;
     queue::start_next(&mut locked, pod).await?;
-    runner.commit(locked).await?;
+    holder.commit_with_usage(locked).await?;
     Ok(Next::Done)
 }
 

@@ -1,7 +1,6 @@
 //! The task that holds a run: it lets the agent work, and stores how that ends.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use claw_config::QueueMode;
@@ -12,17 +11,18 @@ use super::ending::{self, Conclusion, Next};
 use super::tasks::{Stop, Task};
 use super::{Runner, queue};
 use crate::agent::{self, Halt, Turn};
-use crate::model::Model;
-use crate::store::{self, Context, ErrorKind, Locked, Run, RunKind, Session, Spending};
-use crate::transcript::{Answer, Body, Content, new_id, show_note};
+use crate::model::{Meter, Model};
+use crate::store::{self, Context, ErrorKind, Locked, Run, RunKind, Session};
+use crate::transcript::{Body, Content, new_id, show_note};
 
 const RETRY_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Holder<'a> {
     pub runner: &'a Runner,
     pub task: &'a Task,
-    /// A guess at the size of the last prompt, for when its provider reports none.
-    prompt_tokens: AtomicU64,
+    meter: Meter,
+    /// How many of the meter's calls are in the commit that was tried last.
+    committing_calls: Mutex<usize>,
     /// The session as the claim found it, which serves for a context that is read at once.
     claimed: Mutex<Option<Session>>,
     /// The same with its open runs, for a late lock, until this task takes a lock.
@@ -33,7 +33,8 @@ pub async fn hold(runner: &Runner, task: &Task) {
     let holder = Holder {
         runner,
         task,
-        prompt_tokens: AtomicU64::new(0),
+        meter: Meter::new(task.assignment.key.tenant.clone()),
+        committing_calls: Mutex::default(),
         claimed: Mutex::default(),
         unchanged: Mutex::default(),
     };
@@ -43,6 +44,7 @@ pub async fn hold(runner: &Runner, task: &Task) {
         () = holder.see_through() => {}
         () = task.stream.pace() => unreachable!("pacing never ends"),
     }
+    holder.store_remaining_usage().await;
 }
 
 /// Repeats a step until the database is there to take it.
@@ -120,6 +122,7 @@ impl Holder<'_> {
             agents,
             agent,
             options: &run.options,
+            meter: &self.meter,
             run: self,
         };
         let working = async {
@@ -201,34 +204,34 @@ impl Holder<'_> {
         retrying(|| self.try_commit(&id, &body)).await?
     }
 
-    /// Counts the model call behind `content` against the tenant. Where the provider reported
-    /// nothing, as after an abort, the cost is estimated.
-    pub async fn charge(&self, locked: &mut Locked, content: &Content) -> store::Result<()> {
-        let (model, reported, text) = match content {
-            Content::Assistant(Answer { reply, .. }) => (
-                format!("{}/{}", reply.provider, reply.model),
-                reply.usage,
-                &reply.text,
-            ),
-            Content::Compaction(compaction) => (
-                self.runner.agents.model_of(&locked.session).reference(),
-                None,
-                &compaction.summary,
-            ),
-            _ => return Ok(()),
-        };
-        let estimated = if reported.is_some() {
-            0
-        } else {
-            self.prompt_tokens.load(Ordering::Relaxed) + agent::text_tokens(text)
-        };
-        locked
-            .spend(&Spending {
-                model,
-                reported: reported.unwrap_or_default(),
-                estimated,
-            })
-            .await
+    /// Commits, with the usage of the model calls that have ended since the last commit.
+    pub async fn commit_with_usage(&self, mut locked: Locked) -> store::Result<Session> {
+        let calls = self.meter.unstored();
+        for call in &calls {
+            locked.spend(call).await?;
+        }
+        *self.committing_calls.lock() = calls.len();
+        let session = self.runner.commit(locked).await?;
+        self.note_last_commit_landed();
+        Ok(session)
+    }
+
+    /// Also for a retry that finds its entry stored, so that no call is counted twice.
+    pub fn note_last_commit_landed(&self) {
+        let count = std::mem::take(&mut *self.committing_calls.lock());
+        self.meter.mark_stored(count);
+    }
+
+    /// A run that was reset, deleted or moved has no commit left to carry its last calls.
+    async fn store_remaining_usage(&self) {
+        let (calls, store) = (self.meter.unstored(), &self.runner.store);
+        if !calls.is_empty()
+            && let Err(Halt::Failed { message, .. }) =
+                retrying(|| store.spend(&self.task.assignment.key, &calls)).await
+        {
+            let run = self.task.assignment.run;
+            tracing::error!(run, "a run's token usage cannot be stored: {message}");
+        }
     }
 
     /// A long turn must not spend on past the end of its tenant's budget.
@@ -251,10 +254,11 @@ impl Holder<'_> {
             Ok(locked) => locked,
             Err(halt) => return Ok(Err(halt)),
         };
-        if locked.append_if_missing(id, body.clone()).await? {
-            self.charge(&mut locked, &body.content).await?;
+        if !locked.append_if_missing(id, body.clone()).await? {
+            self.note_last_commit_landed();
         }
-        self.task.stream.follow(&self.runner.commit(locked).await?);
+        let session = self.commit_with_usage(locked).await?;
+        self.task.stream.follow(&session);
         Ok(Ok(()))
     }
 
@@ -285,10 +289,6 @@ impl agent::Run for Holder<'_> {
         let session = session.ok_or_else(|| self.stop(Stop::Fenced))?;
         let context = retrying(|| store.context(session.clone(), budget(&session))).await?;
         self.task.stream.follow(&context.session);
-        self.prompt_tokens.store(
-            self.runner.agents.estimate_tokens(&context),
-            Ordering::Relaxed,
-        );
         // What this run has shown already, perhaps on another pod.
         for entry in context
             .entries

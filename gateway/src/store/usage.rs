@@ -5,12 +5,12 @@ use sqlx::Row;
 
 use super::connection::Connection;
 use super::write::Write;
-use super::{Locked, Result, Store, Tenant};
+use super::{Locked, Result, SessionKey, Store, Tenant};
 use crate::transcript::Usage;
 
 pub const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 /// A tenant's runs would otherwise queue for one row.
-const USAGE_SHARDS: i64 = 16;
+const USAGE_SHARDS: u64 = 16;
 /// No call comes near this, and a provider's wild figure must not overflow a sum.
 const MAX_TOKENS_PER_CALL: u64 = 1 << 32;
 
@@ -38,29 +38,33 @@ pub struct DailyUsage {
     pub estimated: i64,
 }
 
+fn addition(key: &SessionKey, now: i64, spending: &Spending) -> Write {
+    let upsert = Write::new(
+        "INSERT INTO token_usage (tenant, day, model, shard, calls, input, output, cache_read, cache_write, estimated)
+         SELECT $1, $2, $3, $4, 1, $5, $6, $7, $8, $9 WHERE TRUE ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
+             calls = token_usage.calls + 1, input = token_usage.input + $5, output = token_usage.output + $6,
+             cache_read = token_usage.cache_read + $7, cache_write = token_usage.cache_write + $8,
+             estimated = token_usage.estimated + $9",
+    )
+    .bind(key.tenant.as_str())
+    .bind(now / DAY_MS)
+    .bind(spending.model.as_str())
+    .bind((key.stable_hash() % USAGE_SHARDS).cast_signed());
+    let Usage {
+        input,
+        output,
+        cache_read,
+        cache_write,
+    } = spending.reported;
+    let counts = [input, output, cache_read, cache_write, spending.estimated];
+    counts.into_iter().fold(upsert, |upsert, count| {
+        upsert.bind(count.min(MAX_TOKENS_PER_CALL).cast_signed())
+    })
+}
+
 impl Locked {
     pub async fn spend(&mut self, spending: &Spending) -> Result<()> {
-        let upsert = Write::new(
-            "INSERT INTO token_usage (tenant, day, model, shard, calls, input, output, cache_read, cache_write, estimated)
-             SELECT $1, $2, $3, $4, 1, $5, $6, $7, $8, $9 WHERE TRUE ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
-                 calls = token_usage.calls + 1, input = token_usage.input + $5, output = token_usage.output + $6,
-                 cache_read = token_usage.cache_read + $7, cache_write = token_usage.cache_write + $8,
-                 estimated = token_usage.estimated + $9",
-        )
-        .bind(self.session.key.tenant.as_str())
-        .bind(self.now / DAY_MS)
-        .bind(spending.model.as_str())
-        .bind(self.session.row % USAGE_SHARDS);
-        let Usage {
-            input,
-            output,
-            cache_read,
-            cache_write,
-        } = spending.reported;
-        let counts = [input, output, cache_read, cache_write, spending.estimated];
-        let upsert = counts.into_iter().fold(upsert, |upsert, count| {
-            upsert.bind(count.min(MAX_TOKENS_PER_CALL).cast_signed())
-        });
+        let upsert = addition(&self.session.key, self.now, spending);
         self.db.defer(upsert).await
     }
 
@@ -89,6 +93,16 @@ impl Locked {
 }
 
 impl Store {
+    /// Needs no lock, so it also counts the calls of a session that is gone.
+    pub async fn spend(&self, key: &SessionKey, calls: &[Spending]) -> Result<()> {
+        let mut db = self.write().await?;
+        let clock = db.only_row(sqlx::query("SELECT now_ms FROM clock")).await?;
+        for call in calls {
+            db.defer(addition(key, clock.try_get(0)?, call)).await?;
+        }
+        db.commit().await
+    }
+
     pub async fn tokens_today(&self, tenant: &Tenant) -> Result<u64> {
         tokens_today(&mut self.read().await?, tenant).await
     }

@@ -13,7 +13,7 @@ mod toolset;
 
 use std::sync::Arc;
 
-use claw_config::{Agent, Config, CoreTool, ToolPolicy, ToolsConfig};
+use claw_config::{Agent, Config, CoreTool, ToolPolicy, ToolsConfig, names_tenant};
 pub use host::{BackgroundRun, Host, Job, Output};
 pub use mcp::Discovery;
 use mcp::McpTool;
@@ -141,6 +141,10 @@ fn given(argument: &Option<String>) -> Option<&str> {
     text.filter(|text| !text.is_empty())
 }
 
-fn is_among(tenant: &Tenant, granted: &[String]) -> bool {
-    granted.iter().any(|name| name == tenant.as_str())
+/// What holds the operator's credentials is the tenant `default`'s until its `tenants` names others.
+fn is_granted(tenant: &Tenant, granted: Option<&[String]>) -> bool {
+    match granted {
+        Some(names) => names.iter().any(|name| names_tenant(name, tenant.as_str())),
+        None => *tenant == Tenant::default(),
+    }
 }

@@ -4,12 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use claw_config::Agent;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{About, Outcome, schema};
+use super::{About, Outcome, User, schema};
 use crate::transcript::decode_file;
+use crate::workspace::Workspace;
 
 const MAX_FILE_BYTES: u64 = 32 * 1024 * 1024;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -38,13 +38,16 @@ pub fn parameters() -> Value {
     schema(properties, &["path"])
 }
 
-pub async fn call(arguments: Arguments, agent: &Agent, limit: usize) -> Outcome {
-    let workspace = agent.workspace.clone().ok_or("There is no workspace.")?;
+pub async fn call(arguments: Arguments, user: &User<'_>, limit: usize) -> Outcome {
+    let workspace =
+        Workspace::of(user.agent, &user.session.key.tenant).ok_or("There is no workspace.")?;
     let reading = tokio::task::spawn_blocking(move || {
-        // One answer for both, which tells nothing of what exists outside.
-        let path = resolve(&workspace, &arguments.path)
+        // One answer for every cause, which tells nothing of files that the tenant may not see.
+        let path = workspace
+            .resolve(&arguments.path)
             .ok_or("There is no such file or folder inside the workspace.")?;
-        let text = text_at(&path).map_err(|error| format!("It cannot be read: {error}."))?;
+        let text = text_at(&workspace, &arguments.path, &path)
+            .map_err(|error| format!("It cannot be read: {error}."))?;
         page(&text, &arguments, limit.saturating_sub(NOTICE_BYTES))
     });
     let read = tokio::time::timeout(TIME_LIMIT, reading).await;
@@ -52,22 +55,17 @@ pub async fn call(arguments: Arguments, agent: &Agent, limit: usize) -> Outcome 
         .map_err(|error| error.to_string())?
 }
 
-/// Links are followed as long as they end inside: a mounted ConfigMap is made of such links.
-fn resolve(workspace: &Path, path: &Path) -> Option<PathBuf> {
-    let root = workspace.canonicalize().ok()?;
-    let path = root.join(path).canonicalize().ok()?;
-    path.starts_with(root).then_some(path)
-}
-
-fn text_at(path: &Path) -> io::Result<String> {
+fn text_at(workspace: &Workspace, asked: &Path, path: &Path) -> io::Result<String> {
     let metadata = path.metadata()?;
     if metadata.is_dir() {
-        let lines = path.read_dir()?.map(|entry| {
+        let mut lines = Vec::new();
+        for entry in path.read_dir()? {
             let entry = entry?;
-            let mark = if entry.file_type()?.is_dir() { "/" } else { "" };
-            Ok(format!("{}{mark}\n", entry.file_name().display()))
-        });
-        let mut lines: Vec<_> = lines.collect::<io::Result<_>>()?;
+            if workspace.lists(&asked.join(entry.file_name())) {
+                let mark = if entry.file_type()?.is_dir() { "/" } else { "" };
+                lines.push(format!("{}{mark}\n", entry.file_name().display()));
+            }
+        }
         lines.sort();
         return Ok(lines.concat());
     }

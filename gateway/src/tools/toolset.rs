@@ -111,9 +111,7 @@ impl<'a> Toolset<'a> {
                 message::call(parse(arguments)?, key, host).await
             }
             Tool::Core(CoreTool::Process) => process::call(parse(arguments)?, host, limit).await,
-            Tool::Core(CoreTool::Read) => {
-                read::call(parse(arguments)?, self.user.agent, limit).await
-            }
+            Tool::Core(CoreTool::Read) => read::call(parse(arguments)?, &self.user, limit).await,
             Tool::Core(CoreTool::SessionStatus) => Ok(status::report(&self.user)),
             Tool::Mcp(server, tool) => server.call(&key.tenant, tool, arguments).await,
         }

@@ -4,6 +4,7 @@ mod cases;
 mod isolation;
 mod limits;
 mod records;
+mod usage;
 
 use claw_tests::*;
 use serde_json::{Value, json};

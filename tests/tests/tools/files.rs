@@ -1,4 +1,4 @@
-//! The `read` tool.
+//! The `read` tool, and which of the workspace's files reach which tenant.
 
 use std::os::unix::fs::symlink;
 
@@ -53,4 +53,88 @@ async fn read_pages_through_the_workspace_and_cannot_leave_it() {
     for result in results(&client, &new_session(), paths.map(read)).await {
         assert_fails(&result, "no such file or folder inside the workspace");
     }
+}
+
+on_both!(own: other_tenants_get_the_shared_files_only);
+
+async fn other_tenants_get_the_shared_files_only(plan: Plan) {
+    let (folder, mut config) = (scratch_dir(), config());
+    let place = |name: &str| folder.path().join(name);
+    for (name, text) in [
+        ("agents.md", "house rules"),
+        ("USER.md", "private user"),
+        ("BOOTSTRAP.md", "private ritual"),
+        ("memory/2026-01-02.md", "private memory"),
+        ("skills/pdf/SKILL.md", "a skill"),
+        ("docs/faq.md", "an answer"),
+        ("docs/private.txt", "private draft"),
+        ("..2026/SOUL.md", "a mounted soul"),
+        ("..2026/MEMORY.md", "private mount"),
+    ] {
+        fs::create_dir_all(place(name).parent().unwrap()).unwrap();
+        fs::write(place(name), text).unwrap();
+    }
+    for (link, target) in [
+        ("..data", "..2026"),
+        ("SOUL.md", "..data/SOUL.md"),
+        ("TOOLS.md", "USER.md"),
+        ("skills/up", ".."),
+        ("skills/user", "../USER.md"),
+    ] {
+        symlink(target, place(link)).unwrap();
+    }
+    config["agents"]["defaults"]["workspace"] = json!(folder.path());
+    config["agents"]["entries"] = json!({"main": {}, "help": {"sharedFiles": ["./docs/*.md"]}});
+    config["gateway"] = tenants(&["ann"]);
+    let gateway = plan.config(config).start().await;
+    let ([owner], ann) = (gateway.clients().await, connect_as(&gateway, "ann").await);
+    let read = |path: &str| ("read", json!({"path": path}));
+
+    let prompt = async |client: &Client| {
+        let request = client.turn("main", "ok").await.request(0).await;
+        text_of(&request.body["messages"][0])
+    };
+    let anns = prompt(&ann).await;
+    assert!(
+        anns.contains("house rules") && anns.contains("a mounted soul"),
+        "{anns}"
+    );
+    assert!(!anns.contains("private"), "{anns}");
+    assert!(!ann.command("main", "/context").await.contains("USER.md"));
+    assert!(prompt(&owner).await.contains("private user"));
+
+    let absolute = place("USER.md");
+    let private = [
+        "USER.md",
+        "memory",
+        "memory/2026-01-02.md",
+        "skills/../USER.md",
+        "skills/up/USER.md",
+        "skills/user",
+        "TOOLS.md",
+        "..data/MEMORY.md",
+        absolute.to_str().unwrap(),
+    ];
+    for result in results(&ann, "main", private.map(read)).await {
+        assert_fails(&result, "no such file or folder inside the workspace");
+    }
+    for result in results(&owner, "main", private.map(read)).await {
+        result.unwrap();
+    }
+    let shared = [".", "skills/up", "./skills/pdf/SKILL.md", "SOUL.md"];
+    let found = results(&ann, "main", shared.map(read))
+        .await
+        .map(Result::unwrap);
+    assert_eq!(found[0], "SOUL.md\nagents.md\nskills/\n");
+    assert!(
+        !found[1].contains("USER") && !found[1].contains("memory"),
+        "{}",
+        found[1]
+    );
+    assert_eq!(found[2..], ["a skill", "a mounted soul"]);
+
+    let paths = ["docs", "docs/faq.md", "docs/private.txt", "agents.md"];
+    let [listing, faq, draft, rules] = results(&ann, "agent:help:main", paths.map(read)).await;
+    assert_eq!([listing.unwrap(), faq.unwrap()], ["faq.md\n", "an answer"]);
+    assert!(draft.is_err() && rules.is_err());
 }

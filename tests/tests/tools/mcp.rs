@@ -215,3 +215,25 @@ async fn a_server_on_this_machine_is_not_reached_through_a_proxy() {
     call(&client, &new_session(), "a__echo").await.unwrap();
     assert_eq!(mock.noted("call"), ["echo"]);
 }
+
+on_both!(own: a_server_is_the_default_tenants_until_it_names_others);
+
+async fn a_server_is_the_default_tenants_until_it_names_others(plan: Plan) {
+    let (private, public) = (Mock::stdio("old"), Mock::stdio("old"));
+    let mut everybodys = public.settings();
+    everybodys["tenants"] = json!(["*"]);
+    let mut config = with_servers([("private", private.settings()), ("public", everybodys)]);
+    config["gateway"] = tenants(&["ann"]);
+    let gateway = plan.config(config).start().await;
+    let ann = connect_as(&gateway, "ann").await;
+    assert_fails(&call(&ann, "main", "private__echo").await, "no tool named");
+    call(&ann, "main", "public__echo").await.unwrap();
+    let catalog = ann.call("tools.catalog", json!({})).await.to_string();
+    assert!(catalog.contains("public") && !catalog.contains("private"));
+    assert_eq!(private.noted("").len(), 0);
+
+    let [owner] = gateway.clients().await;
+    for tool in ["private__echo", "public__echo"] {
+        call(&owner, "main", tool).await.unwrap();
+    }
+}

@@ -80,3 +80,34 @@ async fn a_model_that_takes_no_tools_is_asked_without_them() {
     let requests = [run.requests(), later.requests()].concat();
     assert!(requests.iter().map(|it| offered(it).len()).eq([2, 0, 0]));
 }
+
+on_both!(own: what_one_tenants_request_draws_changes_nothing_for_others);
+
+async fn what_one_tenants_request_draws_changes_nothing_for_others(plan: Plan) {
+    let gateway = plan
+        .config(json!({"gateway": tenants(&["ann", "bob"])}))
+        .start()
+        .await;
+    let (ann, bob) = (
+        connect_as(&gateway, "ann").await,
+        connect_as(&gateway, "bob").await,
+    );
+    let refusal = || Answer::failure(400, "invalid value 'does not support tools'");
+
+    // Leaving the tools out did not help, so they were not the cause.
+    let run = ann.start(Run::new("main", [refusal()])).await;
+    assert_has!(ann.ending(&run.id).await, {"state": "error"});
+    assert_eq!(
+        offered(&ann.turn("main", "ok").await.request(0).await).len(),
+        2
+    );
+
+    // Enough sessions that every pod is likely to get one.
+    for _ in 0..8 {
+        let run = Run::new(&new_session(), [refusal(), Answer::text("hi")]);
+        let run = ann.start(run).await;
+        ann.ending(&run.id).await;
+        let other = bob.turn(&new_session(), "ok").await;
+        assert_eq!(offered(&other.request(0).await).len(), 2);
+    }
+}

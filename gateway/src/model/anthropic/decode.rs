@@ -110,6 +110,10 @@ impl Decoder for Events {
         self.is_done || self.stop_reason.is_some()
     }
 
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
     fn finish(self) -> Result<Reply, Failure> {
         if !self.is_whole() {
             return Err(cut_short());

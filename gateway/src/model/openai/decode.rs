@@ -152,6 +152,10 @@ impl Decoder for Chunks {
         self.stop_reason.is_some() || (self.is_done && self.size() > 0)
     }
 
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
     fn finish(self) -> Result<Reply, Failure> {
         if !self.is_whole() {
             return Err(cut_short());

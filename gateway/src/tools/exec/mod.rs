@@ -15,7 +15,7 @@ use tokio::process::Command;
 
 use super::excerpt::Excerpt;
 use super::group::clean_command;
-use super::{About, Host, Job, Outcome, Output, User, given, is_among, schema};
+use super::{About, Host, Job, Outcome, Output, User, given, is_granted, schema};
 use crate::store::Tenant;
 
 const FOREGROUND_SECONDS: u32 = 300;
@@ -49,13 +49,13 @@ impl<'a> Places<'a> {
         let tenant = &user.session.key.tenant;
         let is_default = *tenant == Tenant::default();
         let hosts = config.hosts.iter().filter(|(_, host)| {
-            let granted = host.tenants.as_deref();
-            policy.permits(CoreTool::Exec) && granted.map_or(is_default, |it| is_among(tenant, it))
+            policy.permits(CoreTool::Exec) && is_granted(tenant, host.tenants.as_deref())
         });
         Self {
             config,
             workspace: user.agent.workspace.as_deref(),
-            local: policy.permits_local_exec() && (is_default || is_among(tenant, &config.tenants)),
+            local: policy.permits_local_exec()
+                && (is_default || is_granted(tenant, Some(&config.tenants))),
             hosts: hosts.map(|(name, host)| (name.as_str(), host)).collect(),
         }
     }

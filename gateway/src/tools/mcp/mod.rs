@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Outcome, is_among};
+use super::{Outcome, is_granted};
 use crate::store::{Store, StoreError, Tenant};
 
 const CONNECTION_TIMEOUT_MS: u32 = 30_000;
@@ -85,8 +85,7 @@ impl Server {
     }
 
     pub fn serves(&self, tenant: &Tenant) -> bool {
-        let granted = self.settings.tenants.as_deref();
-        granted.is_none_or(|granted| is_among(tenant, granted))
+        is_granted(tenant, self.settings.tenants.as_deref())
     }
 
     pub async fn stored(&self, tenant: &Tenant) -> Result<Discovery, StoreError> {

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use claw_config::Agent;
 
+use crate::store::Tenant;
 use crate::transcript::decode_file;
+use crate::workspace::Workspace;
 
 const PREAMBLE: &str =
     "You are a helpful assistant, talking with the user in a chat that renders Markdown.";
@@ -37,8 +39,8 @@ pub struct StartUpFile {
 
 impl ProjectContext {
     /// Read afresh for each turn, so that an edit or a deleted `BOOTSTRAP.md` counts at once.
-    pub async fn read(agent: &Agent) -> Self {
-        let Some(workspace) = agent.workspace.clone() else {
+    pub async fn read(agent: &Agent, tenant: &Tenant) -> Self {
+        let Some(workspace) = Workspace::of(agent, tenant) else {
             return Self::default();
         };
         let (per_file, in_all) = (agent.bootstrap_max_chars, agent.bootstrap_total_max_chars);
@@ -63,8 +65,8 @@ impl ProjectContext {
         prompt
     }
 
-    fn read_from(workspace: &Path, per_file: usize, mut room: usize) -> Self {
-        let mut present: Vec<_> = workspace
+    fn read_from(workspace: &Workspace, per_file: usize, mut room: usize) -> Self {
+        let mut present: Vec<_> = (workspace.root)
             .read_dir()
             .into_iter()
             .flatten()
@@ -78,13 +80,17 @@ impl ProjectContext {
             let Some(spelling) = present
                 .iter()
                 .find(|spelling| spelling.eq_ignore_ascii_case(name))
+                .filter(|spelling| workspace.shares_start_up_file(spelling.as_ref()))
             else {
                 continue;
             };
-            let text = match read_start(&workspace.join(spelling)) {
+            let text = match read_start(&workspace.root.join(spelling)) {
                 Ok(bytes) => decode_file(&bytes),
                 Err(error) => {
-                    tracing::warn!("cannot read {name} in {}: {error}", workspace.display());
+                    tracing::warn!(
+                        "cannot read {name} in {}: {error}",
+                        workspace.root.display()
+                    );
                     continue;
                 }
             };

@@ -1,0 +1,107 @@
+//! Counting the tokens of every request to a model, however the request ends.
+
+use parking_lot::Mutex;
+
+use super::decode::Decoder;
+use super::error::Failure;
+use super::{BYTES_PER_TOKEN, Model, Request};
+use crate::metrics::METRICS;
+use crate::store::{Spending, Tenant};
+use crate::transcript::{Reply, Usage};
+
+/// The tenant that a run's model calls are for, and the calls that are not yet stored as its usage.
+pub struct Meter {
+    pub tenant: Tenant,
+    unstored: Mutex<Vec<Spending>>,
+}
+
+impl Meter {
+    pub fn new(tenant: Tenant) -> Self {
+        Self {
+            tenant,
+            unstored: Mutex::default(),
+        }
+    }
+
+    /// Oldest first.
+    pub fn unstored(&self) -> Vec<Spending> {
+        self.unstored.lock().clone()
+    }
+
+    /// Forgets the oldest `count` calls.
+    pub fn mark_stored(&self, count: usize) {
+        let mut unstored = self.unstored.lock();
+        let count = count.min(unstored.len());
+        unstored.drain(..count);
+    }
+
+    pub(super) fn record(&self, model: &Model, reported: Usage, estimated: u64) {
+        let counts = [
+            ("input", reported.input),
+            ("output", reported.output),
+            ("cache_read", reported.cache_read),
+            ("cache_write", reported.cache_write),
+        ];
+        for (kind, count) in counts {
+            METRICS.tokens.with_label_values(&[kind]).inc_by(count);
+        }
+        self.unstored.lock().push(Spending {
+            model: model.reference(),
+            reported,
+            estimated,
+        });
+    }
+}
+
+/// One request to a provider. It is also counted when dropped, so that an abort cannot skip the count.
+pub(super) struct MeteredCall<'a, D: Decoder> {
+    meter: &'a Meter,
+    model: &'a Model,
+    request: &'a Request<'a>,
+    pub decoder: D,
+    has_ended: bool,
+}
+
+impl<'a, D: Decoder> MeteredCall<'a, D> {
+    pub fn new(meter: &'a Meter, model: &'a Model, request: &'a Request<'a>) -> Self {
+        Self {
+            meter,
+            model,
+            request,
+            decoder: D::default(),
+            has_ended: false,
+        }
+    }
+
+    /// A request that fails before the provider shows any work is not counted, since users would
+    /// otherwise pay for an outage.
+    pub fn finish(mut self, exchanged: Result<(), Failure>) -> Result<Reply, Failure> {
+        if exchanged.is_ok() || self.decoder.size() > 0 || self.decoder.usage().is_some() {
+            self.count();
+        }
+        self.has_ended = true;
+        exchanged?;
+        std::mem::take(&mut self.decoder).finish()
+    }
+
+    fn count(&self) {
+        let written = self.decoder.size().div_ceil(BYTES_PER_TOKEN) as u64;
+        let usage = self.decoder.usage();
+        let estimated = match usage {
+            Some(_) if self.decoder.is_whole() => 0,
+            // Anthropic reports the prompt's size first, and the answer's only at the end.
+            Some(usage) => written.saturating_sub(usage.output),
+            None => self.request.estimated_tokens() + written,
+        };
+        self.meter
+            .record(self.model, usage.unwrap_or_default(), estimated);
+    }
+}
+
+impl<D: Decoder> Drop for MeteredCall<'_, D> {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.count();
+        }
+    }
+}
