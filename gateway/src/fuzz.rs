@@ -1,12 +1,18 @@
 //! A seeded fuzzer that mutates sample inputs. It is not guided by coverage.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
+use cpu_time::ThreadTime;
 use fastrand::Rng;
 
 const QUICK_EXECUTIONS: u64 = 3000;
+const QUICK_SCALED_EXECUTIONS: u64 = 150;
 const MAX_INPUT_BYTES: usize = 8192;
+const SCALED_BYTES: usize = 16 * 1024;
+/// What work may hold whatever its input.
+const FIXED_BYTES: u64 = 1 << 20;
 
 /// What tends to break a reader of JSON or of Unicode.
 #[rustfmt::skip]
@@ -19,12 +25,81 @@ const AWKWARD: &[&str] = &[
 /// Calls `check` on mutations of `samples`, and names the input on which it panics.
 ///
 /// It is quick, and the same each time, unless `CLAW_FUZZ_SECONDS` is set.
-pub fn run(name: &str, samples: &[&str], mut check: impl FnMut(&[u8], &mut Rng)) {
-    let seconds = std::env::var("CLAW_FUZZ_SECONDS").ok();
-    let length = seconds.map(|it| Duration::from_secs(it.parse().expect("CLAW_FUZZ_SECONDS")));
+pub fn run(name: &str, samples: &[&str], check: impl FnMut(&[u8], &mut Rng)) {
+    run_times(name, samples, QUICK_EXECUTIONS, check);
+}
+
+/// Repeats parts of each input until it is long, and checks that `work` then holds at most
+/// `bytes_per_byte` of memory. With `CLAW_FUZZ_SECONDS` it also checks how the time grows.
+pub fn run_scaled(name: &str, samples: &[&str], bytes_per_byte: u64, work: impl Fn(&str)) {
+    run_times(name, samples, QUICK_SCALED_EXECUTIONS, |input, random| {
+        let pattern = Pattern::of(input, random);
+        let text = pattern.stretched_to(SCALED_BYTES);
+        let peak = allocation_counter::measure(|| work(&text)).bytes_max;
+        let allowed = bytes_per_byte * text.len() as u64 + FIXED_BYTES;
+        assert!(
+            peak <= allowed,
+            "{peak} bytes for {} of {pattern:?}",
+            text.len()
+        );
+        if long_run().is_none() {
+            return;
+        }
+        let time = |text: &str| {
+            let began = ThreadTime::now();
+            work(text);
+            began.elapsed()
+        };
+        let longer = pattern.stretched_to(8 * SCALED_BYTES);
+        let is_linear = || time(&longer) < 24 * time(&text) + Duration::from_millis(5);
+        assert!(
+            (0..3).any(|_| is_linear()),
+            "{:?} for {} of {pattern:?}",
+            time(&longer),
+            longer.len()
+        );
+    });
+}
+
+/// Short pieces of an input, some of which repeat.
+#[derive(Debug)]
+struct Pattern(Vec<(String, bool)>);
+
+impl Pattern {
+    fn of(input: &[u8], random: &mut Rng) -> Self {
+        let pieces = (0..random.usize(1..=4)).map(|_| {
+            let piece = String::from_utf8_lossy(&input[part_of(input, random)]);
+            (piece.into_owned(), random.u8(..4) > 0)
+        });
+        Self(pieces.collect())
+    }
+
+    fn stretched_to(&self, bytes: usize) -> String {
+        let repeating = self.0.iter().filter(|(_, repeats)| *repeats);
+        let times = bytes
+            / repeating
+                .map(|(piece, _)| piece.len())
+                .sum::<usize>()
+                .max(1);
+        let pieces = self.0.iter();
+        pieces
+            .map(|(piece, repeats)| piece.repeat(if *repeats { times } else { 1 }))
+            .collect()
+    }
+}
+
+fn long_run() -> Option<Duration> {
+    let seconds = std::env::var("CLAW_FUZZ_SECONDS").ok()?;
+    Some(Duration::from_secs(
+        seconds.parse().expect("CLAW_FUZZ_SECONDS"),
+    ))
+}
+
+fn run_times(name: &str, samples: &[&str], times: u64, mut check: impl FnMut(&[u8], &mut Rng)) {
+    let length = long_run();
     let first_seed = length.map_or(0, |_| fastrand::u64(..u64::MAX / 2));
     let (began, mut executions) = (Instant::now(), 0);
-    while length.map_or(executions < QUICK_EXECUTIONS, |it| began.elapsed() < it) {
+    while length.map_or(executions < times, |it| began.elapsed() < it) {
         let seed = first_seed + executions;
         let mut random = Rng::with_seed(seed);
         let mut input = pick(samples, &mut random).to_vec();
@@ -47,12 +122,13 @@ fn pick<'a>(texts: &[&'a str], random: &mut Rng) -> &'a [u8] {
     texts[random.usize(..texts.len())].as_bytes()
 }
 
+fn part_of(bytes: &[u8], random: &mut Rng) -> Range<usize> {
+    let start = random.usize(..=bytes.len());
+    let longest = 1 << random.u8(..8);
+    start..bytes.len().min(start + random.usize(..=longest))
+}
+
 fn mutate(input: &mut Vec<u8>, samples: &[&str], random: &mut Rng) {
-    let part_of = |bytes: &[u8], random: &mut Rng| {
-        let start = random.usize(..=bytes.len());
-        let longest = 1 << random.u8(..8);
-        start..bytes.len().min(start + random.usize(..=longest))
-    };
     let part = part_of(input, random);
     let here = part.start..part.start;
     let (replaced, bytes) = match random.u8(..8) {

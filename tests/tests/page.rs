@@ -98,6 +98,34 @@ async fn text_that_would_swell_is_shown_as_it_is() {
 }
 
 #[tokio::test]
+async fn no_text_makes_a_pod_hold_much_memory() {
+    let gateway = Plan::new(Shape::Single).start().await;
+    let [client] = gateway.clients().await;
+    let table = |quote: &str, end: &str| {
+        let line = |cells: String| format!("{quote}{cells}{end}");
+        line("|a".repeat(400)) + &line("|-".repeat(400)) + &line("|x".into()).repeat(650) + end
+    };
+    for piece in [
+        table("", "\n"),
+        table("> ", "\n"),
+        table("", "\r"),
+        "&".into(),
+    ] {
+        let text = piece.repeat((1 << 20) / piece.len());
+        let params = json!({"texts": [text], "streaming": true});
+        let rendered = client.call("markdown.render", params).await;
+        assert!(rendered.to_string().len() < 8 << 20);
+    }
+    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pods[0].id())).unwrap();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
+    let kilobytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+    assert!(kilobytes < 200_000, "{peak}");
+}
+
+#[tokio::test]
 async fn rendering_a_growing_tail_gives_the_same_as_rendering_the_whole() {
     let text = "# 題\n\n1. one\n\n2. two\n\n---\n\n    indented\n\nSetext\n---\n\n```\na\n\nb\n```\n\n|a|\n|-|\n|1|\n\nEnd 🦀";
     let (mut settled, mut last) = (String::new(), json!({"tail": ""}));

@@ -3,12 +3,16 @@
 use claw_protocol::{ErrorCode, ErrorShape};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use super::{Answer, Call, ok};
 use crate::transcript::markdown;
 
 const MAX_TEXTS: usize = 200;
 const MAX_BYTES: usize = 1024 * 1024;
+
+/// Each render can hold a hundred times its text, so only a few run at once.
+static RENDERS: Semaphore = Semaphore::const_new(2);
 
 pub async fn render(call: Call<'_>) -> Answer {
     #[derive(Deserialize)]
@@ -29,8 +33,11 @@ pub async fn render(call: Call<'_>) -> Answer {
         let (settled, tail) = markdown::split_unfinished(text);
         json!({"html": markdown::to_html(settled), "tail": tail, "tailHtml": markdown::to_html(tail)})
     };
-    let rendering =
-        tokio::task::spawn_blocking(move || Vec::from_iter(texts.iter().map(render_one)));
+    let permit = RENDERS.acquire().await;
+    let rendering = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        Vec::from_iter(texts.iter().map(render_one))
+    });
     let rendered = rendering
         .await
         .map_err(|_| ErrorShape::new(ErrorCode::Unavailable, "the text could not be rendered"))?;

@@ -28,3 +28,16 @@ fn deltas_finals_and_history_agree() {
         }
     });
 }
+
+#[test]
+fn time_and_memory_are_linear() {
+    fuzz::run_scaled("display filter", SAMPLES, 16, |raw| {
+        let (mut filter, mut shown) = (DisplayFilter::default(), String::new());
+        for chunk in raw.split_inclusive([' ', '<', '\n']) {
+            filter.push(chunk, &mut shown);
+        }
+        filter.finish(&mut shown);
+        show_reply(raw);
+        show_user_text(raw);
+    });
+}

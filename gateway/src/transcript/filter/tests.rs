@@ -188,12 +188,30 @@ fn user_text_loses_only_its_wrapping() {
         "[WebChat 2026-01-02 10:00] A\r\n[message_id: 12]\r\n{CONTEXT_BEGIN}\r\nhidden\r\n{CONTEXT_END}\r\n{kept}"
     );
     assert_eq!(show_user_text(&raw), format!("A\r\n\n{kept}"));
-    assert_eq!(show_user_text("[Fri 2026-01-02T10:00Z] hi"), "hi");
+    for envelope in [
+        "[Fri 2026-01-02T10:00Z]",
+        "[Sat 2026-12-26 07:12 GMT+5:30]",
+        "[WhatsApp +15550100 2026-01-05T04:19Z]",
+        "[Telegram Ann (@ann) id:7 +2m Mon 2026-01-05 04:19:07 PST]",
+    ] {
+        assert_eq!(show_user_text(&format!("{envelope} hi")), "hi");
+    }
     for text in [
         kept,
         "  indented\n",
         "[Slack docs](https://example.test)",
         "see [message_id: 1]",
+        "The queue printed:\n[message_id: 1]\nand stopped",
+        "[2026-03-01 10:00:07] ERROR disk full",
+        "[2026-03-01 10:00] standup",
+        "[2026-03-01T10:00Z] started",
+        "[Mon 2026-03-01 10:00:07 UTC] checkpoint starting",
+        "[Mon 2026-03-01 10:00 ERROR] disk full",
+        "[INFO 2026-03-01 10:00:07] ready",
+        "[Slack export] notes",
+        "[Slack export 2026-03-01] notes",
+        "[Signal lost at 2026-03-01 10:00] why?",
+        "[Teams meeting 2026-03-01 10:00 notes] agenda",
     ] {
         assert_eq!(show_user_text(text), text);
     }
