@@ -465,6 +465,12 @@ spec:
                                 minimum: 0.0
                                 type: integer
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: has an unknown key. Its keys are keepRecentTokens, reserveTokens
+                              rule: >-
+                                size(dyn(self))==('keepRecentTokens' in dyn(self)?1:0)+('reserveTokens' in
+                                dyn(self)?1:0)
                           maxConcurrent:
                             description: "How many runs one pod works on at once. Any more wait. Default: 5000."
                             format: uint32
@@ -489,7 +495,12 @@ spec:
                                   description: A short name that stands for the model.
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are alias
+                                rule: size(dyn(self))==('alias' in dyn(self)?1:0)
                             description: More models for sessions to choose from, by `PROVIDER/MODEL`.
+                            maxProperties: 100000
                             type: object
                           sharedFiles:
                             description: |-
@@ -522,6 +533,18 @@ spec:
                               the configuration file.
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
+                            compaction, maxConcurrent, model, models, sharedFiles, thinkingDefault,
+                            timeoutSeconds, workspace
+                          rule: >-
+                            size(dyn(self))==('bootstrapMaxChars' in
+                            dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('maxConcurrent' in
+                            dyn(self)?1:0)+('model' in dyn(self)?1:0)+('models' in dyn(self)?1:0)+('sharedFiles' in
+                            dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in
+                            dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
                       entries:
                         additionalProperties:
                           properties:
@@ -549,6 +572,12 @@ spec:
                                   minimum: 0.0
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are keepRecentTokens, reserveTokens
+                                rule: >-
+                                  size(dyn(self))==('keepRecentTokens' in dyn(self)?1:0)+('reserveTokens' in
+                                  dyn(self)?1:0)
                             default:
                               description: |-
                                 Makes this the agent of session keys that name none. Default: the first of `list`, or in
@@ -564,6 +593,10 @@ spec:
                                   description: The name that clients show, if the agent has no `name`.
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are emoji, name
+                                rule: size(dyn(self))==('emoji' in dyn(self)?1:0)+('name' in dyn(self)?1:0)
                             model:
                               description: "`PROVIDER/MODEL`, or an object with `primary` and `fallbacks`. Default: the built-in `echo`."
                               properties:
@@ -648,7 +681,17 @@ spec:
                                           - null
                                           type: string
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-validations:
+                                      - message: has an unknown key. Its keys are allow, alsoAllow, deny, profile
+                                        rule: >-
+                                          size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                                          dyn(self)?1:0)+('deny' in dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: has an unknown key. Its keys are webchat
+                                    rule: size(dyn(self))==('webchat' in dyn(self)?1:0)
                                 byProvider:
                                   additionalProperties:
                                     properties:
@@ -677,7 +720,14 @@ spec:
                                         - null
                                         type: string
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: has an unknown key. Its keys are allow, alsoAllow, deny, profile
+                                      rule: >-
+                                        size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                                        dyn(self)?1:0)+('deny' in dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                                   description: Further rules, by `PROVIDER` or `PROVIDER/MODEL`.
+                                  maxProperties: 500
                                   type: object
                                 deny:
                                   description: Tools to remove, whatever allows them.
@@ -694,13 +744,36 @@ spec:
                                   - null
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: >-
+                                  has an unknown key. Its keys are allow, alsoAllow, byChannel, byProvider, deny,
+                                  profile
+                                rule: >-
+                                  size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                                  dyn(self)?1:0)+('byChannel' in dyn(self)?1:0)+('byProvider' in dyn(self)?1:0)+('deny' in
+                                  dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                             workspace:
                               description: |-
                                 The folder with the agent's start-up files, such as `AGENTS.md`. A relative path starts at
                                 the configuration file.
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: >-
+                              has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
+                              compaction, default, identity, model, name, sharedFiles, thinkingDefault,
+                              timeoutSeconds, tools, workspace
+                            rule: >-
+                              size(dyn(self))==('bootstrapMaxChars' in
+                              dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('default' in
+                              dyn(self)?1:0)+('identity' in dyn(self)?1:0)+('model' in dyn(self)?1:0)+('name' in
+                              dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('thinkingDefault' in
+                              dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('tools' in dyn(self)?1:0)+('workspace' in
+                              dyn(self)?1:0)
                         description: The agents, by id.
+                        maxProperties: 200
                         type: object
                       list:
                         description: "The agents as a list, each with an `id`: the older spelling of `entries`."
@@ -730,6 +803,12 @@ spec:
                                   minimum: 0.0
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are keepRecentTokens, reserveTokens
+                                rule: >-
+                                  size(dyn(self))==('keepRecentTokens' in dyn(self)?1:0)+('reserveTokens' in
+                                  dyn(self)?1:0)
                             default:
                               description: |-
                                 Makes this the agent of session keys that name none. Default: the first of `list`, or in
@@ -748,6 +827,10 @@ spec:
                                   description: The name that clients show, if the agent has no `name`.
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are emoji, name
+                                rule: size(dyn(self))==('emoji' in dyn(self)?1:0)+('name' in dyn(self)?1:0)
                             model:
                               description: "`PROVIDER/MODEL`, or an object with `primary` and `fallbacks`. Default: the built-in `echo`."
                               properties:
@@ -832,7 +915,17 @@ spec:
                                           - null
                                           type: string
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-validations:
+                                      - message: has an unknown key. Its keys are allow, alsoAllow, deny, profile
+                                        rule: >-
+                                          size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                                          dyn(self)?1:0)+('deny' in dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: has an unknown key. Its keys are webchat
+                                    rule: size(dyn(self))==('webchat' in dyn(self)?1:0)
                                 byProvider:
                                   additionalProperties:
                                     properties:
@@ -861,7 +954,14 @@ spec:
                                         - null
                                         type: string
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: has an unknown key. Its keys are allow, alsoAllow, deny, profile
+                                      rule: >-
+                                        size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                                        dyn(self)?1:0)+('deny' in dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                                   description: Further rules, by `PROVIDER` or `PROVIDER/MODEL`.
+                                  maxProperties: 500
                                   type: object
                                 deny:
                                   description: Tools to remove, whatever allows them.
@@ -878,6 +978,15 @@ spec:
                                   - null
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: >-
+                                  has an unknown key. Its keys are allow, alsoAllow, byChannel, byProvider, deny,
+                                  profile
+                                rule: >-
+                                  size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                                  dyn(self)?1:0)+('byChannel' in dyn(self)?1:0)+('byProvider' in dyn(self)?1:0)+('deny' in
+                                  dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                             workspace:
                               description: |-
                                 The folder with the agent's start-up files, such as `AGENTS.md`. A relative path starts at
@@ -886,8 +995,28 @@ spec:
                           required:
                           - id
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: >-
+                              has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
+                              compaction, default, id, identity, model, name, sharedFiles, thinkingDefault,
+                              timeoutSeconds, tools, workspace
+                            rule: >-
+                              size(dyn(self))==('bootstrapMaxChars' in
+                              dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('default' in
+                              dyn(self)?1:0)+('id' in dyn(self)?1:0)+('identity' in dyn(self)?1:0)+('model' in
+                              dyn(self)?1:0)+('name' in dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('thinkingDefault' in
+                              dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('tools' in
+                              dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
+                        maxItems: 200
                         type: array
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are defaults, entries, list
+                      rule: >-
+                        size(dyn(self))==('defaults' in dyn(self)?1:0)+('entries' in
+                        dyn(self)?1:0)+('list' in dyn(self)?1:0)
                   gateway:
                     description: Where the gateway listens, and who may connect.
                     properties:
@@ -946,6 +1075,15 @@ spec:
                             - audience
                             - issuer
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: >-
+                                has an unknown key. Its keys are audience, issuer, scopesClaim, tenantClaim,
+                                userClaim
+                              rule: >-
+                                size(dyn(self))==('audience' in dyn(self)?1:0)+('issuer' in
+                                dyn(self)?1:0)+('scopesClaim' in dyn(self)?1:0)+('tenantClaim' in dyn(self)?1:0)+('userClaim' in
+                                dyn(self)?1:0)
                           password:
                             description: The shared password, which is an admin of the tenant `default`.
                             type: string
@@ -953,10 +1091,10 @@ spec:
                             description: The limit on failed log-ins from one address.
                             properties:
                               exemptLoopback:
-                                description: "Leaves loopback addresses uncounted. Default: true."
+                                description: "Leaves loopback addresses uncounted. Default: true, unless a password or a short token is set."
                                 type: boolean
                               lockoutMs:
-                                description: "How long further failures are told to wait. A valid credential still works. Default: 300000."
+                                description: "How long the address is then refused, unless it has a long random token or a JWT. Default: 300000."
                                 format: uint32
                                 minimum: 1.0
                                 type: integer
@@ -971,6 +1109,14 @@ spec:
                                 minimum: 1.0
                                 type: integer
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: >-
+                                has an unknown key. Its keys are exemptLoopback, lockoutMs, maxAttempts,
+                                windowMs
+                              rule: >-
+                                size(dyn(self))==('exemptLoopback' in dyn(self)?1:0)+('lockoutMs' in
+                                dyn(self)?1:0)+('maxAttempts' in dyn(self)?1:0)+('windowMs' in dyn(self)?1:0)
                           tailscaleSocket:
                             description: "tailscaled's socket. Default: `/var/run/tailscale/tailscaled.sock`."
                             type: string
@@ -1002,6 +1148,13 @@ spec:
                               - name
                               - token
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are crossTenant, name, scopes, tenant, token
+                                rule: >-
+                                  size(dyn(self))==('crossTenant' in dyn(self)?1:0)+('name' in
+                                  dyn(self)?1:0)+('scopes' in dyn(self)?1:0)+('tenant' in dyn(self)?1:0)+('token' in dyn(self)?1:0)
+                            maxItems: 100000
                             type: array
                           trustedProxy:
                             description: For the mode `trusted-proxy`.
@@ -1025,7 +1178,26 @@ spec:
                             required:
                             - userHeader
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: >-
+                                has an unknown key. Its keys are allowLoopback, allowUsers, requiredHeaders,
+                                userHeader
+                              rule: >-
+                                size(dyn(self))==('allowLoopback' in dyn(self)?1:0)+('allowUsers' in
+                                dyn(self)?1:0)+('requiredHeaders' in dyn(self)?1:0)+('userHeader' in dyn(self)?1:0)
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            has an unknown key. Its keys are allowTailscale, identityScopes,
+                            identityTenants, mode, oidc, password, rateLimit, tailscaleSocket, token, tokens, trustedProxy
+                          rule: >-
+                            size(dyn(self))==('allowTailscale' in dyn(self)?1:0)+('identityScopes' in
+                            dyn(self)?1:0)+('identityTenants' in dyn(self)?1:0)+('mode' in dyn(self)?1:0)+('oidc'
+                            in dyn(self)?1:0)+('password' in dyn(self)?1:0)+('rateLimit' in
+                            dyn(self)?1:0)+('tailscaleSocket' in dyn(self)?1:0)+('token' in dyn(self)?1:0)+('tokens' in
+                            dyn(self)?1:0)+('trustedProxy' in dyn(self)?1:0)
                       bind:
                         description: "Where to listen: `loopback` (the default), `lan` (every interface) or an IP address."
                         type: string
@@ -1033,13 +1205,17 @@ spec:
                         description: Browser clients.
                         properties:
                           allowedOrigins:
-                            description: >-
-                              Origins of other sites whose pages may connect, such as
-                              `https://chat.example.com`, or `*`.
+                            description: |-
+                              Origins of other sites whose pages may connect, such as `https://chat.example.com`. `*` is
+                              any site, and is refused beside a proxy login or Tailscale.
                             items:
                               type: string
                             type: array
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are allowedOrigins
+                          rule: size(dyn(self))==('allowedOrigins' in dyn(self)?1:0)
                       history:
                         description: The `chat.history` method.
                         properties:
@@ -1049,6 +1225,10 @@ spec:
                             minimum: 1024.0
                             type: integer
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are defaultMaxBytes
+                          rule: size(dyn(self))==('defaultMaxBytes' in dyn(self)?1:0)
                       limits:
                         description: What one pod takes on at once.
                         properties:
@@ -1069,6 +1249,14 @@ spec:
                             minimum: 1.0
                             type: integer
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            has an unknown key. Its keys are maxConnections, maxRequestsInFlight,
+                            maxUnauthenticatedSockets
+                          rule: >-
+                            size(dyn(self))==('maxConnections' in dyn(self)?1:0)+('maxRequestsInFlight' in
+                            dyn(self)?1:0)+('maxUnauthenticatedSockets' in dyn(self)?1:0)
                       port:
                         description: "The port for WebSocket and HTTP. Default: 18789."
                         format: uint16
@@ -1088,6 +1276,12 @@ spec:
                             description: The gateway's `ws://` or `wss://` address.
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are password, token, url
+                          rule: >-
+                            size(dyn(self))==('password' in dyn(self)?1:0)+('token' in
+                            dyn(self)?1:0)+('url' in dyn(self)?1:0)
                       trustedProxies:
                         description: >-
                           The addresses or ranges, such as `10.0.0.0/8`, whose forwarding headers are
@@ -1096,6 +1290,16 @@ spec:
                           type: string
                         type: array
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        has an unknown key. Its keys are auth, bind, controlUi, history, limits, port,
+                        remote, trustedProxies
+                      rule: >-
+                        size(dyn(self))==('auth' in dyn(self)?1:0)+('bind' in
+                        dyn(self)?1:0)+('controlUi' in dyn(self)?1:0)+('history' in dyn(self)?1:0)+('limits' in
+                        dyn(self)?1:0)+('port' in dyn(self)?1:0)+('remote' in dyn(self)?1:0)+('trustedProxies' in
+                        dyn(self)?1:0)
                   mcp:
                     description: Servers that add tools, over the Model Context Protocol.
                     properties:
@@ -1157,13 +1361,33 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are exclude, include
+                                rule: size(dyn(self))==('exclude' in dyn(self)?1:0)+('include' in dyn(self)?1:0)
                             url:
                               description: The address of a server that speaks streamable HTTP.
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: >-
+                              has an unknown key. Its keys are args, command, connectionTimeoutMs, cwd,
+                              enabled, env, headers, requestTimeoutMs, tenants, toolFilter, url
+                            rule: >-
+                              size(dyn(self))==('args' in dyn(self)?1:0)+('command' in
+                              dyn(self)?1:0)+('connectionTimeoutMs' in dyn(self)?1:0)+('cwd' in dyn(self)?1:0)+('enabled' in
+                              dyn(self)?1:0)+('env' in dyn(self)?1:0)+('headers' in dyn(self)?1:0)+('requestTimeoutMs'
+                              in dyn(self)?1:0)+('tenants' in dyn(self)?1:0)+('toolFilter' in
+                              dyn(self)?1:0)+('url' in dyn(self)?1:0)
                         description: MCP servers, by name. A server's tools are called `NAME__TOOL`.
+                        maxProperties: 100000
                         type: object
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are servers
+                      rule: size(dyn(self))==('servers' in dyn(self)?1:0)
                   messages:
                     description: How incoming messages are handled.
                     properties:
@@ -1182,7 +1406,15 @@ spec:
                             - null
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are mode
+                          rule: size(dyn(self))==('mode' in dyn(self)?1:0)
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are queue
+                      rule: size(dyn(self))==('queue' in dyn(self)?1:0)
                   models:
                     description: The models that agents can use.
                     properties:
@@ -1244,6 +1476,16 @@ spec:
                                 required:
                                 - id
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: >-
+                                    has an unknown key. Its keys are contextWindow, id, input, maxTokens, name,
+                                    reasoning
+                                  rule: >-
+                                    size(dyn(self))==('contextWindow' in dyn(self)?1:0)+('id' in
+                                    dyn(self)?1:0)+('input' in dyn(self)?1:0)+('maxTokens' in dyn(self)?1:0)+('name' in
+                                    dyn(self)?1:0)+('reasoning' in dyn(self)?1:0)
+                              maxItems: 500
                               type: array
                             timeoutSeconds:
                               description: |-
@@ -1253,11 +1495,25 @@ spec:
                               minimum: 1.0
                               type: integer
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: >-
+                              has an unknown key. Its keys are api, apiKey, baseUrl, headers, models,
+                              timeoutSeconds
+                            rule: >-
+                              size(dyn(self))==('api' in dyn(self)?1:0)+('apiKey' in
+                              dyn(self)?1:0)+('baseUrl' in dyn(self)?1:0)+('headers' in dyn(self)?1:0)+('models' in
+                              dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)
                         description: |-
                           Model servers, by the name that references use: `NAME/MODEL`. `openai` and `anthropic` need
                           no entry when `OPENAI_API_KEY` or `ANTHROPIC_API_KEY` is set.
+                        maxProperties: 200
                         type: object
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are providers
+                      rule: size(dyn(self))==('providers' in dyn(self)?1:0)
                   session:
                     description: How sessions are named, and how long they are kept.
                     properties:
@@ -1272,6 +1528,12 @@ spec:
                         description: "The name of each agent's main session. Default: `main`."
                         type: string
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are deleteAfterIdleSeconds, mainKey
+                      rule: >-
+                        size(dyn(self))==('deleteAfterIdleSeconds' in dyn(self)?1:0)+('mainKey' in
+                        dyn(self)?1:0)
                   tenants:
                     description: What each tenant may use.
                     properties:
@@ -1291,6 +1553,12 @@ spec:
                             minimum: 0.0
                             type: integer
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns
+                          rule: >-
+                            size(dyn(self))==('dailyTokenBudget' in dyn(self)?1:0)+('maxConcurrentRuns' in
+                            dyn(self)?1:0)
                       entries:
                         additionalProperties:
                           properties:
@@ -1307,9 +1575,22 @@ spec:
                               minimum: 0.0
                               type: integer
                           type: object
-                        description: Limits by the tenant's name.
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns
+                            rule: >-
+                              size(dyn(self))==('dailyTokenBudget' in dyn(self)?1:0)+('maxConcurrentRuns' in
+                              dyn(self)?1:0)
+                        description: >-
+                          Limits by the tenant's name, such as `ann` for a named token or
+                          `proxy:ann@example.com`.
+                        maxProperties: 100000
                         type: object
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are defaults, entries
+                      rule: size(dyn(self))==('defaults' in dyn(self)?1:0)+('entries' in dyn(self)?1:0)
                   tools:
                     description: Which tools agents have.
                     properties:
@@ -1354,7 +1635,17 @@ spec:
                                 - null
                                 type: string
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: has an unknown key. Its keys are allow, alsoAllow, deny, profile
+                              rule: >-
+                                size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                                dyn(self)?1:0)+('deny' in dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are webchat
+                          rule: size(dyn(self))==('webchat' in dyn(self)?1:0)
                       byProvider:
                         additionalProperties:
                           properties:
@@ -1383,7 +1674,14 @@ spec:
                               - null
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are allow, alsoAllow, deny, profile
+                            rule: >-
+                              size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                              dyn(self)?1:0)+('deny' in dyn(self)?1:0)+('profile' in dyn(self)?1:0)
                         description: Further rules, by `PROVIDER` or `PROVIDER/MODEL`.
+                        maxProperties: 100000
                         type: object
                       deny:
                         description: Tools to remove, whatever allows them.
@@ -1432,7 +1730,17 @@ spec:
                               - identityFile
                               - user
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: >-
+                                  has an unknown key. Its keys are address, hostKey, identityFile, port, tenants,
+                                  user
+                                rule: >-
+                                  size(dyn(self))==('address' in dyn(self)?1:0)+('hostKey' in
+                                  dyn(self)?1:0)+('identityFile' in dyn(self)?1:0)+('port' in dyn(self)?1:0)+('tenants' in
+                                  dyn(self)?1:0)+('user' in dyn(self)?1:0)
                             description: SSH targets, by the name that a call gives as its `host`.
+                            maxProperties: 100000
                             type: object
                           tenants:
                             description: |-
@@ -1447,6 +1755,12 @@ spec:
                             minimum: 1.0
                             type: integer
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are env, hosts, tenants, timeoutSeconds
+                          rule: >-
+                            size(dyn(self))==('env' in dyn(self)?1:0)+('hosts' in dyn(self)?1:0)+('tenants'
+                            in dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)
                       maxOutputBytes:
                         description: "The most bytes of one call's result that are kept. Default: 32768."
                         format: uint32
@@ -1463,7 +1777,26 @@ spec:
                         - null
                         type: string
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        has an unknown key. Its keys are allow, alsoAllow, byChannel, byProvider, deny,
+                        exec, maxOutputBytes, profile
+                      rule: >-
+                        size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
+                        dyn(self)?1:0)+('byChannel' in dyn(self)?1:0)+('byProvider' in dyn(self)?1:0)+('deny' in
+                        dyn(self)?1:0)+('exec' in dyn(self)?1:0)+('maxOutputBytes' in dyn(self)?1:0)+('profile' in
+                        dyn(self)?1:0)
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: >-
+                    has an unknown key. Its keys are agents, gateway, mcp, messages, models,
+                    session, tenants, tools
+                  rule: >-
+                    size(dyn(self))==('agents' in dyn(self)?1:0)+('gateway' in
+                    dyn(self)?1:0)+('mcp' in dyn(self)?1:0)+('messages' in dyn(self)?1:0)+('models' in
+                    dyn(self)?1:0)+('session' in dyn(self)?1:0)+('tenants' in dyn(self)?1:0)+('tools' in dyn(self)?1:0)
               database:
                 default: {}
                 description: >-
@@ -1890,6 +2223,10 @@ spec:
                           required:
                           - cidr
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are cidr, except
+                            rule: size(dyn(self))==('cidr' in dyn(self)?1:0)+('except' in dyn(self)?1:0)
                         namespaceSelector:
                           properties:
                             matchExpressions:
@@ -1907,12 +2244,25 @@ spec:
                                 - key
                                 - operator
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown key. Its keys are key, operator, values
+                                  rule: >-
+                                    size(dyn(self))==('key' in dyn(self)?1:0)+('operator' in
+                                    dyn(self)?1:0)+('values' in dyn(self)?1:0)
+                              maxItems: 500
                               type: array
                             matchLabels:
                               additionalProperties:
                                 type: string
                               type: object
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are matchExpressions, matchLabels
+                            rule: >-
+                              size(dyn(self))==('matchExpressions' in dyn(self)?1:0)+('matchLabels' in
+                              dyn(self)?1:0)
                         podSelector:
                           properties:
                             matchExpressions:
@@ -1930,13 +2280,33 @@ spec:
                                 - key
                                 - operator
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown key. Its keys are key, operator, values
+                                  rule: >-
+                                    size(dyn(self))==('key' in dyn(self)?1:0)+('operator' in
+                                    dyn(self)?1:0)+('values' in dyn(self)?1:0)
+                              maxItems: 500
                               type: array
                             matchLabels:
                               additionalProperties:
                                 type: string
                               type: object
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are matchExpressions, matchLabels
+                            rule: >-
+                              size(dyn(self))==('matchExpressions' in dyn(self)?1:0)+('matchLabels' in
+                              dyn(self)?1:0)
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: has an unknown key. Its keys are ipBlock, namespaceSelector, podSelector
+                        rule: >-
+                          size(dyn(self))==('ipBlock' in dyn(self)?1:0)+('namespaceSelector' in
+                          dyn(self)?1:0)+('podSelector' in dyn(self)?1:0)
+                    maxItems: 200
                     type: array
                   metricsFrom:
                     description: "Who may reach the metrics port, such as Prometheus. Default: any pod in the cluster."
@@ -1953,6 +2323,10 @@ spec:
                           required:
                           - cidr
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are cidr, except
+                            rule: size(dyn(self))==('cidr' in dyn(self)?1:0)+('except' in dyn(self)?1:0)
                         namespaceSelector:
                           properties:
                             matchExpressions:
@@ -1970,12 +2344,25 @@ spec:
                                 - key
                                 - operator
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown key. Its keys are key, operator, values
+                                  rule: >-
+                                    size(dyn(self))==('key' in dyn(self)?1:0)+('operator' in
+                                    dyn(self)?1:0)+('values' in dyn(self)?1:0)
+                              maxItems: 500
                               type: array
                             matchLabels:
                               additionalProperties:
                                 type: string
                               type: object
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are matchExpressions, matchLabels
+                            rule: >-
+                              size(dyn(self))==('matchExpressions' in dyn(self)?1:0)+('matchLabels' in
+                              dyn(self)?1:0)
                         podSelector:
                           properties:
                             matchExpressions:
@@ -1993,15 +2380,39 @@ spec:
                                 - key
                                 - operator
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown key. Its keys are key, operator, values
+                                  rule: >-
+                                    size(dyn(self))==('key' in dyn(self)?1:0)+('operator' in
+                                    dyn(self)?1:0)+('values' in dyn(self)?1:0)
+                              maxItems: 500
                               type: array
                             matchLabels:
                               additionalProperties:
                                 type: string
                               type: object
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown key. Its keys are matchExpressions, matchLabels
+                            rule: >-
+                              size(dyn(self))==('matchExpressions' in dyn(self)?1:0)+('matchLabels' in
+                              dyn(self)?1:0)
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: has an unknown key. Its keys are ipBlock, namespaceSelector, podSelector
+                        rule: >-
+                          size(dyn(self))==('ipBlock' in dyn(self)?1:0)+('namespaceSelector' in
+                          dyn(self)?1:0)+('podSelector' in dyn(self)?1:0)
+                    maxItems: 200
                     type: array
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown key. Its keys are from, metricsFrom
+                  rule: size(dyn(self))==('from' in dyn(self)?1:0)+('metricsFrom' in dyn(self)?1:0)
               nodeSelector:
                 additionalProperties:
                   type: string

@@ -26,6 +26,16 @@ const BORROWED: [&str; 14] = [
     "volumes",
 ];
 
+/// The API server takes a rule only if it can bound how often it runs.
+const MAX_MEMBERS: u32 = 100_000;
+/// For agents and providers, which share that bound with the collections inside them.
+const MAX_OUTER_MEMBERS: u32 = 200;
+/// The keywords for the members of a list or a map, and for their number.
+const COLLECTIONS: [(&str, &str); 2] = [
+    ("items", "maxItems"),
+    ("additionalProperties", "maxProperties"),
+];
+
 pub fn crd_yaml() -> anyhow::Result<String> {
     Ok(HEADER.to_owned() + &serde_saphyr::to_string(&crd())?)
 }
@@ -47,9 +57,59 @@ fn crd() -> Value {
     }
     // A default would be stored in each resource, and stay there when the gateway's own changes.
     remove_within(&mut spec["properties"]["config"], "default");
+    for strict in ["config", "networkPolicy"] {
+        refuse_unknown_keys(&mut spec["properties"][strict], MAX_MEMBERS);
+    }
     // Not nullable, so that the API server drops a key that is written without a value.
     remove_within(root, "nullable");
     crd
+}
+
+/// The API server drops an unknown key unless the client asks it not to, and `kubectl patch` does not
+/// ask. So such keys are kept, and a rule refuses them: it cannot name one, but it can count them.
+fn refuse_unknown_keys(schema: &mut Value, most_members: u32) {
+    for (members, bound) in COLLECTIONS {
+        if schema[members].get("properties").is_some() {
+            let most = if holds_collection(&schema[members]) {
+                MAX_OUTER_MEMBERS
+            } else {
+                most_members
+            };
+            schema[bound] = most.into();
+            refuse_unknown_keys(&mut schema[members], most_members / most);
+        }
+    }
+    if schema["type"] != "object" {
+        return;
+    }
+    let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) else {
+        return;
+    };
+    fields
+        .values_mut()
+        .for_each(|field| refuse_unknown_keys(field, most_members));
+    let names: Vec<_> = fields.keys().map(String::as_str).collect();
+    let present = names
+        .iter()
+        .map(|name| format!("('{name}' in dyn(self)?1:0)"));
+    let rule = json!({
+        "rule": format!("size(dyn(self))=={}", present.collect::<Vec<_>>().join("+")),
+        "message": format!("has an unknown key. Its keys are {}", names.join(", ")),
+    });
+    schema["x-kubernetes-preserve-unknown-fields"] = true.into();
+    schema["x-kubernetes-validations"] = json!([rule]);
+}
+
+/// Whether there is a list or a map of objects anywhere inside.
+fn holds_collection(schema: &Value) -> bool {
+    let mut fields = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.values());
+    let is_collection = COLLECTIONS
+        .iter()
+        .any(|(members, _)| schema[members].get("properties").is_some());
+    is_collection || fields.any(holds_collection)
 }
 
 /// Removes `keyword` from every schema inside `schema`.

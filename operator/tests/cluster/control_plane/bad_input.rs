@@ -4,6 +4,7 @@ use claw_tests::assert_has;
 use serde_json::{Value, json};
 
 use super::Fixture;
+use crate::support::attempt;
 
 #[tokio::test]
 #[ignore = "needs a cluster: tests/run cluster"]
@@ -63,7 +64,7 @@ async fn what_the_schema_can_catch_is_refused_at_apply() {
         (json!({"monitoring": {"interval": "often"}}), "such as 30s"),
         (
             json!({"config": {"gateway": {"auth": {"tokn": "t"}}}}),
-            "spec.config.gateway.auth.tokn",
+            "spec.config.gateway.auth: Invalid value",
         ),
         (
             json!({"config": {"gateway": {"port": "high"}}}),
@@ -89,6 +90,33 @@ async fn what_the_schema_can_catch_is_refused_at_apply() {
         .await;
     let refusal = fixture.try_gateway(&longest, json!({})).await.unwrap_err();
     assert!(refusal.contains("storage cannot be changed"), "{refusal}");
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: tests/run cluster"]
+async fn a_patch_with_a_misspelt_key_is_refused() {
+    let fixture = Fixture::start().await;
+    fixture.applied("demo", json!({})).await;
+    let patch = async |spec: Value| {
+        let mut command =
+            fixture.command("patch clawgateway/demo --type merge --patch-file /dev/stdin");
+        attempt(&mut command, &json!({"spec": spec}).to_string()).await
+    };
+    for spec in [
+        json!({"config": {"tools": {"denny": ["read"]}}}),
+        json!({"config": {"tool": {"deny": ["read"]}}}),
+        json!({"config": {"agents": {"entries": {"a": {"tools": {"byProvider": {"b": {"alow": []}}}}}}}}),
+        json!({"config": {"gateway": {"auth": {"tokens": [{"name": "a", "token": "t", "scope": []}]}}}}),
+        json!({"config": {"mcp": {"servers": {"a": {"url": "http://a.test", "toolfilter": {}}}}}}),
+        json!({"config": {"tenants": {"defaults": {"dailyTokenBudgt": 1}}}}),
+        json!({"networkPolicy": {"form": []}}),
+    ] {
+        let refusal = patch(spec).await.unwrap_err();
+        assert!(refusal.contains("has an unknown key"), "{refusal}");
+    }
+    patch(json!({"config": {"tools": {"deny": ["read"]}}}))
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
