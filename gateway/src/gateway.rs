@@ -92,7 +92,11 @@ impl Gateway {
         );
         let mut services = JoinSet::new();
         services.spawn(async move { membership.keep_renewing().await });
-        services.spawn(runner.clone().obey(inbox.orders));
+        let on_failed_log_in = {
+            let edge = edge.clone();
+            move |address| edge.note_failed_log_in(address)
+        };
+        services.spawn(runner.clone().obey(inbox.orders, on_failed_log_in));
         services.spawn(runner.clone().keep_sweeping());
         services.spawn(feed);
         slot.get_or_init(|| edge.clone());

@@ -142,10 +142,18 @@ impl Deployment {
         Borrowed(SHARED[shape as usize].get_or_init(start).await)
     }
 
+    /// A command of the gateway's program, on this deployment's database.
+    pub fn command(&self, name: &str) -> Command {
+        let mut command = claw_gateway(self.home.path());
+        command.arg(name).env("CLAW_DATA_DIR", self.data_dir());
+        command.envs(self.plan.variables.iter().cloned());
+        command
+    }
+
     /// The command line of a pod of this deployment. Settings are variables, so flags override them.
     pub fn serve(&self, name: &str) -> Command {
-        let mut command = claw_gateway(self.home.path());
-        command.arg("serve").envs([
+        let mut command = self.command("serve");
+        command.envs([
             ("CLAW_CONFIG", "config.json"),
             ("CLAW_PORT", "0"),
             ("CLAW_METRICS_PORT", "0"),
@@ -157,7 +165,6 @@ impl Deployment {
         } else {
             command.env("MODEL_URL", model::url_for(name));
         }
-        command.env("CLAW_DATA_DIR", self.data_dir());
         command.envs(self.plan.variables.iter().cloned());
         command
     }
@@ -228,7 +235,8 @@ impl Deployment {
     }
 
     fn data_dir(&self) -> PathBuf {
-        self.home.path().join("data")
+        let named = self.plan.value_of("CLAW_DATA_DIR");
+        named.map_or_else(|| self.home.path().join("data"), PathBuf::from)
     }
 
     /// Each pod in turn.

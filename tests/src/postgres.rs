@@ -144,7 +144,6 @@ impl Postgres {
     }
 }
 
-/// PgBouncer in transaction mode. Its pool is small, so that clients do share connections.
 pub struct PgBouncer {
     _process: Process,
     port: Port,
@@ -152,7 +151,13 @@ pub struct PgBouncer {
 }
 
 impl PgBouncer {
-    pub async fn in_front_of(server: &Postgres) -> Self {
+    /// Transaction mode, with a pool so small that clients do share connections.
+    pub const USUAL: &str = "pool_mode = transaction
+default_pool_size = 4
+server_round_robin = 1
+ignore_startup_parameters = extra_float_digits";
+
+    pub async fn in_front_of(server: &Postgres, settings: &str) -> Self {
         let (port, folder) = (Port::reserve(), scratch_dir());
         let settings = format!(
             "[databases]
@@ -162,10 +167,7 @@ listen_addr = 127.0.0.1
 listen_port = {}
 unix_socket_dir =
 auth_type = any
-pool_mode = transaction
-default_pool_size = 4
-server_round_robin = 1
-ignore_startup_parameters = extra_float_digits
+{settings}
 ",
             server.port.number(),
             port.number(),

@@ -18,6 +18,7 @@ mod client;
 mod commands;
 mod compaction;
 mod conformance;
+mod damage;
 mod display;
 mod drain;
 mod handshake;

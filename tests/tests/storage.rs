@@ -62,9 +62,8 @@ async fn a_full_disk_refuses_writes_keeps_replies_and_needs_no_restart() {
 #[tokio::test]
 async fn three_pods_work_through_pgbouncer_in_transaction_mode() {
     let postgres = Postgres::running().await;
-    let pooler = PgBouncer::in_front_of(&postgres).await;
-    let url = format!("{}?statement-cache-capacity=0", pooler.url());
-    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", &url);
+    let pooler = PgBouncer::in_front_of(&postgres, PgBouncer::USUAL).await;
+    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", &pooler.url());
     let mut gateway = plan.start().await;
     let clients = gateway.clients::<3>().await;
     join_all((0..6).map(async |number| {
@@ -91,6 +90,38 @@ async fn three_pods_work_through_pgbouncer_in_transaction_mode() {
     for pod in &gateway.pods {
         assert!(!pod.stderr().contains("error returned from database"));
     }
+}
+
+#[tokio::test]
+async fn a_pooler_is_told_from_postgres_whatever_its_settings() {
+    let postgres = Postgres::running().await;
+    let with = |setting: &str| format!("{}\n{setting}", PgBouncer::USUAL);
+    for (settings, is_found) in [
+        (with("server_round_robin = 0"), true),
+        (with("default_pool_size = 1"), true),
+        (with("pool_mode = session\ndefault_pool_size = 20"), false),
+    ] {
+        let pooler = PgBouncer::in_front_of(&postgres, &settings).await;
+        let plan = Plan::new(Shape::Single).variable("CLAW_DATABASE_URL", &pooler.url());
+        let gateway = plan.start().await;
+        let [client] = gateway.clients().await;
+        client.turn(&new_session(), "ok").await;
+        assert_eq!(
+            gateway.pods[0].stderr().contains("PgBouncer"),
+            is_found,
+            "{settings}"
+        );
+    }
+
+    let pooler = PgBouncer::in_front_of(&postgres, "pool_mode = transaction").await;
+    let plan = Plan::new(Shape::Single).variable("CLAW_DATABASE_URL", &pooler.url());
+    let gateway = plan.prepare().await;
+    let pod = Process::spawn(&mut gateway.serve("pod"));
+    assert_eq!(pod.exit_status().await.code(), Some(1));
+    assert!(
+        pod.stderr()
+            .contains("ignore_startup_parameters in pgbouncer.ini")
+    );
 }
 
 async fn connect(url: &str) -> AnyConnection {

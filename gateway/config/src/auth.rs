@@ -1,11 +1,12 @@
 //! The keys under `gateway.auth`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::tenants::{DEFAULT_TENANT, EVERYBODY};
 use crate::{Secret, is_unset};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -127,11 +128,11 @@ pub struct RateLimitConfig {
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1))]
     pub window_ms: Option<u32>,
-    /// How long further failures are told to wait. A valid credential still works. Default: 300000.
+    /// How long the address is then refused, unless it has a long random token or a JWT. Default: 300000.
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1))]
     pub lockout_ms: Option<u32>,
-    /// Leaves loopback addresses uncounted. Default: true.
+    /// Leaves loopback addresses uncounted. Default: true, unless a password or a short token is set.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub exempt_loopback: Option<bool>,
 }
@@ -143,6 +144,32 @@ impl AuthConfig {
             (None, Some(_)) => AuthMode::Password,
             _ => AuthMode::Token,
         })
+    }
+
+    /// The tenants named here in which only one user can write.
+    pub fn personal_tenants(&self) -> HashSet<String> {
+        let may_write = |scopes: &[String]| {
+            let mut names = scopes.iter().map(|name| name.trim());
+            names.any(|name| matches!(name, "operator.write" | "operator.admin"))
+        };
+        let tokens = self.tokens.iter();
+        let tokens = tokens.filter(|token| token.scopes.as_deref().is_none_or(may_write));
+        let mut writers: BTreeMap<&str, HashSet<String>> = BTreeMap::new();
+        for token in tokens {
+            writers
+                .entry(token.tenant())
+                .or_default()
+                .insert(format!("token:{}", token.name));
+        }
+        for (user, tenant) in &self.identity_tenants {
+            writers
+                .entry(tenant)
+                .or_default()
+                .insert(canonical_user(user));
+        }
+        writers.remove(DEFAULT_TENANT);
+        writers.retain(|_, users| users.len() == 1 && !users.contains(EVERYBODY));
+        writers.into_keys().map(str::to_owned).collect()
     }
 }
 

@@ -92,7 +92,8 @@ pub struct RemoteConfig {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ControlUiConfig {
-    /// Origins of other sites whose pages may connect, such as `https://chat.example.com`, or `*`.
+    /// Origins of other sites whose pages may connect, such as `https://chat.example.com`. `*` is
+    /// any site, and is refused beside a proxy login or Tailscale.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub allowed_origins: Vec<String>,
 }

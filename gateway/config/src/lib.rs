@@ -19,6 +19,7 @@ mod tests;
 mod tools;
 mod validate;
 mod validate_auth;
+mod validate_tenants;
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -36,7 +37,7 @@ pub use models::*;
 pub use policy::{CoreTool, ToolPolicy};
 pub use secret::Secret;
 pub use shared_files::SharedFiles;
-pub use tenants::{TenantLimits, TenantsConfig, names_tenant};
+pub use tenants::{DEFAULT_TENANT, TenantLimits, TenantsConfig, names_tenant};
 pub use tools::*;
 
 const DEFAULT_HISTORY_BYTES: u32 = 8192;

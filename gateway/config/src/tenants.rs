@@ -14,7 +14,7 @@ pub struct TenantsConfig {
     /// The limits of every tenant that does not set its own.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub defaults: TenantLimits,
-    /// Limits by the tenant's name.
+    /// Limits by the tenant's name, such as `ann` for a named token or `proxy:ann@example.com`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub entries: BTreeMap<String, TenantLimits>,
 }
@@ -45,7 +45,9 @@ impl TenantsConfig {
     }
 }
 
-/// In a list of tenants, this names them all.
+/// The tenant of the shared secret.
+pub const DEFAULT_TENANT: &str = "default";
+/// In a list of tenants or users, this names them all.
 pub(crate) const EVERYBODY: &str = "*";
 
 /// Whether an item of a `tenants` list stands for this tenant.

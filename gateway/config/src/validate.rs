@@ -16,6 +16,7 @@ impl Config {
     /// All but the choice of models, which a flag may yet replace.
     pub(crate) fn validate_keys(&self) -> Result<(), ConfigError> {
         crate::validate_auth::validate(&self.gateway)?;
+        crate::validate_tenants::validate(self)?;
         self.validate_addresses()?;
         self.tools.validate()?;
         self.mcp.validate()?;

@@ -28,7 +28,22 @@ pub(crate) fn validate(gateway: &GatewayConfig) -> Checked {
     named_tokens(&gateway.auth)?;
     identities(&gateway.auth)?;
     proxies(gateway)?;
+    origins(gateway)?;
     oidc(&gateway.auth)
+}
+
+/// A browser brings such a login along by itself, to whichever page asks.
+fn origins(gateway: &GatewayConfig) -> Checked {
+    let has_ambient_login =
+        gateway.auth.mode() == AuthMode::TrustedProxy || gateway.auth.allow_tailscale;
+    let origins = &gateway.control_ui.allowed_origins;
+    if has_ambient_login && origins.iter().any(|origin| origin.trim() == "*") {
+        return Err(ConfigError::new(
+            &["gateway", "controlUi", "allowedOrigins"],
+            "beside a proxy login or Tailscale, * would let any site act as its visitor: list the origins instead",
+        ));
+    }
+    Ok(())
 }
 
 fn require(holds: bool, key: &[&str], message: &str) -> Checked {

@@ -65,8 +65,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     progress.finish_and_clear();
     store.close().await;
     eprintln!(
-        "Sessions exported from the tenant {}: {exported}",
-        args.tenant.as_str()
+        "Sessions exported from the tenant {}: {}",
+        args.tenant.as_str(),
+        exported.sessions
+    );
+    let damaged = exported.damaged;
+    anyhow::ensure!(
+        damaged == 0,
+        "sessions that are damaged and left out: {damaged}"
     );
     Ok(())
 }

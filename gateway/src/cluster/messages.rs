@@ -1,5 +1,6 @@
 //! What pods say to each other. Any of it may be lost, late or repeated.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -88,7 +89,7 @@ pub enum Order {
         assignment: Assignment,
         cause: AbortCause,
     },
-    /// The store has ended the run, or given it to another pod.
+    /// The store has ended the run, or given it to another pod. Answered once its task has ended.
     Release(Assignment),
     AbortUnrecorded(UnrecordedAbort),
     /// Publish the run's text again from its start.
@@ -98,6 +99,11 @@ pub enum Order {
     /// Answered with the start of the run's text.
     TextSoFar(Assignment),
     RingChanged,
+    /// So that a client cannot guess faster by trying every pod.
+    FailedLogIn {
+        address: IpAddr,
+        seen_by: String,
+    },
 }
 
 /// An abort that could not be committed, which each holder checks against its own runs.

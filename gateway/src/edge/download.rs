@@ -23,7 +23,7 @@ pub async fn attachment(
         token: bearer(&headers),
         ..Offer::default()
     };
-    let principal = match edge.credentials.authenticate(&arrival, &offer).await {
+    let principal = match edge.authenticate(&arrival, &offer).await {
         Ok(grant) => grant.principal,
         Err(error) => return refusal(&error),
     };

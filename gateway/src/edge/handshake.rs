@@ -166,10 +166,7 @@ async fn admit(
     if let Some(origin) = &arrival.origin {
         origin.check(&edge.allowed_origins)?;
     }
-    let grant = edge
-        .credentials
-        .authenticate(arrival, &connect.offer())
-        .await;
+    let grant = edge.authenticate(arrival, &connect.offer()).await;
     let grant = grant.inspect_err(|error| tracing::debug!("refused a connection: {error}"))?;
     let seat = edge.seats.clone().try_acquire_owned().map_err(|_| {
         ErrorShape::retry_later("this pod has too many connections (gateway.limits.maxConnections)")
@@ -189,6 +186,7 @@ async fn admit(
             home: None,
             name: principal.name,
             owner,
+            owns: principal.owns,
             scope: scopes.into_iter().max(),
         },
         may_cross_tenants: principal.may_cross_tenants,

@@ -21,12 +21,15 @@ mod outbox;
 mod page;
 mod socket;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use audience::Audience;
 pub use auth::Credentials;
+use auth::{Arrival, Grant, Offer};
 use claw_config::Config;
+use claw_protocol::ErrorShape;
 use feed::Feed;
 pub use http::{EdgeSlot, serve_clients, serve_metrics};
 pub use page::page_link;
@@ -34,7 +37,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::cluster::Event;
+use crate::cluster::{Event, Order};
 use crate::rpc::Api;
 
 const FEED_PATIENCE: Duration = Duration::from_secs(1);
@@ -83,6 +86,26 @@ impl Edge {
             connections: TaskTracker::new(),
         };
         (Arc::new(edge), feed)
+    }
+
+    async fn authenticate(
+        &self,
+        arrival: &Arrival,
+        offer: &Offer<'_>,
+    ) -> Result<Grant, ErrorShape> {
+        let runner = &self.api.runner;
+        let tell_others = |address| {
+            let seen_by = runner.membership.id().to_owned();
+            runner.bus.tell_all(Order::FailedLogIn { address, seen_by });
+        };
+        self.credentials
+            .authenticate(arrival, offer, tell_others)
+            .await
+    }
+
+    /// For a failure that another pod has seen.
+    pub fn note_failed_log_in(&self, address: IpAddr) {
+        self.credentials.note_failure(address);
     }
 
     /// Sends `shutdown` after the last endings, and closes every socket.

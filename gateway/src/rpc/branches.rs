@@ -26,7 +26,10 @@ pub async fn rewind(call: Call<'_>) -> Answer {
 pub async fn fork(call: Call<'_>) -> Answer {
     let params: EntryParams = call.params("")?;
     let key = call.key(&params.session_key, &params.agent_id)?;
-    let (fork, text) = call.runner.fork(&key, &params.entry_id).await?;
+    let (fork, text) = call
+        .runner
+        .fork(call.caller, &key, &params.entry_id)
+        .await?;
     ok(json!({"sessionKey": fork.key.as_str(), "editorText": text}))
 }
 

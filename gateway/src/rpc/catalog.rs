@@ -1,4 +1,4 @@
-//! What this gateway is set up with: agents, models and commands.
+//! What this gateway is set up with: agents, models and commands, and who the caller is to it.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use super::params::{Id, Key};
 use super::views::{thinking_default, thinking_levels};
 use super::{Answer, Api, Call, ok, without_nulls};
 use crate::clock;
-use crate::run::COMMANDS;
+use crate::run::{COMMANDS, Owns};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +38,18 @@ pub async fn health(call: Call<'_>) -> Answer {
         .map(|(index, agent)| json!({"agentId": agent.id, "isDefault": index == 0}))
         .collect();
     ok(health)
+}
+
+/// `hello-ok` cannot say this: OpenClaw's clients check it against a closed schema.
+pub async fn identity(call: Call<'_>) -> Answer {
+    call.no_params("")?;
+    let caller = call.caller;
+    let id = if caller.owns == Owns::None {
+        &caller.name
+    } else {
+        &caller.owner
+    };
+    ok(json!({"id": id, "name": caller.name, "tenant": caller.tenant, "owns": caller.owns}))
 }
 
 pub async fn agents(call: Call<'_>) -> Answer {

@@ -12,9 +12,6 @@ use crate::json::nullable;
 use crate::run::{AbortTarget, Accepted, Injection, Message};
 use crate::store::{Outcome, Run, RunOptions};
 
-/// Two days. A longer `timeoutMs` counts as this.
-const MAX_TIMEOUT_MS: u64 = 48 * 60 * 60 * 1000;
-
 pub async fn send(call: Call<'_>) -> Answer {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -58,7 +55,7 @@ pub async fn send(call: Call<'_>) -> Answer {
             queue_mode: params.queue_mode,
             timeout_ms: params
                 .timeout_ms
-                .map(|Int(ms)| ms.unsigned_abs().min(MAX_TIMEOUT_MS))
+                .map(|Int(ms)| ms.unsigned_abs())
                 .filter(|&ms| ms > 0),
             thinking: params.thinking.map(|Thinking(level)| level),
             ..RunOptions::default()

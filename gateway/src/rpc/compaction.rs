@@ -71,7 +71,7 @@ pub async fn branch_checkpoint(call: Call<'_>) -> Answer {
         .await?;
     let (branch, found) = call
         .runner
-        .branch_checkpoint(&source, &params.checkpoint_id)
+        .branch_checkpoint(call.caller, &source, &params.checkpoint_id)
         .await?;
     let mut result = at_checkpoint(&branch, checkpoint(&source, &found));
     result["sourceKey"] = source.key.as_str().into();

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::params::Text;
 use super::{Call, parse};
-use crate::run::Caller;
+use crate::run::{Caller, Owns};
 use crate::store::Tenant;
 
 pub const TENANT_PARAM: &str = "tenant";
@@ -50,6 +50,7 @@ impl Call<'_> {
         let visitor = Caller {
             tenant,
             home: Some(self.caller.tenant.clone()),
+            owns: Owns::Created,
             ..self.caller.clone()
         };
         self.runner

@@ -1,19 +1,32 @@
 //! Every method. `features.methods` is this table, so it lists exactly what works.
 
-use claw_protocol::Scope::{self, Admin, Read, Write};
+use claw_protocol::Scope;
 use futures_util::future::BoxFuture;
 
+use self::Needs::{Admin, Manage, Nothing, Read, Write};
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
 use super::{
     Answer, Call, attachments, branches, catalog, chat, compaction, history, listing, markdown,
     records, resolve, sessions, tools,
 };
+use crate::run::Caller;
 
 pub struct Method {
     pub name: &'static str,
-    scope: Option<Scope>,
+    needs: Needs,
     pub sequencing: Sequencing,
     pub(super) handler: for<'a> fn(Call<'a>) -> BoxFuture<'a, Answer>,
+}
+
+/// The scope that a method takes.
+#[derive(Clone, Copy)]
+enum Needs {
+    Nothing,
+    Read,
+    Write,
+    Admin,
+    /// Write from the session's owner, or else admin.
+    Manage,
 }
 
 /// How a request relates to the same connection's other traffic about the same session.
@@ -27,10 +40,10 @@ pub enum Sequencing {
 }
 
 macro_rules! method {
-    ($name:literal, $scope:expr, $sequencing:expr, $handler:path) => {
+    ($name:literal, $needs:expr, $sequencing:expr, $handler:path) => {
         Method {
             name: $name,
-            scope: $scope,
+            needs: $needs,
             sequencing: $sequencing,
             handler: |call| Box::pin($handler(call)),
         }
@@ -38,86 +51,72 @@ macro_rules! method {
 }
 
 pub static METHODS: &[Method] = &[
-    method!("health", None, Free, catalog::health),
-    method!("agents.list", Some(Read), Free, catalog::agents),
-    method!(
-        "agent.identity.get",
-        Some(Read),
-        Free,
-        catalog::agent_identity
-    ),
-    method!("models.list", Some(Read), Free, catalog::models),
-    method!("commands.list", Some(Read), Free, catalog::commands),
-    method!("question.list", Some(Read), Free, catalog::questions),
-    method!("audit.list", Some(Admin), Free, records::audit),
-    method!("usage.list", Some(Admin), Free, records::usage),
-    method!("tools.catalog", Some(Read), Free, tools::catalog),
-    method!("tools.effective", Some(Read), InOrder, tools::effective),
-    method!("chat.send", Some(Write), AheadOfEvents, chat::send),
-    method!("chat.abort", Some(Write), InOrder, chat::abort),
-    method!("chat.inject", Some(Admin), AheadOfEvents, chat::inject),
-    method!("chat.history", Some(Read), InOrder, history::history),
-    method!("chat.startup", Some(Read), InOrder, history::history),
-    method!("chat.message.get", Some(Read), Free, history::message),
-    method!("chat.attachment.get", Some(Read), Free, attachments::get),
-    method!("markdown.render", Some(Read), Free, markdown::render),
-    method!("sessions.list", Some(Read), Free, listing::list),
-    method!("sessions.resolve", Some(Read), InOrder, resolve::resolve),
-    method!("sessions.describe", Some(Read), InOrder, sessions::describe),
-    method!(
-        "sessions.create",
-        Some(Write),
-        AheadOfEvents,
-        sessions::create
-    ),
-    method!("sessions.patch", Some(Write), InOrder, sessions::patch),
-    method!("sessions.abort", Some(Write), InOrder, chat::abort_session),
-    method!("sessions.reset", Some(Admin), InOrder, sessions::reset),
-    method!("sessions.delete", Some(Admin), InOrder, sessions::delete),
-    method!("sessions.subscribe", Some(Read), Free, sessions::subscribe),
+    method!("health", Nothing, Free, catalog::health),
+    method!("identity.get", Nothing, Free, catalog::identity),
+    method!("agents.list", Read, Free, catalog::agents),
+    method!("agent.identity.get", Read, Free, catalog::agent_identity),
+    method!("models.list", Read, Free, catalog::models),
+    method!("commands.list", Read, Free, catalog::commands),
+    method!("question.list", Read, Free, catalog::questions),
+    method!("audit.list", Admin, Free, records::audit),
+    method!("usage.list", Admin, Free, records::usage),
+    method!("tools.catalog", Read, Free, tools::catalog),
+    method!("tools.effective", Read, InOrder, tools::effective),
+    method!("chat.send", Write, AheadOfEvents, chat::send),
+    method!("chat.abort", Write, InOrder, chat::abort),
+    method!("chat.inject", Admin, AheadOfEvents, chat::inject),
+    method!("chat.history", Read, InOrder, history::history),
+    method!("chat.startup", Read, InOrder, history::history),
+    method!("chat.message.get", Read, Free, history::message),
+    method!("chat.attachment.get", Read, Free, attachments::get),
+    method!("markdown.render", Read, Free, markdown::render),
+    method!("sessions.list", Read, Free, listing::list),
+    method!("sessions.resolve", Read, InOrder, resolve::resolve),
+    method!("sessions.describe", Read, InOrder, sessions::describe),
+    method!("sessions.create", Write, AheadOfEvents, sessions::create),
+    method!("sessions.patch", Write, InOrder, sessions::patch),
+    method!("sessions.abort", Write, InOrder, chat::abort_session),
+    method!("sessions.reset", Manage, InOrder, sessions::reset),
+    method!("sessions.delete", Manage, InOrder, sessions::delete),
+    method!("sessions.subscribe", Read, Free, sessions::subscribe),
     method!(
         "sessions.messages.subscribe",
-        Some(Read),
+        Read,
         InOrder,
         sessions::follow
     ),
     method!(
         "sessions.messages.unsubscribe",
-        Some(Read),
+        Read,
         InOrder,
         sessions::unfollow
     ),
-    method!("sessions.rewind", Some(Admin), InOrder, branches::rewind),
-    method!("sessions.fork", Some(Write), InOrder, branches::fork),
-    method!(
-        "sessions.branches.list",
-        Some(Read),
-        InOrder,
-        branches::list
-    ),
+    method!("sessions.rewind", Manage, InOrder, branches::rewind),
+    method!("sessions.fork", Write, InOrder, branches::fork),
+    method!("sessions.branches.list", Read, InOrder, branches::list),
     method!(
         "sessions.branches.switch",
-        Some(Admin),
+        Manage,
         InOrder,
         branches::switch
     ),
     // It lasts as long as a model call, and an abort must be able to overtake it.
-    method!("sessions.compact", Some(Admin), Free, compaction::compact),
+    method!("sessions.compact", Manage, Free, compaction::compact),
     method!(
         "sessions.compaction.list",
-        Some(Read),
+        Read,
         InOrder,
         compaction::checkpoints
     ),
     method!(
         "sessions.compaction.branch",
-        Some(Write),
+        Write,
         InOrder,
         compaction::branch_checkpoint
     ),
     method!(
         "sessions.compaction.restore",
-        Some(Admin),
+        Manage,
         InOrder,
         compaction::restore_checkpoint
     ),
@@ -128,11 +127,16 @@ impl Method {
         METHODS.iter().find(|method| method.name == name)
     }
 
-    pub(super) fn scope_for(&self, params: &str) -> Option<Scope> {
-        if self.name == "sessions.delete" && sessions::is_archived_only(params) {
-            Some(Write)
-        } else {
-            self.scope
+    pub(super) fn scope_for(&self, caller: &Caller, params: &str) -> Option<Scope> {
+        match self.needs {
+            Nothing => None,
+            Read => Some(Scope::Read),
+            Write => Some(Scope::Write),
+            Admin => Some(Scope::Admin),
+            Manage if self.name == "sessions.delete" && sessions::is_archived_only(params) => {
+                Some(Scope::Write)
+            }
+            Manage => Some(caller.scope_to_manage()),
         }
     }
 }

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use claw_config::Config;
-use claw_protocol::{ErrorCode, ErrorShape, Scope};
+use claw_protocol::{ErrorCode, ErrorShape};
 use futures_util::future::BoxFuture;
 pub use methods::{METHODS, Method, Sequencing};
 pub use params::parse;
@@ -159,13 +159,12 @@ impl Api {
             return Err(ErrorShape::invalid("connect is only valid as the first request").into());
         }
         let Some(method) = method else {
-            caller.require(Scope::Admin)?;
             return Err(
                 ErrorShape::invalid(format!("unknown method: {}", headline(name, 100))).into(),
             );
         };
         method
-            .scope_for(params)
+            .scope_for(caller, params)
             .map_or(Ok(()), |scope| caller.require(scope))?;
         let call = Call {
             api: self,

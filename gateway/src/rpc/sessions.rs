@@ -78,7 +78,10 @@ pub async fn create(call: Call<'_>) -> Answer {
         thinking_level: params.thinking_level.map(|Thinking(level)| Some(level)),
         ..Patch::default()
     };
-    let session = call.runner.patch(&key, patch, "create").await?;
+    let session = call
+        .runner
+        .patch(call.caller, &key, patch, "create")
+        .await?;
     let mut result = json!({"ok": true, "key": key.as_str(), "sessionId": session.session_id, "entry": session_entry(&session)});
 
     let text = params.message.map(String::from).unwrap_or_default();
@@ -146,7 +149,7 @@ pub async fn patch(call: Call<'_>) -> Answer {
         archived: params.archived,
         pinned: params.pinned,
     };
-    let session = call.runner.patch(&key, patch, "patch").await?;
+    let session = call.runner.patch(call.caller, &key, patch, "patch").await?;
     let model = call.runner.agents.model_of(&session);
     let resolved = json!({"modelProvider": model.provider, "model": model.id});
     ok(

@@ -60,6 +60,7 @@ impl Api {
             "label": session.label,
             "displayName": session.label.as_ref().or(details.title.as_ref()),
             "derivedTitle": details.title,
+            "createdBy": details.created_by,
             "archived": session.archived,
             "pinned": details.pinned,
             "status": if session.is_busy() { Some("running") } else { details.last_status.as_deref() },

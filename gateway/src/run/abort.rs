@@ -1,6 +1,6 @@
 //! Abort: sent to the run's holder at once, and committed so that it outlives every pod.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use claw_protocol::{ErrorCode, Scope};
 use futures_util::future::join_all;
@@ -13,9 +13,6 @@ use crate::cluster::{Order, UnrecordedAbort};
 use crate::metrics::METRICS;
 use crate::store::{Assignment, NewRun, Outcome, RunKind, RunState, SessionKey};
 use crate::transcript::AbortCause;
-
-/// How long the answer waits for the run to end, so that the caller's next request finds it ended.
-const HOLDER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A run, a session's runs, or a run that must be in that session.
 pub struct AbortTarget {
@@ -70,11 +67,9 @@ impl Runner {
                 }
             })?;
         let stopping = recorded.running.into_iter().map(|assignment| async move {
-            if let Some(pod) = assignment.pod.clone() {
-                self.bus
-                    .ask(&pod, Order::Abort { assignment, cause }, HOLDER_PATIENCE)
-                    .await;
-            }
+            // Waiting means that the caller's next request finds the run ended.
+            self.ask_holder(assignment, |assignment| Order::Abort { assignment, cause })
+                .await;
             METRICS.abort_latency.observe(began.elapsed().as_secs_f64());
         });
         join_all(stopping).await;

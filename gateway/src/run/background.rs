@@ -3,7 +3,7 @@
 use claw_protocol::Scope;
 
 use super::holder::{Holder, retrying};
-use super::{AbortTarget, Caller};
+use super::{AbortTarget, Caller, Owns};
 use crate::agent::Halt;
 use crate::store::{self, NewRun, Outcome, Run, RunKind, RunOptions, Session};
 use crate::tools::{BackgroundRun, Host, Job};
@@ -74,14 +74,24 @@ impl Host for Holder<'_> {
             self.background_run(run_id).await?,
             &self.task.assignment.key,
         );
-        // The agent may stop what it has started, for whomever it did so.
+        // The agent acts for the turn's starter, and may stop only what they may.
+        let turn = retrying(|| self.runner.store.run(&self.task.assignment)).await;
+        let by_admin = turn
+            .map_err(explain)?
+            .is_some_and(|turn| turn.options.admin.is_some());
         let agent = Caller {
             tenant: key.tenant.clone(),
             home: None,
             name: "agent".to_owned(),
-            owner: run.owner,
-            scope: Some(Scope::Write),
+            owner: self.task.assignment.owner.clone(),
+            owns: Owns::None,
+            scope: Some(if by_admin { Scope::Admin } else { Scope::Write }),
         };
+        if !agent.may_stop(&run.owner) {
+            return Err(
+                "another user started it, and only they or an admin may stop it".to_owned(),
+            );
+        }
         let target = AbortTarget {
             key: Some(key.clone()),
             run_id: Some(run.run_id),

@@ -15,7 +15,7 @@ impl Runner {
         key: &SessionKey,
         entry_id: &str,
     ) -> Result<String> {
-        let mut locked = self.lock_idle(key).await?;
+        let mut locked = self.lock_idle(caller, key).await?;
         let (parent_id, text) = user_message(locked.entry(entry_id).await?)?;
         caller
             .audit(&mut locked, "rewind", json!({"entryId": entry_id}))
@@ -26,14 +26,22 @@ impl Runner {
     }
 
     /// Like a rewind, but into a new session. The source is left as it is.
-    pub async fn fork(&self, key: &SessionKey, entry_id: &str) -> Result<(Session, String)> {
+    pub async fn fork(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        entry_id: &str,
+    ) -> Result<(Session, String)> {
         let source = self
             .store
             .session(key)
             .await?
             .ok_or_else(session_not_found)?;
         let (parent_id, text) = user_message(self.store.entry(&source, entry_id).await?)?;
-        Ok((self.copy(&source, parent_id.as_deref()).await?, text))
+        Ok((
+            self.copy(caller, &source, parent_id.as_deref()).await?,
+            text,
+        ))
     }
 
     pub async fn switch_branch(
@@ -42,7 +50,7 @@ impl Runner {
         key: &SessionKey,
         leaf_id: &str,
     ) -> Result<()> {
-        let mut locked = self.lock_idle(key).await?;
+        let mut locked = self.lock_idle(caller, key).await?;
         if locked.session.leaf_id.as_deref() == Some(leaf_id) {
             return Ok(());
         }
@@ -67,7 +75,7 @@ impl Runner {
         key: &SessionKey,
         checkpoint_id: &str,
     ) -> Result<(Session, Found)> {
-        let mut locked = self.lock_idle(key).await?;
+        let mut locked = self.lock_idle(caller, key).await?;
         let found = checkpoint(locked.entry(checkpoint_id).await?)?;
         caller
             .audit(
@@ -86,15 +94,21 @@ impl Runner {
     /// Like a restore, but into a new session.
     pub async fn branch_checkpoint(
         &self,
+        caller: &Caller,
         source: &Session,
         checkpoint_id: &str,
     ) -> Result<(Session, Found)> {
         let found = checkpoint(self.store.entry(source, checkpoint_id).await?)?;
-        Ok((self.copy(source, found.parent_id.as_deref()).await?, found))
+        Ok((
+            self.copy(caller, source, found.parent_id.as_deref())
+                .await?,
+            found,
+        ))
     }
 
-    async fn lock_idle(&self, key: &SessionKey) -> Result<Locked> {
+    async fn lock_idle(&self, caller: &Caller, key: &SessionKey) -> Result<Locked> {
         let locked = self.store.lock(key).await?.ok_or_else(session_not_found)?;
+        caller.require_owner(&locked)?;
         require_idle(&locked)?;
         Ok(locked)
     }
@@ -110,13 +124,18 @@ impl Runner {
         Ok(self.commit(locked).await?)
     }
 
-    async fn copy(&self, source: &Session, leaf_id: Option<&str>) -> Result<Session> {
+    async fn copy(
+        &self,
+        caller: &Caller,
+        source: &Session,
+        leaf_id: Option<&str>,
+    ) -> Result<Session> {
         let agent = &self.agents.of(&source.key).id;
         let key = SessionKey::new(
             source.key.tenant.clone(),
             &format!("agent:{agent}:{}", new_id()),
         );
-        let mut locked = self.store.lock_or_create(&key).await?;
+        let mut locked = self.lock_or_create(caller, &key).await?;
         let details = &mut locked.session.details;
         details.title.clone_from(&source.details.title);
         details.model.clone_from(&source.details.model);

@@ -1,7 +1,5 @@
 //! Slash commands. They and their replies are kept and shown, but the model sees neither.
 
-use claw_protocol::Scope;
-
 use super::send::earlier_use;
 use super::{AbortTarget, Accepted, Caller, Message, Result, Runner, sessions};
 use crate::agent::ProjectContext;
@@ -23,8 +21,6 @@ enum Action {
 pub struct Command {
     pub name: &'static str,
     pub description: &'static str,
-    /// The same as for the method that does the same.
-    scope: Scope,
     action: Action,
 }
 
@@ -32,43 +28,36 @@ pub const COMMANDS: [Command; 7] = [
     Command {
         name: "stop",
         description: "Stop the current run and drop what is queued",
-        scope: Scope::Write,
         action: Action::Stop,
     },
     Command {
         name: "new",
         description: "Start afresh; any text after it is the first message",
-        scope: Scope::Admin,
         action: Action::Reset,
     },
     Command {
         name: "reset",
         description: "The same as /new",
-        scope: Scope::Admin,
         action: Action::Reset,
     },
     Command {
         name: "compact",
         description: "Summarise the older turns; any text after it says what to dwell on",
-        scope: Scope::Admin,
         action: Action::Compact,
     },
     Command {
         name: "status",
         description: "Show this session's model, size and runs",
-        scope: Scope::Read,
         action: Action::Status,
     },
     Command {
         name: "context",
         description: "Show which workspace files the model is given",
-        scope: Scope::Read,
         action: Action::Context,
     },
     Command {
         name: "help",
         description: "List these commands",
-        scope: Scope::Read,
         action: Action::Help,
     },
 ];
@@ -101,7 +90,9 @@ impl Runner {
         command: &Command,
         argument: &str,
     ) -> Result<Accepted> {
-        caller.require(command.scope)?;
+        if matches!(command.action, Action::Reset | Action::Compact) {
+            caller.require(caller.scope_to_manage())?;
+        }
         let mut new = message.new_run(caller, RunKind::Receipt);
         if command.action == Action::Stop {
             let target = AbortTarget {
@@ -121,7 +112,7 @@ impl Runner {
             }
             _ => ProjectContext::default(),
         };
-        let mut locked = self.store.lock_or_create(&message.key).await?;
+        let mut locked = self.lock_or_create(caller, &message.key).await?;
         if let Some(run) = earlier_use(&mut locked, &new).await? {
             return Ok(Accepted::Repeated(Box::new(run)));
         }
@@ -163,8 +154,13 @@ impl Runner {
             } else {
                 new.options.focus = Some(prefix(argument, MAX_FOCUS_CHARS).to_owned())
                     .filter(|focus| !focus.is_empty());
-                self.start_compaction(&mut locked, new, self.membership.place(&message.key))
-                    .await?;
+                self.start_compaction(
+                    &mut locked,
+                    caller,
+                    new,
+                    self.membership.place(&message.key),
+                )
+                .await?;
             }
         }
         self.commit_and_release(locked, ended).await?;

@@ -43,7 +43,12 @@ impl Runner {
         };
         // On this pod, where its end can be awaited.
         let assignment = self
-            .start_compaction(&mut locked, new, Some(self.membership.id().to_owned()))
+            .start_compaction(
+                &mut locked,
+                caller,
+                new,
+                Some(self.membership.id().to_owned()),
+            )
             .await?;
         let session = self.commit(locked).await?;
         self.start(assignment.clone()).ended().await;
@@ -66,9 +71,11 @@ impl Runner {
     pub(super) async fn start_compaction(
         &self,
         locked: &mut Locked,
+        caller: &Caller,
         new: NewRun,
         pod: Option<String>,
     ) -> Result<Assignment> {
+        caller.require_owner(locked)?;
         require_idle(locked)?;
         self.check_limits(locked).await?;
         Ok(locked

@@ -3,10 +3,10 @@
 use claw_config::QueueMode;
 
 use super::holder::Holder;
-use super::queue;
 use super::tasks::Stop;
+use super::{Runner, queue};
 use crate::agent::Halt;
-use crate::store::{Ending, Locked, Outcome, Result, Run, RunKind, StoreError};
+use crate::store::{Assignment, Ending, Locked, Outcome, Result, Run, RunKind, StoreError};
 use crate::transcript::{Answer, Body, Compaction, Content, Reply, StopReason, ToolResult, new_id};
 
 /// Where the agent's work has got to.
@@ -123,6 +123,54 @@ async fn conclude(
     Ok(Next::Done)
 }
 
+impl Runner {
+    /// Ends a run whose proper ending the database refuses, with as much as it does take: the text
+    /// so far, or only the error, or no entry at all.
+    pub(super) async fn end_unstorable(
+        &self,
+        assignment: &Assignment,
+        cause: &str,
+        partial: Reply,
+    ) -> Result<()> {
+        let mut result = Ok(());
+        for reply in [Some(partial), Some(Reply::default()), None] {
+            result = self.end_with(assignment, cause, reply).await;
+            if !matches!(
+                result,
+                Err(StoreError::Refused(_) | StoreError::Unreadable(_) | StoreError::Duplicate(_))
+            ) {
+                break;
+            }
+        }
+        result
+    }
+
+    async fn end_with(
+        &self,
+        assignment: &Assignment,
+        cause: &str,
+        reply: Option<Reply>,
+    ) -> Result<()> {
+        let Some(mut locked) = self.store.lock(&assignment.key).await? else {
+            return Ok(());
+        };
+        let Some(run) = locked.held(assignment).cloned() else {
+            return Ok(());
+        };
+        let outcome = match run.abort {
+            Some(cause) => Outcome::Aborted { cause },
+            None => Outcome::error(format!("the reply could not be stored: {cause}")),
+        };
+        let mut answers = Vec::new();
+        if let Some(reply) = reply.filter(|_| run.kind == RunKind::Turn) {
+            answers.extend(append_cut_short(&mut locked, &run, &outcome, new_id(), reply).await?);
+        }
+        locked.end_run(run.row, Ending { outcome, answers }).await?;
+        queue::start_next(&mut locked, self.membership.place(&assignment.key)).await?;
+        self.commit(locked).await.map(drop)
+    }
+}
+
 /// Stores what a turn had said when it was aborted or failed, and returns the entry's id. If this
 /// attempt has said nothing, that is the draft of an earlier one.
 pub async fn store_partial(
@@ -146,6 +194,16 @@ pub async fn store_partial(
         // That reply was whole, and is stored with its tool calls.
         (entry_id, reply.text) = (new_id(), String::new());
     }
+    append_cut_short(locked, run, outcome, entry_id, reply).await
+}
+
+async fn append_cut_short(
+    locked: &mut Locked,
+    run: &Run,
+    outcome: &Outcome,
+    entry_id: String,
+    reply: Reply,
+) -> Result<Option<String>> {
     let answer = match outcome {
         Outcome::Error { message, .. } => Answer {
             reply: Reply {

@@ -12,10 +12,13 @@ use super::tasks::{Stop, Task};
 use super::{Runner, queue};
 use crate::agent::{self, Halt, Turn};
 use crate::model::{Meter, Model};
-use crate::store::{self, Context, ErrorKind, Locked, Run, RunKind, Session};
+use crate::store::{self, Context, ErrorKind, Locked, Run, RunKind, Session, StoreError};
 use crate::transcript::{Body, Content, new_id, show_note};
 
 const RETRY_EVERY: Duration = Duration::from_millis(250);
+const REFUSED_ENDING_EVERY: Duration = Duration::from_secs(2);
+/// A race explains a few. After that the row in the way is there to stay.
+const MAX_DUPLICATES: usize = 3;
 
 pub struct Holder<'a> {
     pub runner: &'a Runner,
@@ -47,19 +50,23 @@ pub async fn hold(runner: &Runner, task: &Task) {
     holder.store_remaining_usage().await;
 }
 
-/// Repeats a step until the database is there to take it.
+/// Repeats a step until the database is there to take it. An error that will not pass is returned.
 pub async fn retrying<T, F: Future<Output = store::Result<T>>>(
     mut step: impl FnMut() -> F,
 ) -> Result<T, Halt> {
-    let mut has_warned = false;
+    let (mut has_warned, mut duplicates) = (false, 0);
     loop {
-        match step().await {
+        let error = match step().await {
             Ok(value) => return Ok(value),
-            Err(error) if !error.is_transient() => return Err(Halt::failed(error.to_string())),
-            Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                tracing::warn!("a run is waiting: {error}")
-            }
-            Err(_) => {}
+            Err(error) => error,
+        };
+        duplicates += usize::from(matches!(error, StoreError::Duplicate(_)));
+        if !error.is_transient() || duplicates > MAX_DUPLICATES {
+            tracing::error!("a run cannot go on: {error}");
+            return Err(Halt::failed(error.summary()));
+        }
+        if !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!("a run is waiting: {error}");
         }
         tokio::time::sleep(RETRY_EVERY).await;
     }
@@ -86,12 +93,24 @@ impl Holder<'_> {
             match retrying(storing).await {
                 Ok(Next::Continue) => self.task.stream.flush(),
                 Ok(Next::Done) => return,
-                Err(_) => {
-                    return tracing::error!(
-                        run = self.task.assignment.run,
-                        "the run's end cannot be stored"
-                    );
-                }
+                Err(Halt::Stopped) => return,
+                Err(Halt::Failed { message, .. }) => return self.end_as_unstorable(&message).await,
+            }
+        }
+    }
+
+    /// Stays until the run has ended, since the sweep would otherwise start it and ask the model again.
+    async fn end_as_unstorable(&self, cause: &str) {
+        let (assignment, stream) = (&self.task.assignment, &self.task.stream);
+        let end = || {
+            self.runner
+                .end_unstorable(assignment, cause, stream.partial())
+        };
+        while retrying(end).await.is_err() {
+            tokio::time::sleep(REFUSED_ENDING_EVERY).await;
+            if self.task.stop_reason() == Some(Stop::Fenced) || self.runner.membership.is_draining()
+            {
+                return;
             }
         }
     }
@@ -140,10 +159,8 @@ impl Holder<'_> {
             }
         };
         // Counted from the first attempt's start, so that moving between pods buys no time.
-        let limit = run
-            .options
-            .timeout_ms
-            .map_or(agent.timeout, Duration::from_millis);
+        let asked = run.options.timeout_ms.map(Duration::from_millis);
+        let limit = agent.timeout.min(asked.unwrap_or(Duration::MAX));
         let spent = run
             .started_at
             .map_or(0, |started_at| (membership.now_ms() - started_at).max(0));

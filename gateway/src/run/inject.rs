@@ -37,11 +37,11 @@ impl Runner {
             owner: caller.owner.clone(),
             request_hash: request_hash([b"inject", &[form as u8][..], text.as_bytes()]),
             entry_id: new_id(),
-            options: RunOptions::default(),
+            options: caller.sign(RunOptions::default()),
         };
         let mut locked = match form {
             Injection::Note => self.store.lock(key).await?.ok_or_else(session_not_found)?,
-            Injection::System | Injection::User => self.store.lock_or_create(key).await?,
+            Injection::System | Injection::User => self.lock_or_create(caller, key).await?,
         };
         if is_keyed && let Some(run) = earlier_use(&mut locked, &new).await? {
             return Ok(Injected {

@@ -3,6 +3,7 @@
 mod abort;
 mod background;
 mod branches;
+mod caller;
 mod commands;
 mod compact;
 mod ending;
@@ -12,6 +13,7 @@ mod inject;
 mod limits;
 mod pace;
 mod queue;
+mod retention;
 mod send;
 mod sessions;
 mod stream;
@@ -22,14 +24,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use abort::AbortTarget;
+pub use caller::{Caller, Owns};
 use claw_config::{Config, QueueMode, TenantsConfig};
-use claw_protocol::{ErrorCode, ErrorShape, Scope};
+use claw_protocol::{ErrorCode, ErrorShape};
 pub use commands::COMMANDS;
 pub use compact::Compacted;
 use idle::IdleSessions;
 pub use inject::Injection;
 pub use send::{Accepted, Message, Upload};
-use serde_json::{Value, json};
+use serde_json::json;
 pub use sessions::Patch;
 pub use stream::ANSWER_SEPARATOR;
 use tasks::Tasks;
@@ -39,11 +42,11 @@ use crate::agent::Agents;
 use crate::cluster::{Bus, Event, Membership, Order};
 use crate::metrics::METRICS;
 use crate::store::{
-    self, Assignment, AuditRecord, Change, Fact, Locked, Session, SessionKey, Store, StoreError,
-    Tenant,
+    self, Assignment, Change, Fact, Locked, Session, SessionKey, Store, StoreError,
 };
 
 const DEFAULT_ACTIVE_RUNS: u32 = 5000;
+const HOLDER_PATIENCE: Duration = Duration::from_secs(1);
 
 pub type Result<T, E = ErrorShape> = std::result::Result<T, E>;
 
@@ -52,71 +55,12 @@ impl From<StoreError> for ErrorShape {
         if matches!(error, StoreError::LabelTaken) {
             return Self::invalid(error.to_string());
         }
-        // The cause can name hosts and tables, so it goes to the log only.
         tracing::warn!("{error}");
         if error.is_transient() {
-            Self::retry_later("the database is unavailable")
+            Self::retry_later(error.summary())
         } else {
-            Self::new(
-                ErrorCode::Unavailable,
-                "the session's stored data cannot be read",
-            )
+            Self::new(ErrorCode::Unavailable, error.summary())
         }
-    }
-}
-
-/// Who makes a request.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    /// The tenant that the request acts in.
-    pub tenant: Tenant,
-    /// The caller's own tenant, where that is another.
-    pub home: Option<Tenant>,
-    /// The credential's name.
-    pub name: String,
-    /// Whose runs count as the caller's own.
-    pub owner: String,
-    /// The widest scope granted.
-    pub scope: Option<Scope>,
-}
-
-impl Caller {
-    pub fn has(&self, scope: Scope) -> bool {
-        self.scope >= Some(scope)
-    }
-
-    pub fn require(&self, scope: Scope) -> Result<()> {
-        if self.has(scope) {
-            return Ok(());
-        }
-        let details =
-            json!({"code": "MISSING_SCOPE", "missingScope": scope, "requiredScopes": [scope]});
-        Err(ErrorShape::new(
-            ErrorCode::Forbidden,
-            format!("missing scope: {}", scope.name()),
-        )
-        .with_details(details))
-    }
-
-    fn record(&self, action: &str, key: Option<&SessionKey>, details: Value) -> AuditRecord {
-        AuditRecord {
-            action: action.to_owned(),
-            actor: self.name.clone(),
-            actor_tenant: self.home.as_ref().unwrap_or(&self.tenant).clone(),
-            tenant: self.tenant.clone(),
-            session_key: key.map(|key| key.as_str().to_owned()),
-            details,
-        }
-    }
-
-    async fn audit(&self, locked: &mut Locked, action: &str, details: Value) -> store::Result<()> {
-        locked
-            .audit(&self.record(action, Some(&locked.session.key), details))
-            .await
-    }
-
-    fn may_stop(&self, owner: &str) -> bool {
-        self.has(Scope::Admin) || self.owner == owner
     }
 }
 
@@ -188,6 +132,15 @@ impl Runner {
             .await?)
     }
 
+    /// Locks the session, which the caller creates if it is missing.
+    async fn lock_or_create(&self, caller: &Caller, key: &SessionKey) -> Result<Locked> {
+        let mut locked = self.store.lock_or_create(key).await?;
+        if locked.is_new() && caller.owns != Owns::None {
+            locked.session.details.created_by = Some(caller.owner.clone());
+        }
+        Ok(locked)
+    }
+
     /// Commits, then tells followers and holders. If the telling is lost, polls and sweeps find out.
     async fn commit(&self, locked: Locked) -> store::Result<Session> {
         let committed = locked.commit().await?;
@@ -211,6 +164,13 @@ impl Runner {
     fn tell_holder(&self, assignment: Assignment, order: impl FnOnce(Assignment) -> Order) {
         if let Some(pod) = assignment.pod.clone() {
             self.bus.tell(&pod, order(assignment));
+        }
+    }
+
+    /// Returns once the holder's task has ended, or after a second if its pod is silent.
+    async fn ask_holder(&self, assignment: Assignment, order: impl FnOnce(Assignment) -> Order) {
+        if let Some(pod) = assignment.pod.clone() {
+            self.bus.ask(&pod, order(assignment), HOLDER_PATIENCE).await;
         }
     }
 }

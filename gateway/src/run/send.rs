@@ -82,7 +82,7 @@ impl Message {
             owner: caller.owner.clone(),
             request_hash: hash,
             entry_id: new_id(),
-            options: self.options.clone(),
+            options: caller.sign(self.options.clone()),
         }
     }
 }
@@ -96,7 +96,7 @@ impl Runner {
         if self.start_under_late_lock(caller, &message).await? {
             return Ok(Accepted::Started { interrupted: false });
         }
-        let mut locked = self.store.lock_or_create(&message.key).await?;
+        let mut locked = self.lock_or_create(caller, &message.key).await?;
         let new = message.new_run(caller, RunKind::Turn);
         if let Some(run) = earlier_use(&mut locked, &new).await? {
             return Ok(Accepted::Repeated(Box::new(run)));
@@ -224,6 +224,7 @@ impl Runner {
             mode => mode,
         };
         new.options.queue_mode = Some(mode);
+        new.options.steers = (mode == QueueMode::Steer).then(|| turn.run_id.clone());
         locked.enqueue(new, &input).await?;
         if mode != QueueMode::Interrupt {
             return Ok(None);

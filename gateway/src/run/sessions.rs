@@ -1,14 +1,13 @@
 //! Creating, editing, resetting and deleting sessions.
 
 use claw_config::ThinkingLevel;
-use serde_json::{Value, json};
+use futures_util::future::join_all;
+use serde_json::Value;
 
 use super::{Caller, Result, Runner, refusal};
 use crate::cluster::Order;
-use crate::store::{self, Assignment, Locked, Outcome, SendPolicy, Session, SessionKey};
+use crate::store::{Assignment, Locked, Outcome, SendPolicy, Session, SessionKey};
 use crate::transcript::{AbortCause, Body, Content, new_id};
-
-const EXPIRED_PER_SWEEP: i64 = 100;
 
 /// Edits to a session. `Some(None)` clears a setting.
 #[derive(Default)]
@@ -42,8 +41,20 @@ impl Patch {
 
 impl Runner {
     /// Creates the session if it is missing.
-    pub async fn patch(&self, key: &SessionKey, patch: Patch, reason: &str) -> Result<Session> {
-        let mut locked = self.store.lock_or_create(key).await?;
+    pub async fn patch(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        patch: Patch,
+        reason: &str,
+    ) -> Result<Session> {
+        let mut locked = self.lock_or_create(caller, key).await?;
+        if patch
+            .archived
+            .is_some_and(|archived| archived != locked.session.archived)
+        {
+            caller.require_owner(&locked)?;
+        }
         check_session_id(&locked.session, patch.expected_session_id.as_deref())?;
         patch.apply(&mut locked.session);
         locked.changed(reason);
@@ -56,7 +67,7 @@ impl Runner {
         key: &SessionKey,
         expected_session_id: Option<&str>,
     ) -> Result<Session> {
-        let mut locked = self.store.lock_or_create(key).await?;
+        let mut locked = self.lock_or_create(caller, key).await?;
         check_session_id(&locked.session, expected_session_id)?;
         let ended = reset(&mut locked, caller).await?;
         self.commit_and_release(locked, ended).await
@@ -74,10 +85,11 @@ impl Runner {
             return Ok(false);
         };
         check_session_id(&locked.session, expected_session_id)?;
+        caller.require_owner(&locked)?;
         if archived_only && !locked.session.archived {
             return Err(refusal("the session is not archived", "not-archived"));
         }
-        let ended = end_all_runs(&mut locked).await?;
+        let ended = end_all_runs(&mut locked, caller).await?;
         locked.delete().await?;
         caller.audit(&mut locked, "delete", Value::Null).await?;
         self.commit_and_release(locked, ended).await?;
@@ -87,64 +99,34 @@ impl Runner {
         Ok(true)
     }
 
-    /// Deletes a batch of the sessions that have been idle for longer than they are kept.
-    pub(super) async fn expire_idle_sessions(&self) -> store::Result<()> {
-        let Some(retention) = self.retention.filter(|_| self.membership.is_first()) else {
-            return Ok(());
-        };
-        let before = self.membership.now_ms() - retention.as_millis() as i64;
-        let keys = self.store.idle_sessions(before, EXPIRED_PER_SWEEP).await?;
-        for key in &keys {
-            let locked = self.store.lock(key).await?;
-            let Some(mut locked) = locked
-                .filter(|locked| locked.session.updated_at < before && !locked.session.is_busy())
-            else {
-                continue;
-            };
-            locked.delete().await?;
-            let gateway = Caller {
-                tenant: key.tenant.clone(),
-                home: None,
-                name: "gateway".to_owned(),
-                owner: String::new(),
-                scope: None,
-            };
-            gateway
-                .audit(&mut locked, "delete", json!({"cause": "retention"}))
-                .await?;
-            self.commit(locked).await?;
-        }
-        if keys.is_empty() {
-            Ok(())
-        } else {
-            self.store.erase_deleted().await
-        }
-    }
-
-    /// Commits, then tells the holders of runs that the transaction has ended under them.
+    /// Commits, then tells the holders of runs that the transaction has ended under them. Waiting
+    /// for them means that the caller's next request finds their tokens counted.
     pub(super) async fn commit_and_release(
         &self,
         locked: Locked,
         ended: Vec<Assignment>,
     ) -> Result<Session> {
         let session = self.commit(locked).await?;
-        for assignment in ended {
-            self.tell_holder(assignment, Order::Release);
-        }
+        let releases = ended
+            .into_iter()
+            .map(|it| self.ask_holder(it, Order::Release));
+        join_all(releases).await;
         Ok(session)
     }
 }
 
 /// Ends the session's runs and starts history and context afresh. Returns the runs ended.
-pub(super) async fn reset(locked: &mut Locked, caller: &Caller) -> store::Result<Vec<Assignment>> {
-    let ended = end_all_runs(locked).await?;
+pub(super) async fn reset(locked: &mut Locked, caller: &Caller) -> Result<Vec<Assignment>> {
+    caller.require_owner(locked)?;
+    let ended = end_all_runs(locked, caller).await?;
     locked.append(&new_id(), Body::new(Content::Reset)).await?;
     locked.changed("reset");
     caller.audit(locked, "reset", Value::Null).await?;
     Ok(ended)
 }
 
-async fn end_all_runs(locked: &mut Locked) -> store::Result<Vec<Assignment>> {
+async fn end_all_runs(locked: &mut Locked, caller: &Caller) -> Result<Vec<Assignment>> {
+    caller.require_may_stop_all(locked.runs())?;
     let ended: Vec<_> = locked
         .runs()
         .iter()

@@ -11,8 +11,9 @@ use super::tasks::Stop;
 use super::{Runner, ending, queue};
 use crate::cluster::Order;
 use crate::metrics::METRICS;
-use crate::store::{Assignment, Ending, Outcome, Result, RunKind};
-use crate::transcript::{Reply, new_id};
+use crate::model::text_tokens;
+use crate::store::{Assignment, Ending, Locked, Outcome, Result, RunKind, Spending};
+use crate::transcript::{Reply, Usage, new_id};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
@@ -70,7 +71,14 @@ impl Runner {
             .await?;
         orphans.retain(|orphan| self.membership.place(&orphan.key).as_deref() == Some(me));
         let adoptions = stream::iter(orphans)
-            .map(|orphan| self.adopt(orphan))
+            .map(async |orphan| match self.adopt(&orphan).await {
+                Err(error) if !error.is_transient() => {
+                    tracing::error!(run = orphan.run, "a run cannot be taken over: {error}");
+                    self.end_unstorable(&orphan, error.summary(), Reply::default())
+                        .await
+                }
+                adopted => adopted,
+            })
             .buffer_unordered(TAKEOVERS_AT_ONCE);
         // One that fails must not keep the others waiting.
         let results: Vec<_> = adoptions.collect().await;
@@ -78,15 +86,18 @@ impl Runner {
     }
 
     /// Resumes a run whose pod is gone, or ends it with its saved draft.
-    async fn adopt(&self, orphan: Assignment) -> Result<()> {
+    async fn adopt(&self, orphan: &Assignment) -> Result<()> {
         let Some(mut locked) = self.store.lock(&orphan.key).await? else {
             return Ok(());
         };
-        let Some(run) = locked.held(&orphan).cloned() else {
+        let Some(run) = locked.held(orphan).cloned() else {
             return Ok(());
         };
         let me = Some(self.membership.id().to_owned());
         let pod_died = run.pod.is_some();
+        if pod_died {
+            self.count_lost_call(&mut locked, run.row).await?;
+        }
         let outcome = match run.abort {
             Some(cause) => Some(Outcome::Aborted { cause }),
             None if run.kind == RunKind::Background => Some(Outcome::error("its pod died")),
@@ -120,8 +131,26 @@ impl Runner {
             tracing::info!(run = run.row, "took over a run from a dead pod");
         }
         // The pod may only be cut off from the database, and still be streaming.
-        self.tell_holder(orphan, Order::Release);
+        self.tell_holder(orphan.clone(), Order::Release);
         Ok(())
+    }
+
+    /// Estimates the model call that a dead pod was in, from its saved draft and the call before it.
+    async fn count_lost_call(&self, locked: &mut Locked, run: i64) -> Result<()> {
+        let Some((entry_id, text)) = locked.draft(run).await? else {
+            return Ok(());
+        };
+        if locked.entry(&entry_id).await?.is_some() {
+            return Ok(());
+        }
+        let session = &locked.session;
+        let prompt = session.details.last_usage.map_or(0, |usage| usage.total());
+        let call = Spending {
+            model: self.agents.model_of(session).reference(),
+            reported: Usage::default(),
+            estimated: prompt.saturating_add(text_tokens(&text)),
+        };
+        locked.spend(&call).await
     }
 
     async fn save_drafts(&self) -> Result<()> {
@@ -153,13 +182,18 @@ impl Runner {
 async fn every<F: Future<Output = Result<()>>>(period: Duration, job: impl Fn() -> F) {
     let mut ticks = tokio::time::interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut last_error = String::new();
     loop {
         ticks.tick().await;
         match job().await {
             // The lease's renewal reports an outage once. This would repeat it each second.
             Err(error) if error.is_transient() => tracing::debug!("sweep: {error}"),
-            Err(error) => tracing::error!("sweep: {error}"),
-            Ok(()) => {}
+            Err(error) if error.to_string() == last_error => {}
+            Err(error) => {
+                tracing::error!("sweep: {error}");
+                last_error = error.to_string();
+            }
+            Ok(()) => last_error.clear(),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! The runs that this pod is working on, and the orders that other pods give about them.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -64,6 +65,15 @@ impl Task {
 
     pub async fn ended(&self) {
         self.ended.cancelled().await;
+    }
+
+    fn answer_once_ended(self: Arc<Self>, answer: Option<oneshot::Sender<String>>) {
+        if let Some(answer) = answer {
+            tokio::spawn(async move {
+                self.ended().await;
+                let _ = answer.send(String::new());
+            });
+        }
     }
 }
 
@@ -184,7 +194,11 @@ impl Runner {
         task
     }
 
-    pub async fn obey(self: Arc<Self>, mut orders: mpsc::Receiver<Request>) {
+    pub async fn obey(
+        self: Arc<Self>,
+        mut orders: mpsc::Receiver<Request>,
+        on_failed_log_in: impl Fn(IpAddr),
+    ) {
         while let Some(Request { order, answer }) = orders.recv().await {
             match order {
                 Order::Start(assignment) => drop(self.start(assignment)),
@@ -192,18 +206,21 @@ impl Runner {
                     // The abort may have overtaken the order to start.
                     let task = self.start(assignment);
                     task.stop(Stop::Abort(cause));
-                    if let Some(answer) = answer {
-                        tokio::spawn(async move {
-                            task.ended().await;
-                            let _ = answer.send(String::new());
-                        });
+                    task.answer_once_ended(answer);
+                }
+                Order::Release(assignment) => match (self.tasks.find(&assignment), answer) {
+                    (Some(task), answer) => {
+                        task.stop(Stop::Fenced);
+                        task.answer_once_ended(answer);
+                    }
+                    (None, Some(answer)) => drop(answer.send(String::new())),
+                    (None, None) => {}
+                },
+                Order::FailedLogIn { address, seen_by } => {
+                    if seen_by != self.membership.id() {
+                        on_failed_log_in(address);
                     }
                 }
-                Order::Release(assignment) => self
-                    .tasks
-                    .find(&assignment)
-                    .iter()
-                    .for_each(|task| task.stop(Stop::Fenced)),
                 Order::AbortUnrecorded(abort) => self.obey_unrecorded(&abort),
                 Order::Resend { run } => self
                     .tasks

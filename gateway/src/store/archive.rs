@@ -115,6 +115,7 @@ impl Store {
         let Some(session) = session::read(&mut db, key).await? else {
             return Ok(None);
         };
+        session.require_readable()?;
         let count = sqlx::query(concat!(
             "SELECT (SELECT COUNT(*) FROM entries WHERE session = $1)
                  + (SELECT COUNT(*) FROM runs WHERE session = $1 AND state = 'ended')

@@ -131,7 +131,7 @@ impl Store {
                 position: row.try_get("position")?,
                 at: row.try_get("at")?,
             };
-            let facts = row.json("facts")?;
+            let facts = row.json_or("facts", Vec::new).unwrap_or_default();
             let mut change = Change {
                 head,
                 previous_at: 0,

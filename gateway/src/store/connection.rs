@@ -159,6 +159,21 @@ impl Connection {
         Ok(())
     }
 
+    /// Returns the refusal if the database will not take this write, and leaves the transaction usable.
+    pub async fn try_write(&mut self, write: Write) -> Result<Option<StoreError>> {
+        self.check_may_write()?;
+        self.send_deferred().await?;
+        self.script("SAVEPOINT write").await?;
+        match self.send(write.into_statement()).await {
+            Ok(_) => Ok(None),
+            Err(refusal @ (StoreError::Refused(_) | StoreError::Duplicate(_))) => {
+                self.script("ROLLBACK TO write").await?;
+                Ok(Some(refusal))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     async fn send_deferred(&mut self) -> Result<()> {
         let statement = match <[Write; 1]>::try_from(std::mem::take(&mut self.deferred)) {
             Ok([write]) => write.into_statement(),
@@ -250,6 +265,18 @@ impl Drop for Connection {
 pub trait JsonColumns {
     fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
     fn optional_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>>;
+
+    /// Logs JSON that cannot be read and gives `stand_in`, so that one row fails no query for many.
+    fn json_or<T: DeserializeOwned>(
+        &self,
+        column: &str,
+        stand_in: impl FnOnce() -> T,
+    ) -> Option<T> {
+        self.optional_json(column).unwrap_or_else(|error| {
+            tracing::error!(column, "a row is damaged: {error}");
+            Some(stand_in())
+        })
+    }
 }
 
 impl JsonColumns for AnyRow {

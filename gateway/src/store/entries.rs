@@ -8,7 +8,7 @@ use sqlx::any::AnyRow;
 use super::connection::{Connection, JsonColumns};
 use super::remembered::Link;
 use super::write::Write;
-use super::{Fact, Locked, Result, Session, Store, to_json};
+use super::{Fact, Locked, Result, Session, Store, StoreError, to_json};
 use crate::transcript::{
     Body, Content, Entry, MAX_MESSAGE_BYTES, Placed, Shown, headline, prefix, show_user_text,
 };
@@ -59,8 +59,25 @@ impl Locked {
         Ok(is_missing)
     }
 
-    /// The one way into a transcript that is in use.
+    /// The way into a transcript that is in use.
     pub async fn append(&mut self, id: &str, body: Body) -> Result<()> {
+        let (entry, insert, link) = self.next_entry(id, body);
+        self.db.defer(insert).await?;
+        self.note_appended(entry, link);
+        Ok(())
+    }
+
+    /// The same, but it returns the database's refusal of this entry and changes nothing then.
+    pub(super) async fn try_append(&mut self, id: &str, body: Body) -> Result<Option<StoreError>> {
+        let (entry, insert, link) = self.next_entry(id, body);
+        let refusal = self.db.try_write(insert).await?;
+        if refusal.is_none() {
+            self.note_appended(entry, link);
+        }
+        Ok(refusal)
+    }
+
+    fn next_entry(&self, id: &str, body: Body) -> (Entry, Write, Link) {
         let entry = Entry {
             id: id.to_owned(),
             depth: self.session.depth + 1,
@@ -68,14 +85,16 @@ impl Locked {
         };
         let (insert, link) =
             insertion(self.session.row, self.session.leaf_id.clone(), &entry, true);
-        self.db.defer(insert).await?;
+        (entry, insert, link)
+    }
+
+    fn note_appended(&mut self, entry: Entry, link: Link) {
         self.links.push(link);
         advance(&mut self.session, &entry);
         self.facts.push(Fact::Appended {
             entry_id: entry.id.clone(),
         });
         self.appended.push(entry);
-        Ok(())
     }
 
     pub async fn entry(&mut self, id: &str) -> Result<Option<Found>> {
@@ -227,14 +246,19 @@ pub(super) fn entry(row: &AnyRow) -> Result<Entry> {
     Ok(Entry {
         id: row.try_get("id")?,
         depth: row.try_get("depth")?,
-        body: row.json("body")?,
+        body: body(row)?,
     })
 }
 
+fn body(row: &AnyRow) -> Result<Body> {
+    let body = row.json_or("body", Body::unreadable);
+    Ok(body.ok_or(sqlx::Error::RowNotFound)?)
+}
+
 pub(super) fn shown_row(row: &AnyRow) -> Result<ShownRow> {
-    let shown = match row.optional_json("preview")? {
+    let shown = match row.json_or("preview", || Some(Shown::unreadable())) {
         Some(preview) => preview,
-        None => Shown::of(&row.json("body")?),
+        None => Shown::of(&body(row)?),
     };
     Ok(ShownRow {
         id: row.try_get("id")?,

@@ -26,7 +26,7 @@ impl Tenant {
 impl Default for Tenant {
     /// The tenant of the shared secret.
     fn default() -> Self {
-        Self::new("default")
+        Self::new(claw_config::DEFAULT_TENANT)
     }
 }
 

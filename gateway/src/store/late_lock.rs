@@ -47,7 +47,7 @@ impl Store {
         runs: Vec<Run>,
         now: i64,
     ) -> Result<Option<Locked>> {
-        if !self.locks_late() {
+        if !self.locks_late() || session.is_damaged() {
             return Ok(None);
         }
         let mut db = Connection::acquire(&self.writers).await?;

@@ -54,15 +54,20 @@ impl Conditions {
 
 impl Store {
     /// Some of the sessions, in every tenant, that have not changed since `before`.
-    pub async fn idle_sessions(&self, before: i64, limit: i64) -> Result<Vec<SessionKey>> {
+    pub async fn idle_sessions(
+        &self,
+        before: i64,
+        limit: i64,
+        offset: i64,
+    ) -> Result<Vec<SessionKey>> {
         let select = sqlx::query(
             "SELECT tenant, key FROM sessions
-             WHERE tenant IN (SELECT tenant FROM session_counts) AND updated_at > 0 AND updated_at < $1 LIMIT $2",
+             WHERE tenant IN (SELECT tenant FROM session_counts) AND updated_at > 0 AND updated_at < $1 LIMIT $2 OFFSET $3",
         );
         let rows = self
             .read()
             .await?
-            .rows(select.bind(before).bind(limit))
+            .rows(select.bind(before).bind(limit).bind(offset))
             .await?;
         rows.iter()
             .map(|row| {

@@ -15,7 +15,7 @@ use super::session::session_columns;
 use super::write::Write;
 use super::{
     Assignment, Backend, Change, Fact, Result, Run, Session, SessionKey, Store, StoreError,
-    changes, listing, run_reads, to_json,
+    changes, listing, run_reads,
 };
 use crate::transcript::{Entry, new_id};
 
@@ -101,7 +101,9 @@ impl Store {
         .bind(key.agent_id().unwrap_or_default())
         .bind(new_id());
         let row = db.only_row(lock).await?;
-        Locked::load(self, db, key, &row).await
+        let locked = Locked::load(self, db, key, &row).await?;
+        locked.session.require_readable()?;
+        Ok(locked)
     }
 
     /// After a delete, empties SQLite's log, which still holds the deleted text.
@@ -149,7 +151,7 @@ impl Locked {
         let session = Session::from_row(&key.tenant, row)?;
         let mut locked = Self::new(store, db, session, Vec::new(), row.try_get("now_ms")?);
         locked.is_new = locked.session.rev == 0;
-        if locked.session.is_busy() {
+        if locked.session.is_busy() || locked.session.is_damaged() {
             locked.runs = run_reads::open_runs(&mut locked.db, &locked.session).await?;
         }
         Ok(locked)
@@ -272,6 +274,6 @@ pub(super) fn with_values_of(write: Write, session: &Session) -> Write {
         .bind(session.context_start)
         .bind(session.label.clone())
         .bind(i64::from(session.archived))
-        .bind(to_json(&session.details))
+        .bind(session.details.to_stored())
         .bind(session.updated_at)
 }

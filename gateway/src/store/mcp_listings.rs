@@ -19,8 +19,8 @@ impl Store {
         );
         let select = select.bind(tenant.as_str()).bind(server);
         let row = self.read().await?.row(select).await?;
-        row.map(|row| Ok((row.try_get("fingerprint")?, row.json("tools")?)))
-            .transpose()
+        // The next run replaces a listing that cannot be read.
+        Ok(row.and_then(|row| Some((row.try_get("fingerprint").ok()?, row.json("tools").ok()?))))
     }
 
     pub async fn put_mcp_listing(

@@ -11,6 +11,8 @@ mod connection;
 mod context;
 mod drafts;
 mod entries;
+mod error;
+mod grants;
 mod key;
 mod late_lock;
 mod listing;
@@ -19,6 +21,7 @@ mod mcp_listings;
 mod open;
 mod pods;
 mod pool;
+mod pooler;
 mod remembered;
 mod restore;
 mod run;
@@ -40,6 +43,7 @@ use connection::Connection;
 pub use context::Context;
 pub use drafts::DraftPiece;
 pub use entries::{Found, ShownRow};
+pub use error::StoreError;
 pub use key::{SessionKey, Tenant};
 pub use listing::SessionFilter;
 pub use locked::Locked;
@@ -53,49 +57,6 @@ pub use run_reads::SessionView;
 pub use run_writes::INPUT_PREVIEW_CHARS;
 pub use session::{SendPolicy, Session};
 pub use usage::{DAY_MS, Spending};
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    /// After a write, it is unknown whether the commit went through.
-    #[error("the database is unavailable: {0}")]
-    Unavailable(#[source] sqlx::Error),
-    #[error("the database did not answer in time")]
-    TimedOut,
-    #[error("stored data cannot be read: {0}")]
-    Unreadable(#[from] serde_json::Error),
-    #[error("label already in use")]
-    LabelTaken,
-    #[error("a row with that key exists: {0}")]
-    Duplicate(#[source] sqlx::Error),
-    /// See [`Store::lock_late`].
-    #[error("the change needs the session's lock")]
-    NeedsLock,
-}
-
-impl From<sqlx::Error> for StoreError {
-    fn from(error: sqlx::Error) -> Self {
-        match error.as_database_error() {
-            // Both databases name the index or its columns in the message.
-            Some(refusal)
-                if refusal.is_unique_violation() && refusal.message().contains("label") =>
-            {
-                Self::LabelTaken
-            }
-            Some(refusal) if refusal.is_unique_violation() => Self::Duplicate(error),
-            _ => Self::Unavailable(error),
-        }
-    }
-}
-
-impl StoreError {
-    /// A duplicate counts: a second try reads the row that was in its way.
-    pub fn is_transient(&self) -> bool {
-        matches!(
-            self,
-            Self::Unavailable(_) | Self::TimedOut | Self::Duplicate(_)
-        )
-    }
-}
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

@@ -9,17 +9,25 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, Row, SqlStr};
 
 use super::pool::{CONNECT_LIMIT, Pool};
-use super::{Backend, Store, late_lock};
+use super::{Backend, Store, grants, late_lock, pooler};
 use crate::transcript::new_id;
 
 /// Name, Postgres and SQLite. A released migration is never edited, and a new one only adds.
-const MIGRATIONS: &[(&str, &str, &str)] = &[(
-    "sessions",
-    include_str!("../../migrations/postgres/0001_sessions.sql"),
-    include_str!("../../migrations/sqlite/0001_sessions.sql"),
-)];
+const MIGRATIONS: &[(&str, &str, &str)] = &[
+    (
+        "sessions",
+        include_str!("../../migrations/postgres/0001_sessions.sql"),
+        include_str!("../../migrations/sqlite/0001_sessions.sql"),
+    ),
+    (
+        "session creators",
+        include_str!("../../migrations/postgres/0002_session_creators.sql"),
+        include_str!("../../migrations/sqlite/0002_session_creators.sql"),
+    ),
+];
 
 const POSTGRES_CONNECTIONS: usize = 10;
+const CACHE_CAPACITY: &str = "statement-cache-capacity";
 const SQLITE_FILE: &str = "gateway.sqlite";
 const SQLITE_READERS: usize = 4;
 
@@ -55,20 +63,31 @@ impl Store {
         if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
             return Err(anyhow!("the database URL must start with postgres://").into());
         }
-        let options = connect_options(url)?;
-        let connecting = tokio::time::timeout(CONNECT_LIMIT, options.connect());
-        let mut connection = connecting
-            .await
-            .map_err(|_| OpenError::NotYet("no answer".into()))??;
+        let mut options = connect_options(url)?;
+        let mut connection = connect(&options).await?;
+        if cache_capacity(&options).is_none() {
+            let mut second = connect(&options).await?;
+            let is_pooled = pooler::shares_servers(&mut connection, &mut second).await?;
+            let _ = second.close().await;
+            if is_pooled {
+                tracing::info!(
+                    "the database is behind a pooler in transaction mode, such as PgBouncer, so no statement is kept prepared"
+                );
+                options
+                    .database_url
+                    .query_pairs_mut()
+                    .append_pair(CACHE_CAPACITY, "0");
+                let _ = connection.close().await;
+                connection = connect(&options).await?;
+            }
+        }
         // Pods that start together take turns. This lock ends with its transaction, so it also
         // works through a pooler.
         let lock = "SET LOCAL idle_in_transaction_session_timeout = 10000; SELECT pg_advisory_xact_lock(1668047223)";
         let installation =
             migrate(&mut connection, Some(lock), |(_, postgres, _)| postgres).await?;
-        let reads_in_transactions = options
-            .database_url
-            .query_pairs()
-            .any(|(name, value)| name == "statement-cache-capacity" && value == "0");
+        let reads_in_transactions =
+            cache_capacity(&options).is_some_and(|capacity| capacity == "0");
         let locks_late = !reads_in_transactions && late_lock::is_possible(&mut connection).await?;
         let _ = connection.close().await;
 
@@ -158,6 +177,26 @@ impl Store {
     }
 }
 
+async fn connect(options: &AnyConnectOptions) -> Result<AnyConnection, OpenError> {
+    let connecting = tokio::time::timeout(CONNECT_LIMIT, options.connect());
+    match connecting.await {
+        Err(_) => Err(OpenError::NotYet("no answer".into())),
+        Ok(Err(sqlx::Error::Database(refusal))) if refusal.message().contains("unsupported startup parameter") => {
+            Err(anyhow!(
+                "PgBouncer refuses the connection ({}): add extra_float_digits to ignore_startup_parameters in pgbouncer.ini",
+                refusal.message()
+            )
+            .into())
+        }
+        Ok(connected) => Ok(connected?),
+    }
+}
+
+fn cache_capacity(options: &AnyConnectOptions) -> Option<String> {
+    let mut parameters = options.database_url.query_pairs();
+    parameters.find_map(|(name, value)| (name == CACHE_CAPACITY).then(|| value.into_owned()))
+}
+
 async fn installation(connection: &mut AnyConnection) -> sqlx::Result<String> {
     sqlx::query_scalar("SELECT id FROM installation")
         .fetch_one(connection)
@@ -203,6 +242,16 @@ async fn migrate(
             }
             error => anyhow!("cannot migrate the database: {error}").into(),
         })?;
+    if transaction.backend_name() == <sqlx::Postgres as sqlx::Database>::NAME {
+        let missing = grants::missing(&mut transaction).await?;
+        if !missing.is_empty() {
+            let statements = missing.join(" ");
+            return Err(anyhow!(
+                "the database role lacks grants. As the tables' owner, run: {statements}"
+            )
+            .into());
+        }
+    }
     let name = sqlx::query("INSERT INTO installation VALUES (1, $1) ON CONFLICT DO NOTHING")
         .bind(new_id());
     transaction.execute(name).await?;

@@ -51,7 +51,7 @@ impl Pool {
             loop {
                 match self.0.get().await {
                     Ok(connection) => return connection,
-                    Err(PoolError::Backend(error)) => failure = error.into(),
+                    Err(PoolError::Backend(error)) => failure = StoreError::Unavailable(error),
                     Err(_) => failure = sqlx::Error::PoolClosed.into(),
                 }
                 tokio::time::sleep(CONNECT_AGAIN_AFTER).await;

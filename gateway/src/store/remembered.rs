@@ -72,7 +72,8 @@ impl Contexts {
 
     /// The same for the session's leaf, if `row` has its columns. A first entry starts a context.
     pub fn add_leaf(&self, session: &Session, row: &AnyRow) -> Result<()> {
-        let (Some(id), Some(body)) = (session.leaf_id.clone(), row.optional_json("body")?) else {
+        let (Some(id), Ok(Some(body))) = (session.leaf_id.clone(), row.optional_json("body"))
+        else {
             return Ok(());
         };
         let link = Link {

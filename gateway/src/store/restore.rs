@@ -73,6 +73,7 @@ impl Restore {
         let own = std::mem::replace(&mut session.details, head.details);
         let details = &mut session.details;
         details.title = taken.clone().or(details.title.take()).or(own.title);
+        details.created_by = own.created_by.or(details.created_by.take());
         details.model = own.model.or(details.model.take());
         details.thinking_level = own.thinking_level.or(details.thinking_level);
         details.verbose_level = own.verbose_level.or(details.verbose_level.take());

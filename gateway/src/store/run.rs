@@ -79,6 +79,12 @@ pub struct RunOptions {
     pub timeout_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<ThinkingLevel>,
+    /// The starter's name, if they were an admin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admin: Option<String>,
+    /// For a steering message: the id of the run that it was sent to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steers: Option<String>,
     /// For a compaction: keep this many entries and write no summary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_entries: Option<usize>,
@@ -143,9 +149,13 @@ impl Run {
             owner: row.try_get("owner")?,
             request_hash: row.try_get("request_hash")?,
             entry_id: row.try_get("entry_id")?,
-            options: row.json("options")?,
-            abort: row.optional_json("abort_cause")?,
-            ending: row.optional_json("ending")?,
+            options: row
+                .json_or("options", RunOptions::default)
+                .unwrap_or_default(),
+            abort: abort_cause(row),
+            ending: row.json_or("ending", || {
+                Outcome::error("how it ended cannot be read").into()
+            }),
             accepted_at: row.try_get("accepted_at")?,
             started_at: row.try_get("started_at")?,
             ended_at: row.try_get("ended_at")?,
@@ -174,6 +184,11 @@ impl Run {
             is_background: self.kind == RunKind::Background,
         }
     }
+}
+
+/// A cause that cannot be read is still an order to stop.
+pub(super) fn abort_cause(row: &AnyRow) -> Option<AbortCause> {
+    row.json_or("abort_cause", || AbortCause::Rpc)
 }
 
 /// One attempt at a run.

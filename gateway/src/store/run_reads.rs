@@ -4,7 +4,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::connection::{Connection, JsonColumns, Statement};
-use super::run::run_columns;
+use super::run::{abort_cause, run_columns};
 use super::session::session_columns;
 use super::{Assignment, Result, Run, RunKind, Session, SessionKey, Store, Tenant};
 use crate::transcript::{AbortCause, Shown};
@@ -54,10 +54,10 @@ impl Store {
         };
         let runs = sorted_runs(&rows)?
             .into_iter()
-            .map(|(run, row)| Ok((run, row.optional_json("input_preview")?)));
+            .map(|(run, row)| (run, row.json_or("input_preview", Shown::unreadable)));
         Ok(Some(SessionView {
             session: Session::from_row(&key.tenant, row)?,
-            runs: runs.collect::<Result<_>>()?,
+            runs: runs.collect(),
         }))
     }
 
@@ -159,7 +159,7 @@ impl Store {
         let held = rows.iter().map(|row| {
             Ok(Held {
                 assignment: assignment(row)?,
-                abort: row.optional_json("abort_cause")?,
+                abort: abort_cause(row),
                 queued: row.try_get("queued")?,
             })
         });

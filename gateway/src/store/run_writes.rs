@@ -88,12 +88,25 @@ impl Locked {
         Ok(())
     }
 
-    /// Moves a queued run's input to the transcript.
-    pub async fn admit_input(&mut self, row: i64) -> Result<()> {
+    /// Moves a queued run's input to the transcript. If it cannot be read or is refused, that run
+    /// ends as an error instead, and this returns false.
+    pub async fn admit_input(&mut self, row: i64) -> Result<bool> {
         let select = sqlx::query("SELECT entry_id, input FROM runs WHERE id = $1").bind(row);
         let found = self.db.only_row(select).await?;
-        let entry_id: String = found.try_get("entry_id")?;
-        self.append(&entry_id, found.json("input")?).await
+        let failure = match found.json("input") {
+            Ok(input) => self.try_append(found.try_get("entry_id")?, input).await?,
+            Err(unreadable) => Some(unreadable),
+        };
+        let Some(failure) = failure else {
+            return Ok(true);
+        };
+        tracing::error!(run = row, "a waiting message is lost: {failure}");
+        let message = format!(
+            "the waiting message could not be used: {}",
+            failure.summary()
+        );
+        self.end_run(row, Outcome::error(message).into()).await?;
+        Ok(false)
     }
 
     /// Gives the turn to a queued run, whose input must have been admitted.

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::connection::{Connection, JsonColumns};
-use super::{Result, SessionKey, Store, Tenant};
+use super::connection::Connection;
+use super::{Result, SessionKey, Store, StoreError, Tenant, to_json};
 use crate::transcript::Usage;
 
 /// Named one by one: a statement prepared with `*` fails once a newer release adds a column.
@@ -46,6 +46,9 @@ pub struct Session {
 #[serde(rename_all = "camelCase", default)]
 pub struct Details {
     pub title: Option<String>,
+    /// The user who created it, spelt like a run's owner. The shared secret is no user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_by: Option<String>,
     pub model: Option<String>,
     pub thinking_level: Option<ThinkingLevel>,
     pub verbose_level: Option<String>,
@@ -56,9 +59,32 @@ pub struct Details {
     pub last_status: Option<String>,
     pub last_error: Option<String>,
     pub last_usage: Option<Usage>,
+    /// What is stored, if it cannot be read. It is written back as it is, so that it can be mended.
+    #[serde(skip)]
+    unreadable: Option<String>,
     /// A newer release's fields, which this one must not drop.
     #[serde(flatten)]
     other: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Details {
+    /// Stands in for unreadable ones, so that the session can still be listed, read and deleted.
+    fn read(session_row: i64, json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_else(|error| {
+            let error = StoreError::from(error);
+            tracing::error!(session = session_row, "a session's row is damaged: {error}");
+            Self {
+                last_status: Some("failed".to_owned()),
+                last_error: Some(error.summary().to_owned()),
+                unreadable: Some(json.to_owned()),
+                ..Self::default()
+            }
+        })
+    }
+
+    pub(super) fn to_stored(&self) -> String {
+        self.unreadable.clone().unwrap_or_else(|| to_json(self))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +97,21 @@ pub enum SendPolicy {
 impl Session {
     pub fn is_busy(&self) -> bool {
         !self.details.open_runs.is_empty()
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.details.unreadable.is_some()
+    }
+
+    /// A damaged session takes no new messages, since it may have had a `sendPolicy`.
+    pub(super) fn require_readable(&self) -> Result<()> {
+        match self.is_damaged() {
+            true => Err(StoreError::Unreadable(format!(
+                "the details of {}",
+                self.key.as_str()
+            ))),
+            false => Ok(()),
+        }
     }
 
     /// Entries since the last reset, hidden ones included.
@@ -91,7 +132,7 @@ impl Session {
             context_start: row.try_get("context_start")?,
             label: row.try_get("label")?,
             archived: row.try_get::<i64, _>("archived")? == 1,
-            details: row.json("details")?,
+            details: Details::read(row.try_get("id")?, row.try_get("details")?),
             updated_at: row.try_get("updated_at")?,
         })
     }

@@ -69,6 +69,10 @@ impl Shown {
         Some(shown.field("timestamp", body.timestamp))
     }
 
+    pub fn unreadable() -> Self {
+        Self::of(&Body::unreadable()).unwrap_or_default()
+    }
+
     /// Drops what no page of up to `max_chars` can show. One character more is kept, so that such
     /// a page still marks the cut.
     pub fn preview(mut self, max_chars: usize) -> Self {

@@ -34,6 +34,12 @@ impl Body {
         }
     }
 
+    /// Stands for a stored entry that cannot be read. Users see it, and the model does not.
+    pub fn unreadable() -> Self {
+        let text = "(This message is damaged in the database, and cannot be read.)".to_owned();
+        Self::new(Content::CommandReply { text })
+    }
+
     pub fn of_run(run_id: &str, content: Content) -> Self {
         Self {
             run_id: Some(run_id.to_owned()),

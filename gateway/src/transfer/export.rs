@@ -8,18 +8,26 @@ use serde::Serialize;
 
 use super::format::{Frame, VERSION};
 use super::report;
-use crate::store::{Dump, EntryRecord, Record, SessionFilter, SessionKey, Store, Tenant};
+use crate::store::{
+    Dump, EntryRecord, Record, SessionFilter, SessionKey, Store, StoreError, Tenant,
+};
 use crate::transcript::Content;
 
-/// Writes the session `only`, or else all of the tenant's. Returns how many it wrote.
+pub struct Exported {
+    pub sessions: u64,
+    /// Sessions that could not be read, and were passed over.
+    pub damaged: u64,
+}
+
+/// Writes the session `only`, or else all of the tenant's.
 pub async fn export(
     store: &Store,
     tenant: &Tenant,
     only: Option<&SessionKey>,
     mut output: impl Write,
     progress: &ProgressBar,
-) -> anyhow::Result<u64> {
-    let mut exported = 0;
+) -> anyhow::Result<Exported> {
+    let (mut exported, mut damaged) = (0, 0);
     if let Some(key) = only {
         let dump = store.dump(key).await?;
         let dump = dump.with_context(|| {
@@ -42,10 +50,22 @@ pub async fn export(
         let mut keys = store.keys_after(tenant, "").await?;
         while let Some(last) = keys.last() {
             for key in &keys {
-                // It may have been deleted since it was listed.
-                if let Some(dump) = store.dump(key).await? {
-                    write_session(dump, &mut output, progress).await?;
-                    exported += 1;
+                let written = async {
+                    // It may have been deleted since it was listed.
+                    if let Some(dump) = store.dump(key).await? {
+                        write_session(dump, &mut output, progress).await?;
+                        exported += 1;
+                    }
+                    anyhow::Ok(())
+                };
+                match written.await {
+                    Err(error)
+                        if matches!(error.downcast_ref(), Some(StoreError::Unreadable(_))) =>
+                    {
+                        report(progress, &format!("error: {}: {error}", key.as_str()));
+                        damaged += 1;
+                    }
+                    written => written?,
                 }
             }
             keys = store.keys_after(tenant, last.as_str()).await?;
@@ -53,7 +73,10 @@ pub async fn export(
     }
     write_line(&mut output, &Frame::End)?;
     output.flush().context("cannot write the export")?;
-    Ok(exported)
+    Ok(Exported {
+        sessions: exported,
+        damaged,
+    })
 }
 
 async fn write_session(

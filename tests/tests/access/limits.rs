@@ -7,7 +7,7 @@ use super::*;
 const FOR: &str = "x-forwarded-for";
 
 #[tokio::test]
-async fn failed_logins_are_limited_by_client_and_lock_out_no_valid_credential() {
+async fn failed_logins_are_limited_by_client_and_lock_out_no_long_token() {
     let auth = json!({"rateLimit": {"maxAttempts": 2}});
     let gateway = start(json!({"trustedProxies": ["127.0.0.0/8"], "auth": auth})).await;
     let url = &gateway.any_pod().url();
@@ -47,6 +47,44 @@ async fn a_client_cannot_name_its_own_address_and_a_lockout_ends() {
                 == code
         })
         .await;
+    }
+}
+
+on_both!(own: a_secret_that_can_be_guessed_is_refused_past_the_limit_on_every_pod);
+
+async fn a_secret_that_can_be_guessed_is_refused_past_the_limit_on_every_pod(plan: Plan) {
+    let password = "correct horse battery staple";
+    let (short, dull) = ("s3cret-Tok3n", "0".repeat(40));
+    let tokens = json!([{"name": "a", "token": short}, {"name": "b", "token": dull}, {"name": "c", "token": TOKEN}]);
+    let auth = json!({"mode": "password", "password": password, "tokens": tokens});
+    let config = json!({"gateway": {"auth": auth, "trustedProxies": ["127.0.0.1"]}});
+    let gateway = plan.config(config).start().await;
+    let url = &gateway.pods[0].url();
+    let (device, mut params) = (Device::generate(), connect_params());
+    params["auth"] = json!({"password": password});
+    let (_, hello) = device.handshake(url, params.clone()).await;
+    let device_token = &hello["payload"]["auth"]["deviceToken"];
+
+    // A guess beside a valid token counts too.
+    params["auth"] = json!({"token": "a guess", "password": TOKEN});
+    for _ in 0..10 {
+        assert_has!(device.handshake(url, params.clone()).await.1, {"ok": true});
+    }
+    params["auth"] = json!({"deviceToken": device_token});
+    for pod in &gateway.pods {
+        let url = &pod.url();
+        let is_refused = async || knock(url, &[], Some(password)).await.1["ok"] == false;
+        eventually("the pod to hear of the failures", is_refused).await;
+        for secret in [password, short, &dull, "wrong"] {
+            refusal(url, &[], Some(secret), "too many failed log-ins").await;
+            assert_eq!(
+                status(url, "/attachments/any", &[], Some(secret)).await,
+                429
+            );
+        }
+        assert_has!(device.handshake(url, params.clone()).await.1, {"error": {"details": {"code": "AUTH_RATE_LIMITED"}}});
+        enter(url, &[], Some(TOKEN), "operator.write").await;
+        enter(url, &[(FOR, "192.0.2.1")], Some(password), "operator.admin").await;
     }
 }
 

@@ -4,6 +4,7 @@ mod limits;
 mod oidc;
 mod proxy;
 mod secrecy;
+mod settings;
 mod tailscale;
 mod tokens;
 

@@ -66,8 +66,8 @@ impl Belongings {
         let at_entry = json!({"sessionKey": key, "entryId": self.message});
         let at_checkpoint = json!({"key": key, "checkpointId": self.checkpoint});
         let (scope, reach, params) = match method {
-            "health" | "agents.list" | "models.list" | "commands.list" | "question.list"
-            | "sessions.subscribe" => (Read, Refuses, json!({})),
+            "health" | "identity.get" | "agents.list" | "models.list" | "commands.list"
+            | "question.list" | "sessions.subscribe" => (Read, Refuses, json!({})),
             "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
             "tools.catalog" => (Read, Refuses, json!({})),
             "markdown.render" => (Read, Refuses, json!({"texts": ["**a**"]})),
@@ -111,7 +111,7 @@ impl Belongings {
             _ => panic!("{method} needs a case here"),
         };
         Case {
-            scope: (method != "health").then_some(scope),
+            scope: (!matches!(method, "health" | "identity.get")).then_some(scope),
             reach,
             params,
         }

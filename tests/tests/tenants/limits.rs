@@ -69,3 +69,17 @@ async fn runs_past_a_pods_limit_wait() {
     first.release();
     bob.ends(&second, "final", "ok").await;
 }
+
+on_both!(own: a_client_can_lower_the_time_limit_but_not_raise_it);
+
+async fn a_client_can_lower_the_time_limit_but_not_raise_it(plan: Plan) {
+    let gateway = start(plan, json!({"agents": {"defaults": {"timeoutSeconds": 2}}})).await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    for (asked, limit) in [(3_600_000, "2s"), (500, "500ms")] {
+        let run = ann
+            .start(Run::hanging("main").with("timeoutMs", asked))
+            .await;
+        let message = format!("the run timed out at its limit of {limit}");
+        assert_has!(ann.ending(&run.id).await, {"errorKind": "timeout", "errorMessage": message});
+    }
+}

@@ -3,6 +3,7 @@
 mod cases;
 mod isolation;
 mod limits;
+mod owners;
 mod records;
 mod usage;
 

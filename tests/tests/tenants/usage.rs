@@ -86,3 +86,15 @@ async fn each_call_of_a_failed_compaction_is_counted(plan: Plan) {
         .await;
     assert_eq!(used(&ann).await, (3, 6028));
 }
+
+#[tokio::test]
+async fn the_call_of_a_pod_that_dies_is_estimated_from_its_draft() {
+    let mut gateway = start(Plan::new(Shape::Cluster), json!({})).await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    let run = start_long_reply(&ann, "main").await;
+    eventually("the draft", async || gateway.stores("wordword").await).await;
+    gateway.take_holder(&run).kill().await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    ann.idle("main").await;
+    assert_eq!(used(&ann).await, (2, 1014));
+}

@@ -65,21 +65,14 @@ async fn its_export() {
     }
 }
 
-#[tokio::test]
-async fn its_sqlite_database() {
-    let place = Place::sqlite();
-    std::fs::create_dir(place.path("data")).unwrap();
-    std::fs::copy(
-        fixture(RELEASE).join("gateway.sqlite"),
-        place.path("data/gateway.sqlite"),
-    )
-    .unwrap();
-    has_it_all(&place).await;
-}
-
-#[tokio::test]
-async fn its_postgres_database() {
-    let place = Place::postgres().await;
+/// Puts the release's own database in place.
+async fn restore(place: &Place) {
+    if place.postgres.is_none() {
+        std::fs::create_dir(place.path("data")).unwrap();
+        let released = fixture(RELEASE).join("gateway.sqlite");
+        std::fs::copy(released, place.path("data/gateway.sqlite")).unwrap();
+        return;
+    }
     let mut psql = Command::new("psql");
     psql.args([
         "--no-psqlrc",
@@ -89,5 +82,34 @@ async fn its_postgres_database() {
     ]);
     let restore = Process::spawn(psql.arg(fixture(RELEASE).join("postgres.sql")));
     assert!(restore.exit_status().await.success());
-    has_it_all(&place).await;
+}
+
+#[tokio::test]
+async fn its_databases() {
+    for place in Place::both().await {
+        restore(&place).await;
+        has_it_all(&place).await;
+    }
+}
+
+#[tokio::test]
+async fn a_teams_sessions_go_to_those_who_started_them() {
+    for place in Place::both().await {
+        restore(&place).await;
+        let tokens =
+            ["ann", "bob"].map(|name| json!({"name": name, "token": name, "tenant": "default"}));
+        let plan = place
+            .plan()
+            .config(json!({"gateway": {"auth": {"tokens": tokens}}}));
+        let mut gateway = plan.prepare().await;
+        let owner = "UPDATE runs SET owner = 'token:ann' WHERE id = (SELECT MIN(id) FROM runs)";
+        sqlx::query(owner)
+            .execute(&mut gateway.database().await)
+            .await
+            .unwrap();
+        gateway.restart().await;
+        let [ann, bob] = gateway.clients_with(["ann", "bob"]).await;
+        bob.refused("sessions.reset", json!({"key": "main"})).await;
+        ann.call("sessions.reset", json!({"key": "main"})).await;
+    }
 }

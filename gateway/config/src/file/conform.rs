@@ -10,9 +10,15 @@ use crate::error::spell_key;
 use crate::{Config, ConfigError};
 
 /// Ignoring anything under these keys could widen access. `*` is any name.
-const STRICT_KEYS: [&str; 8] = [
+const STRICT_KEYS: [&str; 14] = [
     "gateway.auth",
     "gateway.roles",
+    "gateway.limits",
+    "tenants",
+    "session.deleteAfterIdleSeconds",
+    "agents.defaults.sharedFiles",
+    "agents.*.*.sharedFiles",
+    "gateway.trustedProxies",
     "tools",
     "agents.defaults.tools",
     "agents.*.*.tools",

@@ -1,4 +1,4 @@
-//! Failed log-ins by client address. Only a failure is ever turned away for them.
+//! Failed log-ins by client address.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use claw_config::RateLimitConfig;
 use claw_protocol::ErrorShape;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
-/// Further addresses go uncounted until some of these have been forgotten.
+/// Further addresses count as locked out until some of these have been forgotten.
 const MAX_ADDRESSES: usize = 100_000;
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
 
@@ -33,13 +33,14 @@ struct Tally {
 }
 
 impl Failures {
-    pub fn new(config: &RateLimitConfig) -> Self {
+    /// Behind a local proxy every client is on loopback, so it is spared only if no secret can be guessed.
+    pub fn new(config: &RateLimitConfig, has_guessable_secret: bool) -> Self {
         let duration = |ms: u32| Duration::from_millis(ms.into());
         Self {
             max_attempts: config.max_attempts.unwrap_or(10),
             window: duration(config.window_ms.unwrap_or(60_000)),
             lockout: duration(config.lockout_ms.unwrap_or(300_000)),
-            exempts_loopback: config.exempt_loopback.unwrap_or(true),
+            exempts_loopback: config.exempt_loopback.unwrap_or(!has_guessable_secret),
             table: Mutex::new(Table {
                 tallies: HashMap::new(),
                 pruned: Instant::now(),
@@ -47,37 +48,71 @@ impl Failures {
         }
     }
 
-    /// Counts a failure, and returns the refusal if the address has had too many.
-    pub fn count(&self, address: IpAddr) -> Option<ErrorShape> {
-        if self.exempts_loopback && address.is_loopback() {
-            return None;
-        }
+    /// Holds the table's lock, so that guesses sent at once are judged one after another.
+    pub fn of(&self, address: IpAddr) -> Attempts<'_> {
         let (mut table, now) = (self.table.lock(), Instant::now());
         if now - table.pruned > PRUNE_EVERY {
             table.tallies.retain(|_, tally| tally.until > now);
             table.pruned = now;
         }
-        let subscriber = subscriber_of(address);
-        if table.tallies.len() >= MAX_ADDRESSES && !table.tallies.contains_key(&subscriber) {
-            return None;
+        Attempts {
+            failures: self,
+            table,
+            address,
+            now,
         }
+    }
+}
+
+/// One address's failures.
+pub struct Attempts<'a> {
+    failures: &'a Failures,
+    table: MutexGuard<'a, Table>,
+    address: IpAddr,
+    now: Instant,
+}
+
+impl Attempts<'_> {
+    /// The refusal, if the address has had too many failures.
+    pub fn lockout(&self) -> Option<ErrorShape> {
+        let wait = match self.table.tallies.get(&subscriber_of(self.address)) {
+            _ if self.is_exempt() => return None,
+            Some(tally) if tally.failures < self.failures.max_attempts => return None,
+            Some(tally) => tally.until.checked_duration_since(self.now)?,
+            None if self.table.tallies.len() < MAX_ADDRESSES => return None,
+            None => PRUNE_EVERY,
+        };
+        Some(too_many(wait))
+    }
+
+    /// Returns whether the failure counted. One during a lockout does not, so that lockouts end.
+    pub fn count_failure(&mut self) -> bool {
+        if self.is_exempt() || self.lockout().is_some() {
+            return false;
+        }
+        let (limits, address, now) = (self.failures, self.address, self.now);
         let fresh = || Tally {
             failures: 0,
-            until: now + self.window,
+            until: now + limits.window,
         };
-        let tally = table.tallies.entry(subscriber).or_insert_with(fresh);
+        let tally = self
+            .table
+            .tallies
+            .entry(subscriber_of(address))
+            .or_insert_with(fresh);
         if tally.until <= now {
             *tally = fresh();
         }
-        if tally.failures == self.max_attempts {
-            return Some(too_many(tally.until - now));
-        }
         tally.failures += 1;
-        if tally.failures == self.max_attempts {
-            tally.until = now + self.lockout;
+        if tally.failures == limits.max_attempts {
+            tally.until = now + limits.lockout;
             tracing::warn!(%address, "too many failed log-ins");
         }
-        None
+        true
+    }
+
+    fn is_exempt(&self) -> bool {
+        self.failures.exempts_loopback && self.address.is_loopback()
     }
 }
 

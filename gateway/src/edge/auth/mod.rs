@@ -19,7 +19,7 @@ use oidc::Oidc;
 use principal::Directory;
 pub use principal::Principal;
 use proxy::Proxies;
-use secrets::Secrets;
+use secrets::{Credential, Secrets};
 use serde_json::json;
 use tailscale::Tailscale;
 
@@ -84,7 +84,7 @@ impl Credentials {
             (None, Some(_)) => AuthMode::Token,
             _ => auth.mode(),
         };
-        let secrets = Secrets::new(shared_secrets(auth, token), &auth.tokens)?;
+        let secrets = Secrets::new(shared_secrets(auth, token), auth)?;
         ensure!(
             mode != AuthMode::Token || !secrets.is_empty() || auth.allow_tailscale,
             "pods that share a database need the same token: set --token, CLAW_TOKEN or gateway.auth.token"
@@ -92,6 +92,7 @@ impl Credentials {
         let oidc = auth.oidc.as_ref().filter(|_| mode == AuthMode::Oidc);
         Ok(Self {
             mode,
+            failures: Failures::new(&auth.rate_limit, secrets.has_guessable()),
             secrets,
             directory: Directory::new(auth),
             proxies: Proxies::new(config),
@@ -100,7 +101,6 @@ impl Credentials {
                 .then(|| Tailscale::new(auth.tailscale_socket.as_deref()))
                 .transpose()?,
             oidc: oidc.map(Oidc::start).transpose()?,
-            failures: Failures::new(&auth.rate_limit),
         })
     }
 
@@ -109,7 +109,6 @@ impl Credentials {
         let auth = &config.gateway.auth;
         let is_behind_proxy = auth.mode() == AuthMode::TrustedProxy;
         let has_shared = token.is_some() || auth.password.is_some();
-        let origins = &config.gateway.control_ui.allowed_origins;
         let surprises = [
             (
                 has_shared && shared_secrets(auth, token).next().is_none(),
@@ -122,10 +121,6 @@ impl Credentials {
             (
                 is_behind_proxy && auth.allow_tailscale,
                 "gateway.auth.allowTailscale: is ignored when mode is trusted-proxy",
-            ),
-            (
-                (is_behind_proxy || auth.allow_tailscale) && origins.iter().any(|it| it == "*"),
-                "gateway.controlUi.allowedOrigins: * lets any web page act as the user who visits it",
             ),
         ];
         surprises
@@ -169,16 +164,15 @@ impl Credentials {
     }
 
     /// A valid credential in the offer comes first, and then the user that the headers name.
+    /// `on_failure` hears of each wrong secret that counts against the address.
     pub(super) async fn authenticate(
         &self,
         arrival: &Arrival,
         offer: &Offer<'_>,
+        on_failure: impl Fn(IpAddr),
     ) -> Result<Grant, ErrorShape> {
-        let refusal = match self.by_offer(offer).await {
+        let refusal = match self.by_offer(arrival.address, offer, on_failure).await {
             Some(Ok(grant)) => return Ok(grant),
-            Some(Err(refusal)) if is_wrong_guess(&refusal) => {
-                Some(self.failures.count(arrival.address).unwrap_or(refusal))
-            }
             other => other.and_then(Result::err),
         };
         let by_headers = match (&arrival.vouched, &self.tailscale) {
@@ -193,48 +187,92 @@ impl Credentials {
         by_headers.map_err(|otherwise| refusal.unwrap_or(otherwise))
     }
 
+    pub(super) fn note_failure(&self, address: IpAddr) {
+        self.failures.of(address).count_failure();
+    }
+
     /// `None` if nothing is offered.
-    async fn by_offer(&self, offer: &Offer<'_>) -> Option<Result<Grant, ErrorShape>> {
-        let mut offered = offer.token.into_iter().chain(offer.password);
-        if let Some(credential) = offered.find_map(|secret| self.secrets.find(secret)) {
+    async fn by_offer(
+        &self,
+        address: IpAddr,
+        offer: &Offer<'_>,
+        on_failure: impl Fn(IpAddr),
+    ) -> Option<Result<Grant, ErrorShape>> {
+        let (as_device_token, as_secret) = match offer.token {
+            Some(token) if secrets::looks_like_device_token(token) => (Some(token), None),
+            token => (None, token.or(offer.password)),
+        };
+        let device_token = offer.device_token.or(as_device_token);
+        let jwt = as_secret.filter(|secret| self.oidc.is_some() && oidc::looks_like_jwt(secret));
+        let mut offered = Vec::from_iter(
+            [offer.token, offer.password, device_token]
+                .into_iter()
+                .flatten(),
+        );
+        offered.retain(|secret| Some(*secret) != jwt);
+        offered.dedup();
+
+        let lockout = {
+            let mut attempts = self.failures.of(address);
+            let lockout = attempts.lockout();
+            // Each secret is a guess of its own, also beside one that is right.
+            for secret in offered {
+                if let Some(result) = self.by_secret(secret, offer, lockout.is_some()) {
+                    return Some(result);
+                }
+                if attempts.count_failure() {
+                    on_failure(address);
+                }
+            }
+            lockout
+        };
+        let refusal = match (&self.oidc, as_secret) {
+            (Some(oidc), Some(secret)) => match oidc.verify(secret.trim(), &self.directory).await {
+                Ok(user) => return Some(Ok(Grant::new(user, "token"))),
+                Err(refusal) if !is_wrong_guess(&refusal) => return Some(Err(refusal)),
+                Err(refusal) => {
+                    if jwt.is_some() && self.failures.of(address).count_failure() {
+                        on_failure(address);
+                    }
+                    refusal
+                }
+            },
+            _ if device_token.is_some() => {
+                unauthorized("device token mismatch", "AUTH_DEVICE_TOKEN_MISMATCH")
+            }
+            _ => as_secret.map(|_| self.secret_refusal("mismatch"))?,
+        };
+        Some(Err(lockout.unwrap_or(refusal)))
+    }
+
+    /// `None` for a wrong secret. During a lockout, one that can be guessed counts as wrong, and so
+    /// does a device token that anybody could make from a guess at it.
+    fn by_secret(
+        &self,
+        secret: &str,
+        offer: &Offer<'_>,
+        is_locked_out: bool,
+    ) -> Option<Result<Grant, ErrorShape>> {
+        let is_accepted = |credential: &Credential| !(is_locked_out && credential.is_guessable);
+        if let Some(credential) = self.secrets.find(secret).filter(|it| is_accepted(it)) {
             let issue = |device_id| credential.device_token(device_id, offer.asked);
             return Some(Ok(Grant {
                 device_token: offer.device_id.map(issue),
                 ..Grant::new(credential.principal.clone(), self.secret_name())
             }));
         }
-        let (as_device_token, as_secret) = match offer.token {
-            Some(token) if secrets::looks_like_device_token(token) => (Some(token), None),
-            token => (None, token.or(offer.password)),
-        };
-        if let (Some(oidc), Some(jwt)) = (&self.oidc, as_secret) {
-            let user = oidc.verify(jwt.trim(), &self.directory).await;
-            return Some(user.map(|user| Grant::new(user, "token")));
-        }
-        if let Some(token) = offer.device_token.or(as_device_token) {
-            return Some(self.by_device_token(token, offer));
-        }
-        as_secret.map(|_| Err(self.secret_refusal("mismatch")))
-    }
-
-    fn by_device_token(&self, token: &str, offer: &Offer<'_>) -> Result<Grant, ErrorShape> {
-        let issued = offer
-            .device_id
-            .and_then(|id| self.secrets.by_device_token(token, id));
-        match issued {
-            Some((_, scope)) if offer.asked > scope => Err(unauthorized(
+        let issued = self.secrets.by_device_token(secret, offer.device_id?);
+        let (credential, scope) = issued.filter(|(credential, _)| is_accepted(credential))?;
+        Some(match offer.asked > scope {
+            true => Err(unauthorized(
                 "the device token has narrower scopes",
                 "AUTH_SCOPE_MISMATCH",
             )),
-            Some((principal, _)) => Ok(Grant {
-                device_token: Some(token.to_owned()),
-                ..Grant::new(principal.clone(), "device-token")
+            false => Ok(Grant {
+                device_token: Some(secret.to_owned()),
+                ..Grant::new(credential.principal.clone(), "device-token")
             }),
-            None => Err(unauthorized(
-                "device token mismatch",
-                "AUTH_DEVICE_TOKEN_MISMATCH",
-            )),
-        }
+        })
     }
 
     fn missing(&self, offer: &Offer<'_>) -> ErrorShape {
@@ -255,13 +293,10 @@ impl Credentials {
     }
 }
 
-/// A real credential that has expired, or that asks for too much, is no guess.
+/// A real JWT that has expired, or that lacks a claim, is no guess.
 fn is_wrong_guess(refusal: &ErrorShape) -> bool {
-    let code = refusal.details.as_ref().and_then(|it| it["code"].as_str());
-    matches!(
-        code,
-        Some("AUTH_TOKEN_MISMATCH" | "AUTH_PASSWORD_MISMATCH" | "AUTH_DEVICE_TOKEN_MISMATCH")
-    )
+    let details = refusal.details.as_ref();
+    details.is_some_and(|details| details["code"] == "AUTH_TOKEN_MISMATCH")
 }
 
 fn unauthorized(why: &str, code: &str) -> ErrorShape {

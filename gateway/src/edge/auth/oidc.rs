@@ -94,6 +94,10 @@ impl Oidc {
     }
 }
 
+pub fn looks_like_jwt(token: &str) -> bool {
+    jsonwebtoken::decode_header(token.trim()).is_ok()
+}
+
 /// A name may hold dots, as a URL does, or be a path such as `realm_access.roles`.
 fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
     let nested = || name.split('.').fold(claims, |node, part| &node[part]);

@@ -1,11 +1,12 @@
 //! Who a client is, whichever way it came in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use claw_config::{AuthConfig, canonical_user};
 use claw_protocol::{ErrorShape, Scope};
 
 use super::unauthorized;
+use crate::run::Owns;
 use crate::store::Tenant;
 
 pub const DEFAULT_CEILING: Option<Scope> = Some(Scope::Write);
@@ -20,6 +21,7 @@ pub struct Principal {
     pub ceiling: Option<Scope>,
     /// Whose runs count as its own. The shared secret stands for many people, so it has none.
     pub owner: Option<String>,
+    pub owns: Owns,
     pub may_cross_tenants: bool,
     pub expires_at_ms: Option<i64>,
 }
@@ -35,6 +37,7 @@ pub fn widest(names: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Scope>
 pub struct Directory {
     ceilings: HashMap<String, Option<Scope>>,
     tenants: HashMap<String, Tenant>,
+    personal_tenants: HashSet<String>,
 }
 
 impl Directory {
@@ -47,6 +50,7 @@ impl Directory {
             tenants: tenants
                 .map(|(user, tenant)| (canonical_user(user), Tenant::new(tenant)))
                 .collect(),
+            personal_tenants: auth.personal_tenants(),
         }
     }
 
@@ -78,6 +82,11 @@ impl Directory {
         let listed = self.ceilings.get(&name).or(self.ceilings.get(ALL_OTHERS));
         Ok(Principal {
             ceiling: listed.copied().unwrap_or(DEFAULT_CEILING),
+            owns: match tenant.as_str() == owner || self.personal_tenants.contains(tenant.as_str())
+            {
+                true => Owns::All,
+                false => Owns::Created,
+            },
             name,
             tenant,
             owner: Some(owner),

@@ -1,22 +1,28 @@
 //! The shared secret, named tokens, and the device tokens that stand in for them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{anyhow, ensure};
 use aws_lc_rs::hmac;
 use aws_lc_rs::rand::SystemRandom;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use claw_config::{NamedToken, SHARED_SECRET_NAME, Secret};
+use claw_config::{AuthConfig, SHARED_SECRET_NAME, Secret};
 use claw_protocol::Scope;
 
 use super::principal::{DEFAULT_CEILING, Principal, widest};
+use crate::run::Owns;
 use crate::store::Tenant;
 
 const DEVICE_TOKEN_PREFIX: &str = "cgd1.";
+/// 128 bits in base64.
+const MIN_RANDOM_CHARS: usize = 22;
+const MIN_DISTINCT_CHARS: usize = 8;
 
 pub struct Credential {
     pub principal: Principal,
+    /// Only a limit on attempts protects it, so it is not accepted from an address past that limit.
+    pub is_guessable: bool,
     /// Made from the secret, so what it signs dies with the secret and works on every pod.
     key: hmac::Key,
 }
@@ -31,7 +37,7 @@ pub struct Secrets {
 impl Secrets {
     pub fn new<'a>(
         shared: impl IntoIterator<Item = &'a Secret>,
-        named: &'a [NamedToken],
+        auth: &AuthConfig,
     ) -> anyhow::Result<Self> {
         let mut secrets = Self {
             blinding: hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())
@@ -45,9 +51,11 @@ impl Secrets {
                 ceiling: Some(Scope::Admin),
                 ..Principal::default()
             };
-            secrets.add(secret, principal);
+            let is_password = auth.password.as_ref() == Some(secret);
+            secrets.add(secret, is_password, principal);
         }
-        for token in named {
+        let personal_tenants = auth.personal_tenants();
+        for token in &auth.tokens {
             ensure!(
                 secrets.find(token.token.expose()).is_none(),
                 "gateway.auth.tokens: the token of {} must differ from the shared token",
@@ -58,18 +66,27 @@ impl Secrets {
                 tenant: Tenant::new(token.tenant()),
                 ceiling: token.scopes.as_ref().map_or(DEFAULT_CEILING, widest),
                 owner: Some(format!("token:{}", token.name)),
+                owns: match personal_tenants.contains(token.tenant()) {
+                    true => Owns::All,
+                    false => Owns::Created,
+                },
                 may_cross_tenants: token.cross_tenant,
                 expires_at_ms: None,
             };
-            secrets.add(&token.token, principal);
+            secrets.add(&token.token, false, principal);
         }
         Ok(secrets)
     }
 
-    fn add(&mut self, secret: &Secret, principal: Principal) {
+    fn add(&mut self, secret: &Secret, is_password: bool, principal: Principal) {
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret.expose().trim().as_bytes());
+        let credential = Credential {
+            principal,
+            is_guessable: is_password || !looks_random(secret.expose().trim()),
+            key,
+        };
         self.accepted
-            .insert(self.blinded(secret.expose()), Credential { principal, key });
+            .insert(self.blinded(secret.expose()), credential);
     }
 
     fn blinded(&self, secret: &str) -> Vec<u8> {
@@ -81,6 +98,12 @@ impl Secrets {
         self.accepted.is_empty()
     }
 
+    pub fn has_guessable(&self) -> bool {
+        self.accepted
+            .values()
+            .any(|credential| credential.is_guessable)
+    }
+
     pub fn find(&self, secret: &str) -> Option<&Credential> {
         self.accepted.get(&self.blinded(secret))
     }
@@ -90,7 +113,7 @@ impl Secrets {
         &self,
         token: &str,
         device_id: &str,
-    ) -> Option<(&Principal, Option<Scope>)> {
+    ) -> Option<(&Credential, Option<Scope>)> {
         let (signature, scope) = token.strip_prefix(DEVICE_TOKEN_PREFIX)?.split_once('.')?;
         let (claim, signature) = (
             device_claim(device_id, scope),
@@ -99,7 +122,7 @@ impl Secrets {
         let issuer = self.accepted.values().find(|credential| {
             hmac::verify(&credential.key, claim.as_bytes(), &signature).is_ok()
         })?;
-        Some((&issuer.principal, Scope::from_name(scope)))
+        Some((issuer, Scope::from_name(scope)))
     }
 }
 
@@ -115,6 +138,11 @@ impl Credential {
 
 pub fn looks_like_device_token(token: &str) -> bool {
     token.starts_with(DEVICE_TOKEN_PREFIX)
+}
+
+fn looks_random(token: &str) -> bool {
+    let distinct: HashSet<_> = token.chars().collect();
+    token.chars().count() >= MIN_RANDOM_CHARS && distinct.len() >= MIN_DISTINCT_CHARS
 }
 
 fn device_claim(device_id: &str, scope: &str) -> String {

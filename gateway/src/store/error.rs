@@ -1,0 +1,91 @@
+//! What can go wrong with the database, and whether waiting helps.
+
+use sqlx::error::DatabaseError;
+use sqlx::postgres::PgDatabaseError;
+
+/// The starts of Postgres's codes for a broken connection, a timed-out or read-only transaction, a
+/// changed password, a conflict, a lack of resources, a lock, a shutdown and an I/O error.
+const PASSING_POSTGRES_CODES: [&str; 9] =
+    ["08", "25P03", "25006", "28", "40", "53", "55", "57", "58"];
+/// SQLite's codes for busy, locked, out of memory, read-only, interrupted, an I/O error, a full
+/// disk, a file that cannot be opened, and a race for its lock.
+const PASSING_SQLITE_CODES: [u32; 9] = [5, 6, 7, 8, 9, 10, 13, 14, 15];
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// After a write, it is unknown whether the commit went through.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(#[source] sqlx::Error),
+    #[error("the database did not answer in time")]
+    TimedOut,
+    /// It would refuse the statement again, as for a missing grant.
+    #[error("the database refused a statement: {0}")]
+    Refused(#[source] sqlx::Error),
+    #[error("stored data cannot be read: {0}")]
+    Unreadable(String),
+    #[error("label already in use")]
+    LabelTaken,
+    #[error("a row with that key exists: {0}")]
+    Duplicate(#[source] sqlx::Error),
+    /// See [`super::Store::lock_late`].
+    #[error("the change needs the session's lock")]
+    NeedsLock,
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        match &error {
+            // Both databases name the index or its columns in the message.
+            sqlx::Error::Database(refusal) if refusal.is_unique_violation() => {
+                match refusal.message().contains("label") {
+                    true => Self::LabelTaken,
+                    false => Self::Duplicate(error),
+                }
+            }
+            sqlx::Error::Database(refusal) if !may_pass(&**refusal) => Self::Refused(error),
+            sqlx::Error::ColumnDecode { .. }
+            | sqlx::Error::Decode(_)
+            | sqlx::Error::AnyDriverError(_)
+            | sqlx::Error::RowNotFound => Self::Unreadable(error.to_string()),
+            _ => Self::Unavailable(error),
+        }
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    /// serde's own message can quote the text, which must reach no log.
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(format!("its JSON is wrong at column {}", error.column()))
+    }
+}
+
+fn may_pass(refusal: &dyn DatabaseError) -> bool {
+    let code = refusal.code().unwrap_or_default();
+    if refusal.try_downcast_ref::<PgDatabaseError>().is_some() {
+        return PASSING_POSTGRES_CODES
+            .iter()
+            .any(|start| code.starts_with(start));
+    }
+    // The low byte of an extended code is its primary one.
+    code.parse()
+        .is_ok_and(|code: u32| PASSING_SQLITE_CODES.contains(&(code & 0xFF)))
+}
+
+impl StoreError {
+    /// A duplicate counts: a second try reads the row that was in its way.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Unavailable(_) | Self::TimedOut | Self::Duplicate(_)
+        )
+    }
+
+    /// What users are told. The cause can name hosts and tables, so it goes to the log only.
+    pub fn summary(&self) -> &'static str {
+        match self {
+            Self::Unreadable(_) => "the session's stored data cannot be read",
+            Self::Refused(_) => "the database refused the request: the gateway's log says why",
+            _ => "the database is unavailable",
+        }
+    }
+}
