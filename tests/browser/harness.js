@@ -8,7 +8,7 @@ import { after, test as nodeTest } from "node:test";
 import { fileURLToPath } from "node:url";
 import { chromium, expect as impatientExpect } from "@playwright/test";
 
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = Number(process.env.CLAW_TEST_PATIENCE_MS ?? 60_000);
 const BROWSERS = ["chromium", "chromium-browser", "google-chrome"];
 /** Set it to try the files of gateway/web as they are on disk, without building the gateway again. */
 const FROM_DISK = process.env.CLAW_TEST_PAGE_FROM_DISK;
@@ -81,6 +81,10 @@ export async function newTab(options = {}) {
   });
   contexts.push(context);
   context.setDefaultTimeout(PATIENCE_MS);
+  return tabIn(context);
+}
+
+async function tabIn(context) {
   const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (line) => /Content.Security.Policy|Trusted/.test(line.text()) && faults.push(line.text()));
@@ -88,7 +92,7 @@ export async function newTab(options = {}) {
   if (FROM_DISK) {
     // To Chromium, a page that no server sent is a stranger to loopback.
     await context.grantPermissions(["local-network-access"]);
-    await page.route(/^http:\/\/127/, serveFromDisk);
+    await page.route(/^http:\/\/127[^/]*\/(assets\/|$)/, serveFromDisk);
   }
   return new Tab(page);
 }
@@ -118,6 +122,11 @@ class Tab {
     this.panel = page.getByRole("complementary");
     this.dialog = page.getByRole("dialog");
     this.offline = page.getByText("Offline, so the page is read-only");
+  }
+
+  /** A further tab of the same browser. */
+  another() {
+    return tabIn(this.page.context());
   }
 
   button(name, within = this.page) {

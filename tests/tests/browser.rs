@@ -23,7 +23,9 @@ macro_rules! files {
     )+};
 }
 
-files!(access, chat, history, pods, sessions, tools, users);
+files!(
+    access, chat, history, identity, pods, sessions, tools, users
+);
 
 async fn run(name: &str) {
     let _permit = BROWSERS.acquire().await.unwrap();

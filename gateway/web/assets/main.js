@@ -3,6 +3,7 @@
 import { closePanel } from "./panels/panel.js";
 import { app } from "./state/app.js";
 import { connection } from "./state/connection.js";
+import { isLeaving } from "./state/credential.js";
 import { hasUnsentFiles } from "./state/drafts.js";
 import { outbox } from "./state/outbox.js";
 import { textOf } from "./state/protocol.js";
@@ -50,7 +51,7 @@ addEventListener("online", () => connection.check());
 addEventListener("offline", () => connection.check());
 document.addEventListener("visibilitychange", () => document.hidden || connection.check());
 addEventListener("beforeunload", (event) => {
-  if (hasUnsentFiles() || outbox.isAtRisk) event.preventDefault();
+  if (!isLeaving && (hasUnsentFiles() || outbox.isAtRisk)) event.preventDefault();
 });
 
 addEventListener("keydown", (event) => {

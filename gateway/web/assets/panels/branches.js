@@ -35,7 +35,8 @@ function card({ leafEntryId, headline, messageCount, updatedAt, active }) {
       { class: "buttons" },
       active
         ? h("span", { class: "mark" }, "Current")
-        : button({ label: "Switch to this branch", needs: "admin", run }),
+        : connection.mayManage(app.conversation.info) &&
+            button({ label: "Switch to this branch", needs: "write", run }),
     ),
   );
 }

@@ -57,7 +57,7 @@ function card({ checkpointId, createdAt, reason, summary, tokensBefore, tokensAf
       "div",
       { class: "buttons" },
       button({ label: "Branch into a new session", needs: "write", run: branch }),
-      button({ label: "Restore", needs: "admin", run: restore }),
+      connection.mayManage(app.conversation.info) && button({ label: "Restore", needs: "write", run: restore }),
     ),
     details,
   );

@@ -56,8 +56,12 @@ class App {
 
   /** Call it on each new connection. */
   async resume() {
-    if (this.key) this.conversation.follow();
-    else this.openFromAddress();
+    if (this.key) {
+      this.conversation.follow();
+    } else {
+      outbox.restore();
+      this.openFromAddress();
+    }
     outbox.flush();
     const methods = ["agents.list", "models.list", "commands.list", "sessions.subscribe"];
     const [{ agents }, { models }, { commands }] = await Promise.all(

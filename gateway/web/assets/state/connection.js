@@ -1,6 +1,7 @@
 // The WebSocket: handshake, requests, events, and reconnection with back-off.
 
-/** @import {Hello, Scope} from "./protocol.js" */
+/** @import {Hello, Identity, Scope, Session} from "./protocol.js" */
+import { userKey } from "./protocol.js";
 import { Signal } from "./signals.js";
 
 /** @type {Scope[]} */
@@ -29,6 +30,10 @@ class Connection {
   online = false;
   /** The latest greeting, which is kept while offline. @type {Hello | undefined} */
   hello;
+  /** Who the page is for. It is set once: another user needs a fresh page. @type {Identity | undefined} */
+  identity;
+  /** The gateway has let a user in. If it is not the page's, the connection ends. @type {Signal<Identity>} */
+  admitted = new Signal();
   /** Going online or offline. @type {Signal} */
   changed = new Signal();
   /** The gateway will not let this client in, and no retry follows. @type {Signal<RequestError>} */
@@ -55,6 +60,11 @@ class Connection {
     this.#open();
   }
 
+  stop() {
+    this.#wanted = false;
+    this.#drop();
+  }
+
   /** Reconnects at once, or makes sure that a socket that seems open still is. */
   check() {
     if (this.online) {
@@ -69,6 +79,13 @@ class Connection {
   allows(scope) {
     const enough = SCOPES.slice(SCOPES.indexOf(scope));
     return enough.some((name) => this.hello?.auth.scopes.includes(`operator.${name}`));
+  }
+
+  /** Whether the user may reset, delete, archive, rewind or compact it. @param {Session} session */
+  mayManage({ sessionId, createdBy }) {
+    const { owns, id } = this.identity ?? {};
+    const isOwner = owns === "all" || (owns === "created" && (!sessionId || createdBy === id));
+    return this.allows(isOwner ? "write" : "admin");
   }
 
   /**
@@ -123,8 +140,9 @@ class Connection {
 
   async #greet() {
     const socket = this.#socket;
+    let hello;
     try {
-      this.hello = await this.#send("connect", {
+      hello = await this.#send("connect", {
         minProtocol: 4,
         maxProtocol: 4,
         client: { id: "webchat", mode: "webchat", platform: "web", version: "1" },
@@ -135,11 +153,19 @@ class Connection {
       });
     } catch (error) {
       if (socket !== this.#socket || !(error instanceof RequestError) || error.isPassing) return;
-      this.#wanted = false;
-      this.#drop();
+      this.stop();
       this.refused.emit(error);
       return;
     }
+    /** @type {Identity | undefined} */
+    const identity = await this.#send("identity.get", {}).catch(() => undefined);
+    if (socket !== this.#socket) return;
+    if (!identity) return this.#retryLater();
+    const isAnother = this.identity && userKey(this.identity) !== userKey(identity);
+    if (isAnother) this.stop();
+    else [this.hello, this.identity] = [hello, identity];
+    this.admitted.emit(identity);
+    if (isAnother) return;
     this.online = true;
     this.#failures = 0;
     this.changed.emit();

@@ -2,7 +2,7 @@
 
 /** @import {Upload} from "./protocol.js" */
 import { Signal } from "./signals.js";
-import { load, save } from "./storage.js";
+import { loadOwn, saveOwn } from "./user-storage.js";
 
 /**
  * @typedef {{id?: string, text: string}} ReplyTarget Without an id, it is not stored yet.
@@ -20,7 +20,7 @@ export const draftChanged = new Signal();
  * @returns {Draft}
  */
 export function draftOf(key) {
-  return drafts.get(key) ?? { text: "", uploads: [], ...load(`draft:${key}`) };
+  return drafts.get(key) ?? { text: "", uploads: [], ...loadOwn(`draft:${key}`) };
 }
 
 /**
@@ -31,7 +31,7 @@ export function editDraft(key, change) {
   const draft = { ...draftOf(key), ...change };
   const { text, replyTo } = draft;
   drafts.set(key, draft);
-  save(`draft:${key}`, text || replyTo ? { text, replyTo } : null);
+  saveOwn(`draft:${key}`, text || replyTo ? { text, replyTo } : null);
   draftChanged.emit();
 }
 

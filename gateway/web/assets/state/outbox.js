@@ -5,7 +5,7 @@
 import { connection, RequestError } from "./connection.js";
 import { newId } from "./protocol.js";
 import { coalesced, Signal } from "./signals.js";
-import { load, namesStarting, save } from "./storage.js";
+import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
 
 /**
  * @typedef {{sessionKey: string, sessionId?: string, message: string, replyToId?: string, attachments: Upload[]}} Send
@@ -29,9 +29,7 @@ class Outbox {
   /** With the session's key. @type {Signal<string>} */
   accepted = new Signal();
   /** @type {Outgoing[]} */
-  #items = namesStarting("outbox:")
-    .flatMap((name) => load(name) ?? [])
-    .sort((one, other) => one.at - other.at);
+  #items = [];
 
   /** @param {string} sessionKey */
   of(sessionKey) {
@@ -40,14 +38,14 @@ class Outbox {
 
   /** Whether closing the page would lose a message, which was too large for the browser to keep. */
   get isAtRisk() {
-    return this.#items.some((item) => !item.accepted && !load(`outbox:${item.id}`));
+    return this.#items.some((item) => !item.accepted && !loadOwn(`outbox:${item.id}`));
   }
 
   /** @param {Send} send */
   add(send) {
     const item = { id: newId(), send, at: Date.now() };
     this.#items.push(item);
-    save(`outbox:${item.id}`, item);
+    saveOwn(`outbox:${item.id}`, item);
     this.changed.emit();
     this.flush();
   }
@@ -55,15 +53,14 @@ class Outbox {
   /** @param {Outgoing} item */
   remove(item) {
     this.#items = this.#items.filter((other) => other !== item);
-    save(`outbox:${item.id}`, null);
+    saveOwn(`outbox:${item.id}`, null);
     this.changed.emit();
   }
 
-  /** Leaves what is unacknowledged for the user to edit or discard. @param {string} problem */
-  holdBack(problem) {
-    for (const item of this.#items.filter(({ accepted, refused }) => !accepted && !refused)) {
-      save(`outbox:${item.id}`, Object.assign(item, { refused: true, problem }));
-    }
+  /** Takes up what an earlier page left unsent. It needs the user's identity. */
+  restore() {
+    const items = ownNamesStarting("outbox:").flatMap((name) => loadOwn(name) ?? []);
+    this.#items = items.sort((one, other) => one.at - other.at);
   }
 
   flush = coalesced(async () => {
@@ -89,9 +86,9 @@ class Outbox {
       item.refused = !item.accepted && (!error.isPassing || error.retryAfterMs > LONGEST_WAIT_MS);
       item.problem = connection.online && !item.accepted ? error.message : undefined;
     }
-    if (item.refused) save(`outbox:${item.id}`, item);
+    if (item.refused) saveOwn(`outbox:${item.id}`, item);
     if (item.accepted) {
-      save(`outbox:${item.id}`, null);
+      saveOwn(`outbox:${item.id}`, null);
       this.accepted.emit(item.send.sessionKey);
     }
     this.changed.emit();

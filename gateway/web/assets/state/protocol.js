@@ -37,6 +37,7 @@
  * @property {string} key
  * @property {string} [sessionId]
  * @property {string} [displayName]
+ * @property {string} [createdBy]
  * @property {number} [updatedAt]
  * @property {boolean} [hasActiveRun]
  * @property {string[]} [activeRunIds]
@@ -50,6 +51,7 @@
  * @typedef {{id: string, name?: string, identity: {emoji?: string}, model: {primary: string}}} Agent
  * @typedef {{id: string, name: string, provider: string}} Model
  * @typedef {{name: string, description: string, acceptsArgs: boolean}} Command
+ * @typedef {{id: string, name: string, tenant: string, owns: "all" | "created" | "none"}} Identity
  * @typedef {"read" | "write" | "admin"} Scope
  *
  * @typedef {object} Hello
@@ -70,6 +72,11 @@ export function textOf({ content, __openclaw: meta }) {
 /** @param {Message} message */
 export function callsOf({ content }) {
   return typeof content === "string" ? [] : content.filter((block) => block.type === "toolCall");
+}
+
+/** The same for one user in one tenant, and for nobody else. @param {Identity} identity */
+export function userKey({ tenant, id }) {
+  return JSON.stringify([tenant, id]);
 }
 
 /** `crypto.randomUUID` is missing on a plain-HTTP address other than localhost. */

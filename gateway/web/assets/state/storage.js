@@ -40,3 +40,11 @@ export function namesStarting(start) {
     return [];
   }
 }
+
+/**
+ * @param {string} name
+ * @param {(value: any) => void} listener Hears of what other tabs save under the name.
+ */
+export function watch(name, listener) {
+  addEventListener("storage", ({ key }) => key === PREFIX + name && listener(load(name)));
+}

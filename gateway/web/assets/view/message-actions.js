@@ -84,11 +84,11 @@ export function editAction(message) {
   return { label: "Edit", icon: "edit", needs: "write", run: () => edit(message) };
 }
 
-/** Only an admin may rewind a session. Anyone else carries on in a copy of it. @param {Message} message */
+/** Only its owner may rewind a session. Anyone else carries on in a copy of it. @param {Message} message */
 async function edit(message) {
   const { id: entryId, replyToId, media = [] } = message.__openclaw;
   const { key } = app;
-  const canRewind = connection.allows("admin");
+  const canRewind = connection.mayManage(app.conversation.info);
   const editor = h("textarea", { rows: "6", dir: "auto", required: media.length > 0 ? undefined : "" });
   editor.value = await wholeText(message);
   const outcome = canRewind

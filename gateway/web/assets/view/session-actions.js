@@ -22,12 +22,11 @@ export function newSession() {
  */
 export function sessionActions(session) {
   /** @type {Action[]} */
-  const actions = [
-    { label: "Rename", icon: "edit", needs: "write", run: () => rename(session) },
-    { label: "Reset", icon: "reset", needs: "admin", run: () => reset(session) },
-  ];
+  const actions = [{ label: "Rename", icon: "edit", needs: "write", run: () => rename(session) }];
+  if (!connection.mayManage(session)) return actions;
+  actions.push({ label: "Reset", icon: "reset", needs: "write", run: () => reset(session) });
   if (session.key !== mainKeyOf(app.agentId))
-    actions.push({ label: "Delete", icon: "trash", needs: "admin", style: "danger", run: () => remove(session) });
+    actions.push({ label: "Delete", icon: "trash", needs: "write", style: "danger", run: () => remove(session) });
   return actions;
 }
 

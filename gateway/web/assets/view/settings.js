@@ -1,8 +1,9 @@
 /** @import {Action} from "./dom.js" */
+import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
 import { byId } from "./dom.js";
 import { openMenu } from "./menu.js";
-import { canSignOut, signOut } from "./sign-in.js";
+import { canSignOut } from "./sign-in.js";
 
 const THEMES = { system: "Match the system", light: "Light", dark: "Dark" };
 

@@ -69,7 +69,7 @@ function rowsOf(sessions) {
     if (heading) rows.set(heading, { key: heading, build: () => h("li", { class: "age" }, heading) });
     rows.set(key, {
       key,
-      version: [titleOf(session), hasActiveRun, key === app.key].join(),
+      version: [titleOf(session), session.sessionId, hasActiveRun, key === app.key].join(),
       build: () => row(session),
     });
   }

@@ -1,9 +1,7 @@
 // Getting in: by a link, a remembered secret, a proxy's word or the form.
 
-import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
-import { outbox } from "../state/outbox.js";
-import { load, namesStarting, save } from "../state/storage.js";
+import { announceUser, keepSecret, keptSecret, restartPage } from "../state/credential.js";
 import { byId } from "./dom.js";
 import { sentence } from "./toast.js";
 
@@ -16,9 +14,6 @@ const problem = byId("sign-in-error", HTMLElement);
 /** It is kept only once it has worked, so that a bad link cannot replace a good secret. */
 let untried = "";
 let secret = "";
-
-/** @returns {string} */
-const keptSecret = () => load("secret", "sessionStorage") ?? load("secret") ?? "";
 
 /** @param {string} given */
 function signIn(given) {
@@ -40,13 +35,6 @@ export function signInFromLink() {
 
 export const canSignOut = () => secret !== "";
 
-/** Leaves nothing of the user's in this browser. */
-export function signOut() {
-  for (const name of ["secret", ...namesStarting("draft:"), ...namesStarting("outbox:")]) save(name, null);
-  save("secret", null, "sessionStorage");
-  location.replace(location.pathname);
-}
-
 /** @param {boolean} isIn */
 function showApp(isIn) {
   byId("door", HTMLElement).hidden = isIn;
@@ -54,21 +42,19 @@ function showApp(isIn) {
 }
 
 export function startSignIn() {
+  connection.admitted.on((identity) => {
+    if (untried) keepSecret(untried, remember.checked);
+    untried = input.value = "";
+    announceUser(identity);
+    if (identity !== connection.identity) restartPage();
+  });
   connection.changed.on(() => {
     status.textContent = connection.online ? "" : "The gateway cannot be reached. Trying again…";
-    if (!connection.online) return;
-    if (untried) {
-      if (untried !== keptSecret()) outbox.holdBack("it was written under another sign-in");
-      save("secret", remember.checked ? untried : null);
-      save("secret", remember.checked ? null : untried, "sessionStorage");
-      // What the page shows was read with another credential, which may be another user's.
-      if (app.key) location.reload();
-    }
-    untried = input.value = "";
-    showApp(true);
+    if (connection.online) showApp(true);
   });
   connection.refused.on((error) => {
     showApp(false);
+    document.title = "Claw Gateway";
     form.hidden = false;
     status.textContent = "Sign in to start chatting.";
     const isAboutSecret = /^(AUTH_(TOKEN|PASSWORD)_MISMATCH|DEVICE_IDENTITY_REQUIRED)$/.test(error.detail);

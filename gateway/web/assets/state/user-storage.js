@@ -1,0 +1,34 @@
+// What the page keeps for one user. Each name starts with the identity that the gateway gave, so
+// the next user of the browser finds none of it.
+
+import { connection } from "./connection.js";
+import { userKey } from "./protocol.js";
+import { load, namesStarting, save } from "./storage.js";
+
+const prefix = () => connection.identity && `user:${userKey(connection.identity)}:`;
+
+/** @param {string} name */
+export function loadOwn(name) {
+  return prefix() ? load(prefix() + name) : null;
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value `null` removes it.
+ */
+export function saveOwn(name, value) {
+  if (prefix()) save(prefix() + name, value);
+}
+
+/** @param {string} start */
+export function ownNamesStarting(start) {
+  const own = prefix();
+  return own ? namesStarting(own + start).map((name) => name.slice(own.length)) : [];
+}
+
+export function clearOwn() {
+  for (const name of ownNamesStarting("")) saveOwn(name, null);
+}
+
+// Text that names no owner can be shown to nobody.
+for (const name of ["draft:", "outbox:"].flatMap(namesStarting)) save(name, null);
