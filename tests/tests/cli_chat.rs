@@ -28,7 +28,7 @@ impl Chat {
         let home = scratch_dir();
         let relay = Relay::to(&gateway.any_pod().address()).await;
         let mut command = claw_gateway(home.path());
-        command.args(["chat", "--session", &key, "--token", TOKEN]);
+        command.args(["chat", "--lines", "--session", &key, "--token", TOKEN]);
         let process = Process::spawn(command.args(["--url", &format!("ws://{}", relay.address())]));
         process.prints(EARLIER).await;
         Self {

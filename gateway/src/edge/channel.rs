@@ -49,6 +49,22 @@ pub struct Channel<'a> {
 }
 
 impl Channel<'_> {
+    /// If a whole run reaches OpenClaw's terminal client in one read with its acknowledgement, the
+    /// client stays busy unless the run's first event is a `chat` event, as OpenClaw's own is.
+    pub fn start(&self, at: i64) {
+        for reader in self
+            .readers
+            .iter()
+            .filter(|reader| reader.needs_status_event)
+        {
+            let status = json!({"state": "status", "phase": "starting_model"});
+            reader
+                .outbox
+                .push_event(self.key, &self.frame("chat", 1, status));
+        }
+        self.agent(1, "lifecycle", json!({"phase": "start", "startedAt": at}));
+    }
+
     /// Brings each reader up to the screen's text: by the addition or, if it has missed any, whole.
     pub fn show(&self, run: i64, screen: &mut Screen, is_ending: bool) {
         let sent_bytes = screen.sent_bytes.replace(screen.text.len());

@@ -75,6 +75,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, stranger: Box<Stranger>)
         is_session_scoped,
         wants_tool_events,
         is_delta_only,
+        needs_status_event,
         hello,
     } = match greeting.await {
         Ok(Ok(admitted)) => admitted,
@@ -94,6 +95,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, stranger: Box<Stranger>)
             is_session_scoped,
             wants_tool_events,
             is_delta_only,
+            needs_status_event,
         }),
         topics: Mutex::new(Some(HashSet::new())),
     });

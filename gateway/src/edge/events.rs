@@ -141,11 +141,7 @@ impl Narrator<'_> {
                         sent_bytes: Some(0),
                         ..Screen::default()
                     });
-                    self.channel(key, run_id, &readers).agent(
-                        1,
-                        "lifecycle",
-                        json!({"phase": "start", "startedAt": change.head.at}),
-                    );
+                    self.channel(key, run_id, &readers).start(change.head.at);
                     session_changed(json!({"phase": "start", "runId": run_id}));
                 }
                 Fact::Ended {

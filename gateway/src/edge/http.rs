@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::{Extension, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
@@ -15,7 +15,7 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use super::accept::{self, Visitor};
 use super::handshake::Stranger;
 use super::socket::Socket;
-use super::{Edge, connection, download};
+use super::{Edge, connection, files};
 use crate::metrics;
 
 /// Empty while the pod waits for its database or NATS, when only the probes are answered.
@@ -29,7 +29,11 @@ pub async fn serve_clients(listener: TcpListener, edge: EdgeSlot, max_unauthenti
         .route("/assets/{*path}", get(super::page::asset))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
-        .route("/attachments/{id}", get(download::attachment));
+        .route("/attachments", post(files::upload))
+        .route(
+            "/attachments/{id}",
+            get(files::download).delete(files::discard),
+        );
     accept::serve(listener, routes.with_state(edge), max_unauthenticated).await;
 }
 

@@ -6,9 +6,9 @@ mod auth;
 mod channel;
 mod connection;
 mod device;
-mod download;
 mod events;
 mod feed;
+mod files;
 mod frames;
 #[cfg(test)]
 mod fuzz;

@@ -21,7 +21,9 @@ pub struct AttachmentParams {
     mime_type: Option<Text<0, 128>>,
     file_name: Option<Text<0, 255>>,
     /// Base64, or a data URL.
-    content: String,
+    content: Option<String>,
+    /// In place of `content`: a file that the gateway has already.
+    id: Option<Id>,
 }
 
 pub fn decode(attachments: Vec<AttachmentParams>) -> Result<Vec<Upload>, ErrorShape> {
@@ -47,22 +49,46 @@ fn decode_one(params: AttachmentParams, number: usize) -> Result<Upload, ErrorSh
         || format!("attachment {number}"),
         |name| format!("attachment {name:?}"),
     );
-    let data_url = params
-        .content
+    let encoded = match (params.content, params.id) {
+        (Some(encoded), _) => encoded,
+        (None, Some(id)) => {
+            return Ok(Upload::Stored {
+                id: id.into(),
+                file_name,
+            });
+        }
+        (None, None) => {
+            return Err(refused(
+                "invalid",
+                format!("{label} needs content or an id"),
+            ));
+        }
+    };
+    let data_url = encoded
         .strip_prefix("data:")
         .and_then(|url| url.split_once(";base64,"));
-    let (url_type, encoded) = data_url.unwrap_or(("", &params.content));
+    let (url_type, encoded) = data_url.unwrap_or(("", &encoded));
     let content = STANDARD_PAD_INDIFFERENT
         .decode(encoded.split_ascii_whitespace().collect::<String>())
         .map_err(|_| refused("invalid", format!("{label} is not valid base64")))?;
+    let declared = params.mime_type.as_deref().unwrap_or(url_type);
+    let attachment = Attachment {
+        file_name,
+        ..check(&label, declared, &content)?
+    };
+    Ok(Upload::Inline {
+        attachment,
+        content,
+    })
+}
+
+/// Describes a file that a message may carry. `label` names it in a refusal.
+pub fn check(label: &str, declared_type: &str, content: &[u8]) -> Result<Attachment, ErrorShape> {
     if content.is_empty() {
         return Err(refused("invalid", format!("{label} is empty")));
     }
 
-    let declared = params
-        .mime_type
-        .as_deref()
-        .unwrap_or(url_type)
+    let declared = declared_type
         .split(';')
         .next()
         .unwrap_or_default()
@@ -81,10 +107,10 @@ fn decode_one(params: AttachmentParams, number: usize) -> Result<Upload, ErrorSh
             ),
         )
     };
-    let (mime_type, limit) = match image_type(&content) {
+    let (mime_type, limit) = match image_type(content) {
         Some(image) => (image.to_owned(), MAX_IMAGE_BYTES),
         None => (
-            text_type(&declared, &content).ok_or_else(unsupported)?,
+            text_type(&declared, content).ok_or_else(unsupported)?,
             MAX_ATTACHMENT_BYTES,
         ),
     };
@@ -97,14 +123,11 @@ fn decode_one(params: AttachmentParams, number: usize) -> Result<Upload, ErrorSh
             ),
         ));
     }
-    Ok(Upload {
-        attachment: Attachment {
-            id: new_id(),
-            mime_type,
-            file_name,
-            size_bytes: content.len(),
-        },
-        content,
+    Ok(Attachment {
+        id: new_id(),
+        mime_type,
+        file_name: None,
+        size_bytes: content.len(),
     })
 }
 

@@ -4,6 +4,7 @@ use super::attachments::{self, AttachmentParams};
 use super::params::{Id, Int, Key, Prose, Thinking, parse};
 use crate::fuzz;
 use crate::json::nullable;
+use crate::run::Upload;
 
 const SAMPLES: &[&str] = &[
     r#"{"key":"agent:main:main","message":"hi \ud83d\ude00","limit":5,"thinking":" High","leaf":null,"unused":{"a":[1]}}"#,
@@ -36,8 +37,14 @@ fn params_are_within_their_limits_or_briefly_refused() {
         assert!(params.limit.is_none_or(|it| (1..=1000).contains(&it.0)));
         let uploads = attachments::decode(params.attachments.unwrap_or_default());
         for upload in uploads.unwrap_or_default() {
-            assert_eq!(upload.attachment.size_bytes, upload.content.len());
-            assert!(!upload.attachment.mime_type.contains('\0'));
+            if let Upload::Inline {
+                attachment,
+                content,
+            } = upload
+            {
+                assert_eq!(attachment.size_bytes, content.len());
+                assert!(!attachment.mime_type.contains('\0'));
+            }
         }
     });
 }

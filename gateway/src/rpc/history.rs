@@ -38,6 +38,8 @@ struct Params {
     max_chars: Option<Int<1, 500_000>>,
     max_bytes: Option<Int<1024>>,
     input_run_ids: Option<Vec<Id>>,
+    /// Pages go on past a reset, to what was said before it.
+    across_resets: Option<bool>,
 }
 
 impl Params {
@@ -112,6 +114,13 @@ pub async fn history(call: Call<'_>) -> Answer {
         }
     } else {
         let mut page = match session {
+            Some(session) if params.across_resets == Some(true) => {
+                let whole = Session {
+                    history_start: 1,
+                    ..session.clone()
+                };
+                page(store, &whole, &params, limits).await?
+            }
             Some(session) => page(store, session, &params, limits).await?,
             None => WithMessages {
                 messages: Vec::new(),
@@ -125,6 +134,9 @@ pub async fn history(call: Call<'_>) -> Answer {
     result.rest["sessionInfo"] = info;
     result.rest["pendingInputs"] = pending_inputs(view.as_ref(), limits.chars);
     if let Some(view) = &view {
+        let runs = view.runs.iter().map(|(run, _)| run);
+        let stoppable = runs.filter(|run| call.caller.may_stop(&run.owner));
+        result.rest["sessionInfo"]["stoppableRunIds"] = stoppable.map(|run| &*run.run_id).collect();
         result.rest["deltaCursor"] =
             format!("{}:{}", view.session.session_id, view.session.depth).into();
         if let Some(run) = in_flight_run(call, &key, view).await {

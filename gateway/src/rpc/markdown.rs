@@ -5,14 +5,17 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+use super::params::Text;
 use super::{Answer, Call, ok};
-use crate::transcript::markdown;
+use crate::transcript::{highlight, markdown};
 
 const MAX_TEXTS: usize = 200;
 const MAX_BYTES: usize = 1024 * 1024;
 
 /// Each render can hold a hundred times its text, so only a few run at once.
 static RENDERS: Semaphore = Semaphore::const_new(2);
+/// Apart from them, since it is slower and a reply can be read without it.
+static HIGHLIGHTS: Semaphore = Semaphore::const_new(1);
 
 pub async fn render(call: Call<'_>) -> Answer {
     #[derive(Deserialize)]
@@ -33,13 +36,33 @@ pub async fn render(call: Call<'_>) -> Answer {
         let (settled, tail) = markdown::split_unfinished(text);
         json!({"html": markdown::to_html(settled), "tail": tail, "tailHtml": markdown::to_html(tail)})
     };
-    let permit = RENDERS.acquire().await;
-    let rendering = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
+    let rendered = off_thread(&RENDERS, move || {
         Vec::from_iter(texts.iter().map(render_one))
     });
-    let rendered = rendering
+    ok(json!({"rendered": rendered.await?}))
+}
+
+pub async fn highlight(call: Call<'_>) -> Answer {
+    #[derive(Deserialize)]
+    struct Params {
+        language: Text<0, 64>,
+        code: Text<0, 100_000>,
+    }
+    let Params { language, code } = call.params("")?;
+    let stretches = off_thread(&HIGHLIGHTS, move || highlight::highlight(&language, &code));
+    ok(json!({"stretches": stretches.await?}))
+}
+
+async fn off_thread<T: Send + 'static>(
+    permits: &'static Semaphore,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, ErrorShape> {
+    let permit = permits.acquire().await;
+    let working = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        work()
+    });
+    working
         .await
-        .map_err(|_| ErrorShape::new(ErrorCode::Unavailable, "the text could not be rendered"))?;
-    ok(json!({"rendered": rendered}))
+        .map_err(|_| ErrorShape::new(ErrorCode::Unavailable, "the text could not be rendered"))
 }

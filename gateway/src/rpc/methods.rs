@@ -6,8 +6,8 @@ use futures_util::future::BoxFuture;
 use self::Needs::{Admin, Manage, Nothing, Read, Write};
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
 use super::{
-    Answer, Call, attachments, branches, catalog, chat, compaction, history, listing, markdown,
-    records, resolve, sessions, tools,
+    Answer, Call, attachments, background, branches, catalog, chat, compaction, history, listing,
+    markdown, records, resolve, search, sessions, tools,
 };
 use crate::run::Caller;
 
@@ -70,6 +70,9 @@ pub static METHODS: &[Method] = &[
     method!("chat.message.get", Read, Free, history::message),
     method!("chat.attachment.get", Read, Free, attachments::get),
     method!("markdown.render", Read, Free, markdown::render),
+    method!("markdown.highlight", Read, Free, markdown::highlight),
+    method!("chat.background.get", Read, Free, background::get),
+    method!("sessions.search", Read, Free, search::search),
     method!("sessions.list", Read, Free, listing::list),
     method!("sessions.resolve", Read, InOrder, resolve::resolve),
     method!("sessions.describe", Read, InOrder, sessions::describe),

@@ -1,6 +1,7 @@
 //! The protocol's methods: params in, one call, result out.
 
-mod attachments;
+pub mod attachments;
+mod background;
 mod branches;
 mod catalog;
 mod chat;
@@ -16,6 +17,7 @@ mod methods;
 mod params;
 mod records;
 mod resolve;
+mod search;
 mod sessions;
 mod tools;
 mod views;

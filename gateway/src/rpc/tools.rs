@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::params::{Id, Key};
 use super::{Answer, Call, ok};
+use crate::run::session_not_found;
+use crate::store::Session;
 use crate::tools::{CHANNEL, Discovery, Report, Tool, User, about};
 use crate::transcript::headline;
 
@@ -41,6 +43,9 @@ struct CatalogParams {
 struct EffectiveParams {
     agent_id: Option<Id>,
     session_key: Key,
+    /// Answers for a session that is not stored yet, as it would be with `model`.
+    allow_missing: Option<bool>,
+    model: Option<Id>,
 }
 
 pub async fn catalog(call: Call<'_>) -> Answer {
@@ -62,7 +67,13 @@ pub async fn catalog(call: Call<'_>) -> Answer {
 pub async fn effective(call: Call<'_>) -> Answer {
     let params: EffectiveParams = call.params("")?;
     let key = call.key(&params.session_key, &params.agent_id)?;
-    let session = call.existing(&key).await?;
+    let session = match call.runner.store.session(&key).await? {
+        Some(session) => session,
+        None if params.allow_missing == Some(true) => {
+            Session::unstored(key.clone(), params.model.map(String::from))
+        }
+        None => return Err(session_not_found().into()),
+    };
     let agents = &call.runner.agents;
     let user = User {
         agent: agents.of(&key),

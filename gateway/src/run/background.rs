@@ -3,14 +3,33 @@
 use claw_protocol::Scope;
 
 use super::holder::{Holder, retrying};
-use super::{AbortTarget, Caller, Owns};
+use super::{AbortTarget, Caller, Owns, Runner};
 use crate::agent::Halt;
-use crate::store::{self, NewRun, Outcome, Run, RunKind, RunOptions, Session};
+use crate::store::{self, NewRun, Outcome, Run, RunKind, RunOptions, Session, SessionKey};
 use crate::tools::{BackgroundRun, Host, Job};
 use crate::transcript::{Content, headline, new_id, show_note};
 
 const MAX_BACKGROUND_RUNS: usize = 16;
 const TITLE_CHARS: usize = 200;
+
+impl Runner {
+    /// The run as it is now, and the end of its output unless that is on a pod that cannot be reached.
+    pub async fn background_output(
+        &self,
+        key: &SessionKey,
+        run: Run,
+    ) -> store::Result<(Run, Option<String>)> {
+        let assignment = run.assignment(key);
+        if run.ending.is_none()
+            && let Some(output) = self.ask_for_text(assignment.clone()).await
+        {
+            return Ok((run, Some(output)));
+        }
+        // It may have ended just now. Its output is stored with its ending, so that is read first.
+        let run = self.store.run(&assignment).await?.unwrap_or(run);
+        Ok((run, self.store.run_output(&assignment).await?))
+    }
+}
 
 impl Host for Holder<'_> {
     async fn send_message(&self, text: String) -> Result<(), String> {
@@ -54,19 +73,11 @@ impl Host for Holder<'_> {
 
     async fn read_background(&self, run_id: &str) -> Result<(BackgroundRun, String), String> {
         let run = self.background_run(run_id).await?;
-        let assignment = run.assignment(&self.task.assignment.key);
-        if run.ending.is_none()
-            && let Some(output) = self.runner.ask_for_text(assignment.clone()).await
-        {
-            return Ok((describe(&run), output));
-        }
-        // It may have ended just now.
-        let output = retrying(|| self.runner.store.run_output(&assignment))
-            .await
-            .map_err(explain)?;
-        let output =
-            output.unwrap_or_else(|| "(The output is on a pod that cannot be reached.)".to_owned());
-        Ok((describe(&self.background_run(run_id).await?), output))
+        let key = &self.task.assignment.key;
+        let reading = retrying(|| self.runner.background_output(key, run.clone()));
+        let (run, output) = reading.await.map_err(explain)?;
+        let unreachable = || "(The output is on a pod that cannot be reached.)".to_owned();
+        Ok((describe(&run), output.unwrap_or_else(unreachable)))
     }
 
     async fn stop_background(&self, run_id: &str) -> Result<bool, String> {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Result;
 use crate::store::{self, AuditRecord, Locked, Run, RunOptions, SessionKey, Tenant};
+use crate::transcript::{Author, Body};
 
 /// Which of its tenant's sessions a caller owns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -72,7 +73,7 @@ impl Caller {
         ))
     }
 
-    pub(super) fn may_stop(&self, owner: &str) -> bool {
+    pub fn may_stop(&self, owner: &str) -> bool {
         self.has(Scope::Admin) || self.owner == owner
     }
 
@@ -94,6 +95,15 @@ impl Caller {
             admin: self.has(Scope::Admin).then(|| self.name.clone()),
             ..options
         }
+    }
+
+    /// `body` with the caller as its author, where there is more than one that it could be.
+    pub(super) fn authored(&self, body: Body) -> Body {
+        let author = (self.owns == Owns::Created).then(|| Author {
+            id: self.owner.clone(),
+            name: self.name.clone(),
+        });
+        Body { author, ..body }
     }
 
     pub(super) fn record(

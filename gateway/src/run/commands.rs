@@ -138,17 +138,9 @@ impl Runner {
                 self.admit(&mut locked, caller, new, &first).await?;
             }
         } else {
-            locked
-                .append(
-                    &new.entry_id,
-                    Body::of_run(
-                        &new.run_id,
-                        Content::Command {
-                            text: message.text.clone(),
-                        },
-                    ),
-                )
-                .await?;
+            let text = message.text.clone();
+            let typed = Body::of_run(&new.run_id, Content::Command { text });
+            locked.append(&new.entry_id, caller.authored(typed)).await?;
             if let Some(reply) = reply {
                 answer(&mut locked, new, reply).await?;
             } else {

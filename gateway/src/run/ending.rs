@@ -180,6 +180,14 @@ pub async fn store_partial(
     mut entry_id: String,
     mut reply: Reply,
 ) -> Result<Option<String>> {
+    if run.kind == RunKind::Compaction && !run.options.silent {
+        let text = match outcome {
+            Outcome::Error { message, .. } => format!("Nothing was compacted: {message}"),
+            _ => "Nothing was compacted: it was stopped.".to_owned(),
+        };
+        let reply = Body::of_run(&run.run_id, Content::CommandReply { text });
+        locked.append(&new_id(), reply).await?;
+    }
     if run.kind != RunKind::Turn {
         return Ok(None);
     }

@@ -6,6 +6,7 @@ use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::commands::Command;
+use super::files::{self, Upload};
 use super::queue::MAX_QUEUED;
 use super::{Caller, Result, Runner, refusal, unauthorized};
 use crate::cluster::Order;
@@ -31,11 +32,6 @@ pub struct Message {
     pub session_id: Option<String>,
     pub allows_commands: bool,
     pub options: RunOptions,
-}
-
-pub struct Upload {
-    pub attachment: Attachment,
-    pub content: Vec<u8>,
 }
 
 pub enum Accepted {
@@ -74,7 +70,7 @@ impl Message {
         let hash = request_hash(
             texts
                 .into_iter()
-                .chain(self.uploads.iter().map(|upload| upload.content.as_slice())),
+                .chain(self.uploads.iter().map(Upload::identity)),
         );
         NewRun {
             run_id: self.run_id.clone(),
@@ -153,11 +149,8 @@ impl Runner {
         if locked.session.details.send_policy == Some(SendPolicy::Deny) {
             return Err(refusal("send blocked by session policy", "send-policy"));
         }
-        if message
-            .uploads
-            .iter()
-            .any(|upload| upload.attachment.is_image())
-        {
+        let attachments = files::describe(locked, &message.uploads).await?;
+        if attachments.iter().any(Attachment::is_image) {
             let model = self.agents.model_of(&locked.session);
             if !model.takes_images {
                 return Err(refusal(
@@ -177,33 +170,13 @@ impl Runner {
             Some(id) => reply_target(locked, id).await?,
             None => None,
         };
-        let attachments = message
-            .uploads
-            .iter()
-            .map(|upload| upload.attachment.clone())
-            .collect();
-        let input = Body::of_run(
-            &new.run_id,
-            Content::User(UserMessage {
-                text: message.text.clone(),
-                attachments,
-                reply_to,
-            }),
-        );
-        for Upload {
-            attachment,
-            content,
-        } in &message.uploads
-        {
-            locked
-                .attach(
-                    &new.entry_id,
-                    &attachment.id,
-                    &attachment.mime_type,
-                    content,
-                )
-                .await?;
-        }
+        files::attach(locked, &new.entry_id, &message.uploads, &attachments).await?;
+        let content = Content::User(UserMessage {
+            text: message.text.clone(),
+            attachments,
+            reply_to,
+        });
+        let input = caller.authored(Body::of_run(&new.run_id, content));
         locked.changed("send");
 
         let Some(turn) = locked.turn().map(|run| run.assignment(&message.key)) else {

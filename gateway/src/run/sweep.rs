@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use tokio::time::MissedTickBehavior;
@@ -12,13 +12,14 @@ use super::{Runner, ending, queue};
 use crate::cluster::Order;
 use crate::metrics::METRICS;
 use crate::model::text_tokens;
-use crate::store::{Assignment, Ending, Locked, Outcome, Result, RunKind, Spending};
+use crate::store::{Assignment, Due, Ending, Locked, Outcome, Result, RunKind, Spending};
 use crate::transcript::{Reply, Usage, new_id};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
 /// A run that outlives more pods than this may be what kills them.
 const MAX_RESUMES: i64 = 2;
+const INDEX_AFTER_MS: i64 = 60_000;
 const TAKEOVERS_AT_ONCE: usize = 4;
 
 impl Runner {
@@ -30,6 +31,7 @@ impl Runner {
             every(SWEEP_EVERY, || self.save_drafts()),
             every(SWEEP_EVERY, || self.expire_idle_sessions()),
             every(PRUNE_EVERY, || self.prune()),
+            every(PRUNE_EVERY, || self.index_idle_sessions()),
         );
     }
 
@@ -165,6 +167,22 @@ impl Runner {
         }
         for (task, piece) in tasks.iter().zip(&pieces) {
             task.stream.mark_saved(piece);
+        }
+        Ok(())
+    }
+
+    /// A session in use is left until it rests, or until its tenant searches.
+    async fn index_idle_sessions(&self) -> Result<()> {
+        while self.membership.is_first() {
+            let (began, due) = (
+                Instant::now(),
+                Due::IdleSince(self.membership.now_ms() - INDEX_AFTER_MS),
+            );
+            if !self.store.index_batch(due).await? {
+                break;
+            }
+            // A backlog, as after an import, takes a quarter of one connection's time.
+            tokio::time::sleep(3 * began.elapsed()).await;
         }
         Ok(())
     }

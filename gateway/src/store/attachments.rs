@@ -2,6 +2,7 @@
 
 use sqlx::Row;
 
+use super::uploads::stored_file;
 use super::{Locked, Result, Store, Tenant};
 
 impl Locked {
@@ -26,11 +27,12 @@ impl Locked {
 }
 
 impl Store {
-    /// An attachment's type and bytes. A fork's copy has the same id, and either will do.
+    /// An attachment's or an upload's type and bytes. A fork's copy has the same id, and either will do.
     pub async fn attachment(&self, tenant: &Tenant, id: &str) -> Result<Option<(String, Vec<u8>)>> {
-        let select = sqlx::query(
-            "SELECT mime_type, content FROM attachments WHERE tenant = $1 AND id = $2 LIMIT 1",
-        );
+        let select = sqlx::query(concat!(
+            "SELECT mime_type, content FROM ",
+            stored_file!("mime_type, content")
+        ));
         let row = self
             .read()
             .await?

@@ -3,7 +3,7 @@
 use sqlx::AnyConnection;
 
 /// What each table's statements need.
-const NEEDED: [(&str, &str); 14] = [
+const NEEDED: [(&str, &str); 16] = [
     ("attachments", "SELECT INSERT DELETE"),
     ("audit", "SELECT INSERT"),
     ("changes", "SELECT INSERT DELETE"),
@@ -14,10 +14,12 @@ const NEEDED: [(&str, &str); 14] = [
     ("mcp_listings", "SELECT INSERT UPDATE"),
     ("pods", ALL),
     ("runs", ALL),
+    ("search_terms", "SELECT INSERT DELETE"),
     ("session_counts", "SELECT INSERT UPDATE"),
     ("sessions", ALL),
     ("tenant_locks", "SELECT INSERT UPDATE"),
     ("token_usage", "SELECT INSERT UPDATE"),
+    ("uploads", "SELECT INSERT DELETE"),
 ];
 const ALL: &str = "SELECT INSERT UPDATE DELETE";
 

@@ -1,4 +1,5 @@
-//! The only SQL. Each statement is written once and runs on both Postgres and SQLite.
+//! The only SQL. Each statement is written once and runs on both Postgres and SQLite, except where it
+//! uses their full-text indexes.
 //!
 //! A session is found only by tenant and key, and changed only through [`Locked`].
 
@@ -27,9 +28,12 @@ mod restore;
 mod run;
 mod run_reads;
 mod run_writes;
+mod search;
+mod search_index;
 mod session;
 #[cfg(test)]
 mod tests;
+mod uploads;
 mod usage;
 mod write;
 
@@ -55,6 +59,8 @@ pub use restore::{Restore, RestoreError};
 pub use run::{Assignment, Ending, ErrorKind, NewRun, Outcome, Run, RunKind, RunOptions, RunState};
 pub use run_reads::SessionView;
 pub use run_writes::INPUT_PREVIEW_CHARS;
+pub use search::Hit;
+pub use search_index::Due;
 pub use session::{SendPolicy, Session};
 pub use usage::{DAY_MS, Spending};
 
@@ -87,6 +93,10 @@ impl Store {
     /// Names this database among the gateways that may share a NATS server.
     pub fn installation(&self) -> &str {
         &self.installation
+    }
+
+    fn is_postgres(&self) -> bool {
+        matches!(self.backend, Backend::Postgres { .. })
     }
 
     async fn read(&self) -> Result<Connection> {
@@ -148,6 +158,7 @@ impl Store {
         changes::prune(&mut db).await?;
         drafts::prune(&mut db).await?;
         pods::prune(&mut db).await?;
+        uploads::prune(&mut db).await?;
         db.commit().await
     }
 }

@@ -24,6 +24,11 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
         include_str!("../../migrations/postgres/0002_session_creators.sql"),
         include_str!("../../migrations/sqlite/0002_session_creators.sql"),
     ),
+    (
+        "search and uploads",
+        include_str!("../../migrations/postgres/0003_search_and_uploads.sql"),
+        include_str!("../../migrations/sqlite/0003_search_and_uploads.sql"),
+    ),
 ];
 
 const POSTGRES_CONNECTIONS: usize = 10;

@@ -95,8 +95,37 @@ pub enum SendPolicy {
 }
 
 impl Session {
+    /// A session as it would be if it were created now.
+    pub fn unstored(key: SessionKey, model: Option<String>) -> Self {
+        Self {
+            row: 0,
+            key,
+            rev: 0,
+            position: 0,
+            session_id: String::new(),
+            leaf_id: None,
+            depth: 0,
+            history_start: 1,
+            context_start: 1,
+            label: None,
+            archived: false,
+            details: Details {
+                model,
+                ..Details::default()
+            },
+            updated_at: 0,
+        }
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.details.open_runs.is_empty()
+    }
+
+    /// Its label, or the key that a user chose. A title is only the start of its first message.
+    pub fn name(&self) -> &str {
+        let is_generated = |name: &&str| uuid::Uuid::try_parse(name).is_ok();
+        let chosen = Some(self.key.name()).filter(|name| !is_generated(name));
+        self.label.as_deref().or(chosen).unwrap_or_default()
     }
 
     pub fn is_damaged(&self) -> bool {

@@ -7,7 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Answer, Body, Content, ToolCall, Usage, UserMessage, headline, prefix, show_note,
+    Answer, Author, Body, Content, ToolCall, Usage, UserMessage, headline, prefix, show_note,
     show_partial_reply, show_reply, show_user_text,
 };
 
@@ -65,6 +65,12 @@ impl Shown {
         }
         if let Some(injected_by) = &body.injected_by {
             shown = shown.meta("injectedBy", &**injected_by);
+        }
+        if let Some(Author { id, name }) = &body.author {
+            shown = shown
+                .meta("senderId", &**id)
+                .meta("senderName", &**name)
+                .field("senderLabel", &**name);
         }
         Some(shown.field("timestamp", body.timestamp))
     }

@@ -21,7 +21,17 @@ pub struct Body {
     pub run_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub injected_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
     pub content: Content,
+}
+
+/// Who wrote a message in a tenant that several people share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Author {
+    /// Spelt like a run's owner.
+    pub id: String,
+    pub name: String,
 }
 
 impl Body {
@@ -30,6 +40,7 @@ impl Body {
             timestamp: clock::now_ms(),
             run_id: None,
             injected_by: None,
+            author: None,
             content,
         }
     }

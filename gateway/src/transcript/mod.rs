@@ -3,10 +3,12 @@
 mod display;
 mod entry;
 mod filter;
+pub mod highlight;
 pub mod markdown;
 mod media;
 mod page;
 mod reply;
+pub mod terms;
 mod text;
 
 pub use display::*;

@@ -47,6 +47,9 @@ impl Builder<'_> {
                 let key = format!("nginx.ingress.kubernetes.io/proxy-{direction}-timeout");
                 annotations.entry(key).or_insert_with(|| "3600".to_owned());
             }
+            // By default it refuses an upload of over 1 MB.
+            let key = "nginx.ingress.kubernetes.io/proxy-body-size".to_owned();
+            annotations.entry(key).or_insert_with(|| "20m".to_owned());
         }
         let tls = ingress.tls.as_ref();
         let service = json!({"name": self.valid.names.0, "port": {"name": CHAT_PORT_NAME}});

@@ -1,8 +1,9 @@
 //! The user's side of a chat: lines and interrupts in, text out.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::Context;
+use claw_protocol::MAX_PAYLOAD;
 use rustyline_async::ReadlineEvent;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -10,7 +11,7 @@ use tokio::{
 };
 
 use super::{Activity, Command, Output, terminal::Terminal};
-use crate::transcript::inert;
+use crate::transcript::{decode_file, inert};
 
 pub struct Console {
     device: Device,
@@ -24,11 +25,11 @@ enum Device {
 }
 
 impl Console {
-    pub fn open(to_show: mpsc::UnboundedReceiver<Output>) -> anyhow::Result<Self> {
+    pub fn open(to_show: mpsc::UnboundedReceiver<Output>, by_lines: bool) -> anyhow::Result<Self> {
         let device = if io::stdin().is_terminal() && io::stdout().is_terminal() {
             Device::Terminal(Box::new(Terminal::open()?))
         } else {
-            Device::Pipes(stdin_lines())
+            Device::Pipes(read_stdin(by_lines || io::stdin().is_terminal()))
         };
         Ok(Self {
             device,
@@ -120,12 +121,27 @@ impl Device {
 }
 
 /// A thread of our own, because the runtime would wait at exit for a read of its stdin to end.
-fn stdin_lines() -> mpsc::Receiver<io::Result<String>> {
-    let (sender, lines) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        io::stdin()
+fn read_stdin(by_lines: bool) -> mpsc::Receiver<io::Result<String>> {
+    let (sender, messages) = mpsc::channel(1);
+    std::thread::spawn(move || match by_lines {
+        true => io::stdin()
             .lines()
-            .try_for_each(|line| sender.blocking_send(line))
+            .try_for_each(|line| sender.blocking_send(line)),
+        false => sender.blocking_send(whole_input()),
     });
-    lines
+    messages
+}
+
+fn whole_input() -> io::Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin()
+        .take(MAX_PAYLOAD as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_PAYLOAD {
+        let limit = MAX_PAYLOAD >> 20;
+        return Err(io::Error::other(format!(
+            "it is over the {limit} MiB that a message may have"
+        )));
+    }
+    Ok(decode_file(&bytes).trim_end().to_owned())
 }

@@ -214,8 +214,12 @@ impl Conversation {
         }
         while let Some(index) = self.inputs.iter().position(|input| !input.acknowledged) {
             let Input { run, text, .. } = &self.inputs[index];
-            let params =
+            let mut params =
                 json!({"sessionKey": self.session, "message": text, "idempotencyKey": run});
+            // A piped file that happens to start with `/new` must not reset the session.
+            if text.contains('\n') {
+                params["suppressCommandInterpretation"] = true.into();
+            }
             let run = run.clone();
             let ending = match client.call("chat.send", params).await {
                 Err(error) if !is_final(&error) => return Err(error),

@@ -24,6 +24,9 @@ pub struct Args {
     /// The session to chat in
     #[arg(long, default_value = "main", value_name = "KEY")]
     session: String,
+    /// Send each line of piped input as a message of its own
+    #[arg(long)]
+    lines: bool,
     #[command(flatten)]
     remote: remote::Args,
 }
@@ -58,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (output, to_show) = mpsc::unbounded_channel();
     let activity = watch::Sender::new(Activity::Starting);
 
-    let mut console = Console::open(to_show)?;
+    let mut console = Console::open(to_show, args.lines)?;
     let attended = console.is_terminal();
     let view = View::new(output);
     if attended {

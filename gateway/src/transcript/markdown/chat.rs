@@ -4,21 +4,34 @@
 use std::collections::VecDeque;
 
 use linkify::{LinkFinder, LinkKind};
-use pulldown_cmark::{Alignment, CowStr, Event, LinkType, Parser, Tag, TagEnd, TextMergeStream};
+use pulldown_cmark::{
+    Alignment, CodeBlockKind, CowStr, Event, LinkType, Parser, Tag, TagEnd, TextMergeStream,
+};
 use url::Url;
 
-use super::escaped;
+use super::masked::{Masked, Piece};
+use super::{escaped, parser};
 
 /// A browser's time grows with the square of the nesting.
 const MAX_DEPTH: usize = 40;
 const LINK_SCHEMES: [&str; 3] = ["http", "https", "mailto"];
 
 pub struct Events<'a> {
+    masked: &'a Masked<'a>,
+    /// How many more are typeset. Each costs as much as a paragraph, however short it is.
+    formulas_left: usize,
     parsed: TextMergeStream<'a, Parser<'a>>,
     ready: VecDeque<Event<'a>>,
-    /// For each open element, whether an address inside it stays plain text.
-    open: Vec<bool>,
+    /// One for each open element.
+    open: Vec<Within>,
     table: Table,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    Prose,
+    Link,
+    Code,
 }
 
 /// The writer would align cells with `style`, which a strict Content-Security-Policy forbids.
@@ -30,13 +43,15 @@ struct Table {
 }
 
 impl<'a> Events<'a> {
-    pub fn new(parser: Parser<'a>) -> Self {
-        Self {
-            parsed: TextMergeStream::new(parser),
+    pub fn new(masked: &'a Masked<'a>) -> Option<Self> {
+        Some(Self {
+            masked,
+            formulas_left: 64 + masked.text.len() / 32,
+            parsed: TextMergeStream::new(parser(&masked.text)?),
             ready: VecDeque::new(),
             open: Vec::new(),
             table: Table::default(),
-        }
+        })
     }
 
     /// The events have then ended early.
@@ -45,40 +60,68 @@ impl<'a> Events<'a> {
     }
 
     fn take(&mut self, event: Event<'a>) {
-        let is_literal = self.open.last() == Some(&true);
+        let within = self.open.last().copied();
         match &event {
-            Event::Start(Tag::Link { .. } | Tag::Image { .. } | Tag::CodeBlock(_)) => {
-                self.open.push(true)
-            }
-            Event::Start(_) => self.open.push(is_literal),
+            Event::Start(Tag::CodeBlock(_)) => self.open.push(Within::Code),
+            Event::Start(Tag::Link { .. } | Tag::Image { .. }) => self.open.push(Within::Link),
+            Event::Start(_) => self.open.push(within.unwrap_or(Within::Prose)),
             Event::End(_) => _ = self.open.pop(),
             _ => {}
         }
         let shown = match event {
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
-            Event::Html(line) => return self.ready.extend([Event::Text(line), line_break()]),
+            Event::Html(line) => {
+                self.take_prose(&line, false);
+                line_break()
+            }
             // Models break a table cell's lines this way, having no other.
             Event::InlineHtml(tag) if matches!(&*tag, "<br>" | "<br/>" | "<br />") => line_break(),
-            Event::InlineHtml(tag) => Event::Text(tag),
+            Event::InlineHtml(tag) => return self.take_prose(&tag, false),
             Event::SoftBreak | Event::HardBreak => line_break(),
             Event::Start(Tag::Link {
                 link_type: LinkType::Email,
                 dest_url,
                 ..
-            }) => link_start(&format!("mailto:{dest_url}")),
-            Event::Start(Tag::Link { dest_url, .. }) => link_start(&dest_url),
+            }) => link_start(&format!("mailto:{}", self.masked.restore(&dest_url))),
+            Event::Start(Tag::Link { dest_url, .. }) => link_start(&self.masked.restore(&dest_url)),
             Event::Start(Tag::Image { dest_url, .. }) => {
-                return self
-                    .ready
-                    .extend([link_start(&dest_url), Event::Text("Image: ".into())]);
+                return self.ready.extend([
+                    link_start(&self.masked.restore(&dest_url)),
+                    Event::Text("Image: ".into()),
+                ]);
             }
             Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
             Event::TaskListMarker(done) => Event::Text(if done { "☑ " } else { "☐ " }.into()),
-            Event::Text(text) if !is_literal => return self.link_addresses(&text),
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => {
+                let language = self.masked.restore(&language).into();
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language)))
+            }
+            Event::Code(code) => Event::Code(self.masked.restore(&code).into()),
+            Event::Text(text) if within == Some(Within::Code) => {
+                Event::Text(self.masked.restore(&text).into())
+            }
+            Event::Text(text) => return self.take_prose(&text, within == Some(Within::Prose)),
             other => self.table.take(other),
         };
         self.ready.push_back(shown);
+    }
+
+    fn take_prose(&mut self, text: &str, links_addresses: bool) {
+        for piece in self.masked.pieces(text) {
+            match piece {
+                Piece::Text(text) if links_addresses => self.link_addresses(&text),
+                Piece::Text(text) => self.ready.push_back(Event::Text(text.into_owned().into())),
+                Piece::Formula(formula) => {
+                    let mathml = (self.formulas_left > 0)
+                        .then(|| formula.to_mathml())
+                        .flatten();
+                    self.formulas_left = self.formulas_left.saturating_sub(1);
+                    let written = || Event::Text(formula.written.to_owned().into());
+                    self.ready.push_back(mathml.map_or_else(written, markup));
+                }
+            }
+        }
     }
 
     fn link_addresses(&mut self, text: &str) {

@@ -1,0 +1,158 @@
+//! Which parts of a piece of code are keywords, strings and so on.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use syntect::easy::ScopeRangeIterator;
+use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
+
+/// Grammars are regular expressions, whose time on a long line has no useful bound.
+const MAX_LINE_BYTES: usize = 1000;
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+
+/// The grammars that may be used, by a file extension and with the other names that models write.
+/// Each takes memory from its first use on, so the rare ones are left out.
+const LANGUAGES: &[&str] = &[
+    "bash sh shell zsh console",
+    "c h",
+    "cpp c++ cc hpp",
+    "cs csharp c#",
+    "css",
+    "dart",
+    "diff patch",
+    "dockerfile docker",
+    "go golang",
+    "graphql",
+    "html vue",
+    "ini cfg conf",
+    "java",
+    "js javascript jsx mjs cjs",
+    "json jsonc jsonl json5",
+    "kt kotlin",
+    "lua",
+    "makefile make",
+    "php",
+    "pl perl",
+    "proto protobuf",
+    "py python python3",
+    "r",
+    "rb ruby",
+    "rs rust",
+    "scala",
+    "scss",
+    "sql postgresql mysql sqlite",
+    "swift",
+    "tex latex",
+    "tf terraform hcl",
+    "toml",
+    "ts typescript",
+    "tsx",
+    "xml svg",
+    "yaml yml",
+];
+
+/// The grammars' scopes, and the kind that each is shown as. The first that fits counts.
+const KINDS: &[(&str, &str)] = &[
+    ("comment", "comment"),
+    ("string", "string"),
+    ("constant", "constant"),
+    ("keyword.operator.word", "keyword"),
+    ("keyword.operator", ""),
+    ("keyword", "keyword"),
+    ("storage", "keyword"),
+    ("entity.name.function", "function"),
+    ("support.function", "function"),
+    ("variable.function", "function"),
+    ("entity", "name"),
+    ("support", "name"),
+    ("variable.language", "keyword"),
+    ("markup.inserted", "inserted"),
+    ("markup.deleted", "deleted"),
+];
+
+static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
+static SCOPES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
+    let scopes = KINDS
+        .iter()
+        .map(|(scope, kind)| (Scope::new(scope).expect("a valid scope"), *kind));
+    scopes.collect()
+});
+
+/// The code's stretches from its start: each one's length in UTF-16 units, and its kind, which is
+/// empty for plain text. They may end early, and there are none for an unknown language.
+pub fn highlight(language: &str, code: &str) -> Vec<(usize, &'static str)> {
+    let is_named = |names: &&&str| {
+        names
+            .split(' ')
+            .any(|name| name.eq_ignore_ascii_case(language))
+    };
+    let extension = LANGUAGES
+        .iter()
+        .find(is_named)
+        .and_then(|names| names.split(' ').next());
+    let Some(syntax) = extension.and_then(|it| SYNTAXES.find_syntax_by_token(it)) else {
+        return Vec::new();
+    };
+    let (mut state, mut stack) = (ParseState::new(syntax), ScopeStack::new());
+    let mut stretches: Vec<(usize, &str)> = Vec::new();
+    let mut add = |text: &str, kind| match (text.encode_utf16().count(), stretches.last_mut()) {
+        (0, _) => {}
+        (length, Some(last)) if last.1 == kind => last.0 += length,
+        (length, _) => stretches.push((length, kind)),
+    };
+    let mut began = None;
+    for line in code.split_inclusive('\n') {
+        if line.len() > MAX_LINE_BYTES {
+            add(line, "");
+            continue;
+        }
+        let Ok(changes) = state.parse_line(line, &SYNTAXES) else {
+            break;
+        };
+        for (range, change) in ScopeRangeIterator::new(&changes, line) {
+            let _ = stack.apply(change);
+            add(&line[range], kind_of(&stack));
+        }
+        // Counted from the first line's end, since that one also compiles the grammar.
+        if began.get_or_insert_with(Instant::now).elapsed() > TIME_LIMIT {
+            break;
+        }
+    }
+    stretches
+}
+
+fn kind_of(stack: &ScopeStack) -> &'static str {
+    let mut innermost_first = stack.as_slice().iter().rev();
+    let kind = innermost_first
+        .find_map(|&scope| SCOPES.iter().find(|(known, _)| known.is_prefix_of(scope)));
+    kind.map_or("", |(_, kind)| kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_listed_language_has_a_grammar() {
+        for names in LANGUAGES {
+            let extension = names.split(' ').next().unwrap();
+            assert!(
+                SYNTAXES.find_syntax_by_token(extension).is_some(),
+                "{names}"
+            );
+        }
+    }
+
+    #[test]
+    fn stretches_are_counted_as_a_browser_counts() {
+        let expected = [
+            (2, "keyword"),
+            (1, ""),
+            (4, "string"),
+            (2, ""),
+            (3, "comment"),
+        ];
+        assert_eq!(highlight("Python", "if '🦀': # x"), expected);
+        assert_eq!(highlight("no-such-language", "if"), []);
+    }
+}

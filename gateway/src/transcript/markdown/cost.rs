@@ -1,0 +1,54 @@
+//! The texts that would cost the parser more than linear time or memory. It builds its whole tree
+//! at once, so they have to be known before it starts.
+
+/// Each line within nested lists and quotes costs a step for each of them.
+const MAX_MARKER_COLUMN: usize = 160;
+
+pub fn is_linear(text: &str) -> bool {
+    padding_cells(text) <= text.len() / 4 + 1024
+        && lines(text).all(|line| last_marker_column(line) <= MAX_MARKER_COLUMN)
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
+}
+
+/// At least as many as the empty cells that the parser adds to rows shorter than their header.
+fn padding_cells(text: &str) -> usize {
+    let (mut columns, mut padding) = (0, 0);
+    for line in lines(text) {
+        if line.trim_matches([' ', '\t']).is_empty() {
+            columns = 0;
+            continue;
+        }
+        let is_decoration = |c: char| matches!(c, '|' | '>' | ' ' | '\t');
+        let inner = line.trim_matches(is_decoration);
+        let cells = 1 + inner.matches('|').count() - inner.matches("\\|").count();
+        padding += usize::saturating_sub(columns, cells);
+        let may_end_header = inner
+            .chars()
+            .all(|c| is_decoration(c) || matches!(c, '-' | ':'));
+        if may_end_header {
+            columns = columns.max(cells);
+        }
+    }
+    padding
+}
+
+/// Where the last `>`, bullet or item number stands among those that start the line.
+fn last_marker_column(line: &str) -> usize {
+    let (mut rest, mut last) = (line, 0);
+    loop {
+        let marked = rest.trim_start_matches([' ', '\t']);
+        let after_number = marked.trim_start_matches(|c: char| c.is_ascii_digit());
+        let after_item = match after_number.len() < marked.len() {
+            true => after_number.strip_prefix(['.', ')']),
+            false => marked.strip_prefix(['-', '*', '+']),
+        };
+        let after_item = after_item.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
+        match after_item.or(marked.strip_prefix('>')) {
+            Some(after) => (rest, last) = (after, line.len() - after.len()),
+            None => return last,
+        }
+    }
+}
