@@ -6,6 +6,7 @@ use serde_json::json;
 on_both!(shared:
     markup_is_absent_from_every_view,
     a_tag_split_anywhere_is_absent_from_a_reply_and_from_an_aborted_one,
+    reasoning_that_the_template_opened_is_taken_back,
     code_is_literal_and_keeps_streaming,
     the_silent_token_shows_nothing_and_still_ends_the_run,
     reasoning_goes_back_to_its_provider_and_to_no_client,
@@ -85,6 +86,24 @@ async fn a_tag_split_anywhere_is_absent_from_a_reply_and_from_an_aborted_one(gat
         b.sees(&run, "Hi").await;
         b.abort(&run).await;
         assert_views(&b, &key, &run, "aborted", "Hi").await;
+    }
+}
+
+async fn reasoning_that_the_template_opened_is_taken_back(gateway: &Deployment) {
+    let ([a, b], key) = (gateway.clients().await, new_session());
+    for rest in [["</think>Hello!", ""], ["</thi", "nk>\n\nHello!"]] {
+        let answer = Answer::stream()
+            .delta("weighing it up")
+            .hold()
+            .delta(rest[0])
+            .delta(rest[1]);
+        let run = a.start(Run::new(&key, [answer.hold().finish()])).await;
+        b.sees(&run, "weighing it up").await;
+        run.release();
+        b.sees(&run, "Hello!").await;
+        run.release();
+        b.ends(&run, "final", "Hello!").await;
+        assert_eq!(texts(&b.history(&key).await).last().unwrap(), "Hello!");
     }
 }
 

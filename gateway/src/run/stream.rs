@@ -120,9 +120,15 @@ impl Stream {
     pub fn push(&self, text: &str) {
         let mut guard = self.state.lock();
         let state = &mut *guard;
-        let before = state.shown.len();
+        let mut before = state.shown.len();
         state.draft.reply.text.push_str(text);
-        state.draft.filter.push(text, &mut state.shown);
+        if state.draft.filter.push(text, &mut state.shown) && before > state.answered_bytes {
+            before = state.answered_bytes;
+            let rest = state.shown.split_off(before);
+            (state.epoch, state.published_bytes) = (state.epoch + 1, 0);
+            self.publish(state);
+            state.shown += &rest;
+        }
         if state.shown.len() == before {
             return;
         }

@@ -57,6 +57,11 @@ pub struct Markup {
     literal_bytes: usize,
     /// The rest of the text is known to close no think tag.
     lacks_think_end: bool,
+    /// A think tag has come, so the chat template did not open one.
+    has_think_tag: bool,
+    /// Where this text begins in what is shown.
+    shown_from: Option<usize>,
+    has_started_over: bool,
     ending: Option<Ending>,
     tidy: Tidy,
 }
@@ -69,7 +74,9 @@ impl Markup {
         }
     }
 
-    pub fn push(&mut self, chunk: &str, shown: &mut String) {
+    /// Returns whether it took back what it had shown before.
+    pub fn push(&mut self, chunk: &str, shown: &mut String) -> bool {
+        self.shown_from.get_or_insert(shown.len());
         let mut pending = std::mem::take(&mut self.pending);
         if pending.is_empty() {
             pending += self.consume(chunk, shown);
@@ -79,6 +86,7 @@ impl Markup {
             pending.drain(..taken);
         }
         self.pending = pending;
+        std::mem::take(&mut self.has_started_over)
     }
 
     pub fn finish(mut self, ending: Ending, shown: &mut String) {
@@ -167,10 +175,13 @@ impl Markup {
         length: usize,
         shown: &mut String,
     ) -> Option<usize> {
+        self.has_think_tag |= tag == Tag::Think;
         match tag {
             Tag::Directive => self.tidy.gap(Gap::Directive),
             Tag::ControlToken => self.tidy.gap(Gap::ControlToken),
             Tag::Lone => {}
+            Tag::ThinkEnd if self.has_think_tag => {}
+            Tag::ThinkEnd => return self.end_opened_thinking(text, length, shown),
             Tag::Tool { name, holds_json } => {
                 self.state = State::Tool {
                     name,
@@ -191,6 +202,37 @@ impl Markup {
                 Some(_) => self.state = State::Thinking,
             },
         }
+        Some(length)
+    }
+
+    /// Some chat templates open the think tag themselves, so that all before the closing one is
+    /// reasoning. A tag in the middle of a sentence is only a mention.
+    fn end_opened_thinking(
+        &mut self,
+        text: &str,
+        length: usize,
+        shown: &mut String,
+    ) -> Option<usize> {
+        let is_mention = match self.tidy.last() {
+            Some('"' | '\'' | '(') => match text[length..].chars().next() {
+                None if self.ending != Some(Ending::Whole) => return None,
+                next => matches!(next, Some('"' | '\'' | ')')),
+            },
+            Some(' ') if !self.code.is_at_line_start() => match &text.as_bytes()[length..] {
+                [] | [b' '] if self.ending != Some(Ending::Whole) => return None,
+                after => matches!(
+                    after,
+                    [] | [b',' | b'.' | b')' | b':' | b';', ..] | [b' ', b'a'..=b'z', ..]
+                ),
+            },
+            _ => false,
+        };
+        if is_mention {
+            return self.show(&text[..length], shown);
+        }
+        shown.truncate(self.shown_from.unwrap_or(0));
+        (self.code, self.tidy) = Default::default();
+        (self.has_think_tag, self.has_started_over) = (true, true);
         Some(length)
     }
 

@@ -21,9 +21,10 @@ pub use user::show_user_text;
 pub struct DisplayFilter(Markup);
 
 impl DisplayFilter {
-    /// Appends to `shown` what is now certain to be visible.
-    pub fn push(&mut self, chunk: &str, shown: &mut String) {
-        self.0.push(chunk, shown);
+    /// Appends to `shown` what is now visible. Returns whether it first took back all that it had
+    /// appended, which happens once at most: when that text turns out to have been reasoning.
+    pub fn push(&mut self, chunk: &str, shown: &mut String) -> bool {
+        self.0.push(chunk, shown)
     }
 
     /// Appends what was held back and turned out to be ordinary text.

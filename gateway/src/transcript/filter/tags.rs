@@ -35,9 +35,11 @@ pub enum Miss {
 pub enum Tag {
     Directive,
     ControlToken,
-    /// An element with no content, or a closing tag with no opening one.
+    /// An element with no content.
     Lone,
     Think,
+    /// A closing think tag with no opening one.
+    ThinkEnd,
     Tool {
         name: &'static str,
         holds_json: bool,
@@ -143,10 +145,10 @@ impl Cursor<'_> {
         }
         let is_closing = self.takes("/")?;
         if self.name(THINK_NAMES)?.is_some() {
-            return Ok(if self.tag_end()? || is_closing {
-                Tag::Lone
-            } else {
-                Tag::Think
+            return Ok(match (self.tag_end()?, is_closing) {
+                (true, _) => Tag::Lone,
+                (false, true) => Tag::ThinkEnd,
+                (false, false) => Tag::Think,
             });
         }
         if is_closing {

@@ -91,10 +91,15 @@ fn reasoning_and_runtime_context_are_removed() {
         ("<Thinking>\n```\n</thinking>\n\nHi <|x|>", "Hi"),
         ("A <think> private </think>B", "A B"),
         ("A <think>never closed", "A"),
-        ("A</think>B", "AB"),
+        ("weighing it up</think>Hello!", "Hello!"),
+        ("It says \"hi\"</think>\n\nHello!", "Hello!"),
+        ("one\n\ntwo\n</thinking>\nHello</think>!", "Hello!"),
+        ("weighing it up </think> Hello!", "Hello!"),
+        ("<think>a</think>A</think>B", "AB"),
     ]);
     assert_unchanged(&[
         "The <think> tag and the <think> tag.",
+        "The </think> tag, or \"</think>\", or `</think>`, ends in </think>",
         &format!("It writes {CONTEXT_BEGIN} first"),
     ]);
 }
@@ -271,8 +276,13 @@ fn any_chunking_shows_the_same_as_the_whole() {
             chunks.push(chunk);
             rest = after;
         }
+        // Only the end may show that a closing think tag is in no code span.
+        let is_taken_back = !whole.starts_with(&live) && raw.contains("</think>");
         assert_eq!(stream(chunks), (live.clone(), whole), "{raw:?}");
-        assert!(show_partial_reply(&raw).starts_with(&live), "{raw:?}");
+        assert!(
+            show_partial_reply(&raw).starts_with(&live) || is_taken_back,
+            "{raw:?}"
+        );
     }
 }
 

@@ -29,6 +29,10 @@ impl Tidy {
         self.has_shown || !self.held.trim_start().is_empty()
     }
 
+    pub fn last(&self) -> Option<char> {
+        self.last
+    }
+
     pub fn follows_space(&self) -> bool {
         self.last == Some(' ')
     }
