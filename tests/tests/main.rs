@@ -24,6 +24,7 @@ mod drain;
 mod handshake;
 mod history;
 mod inject;
+mod later_clients;
 mod listing;
 mod manual;
 mod observability;

@@ -48,7 +48,7 @@ struct Connection {
     /// Without permits, the socket is not read. A request takes one, and one more for each MiB.
     in_flight: Arc<Semaphore>,
     /// `None` once the socket has closed.
-    topics: Mutex<Option<HashSet<Topic>>>,
+    topics: Mutex<Option<HashMap<Topic, HashSet<String>>>>,
 }
 
 /// A request's place among the connection's requests about one session.
@@ -97,12 +97,12 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, stranger: Box<Stranger>)
             is_delta_only,
             needs_status_event,
         }),
-        topics: Mutex::new(Some(HashSet::new())),
+        topics: Mutex::new(Some(HashMap::new())),
     });
     connection.outbox().push(Outgoing::Response(hello));
     if connection.caller.has(Scope::Read) && !is_session_scoped {
         let _ = connection
-            .follow(Topic::Tenant(connection.caller.tenant.clone()))
+            .follow(Topic::Tenant(connection.caller.tenant.clone()), "")
             .await;
     }
 
@@ -120,7 +120,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, stranger: Box<Stranger>)
         METRICS.slow_clients.inc();
     }
     connection.outbox().abandon(close);
-    for topic in connection.topics.lock().take().unwrap_or_default() {
+    for (topic, _) in connection.topics.lock().take().unwrap_or_default() {
         connection.edge.audience.leave(&topic, &connection.listener);
     }
     drop((sink, stream));
@@ -312,18 +312,22 @@ impl Peer for Connection {
         self.can_page
     }
 
-    fn follow(&self, topic: Topic) -> BoxFuture<'_, Result<(), ErrorShape>> {
+    fn follow(&self, topic: Topic, observer: &str) -> BoxFuture<'_, Result<(), ErrorShape>> {
         let mut topics = self.topics.lock();
         let Some(topics) = topics.as_mut() else {
             return std::future::ready(Ok(())).boxed();
         };
-        if topics.len() >= MAX_TOPICS && !topics.contains(&topic) {
+        let is_known = topics.get(&topic).is_some_and(|it| it.contains(observer));
+        if !is_known && topics.values().map(HashSet::len).sum::<usize>() >= MAX_TOPICS {
             let refusal = ErrorShape::invalid(format!(
                 "a connection can subscribe to at most {MAX_TOPICS} sessions"
             ));
             return std::future::ready(Err(refusal)).boxed();
         }
-        topics.insert(topic.clone());
+        topics
+            .entry(topic.clone())
+            .or_default()
+            .insert(observer.to_owned());
         self.edge
             .audience
             .join(topic, &self.listener)
@@ -331,13 +335,13 @@ impl Peer for Connection {
             .boxed()
     }
 
-    fn unfollow(&self, topic: &Topic) {
-        if self
-            .topics
-            .lock()
-            .as_mut()
-            .is_some_and(|topics| topics.remove(topic))
+    fn unfollow(&self, topic: &Topic, observer: &str) {
+        if let Some(topics) = self.topics.lock().as_mut()
+            && let Some(observers) = topics.get_mut(topic)
+            && observers.remove(observer)
+            && observers.is_empty()
         {
+            topics.remove(topic);
             self.edge.audience.leave(topic, &self.listener);
         }
     }

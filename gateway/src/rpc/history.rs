@@ -81,7 +81,7 @@ struct WithMessages {
 }
 
 pub async fn history(call: Call<'_>) -> Answer {
-    let params: Params = call.params("sessionId pendingBefore")?;
+    let params: Params = call.params("sessionId pendingBefore toolResultMaxChars knownState")?;
     if params.starting_points() > 1 {
         return Err(call
             .invalid("give at most one of offset, beforeSeq, messageId and cursor")

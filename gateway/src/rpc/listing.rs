@@ -50,7 +50,8 @@ impl Params {
         call.params(
             "requireLastInteraction sortBy includeGlobal includeUnknown configuredAgentsOnly includeDerivedTitles \
              includeLastMessage includeActivitySummary excludeSubagents excludeCron excludeSystem workspaceDir creatorId \
-             ownerId ownerFirst involvingMe involvingProfileId profileRelation includePeople",
+             ownerId ownerFirst involvingMe involvingProfileId profileRelation includePeople rowMode source \
+             ifRowsRevision includeMessageBodies",
         )
     }
 }

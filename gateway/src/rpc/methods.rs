@@ -7,7 +7,7 @@ use self::Needs::{Admin, Manage, Nothing, Read, Write};
 use self::Sequencing::{AheadOfEvents, Free, InOrder};
 use super::{
     Answer, Call, attachments, background, branches, catalog, chat, compaction, history, listing,
-    markdown, records, resolve, search, sessions, tools,
+    markdown, records, resolve, search, sessions, subscriptions, tools,
 };
 use crate::run::Caller;
 
@@ -81,18 +81,18 @@ pub static METHODS: &[Method] = &[
     method!("sessions.abort", Write, InOrder, chat::abort_session),
     method!("sessions.reset", Manage, InOrder, sessions::reset),
     method!("sessions.delete", Manage, InOrder, sessions::delete),
-    method!("sessions.subscribe", Read, Free, sessions::subscribe),
+    method!("sessions.subscribe", Read, Free, subscriptions::subscribe),
     method!(
         "sessions.messages.subscribe",
         Read,
         InOrder,
-        sessions::follow
+        subscriptions::follow
     ),
     method!(
         "sessions.messages.unsubscribe",
         Read,
         InOrder,
-        sessions::unfollow
+        subscriptions::unfollow
     ),
     method!("sessions.rewind", Manage, InOrder, branches::rewind),
     method!("sessions.fork", Write, InOrder, branches::fork),

@@ -19,6 +19,7 @@ mod records;
 mod resolve;
 mod search;
 mod sessions;
+mod subscriptions;
 mod tools;
 mod views;
 
@@ -57,10 +58,10 @@ pub trait Peer: Send + Sync {
     /// OpenClaw's own apps cannot page through history.
     fn can_page(&self) -> bool;
 
-    /// Completes once events on the topic will arrive.
-    fn follow(&self, topic: Topic) -> BoxFuture<'_, Result<(), ErrorShape>>;
+    /// Completes once events on the topic will arrive. They do until each of its observers has left.
+    fn follow(&self, topic: Topic, observer: &str) -> BoxFuture<'_, Result<(), ErrorShape>>;
 
-    fn unfollow(&self, topic: &Topic);
+    fn unfollow(&self, topic: &Topic, observer: &str);
 }
 
 pub struct Failure {

@@ -1,4 +1,4 @@
-//! Creating, editing and following sessions.
+//! Creating and editing sessions.
 
 use claw_protocol::{ErrorShape, Scope};
 use serde::Deserialize;
@@ -10,7 +10,6 @@ use super::attachments::{self, AttachmentParams};
 use super::params::{Id, Key, Prose, Text, Thinking};
 use super::views::session_entry;
 use super::{Answer, Call, ok};
-use crate::cluster::Topic;
 use crate::json::nullable;
 use crate::run::{Message, Patch};
 use crate::store::{RunOptions, SendPolicy, SessionKey};
@@ -265,25 +264,4 @@ pub(super) fn is_archived_only(params: &str) -> bool {
         archived_only: bool,
     }
     super::parse(params, |_| true).is_ok_and(|flag: Flag| flag.archived_only)
-}
-
-pub async fn subscribe(call: Call<'_>) -> Answer {
-    // The Control UI sends its list's filter along.
-    super::listing::Params::read(call)?;
-    call.peer
-        .follow(Topic::Commits(call.caller.tenant.clone()))
-        .await?;
-    ok(json!({"subscribed": true}))
-}
-
-pub async fn follow(call: Call<'_>) -> Answer {
-    let key = KeyParams::read(call, "includeApprovals")?;
-    call.peer.follow(Topic::Session(key.clone())).await?;
-    ok(json!({"subscribed": true, "key": key.as_str()}))
-}
-
-pub async fn unfollow(call: Call<'_>) -> Answer {
-    let key = KeyParams::read(call, "")?;
-    call.peer.unfollow(&Topic::Session(key.clone()));
-    ok(json!({"subscribed": false, "key": key.as_str()}))
 }
