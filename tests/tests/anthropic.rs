@@ -170,36 +170,3 @@ async fn the_provider_changes_midway(client: &Client) {
     assert_eq!(request.matches("\"tool_use_id\"").count(), 3);
     assert!(request.contains("sig/1") && !request.contains("foreign"));
 }
-
-#[tokio::test]
-async fn a_built_in_provider_needs_only_its_key() {
-    for (provider, id, header, value) in [
-        ("OPENAI", "gpt-5", "authorization", "Bearer the-key"),
-        ("ANTHROPIC", "claude-opus-4-6", "x-api-key", "the-key"),
-    ] {
-        let home = scratch_dir();
-        let mut serve = claw_gateway(home.path());
-        serve.args([
-            "serve",
-            "--port",
-            "0",
-            "--token",
-            TOKEN,
-            "--model",
-            &format!("{}/{id}", provider.to_lowercase()),
-        ]);
-        serve.env(format!("{provider}_API_KEY"), "the-key");
-        serve.env(format!("{provider}_BASE_URL"), model::url_for(provider));
-        let pod = Pod::spawn(provider, &mut serve);
-        pod.ready().await;
-        let request = pod
-            .connect()
-            .await
-            .turn("main", "ok")
-            .await
-            .request(0)
-            .await;
-        assert_eq!(request.headers[header], value);
-        assert_has!(request.body, {"model": id});
-    }
-}

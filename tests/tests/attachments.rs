@@ -10,6 +10,7 @@ on_both!(shared:
     a_reply_quotes_its_target_as_untrusted_and_without_ids,
     an_image_reaches_the_model_and_is_fetched_apart_from_history,
     a_text_file_is_inlined_however_it_was_saved,
+    a_text_file_in_an_older_encoding_is_read_as_it_was_meant,
     a_file_that_cannot_be_used_is_refused_and_nothing_is_stored,
 );
 on_both!(own: the_advertised_limits_hold, a_deleted_session_leaves_no_text_or_file);
@@ -112,6 +113,35 @@ async fn a_text_file_is_inlined_however_it_was_saved(gateway: &Deployment) {
             "{mime_type}"
         );
         assert_eq!(texts(&client.idle(&key).await), [&run.cue, "read"]);
+    }
+}
+
+async fn a_text_file_in_an_older_encoding_is_read_as_it_was_meant(gateway: &Deployment) {
+    let [client] = gateway.clients().await;
+    let cases: [(_, &[u8], _); 5] = [
+        ("text/csv", b"Caf\xe9;3 \x80", "Café;3 €"),
+        ("application/vnd.ms-excel", b"Caf\xe9;3 \x80", "Café;3 €"),
+        (
+            "",
+            b"Name;Stra\xdfe\r\nM\xfcller;K\xf6ln",
+            "Name;Straße\nMüller;Köln",
+        ),
+        (
+            "text/plain",
+            b"\xcf\xf0\xe8\xe2\xe5\xf2, \xea\xe0\xea \xe4\xe5\xeb\xe0?",
+            "Привет, как дела?",
+        ),
+        (
+            "text/csv",
+            b"\x96\xbc\x91\x4f,\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd",
+            "名前,こんにちは",
+        ),
+    ];
+    for (mime_type, content, text) in cases {
+        let run =
+            Run::answering(&new_session(), "read").with("attachments", file(mime_type, content));
+        let prompt = texts(&client.start(run).await.request(0).await.body).remove(1);
+        assert!(prompt.contains(&format!(">\n{text}\n<")), "{prompt}");
     }
 }
 

@@ -1017,6 +1017,21 @@ spec:
                       rule: >-
                         size(dyn(self))==('defaults' in dyn(self)?1:0)+('entries' in
                         dyn(self)?1:0)+('list' in dyn(self)?1:0)
+                  env:
+                    description: Variables that the settings bring along.
+                    properties:
+                      vars:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          Values for `${VAR}` and for providers' keys, where the environment has none. Commands and
+                          MCP servers do not get them.
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are vars
+                      rule: size(dyn(self))==('vars' in dyn(self)?1:0)
                   gateway:
                     description: Where the gateway listens, and who may connect.
                     properties:
@@ -1423,12 +1438,15 @@ spec:
                           properties:
                             api:
                               description: |-
-                                `openai-completions` or `anthropic-messages`. Default: the first, except for the provider
-                                `anthropic`.
+                                `openai-completions`, `openai-responses`, `azure-openai-responses`, `anthropic-messages`,
+                                `google-generative-ai` or `ollama`. Default: a built-in provider's own, or else the first.
                               type: string
                             apiKey:
                               description: The API key.
                               type: string
+                            authHeader:
+                              description: "Sends the key as `Authorization: Bearer`, also where the API has a header of its own."
+                              type: boolean
                             baseUrl:
                               description: The API's address, such as `http://127.0.0.1:8080/v1`.
                               type: string
@@ -1441,10 +1459,118 @@ spec:
                               description: The server's models.
                               items:
                                 properties:
+                                  api:
+                                    description: The model's API, if it is not its provider's.
+                                    type: string
+                                  compat:
+                                    description: What the server accepts, where that differs from what the gateway assumes.
+                                    properties:
+                                      maxTokensField:
+                                        description: The name of the cap on an answer's tokens in chat completions.
+                                        enum:
+                                        - max_tokens
+                                        - max_completion_tokens
+                                        - null
+                                        type: string
+                                      reasoningEffortMap:
+                                        additionalProperties:
+                                          type: string
+                                        description: The effort to send for a thinking level.
+                                        type: object
+                                      requiresAssistantAfterToolResult:
+                                        description: Whether an assistant message is put between a tool's result and a user message.
+                                        type: boolean
+                                      requiresMistralToolIds:
+                                        description: Whether call ids are nine letters or digits.
+                                        type: boolean
+                                      requiresReasoningContentOnAssistantMessages:
+                                        description: Whether every assistant message carries `reasoning_content`, even if empty.
+                                        type: boolean
+                                      requiresStringContent:
+                                        description: Whether messages must be plain strings, which leaves images out.
+                                        type: boolean
+                                      requiresThinkingAsText:
+                                        description: Whether earlier reasoning goes back within the answer's text.
+                                        type: boolean
+                                      requiresToolResultName:
+                                        description: Whether a tool's result carries the tool's name.
+                                        type: boolean
+                                      strictMessageKeys:
+                                        description: >-
+                                          Whether messages may hold only `role` and `content`, which turns earlier calls
+                                          into text.
+                                        type: boolean
+                                      supportedReasoningEfforts:
+                                        description: The efforts that the server takes. A level gets the nearest of them.
+                                        items:
+                                          type: string
+                                        type: array
+                                      supportsInstructions:
+                                        description: Whether the Responses API takes the system prompt as `instructions`.
+                                        type: boolean
+                                      supportsReasoningEffort:
+                                        description: Whether the thinking level is sent as an effort.
+                                        type: boolean
+                                      supportsStore:
+                                        description: "Whether the Responses API is sent `store: false`."
+                                        type: boolean
+                                      supportsStrictMode:
+                                        description: "Whether the Responses API's tools are sent `strict: false`."
+                                        type: boolean
+                                      supportsTools:
+                                        description: Whether the model is offered tools.
+                                        type: boolean
+                                      supportsUsageInStreaming:
+                                        description: Whether `stream_options` is sent, to ask for token counts.
+                                        type: boolean
+                                      thinkingFormat:
+                                        description: How chat completions are told the thinking level.
+                                        enum:
+                                        - openai
+                                        - openrouter
+                                        - deepseek
+                                        - together
+                                        - qwen
+                                        - qwen-chat-template
+                                        - zai
+                                        - null
+                                        type: string
+                                      toolSchemaProfile:
+                                        description: >-
+                                          If set, such as to `gemini` or `llamacpp`, tools' schemas keep only the basic
+                                          keywords.
+                                        type: string
+                                      unsupportedToolSchemaKeywords:
+                                        description: Keywords to take out of tools' schemas.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: >-
+                                        has an unknown key. Its keys are maxTokensField, reasoningEffortMap,
+                                        requiresAssistantAfterToolResult, requiresMistralToolIds,
+                                        requiresReasoningContentOnAssistantMessages, requiresStringContent, requiresThinkingAsText,
+                                        requiresToolResultName, strictMessageKeys, supportedReasoningEfforts, supportsInstructions,
+                                        supportsReasoningEffort, supportsStore, supportsStrictMode, supportsTools,
+                                        supportsUsageInStreaming, thinkingFormat, toolSchemaProfile, unsupportedToolSchemaKeywords
+                                      rule: >-
+                                        size(dyn(self))==('maxTokensField' in dyn(self)?1:0)+('reasoningEffortMap' in
+                                        dyn(self)?1:0)+('requiresAssistantAfterToolResult' in
+                                        dyn(self)?1:0)+('requiresMistralToolIds' in dyn(self)?1:0)+('requiresReasoningContentOnAssistantMessages' in
+                                        dyn(self)?1:0)+('requiresStringContent' in
+                                        dyn(self)?1:0)+('requiresThinkingAsText' in dyn(self)?1:0)+('requiresToolResultName' in
+                                        dyn(self)?1:0)+('strictMessageKeys' in dyn(self)?1:0)+('supportedReasoningEfforts' in
+                                        dyn(self)?1:0)+('supportsInstructions' in dyn(self)?1:0)+('supportsReasoningEffort' in
+                                        dyn(self)?1:0)+('supportsStore' in dyn(self)?1:0)+('supportsStrictMode' in
+                                        dyn(self)?1:0)+('supportsTools' in dyn(self)?1:0)+('supportsUsageInStreaming' in
+                                        dyn(self)?1:0)+('thinkingFormat' in dyn(self)?1:0)+('toolSchemaProfile' in
+                                        dyn(self)?1:0)+('unsupportedToolSchemaKeywords' in dyn(self)?1:0)
                                   contextWindow:
                                     description: |-
-                                      The tokens that a prompt and its answer may hold together. Default: 128000, or 200000 with
-                                      `anthropic-messages`.
+                                      The tokens that a prompt and its answer may hold together, unless the server tells a smaller
+                                      number. Default: what the server tells, or else 128000, or 200000 for Claude.
                                     format: uint64
                                     minimum: 1.0
                                     type: integer
@@ -1453,15 +1579,15 @@ spec:
                                     type: string
                                   input:
                                     description: |-
-                                      What the model takes: `[text]` or `[text, image]`. Default: text, and images too for the
-                                      providers `openai` and `anthropic`.
+                                      What the model takes: `[text]` or `[text, image]`. Default: what the server tells, or what is
+                                      known of the provider, or else text.
                                     items:
                                       type: string
                                     type: array
                                   maxTokens:
                                     description: |-
-                                      The most tokens in one answer. Default: the server's limit, or 8192 with
-                                      `anthropic-messages`.
+                                      The most tokens in one answer. Default: the server's limit. Claude gets room for an answer
+                                      and its thinking.
                                     format: uint64
                                     minimum: 1.0
                                     type: integer
@@ -1470,8 +1596,8 @@ spec:
                                     type: string
                                   reasoning:
                                     description: |-
-                                      Whether the model takes a thinking level. Default: false, except for the ids of the
-                                      reasoning models of OpenAI and Anthropic.
+                                      Whether the model takes a thinking level. Default: what the server tells, or what is known
+                                      of the model's id, or else false.
                                     type: boolean
                                 required:
                                 - id
@@ -1479,12 +1605,13 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-validations:
                                 - message: >-
-                                    has an unknown key. Its keys are contextWindow, id, input, maxTokens, name,
-                                    reasoning
+                                    has an unknown key. Its keys are api, compat, contextWindow, id, input,
+                                    maxTokens, name, reasoning
                                   rule: >-
-                                    size(dyn(self))==('contextWindow' in dyn(self)?1:0)+('id' in
-                                    dyn(self)?1:0)+('input' in dyn(self)?1:0)+('maxTokens' in dyn(self)?1:0)+('name' in
-                                    dyn(self)?1:0)+('reasoning' in dyn(self)?1:0)
+                                    size(dyn(self))==('api' in dyn(self)?1:0)+('compat' in
+                                    dyn(self)?1:0)+('contextWindow' in dyn(self)?1:0)+('id' in dyn(self)?1:0)+('input' in
+                                    dyn(self)?1:0)+('maxTokens' in dyn(self)?1:0)+('name' in dyn(self)?1:0)+('reasoning' in
+                                    dyn(self)?1:0)
                               maxItems: 500
                               type: array
                             timeoutSeconds:
@@ -1498,15 +1625,15 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
                           - message: >-
-                              has an unknown key. Its keys are api, apiKey, baseUrl, headers, models,
-                              timeoutSeconds
+                              has an unknown key. Its keys are api, apiKey, authHeader, baseUrl, headers,
+                              models, timeoutSeconds
                             rule: >-
                               size(dyn(self))==('api' in dyn(self)?1:0)+('apiKey' in
-                              dyn(self)?1:0)+('baseUrl' in dyn(self)?1:0)+('headers' in dyn(self)?1:0)+('models' in
-                              dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)
+                              dyn(self)?1:0)+('authHeader' in dyn(self)?1:0)+('baseUrl' in dyn(self)?1:0)+('headers' in
+                              dyn(self)?1:0)+('models' in dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)
                         description: |-
-                          Model servers, by the name that references use: `NAME/MODEL`. `openai` and `anthropic` need
-                          no entry when `OPENAI_API_KEY` or `ANTHROPIC_API_KEY` is set.
+                          Model servers, by the name that references use: `NAME/MODEL`. A built-in provider, such as
+                          `openai`, `anthropic`, `google` or `openrouter`, needs only its key's variable and no entry.
                         maxProperties: 200
                         type: object
                     type: object
@@ -1791,12 +1918,13 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: >-
-                    has an unknown key. Its keys are agents, gateway, mcp, messages, models,
+                    has an unknown key. Its keys are agents, env, gateway, mcp, messages, models,
                     session, tenants, tools
                   rule: >-
-                    size(dyn(self))==('agents' in dyn(self)?1:0)+('gateway' in
-                    dyn(self)?1:0)+('mcp' in dyn(self)?1:0)+('messages' in dyn(self)?1:0)+('models' in
-                    dyn(self)?1:0)+('session' in dyn(self)?1:0)+('tenants' in dyn(self)?1:0)+('tools' in dyn(self)?1:0)
+                    size(dyn(self))==('agents' in dyn(self)?1:0)+('env' in
+                    dyn(self)?1:0)+('gateway' in dyn(self)?1:0)+('mcp' in dyn(self)?1:0)+('messages' in
+                    dyn(self)?1:0)+('models' in dyn(self)?1:0)+('session' in dyn(self)?1:0)+('tenants' in
+                    dyn(self)?1:0)+('tools' in dyn(self)?1:0)
               database:
                 default: {}
                 description: >-

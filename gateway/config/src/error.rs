@@ -1,7 +1,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::file::Document;
+use crate::file::Sources;
 
 /// A fault in the settings. It displays as one line, `FILE:LINE: KEY: what is wrong`, which holds
 /// no secret.
@@ -24,17 +24,19 @@ impl ConfigError {
         }
     }
 
-    /// Adds the file that the settings came from, and the key's line in it.
+    /// Adds the file that has the key, which is `path` or one that it includes, and the key's line.
     pub fn in_file(self, path: &Path) -> Self {
-        match Document::read(path) {
-            Ok(document) => self.in_document(&document),
+        match Sources::read(path, &|name| std::env::var(name).ok()) {
+            Ok((sources, _)) => self.in_sources(&sources),
             Err(_) => self.at(path, None),
         }
     }
 
-    pub(crate) fn in_document(self, document: &Document) -> Self {
-        let line = document.line_of(&self.key);
-        self.at(document.path, line)
+    pub(crate) fn in_sources(self, sources: &Sources) -> Self {
+        match sources.place_of(&self.key) {
+            Some((path, line)) => self.at(path, line),
+            None => self,
+        }
     }
 
     pub(crate) fn of_file(path: &Path, line: Option<usize>, message: String) -> Self {

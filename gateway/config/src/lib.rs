@@ -5,12 +5,14 @@
 
 mod agents;
 mod auth;
+mod compat;
 mod error;
 mod file;
 mod gateway;
 mod mcp;
 mod models;
 mod policy;
+mod providers;
 mod secret;
 mod shared_files;
 mod tenants;
@@ -21,6 +23,7 @@ mod validate;
 mod validate_auth;
 mod validate_tenants;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 
@@ -29,12 +32,14 @@ use serde::{Deserialize, Serialize};
 
 pub use agents::*;
 pub use auth::*;
+pub use compat::*;
 pub use error::ConfigError;
 pub use file::{Loaded, from_json, load};
 pub use gateway::*;
 pub use mcp::*;
 pub use models::*;
 pub use policy::{CoreTool, ToolPolicy};
+pub use providers::Api;
 pub use secret::Secret;
 pub use shared_files::SharedFiles;
 pub use tenants::{DEFAULT_TENANT, TenantLimits, TenantsConfig, names_tenant};
@@ -72,6 +77,30 @@ pub struct Config {
     /// Servers that add tools, over the Model Context Protocol.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub mcp: McpConfig,
+    /// Variables that the settings bring along.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub env: EnvConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EnvConfig {
+    /// Values for `${VAR}` and for providers' keys, where the environment has none. Commands and
+    /// MCP servers do not get them.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub vars: BTreeMap<String, Secret>,
+}
+
+impl EnvConfig {
+    /// The variable `name`, from the process's environment `env` or else from the settings.
+    pub fn get(&self, name: &str, env: &dyn Fn(&str) -> Option<String>) -> Option<String> {
+        let own = || self.vars.get(name).map(|value| value.expose().to_owned());
+        match env(name) {
+            Some(blank) if blank.trim().is_empty() => own().or(Some(blank)),
+            set => set.or_else(own),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

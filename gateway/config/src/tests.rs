@@ -63,7 +63,9 @@ fn both_syntaxes_load_however_they_were_saved() {
         ("c.json", "\n"),
         ("c.json", "// none"),
     ] {
-        assert_eq!(read(name, text).unwrap(), Loaded::default());
+        let Loaded { config, warnings } = read(name, text).unwrap();
+        assert_eq!(config, Config::default());
+        assert!(warnings[0].ends_with("is empty, so every setting has its default"));
     }
 }
 
@@ -188,7 +190,7 @@ fn an_openclaw_file_loads_with_warnings() {
     let text = r#"{
       channels: {webchat: {textChunkLimit: 1}, telegram: {botToken: "${UNSET}"}},
       gateway: {prot: 1, bind: "custom", customBindHost: "10.0.0.2", auth: {token: "t", trustedProxy: {userHeader: "x-user", deviceAutoApprove: {enabled: true}}}},
-      models: {providers: {google: {api: "google-generative-ai", apiKey: "${UNSET}"}}},
+      models: {providers: {google: {api: "google-vertex", apiKey: "${UNSET}"}}},
       agents: {
         defaults: {
           model: {primary: "opus", fallbacks: ["google/gemini"]}, workspace: "~/claw", timeoutSeconds: 30,
@@ -204,10 +206,10 @@ fn an_openclaw_file_loads_with_warnings() {
     warnings.sort();
     let starts = [
         "channels.webchat: is retired",
-        "channels: is not supported",
         "gateway.auth.trustedProxy.deviceAutoApprove: is ignored",
         "gateway.prot: is not supported, and is ignored (did you mean port?)",
         "models.providers.google: cannot be used",
+        "these keys are not supported, and are ignored: channels",
     ];
     assert_eq!(warnings.len(), starts.len(), "{warnings:#?}");
     assert!(
@@ -245,6 +247,45 @@ fn an_openclaw_file_loads_with_warnings() {
         error.starts_with("agents.defaults.model: the provider \"google\" cannot be used"),
         "{error}"
     );
+}
+
+#[test]
+fn a_providers_api_follows_from_its_name_and_address() {
+    use Api::*;
+    for (name, url, api) in [
+        ("mine", "https://api.openai.com/v1", OpenAiResponses),
+        ("mine", "https://mine.openai.azure.com/", AzureResponses),
+        (
+            "mine",
+            "https://mine.openai.azure.com/openai/deployments/d?api-version=1",
+            OpenAiCompletions,
+        ),
+        ("google", "http://proxy.test/v1", OpenAiCompletions),
+        ("Ollama", "http://box.test:11434", Ollama),
+    ] {
+        let provider: ProviderConfig = serde_json::from_value(json!({"baseUrl": url})).unwrap();
+        assert_eq!(provider.usable_api(name), Ok(api), "{url}");
+    }
+    let router = json!({"providers": {"router": {"models": [{"id": "deepseek/chat"}]}}});
+    let models: ModelsConfig = serde_json::from_value(router).unwrap();
+    assert_eq!(
+        models.resolve("deepseek/chat"),
+        Ok(("router", "deepseek/chat"))
+    );
+    assert_eq!(models.resolve("deepseek/other"), Ok(("deepseek", "other")));
+}
+
+/// The operator checks settings this way, and must not open files of its own pod.
+#[test]
+fn settings_from_no_file_open_no_file() {
+    let tree = json!({
+        "gateway": {"auth": {"token": {"source": "file", "id": "value"}}},
+        "secrets": {"providers": {"default": {"source": "file", "path": "Cargo.toml", "mode": "singleValue"}}},
+    });
+    let token = from_json(&tree, &env).unwrap().config.gateway.auth.token;
+    assert!(token.unwrap().expose().starts_with("${"));
+    let error = from_json(&json!({"tools": {"$include": "Cargo.toml"}}), &env).unwrap_err();
+    assert_eq!(error.to_string(), "$include: works only in a config file");
 }
 
 #[test]
@@ -315,6 +356,9 @@ fn the_schema_is_structural_and_every_key_is_documented() {
     let schema = settings.into_generator().into_root_schema_for::<Config>();
     check(
         schema.as_value(),
-        include_str!("../../../docs/configuration.md"),
+        concat!(
+            include_str!("../../../docs/configuration.md"),
+            include_str!("../../../docs/models.md")
+        ),
     );
 }

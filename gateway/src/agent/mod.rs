@@ -1,7 +1,9 @@
 //! What happens within a run: the prompt, the model calls, and compaction.
 
+mod ask;
 mod compaction;
 mod prompt;
+mod repeats;
 mod system_prompt;
 mod turn;
 mod window;
@@ -57,6 +59,14 @@ impl Halt {
             kind: ErrorKind::Unknown,
             message: message.into(),
         }
+    }
+
+    /// Adds what the user can do about a failure.
+    fn advising(mut self, advice: &str) -> Self {
+        if let Self::Failed { message, .. } = &mut self {
+            *message = format!("{}. {advice}", message.trim_end_matches('.'));
+        }
+        self
     }
 }
 

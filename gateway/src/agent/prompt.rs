@@ -13,6 +13,8 @@ use crate::transcript::{
 
 /// Keeps a request below what providers accept. The newest attachments win.
 const ATTACHMENT_BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;
+const LEFT_OUT: &str =
+    "[A message is left out, because the provider refused this conversation with it.]";
 
 /// The attachments that a prompt may hold, by id.
 #[derive(Default)]
@@ -43,33 +45,78 @@ impl Files {
 /// The attachments worth loading for a prompt.
 pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachment> {
     // An image that the provider choked on would fail every later turn too.
-    let mut failed_runs = HashSet::new();
+    let failed_runs = failed_runs(entries);
     let mut room = ATTACHMENT_BYTES_PER_PROMPT;
     let mut wanted = Vec::new();
     for entry in entries.iter().rev() {
-        match &entry.body.content {
-            Content::Assistant(Answer { error: Some(_), .. }) => {
-                failed_runs.extend(entry.body.run_id.as_ref());
+        let Content::User(message) = &entry.body.content else {
+            continue;
+        };
+        let has_failed = (entry.body.run_id.as_ref()).is_some_and(|run| failed_runs.contains(run));
+        let shows_images = takes_images && !has_failed;
+        for file in message
+            .attachments
+            .iter()
+            .filter(|file| shows_images || !file.is_image())
+        {
+            if let Some(left) = room.checked_sub(file.size_bytes) {
+                room = left;
+                wanted.push(file);
             }
-            Content::User(message) => {
-                let has_failed =
-                    (entry.body.run_id.as_ref()).is_some_and(|run| failed_runs.contains(run));
-                let shows_images = takes_images && !has_failed;
-                for file in message
-                    .attachments
-                    .iter()
-                    .filter(|file| shows_images || !file.is_image())
-                {
-                    if let Some(left) = room.checked_sub(file.size_bytes) {
-                        room = left;
-                        wanted.push(file);
-                    }
-                }
-            }
-            _ => {}
         }
     }
     wanted
+}
+
+/// The conversation without what a provider is likeliest to object to: the messages of runs that
+/// failed, and the images before the newest message. `None` if it has neither.
+pub fn without_suspects(entries: &[Entry]) -> Option<Vec<Entry>> {
+    let failed_runs = failed_runs(entries);
+    let newest = entries
+        .iter()
+        .rposition(|it| matches!(it.body.content, Content::User(_)));
+    let mut fewer = Vec::new();
+    for (position, entry) in entries.iter().enumerate() {
+        let mut entry = entry.clone();
+        let has_failed = entry
+            .body
+            .run_id
+            .as_ref()
+            .is_some_and(|run| failed_runs.contains(run));
+        match &mut entry.body.content {
+            Content::User(_) if Some(position) == newest => {}
+            Content::User(message) if has_failed => {
+                *message = UserMessage {
+                    text: LEFT_OUT.to_owned(),
+                    ..UserMessage::default()
+                };
+            }
+            Content::User(message) => {
+                for image in message.attachments.iter_mut().filter(|it| it.is_image()) {
+                    // No prompt has room for it, so it is named and not shown.
+                    image.size_bytes = usize::MAX;
+                }
+            }
+            Content::Assistant(_) | Content::ToolResult(_) if has_failed => continue,
+            _ => {}
+        }
+        fewer.push(entry);
+    }
+    (fewer != entries).then_some(fewer)
+}
+
+fn failed_runs(entries: &[Entry]) -> HashSet<&String> {
+    let has_failed = |entry: &&Entry| {
+        matches!(
+            entry.body.content,
+            Content::Assistant(Answer { error: Some(_), .. })
+        )
+    };
+    entries
+        .iter()
+        .filter(has_failed)
+        .filter_map(|entry| entry.body.run_id.as_ref())
+        .collect()
 }
 
 pub fn summary_of(entries: &[Entry]) -> Option<&str> {
@@ -212,6 +259,7 @@ pub(super) mod tests {
             id: id.into(),
             name: "look".into(),
             arguments: "{}".into(),
+            extra: None,
         };
         let entries = letters.chars().zip(1..).map(|(letter, depth)| {
             let text = format!("{letter}{depth} ").repeat(10);

@@ -1,17 +1,16 @@
 //! The turn loop: ask the model, answer its tool calls, and compact when the window fills.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use claw_config::Agent;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::compaction::{self, Plan};
-use super::prompt::{self, Files};
+use super::prompt;
+use super::repeats::Repeats;
 use super::window::Window;
 use super::{Agents, Halt, ProjectContext, Run};
-use crate::metrics::METRICS;
-use crate::model::{Meter, Model, Progress, Request};
+use crate::model::{Meter, Model};
 use crate::store::{Context, ErrorKind, RunOptions, Session};
 use crate::tools::{Toolset, User};
 use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall};
@@ -20,9 +19,10 @@ use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall};
 const MAX_ROUNDS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 8;
 const MIN_RESULT_BYTES: usize = 1024;
+const AFTER_OVERFLOW: &str = "This is more than the model can take: send a shorter message, choose a model with a larger window, or send /new to start afresh.";
 
 /// A reply, and the tools that its model was offered.
-type Asked<'a> = (Reply, Toolset<'a>);
+pub(super) type Asked<'a> = (Reply, Toolset<'a>);
 
 pub struct Turn<'a, R> {
     pub agents: &'a Agents,
@@ -38,6 +38,7 @@ impl<'a, R: Run> Turn<'a, R> {
     pub async fn answer(&self) -> Result<Reply, Halt> {
         let project = ProjectContext::read(self.agent, &self.meter.tenant).await;
         let system = project.system_prompt();
+        let repeats = Repeats::default();
         for _ in 0..MAX_ROUNDS {
             let (reply, tools) = self.reply_within_window(&system).await?;
             if reply.tool_calls.is_empty() {
@@ -45,7 +46,8 @@ impl<'a, R: Run> Turn<'a, R> {
             }
             let calls = reply.tool_calls.clone();
             self.run.commit(Content::Assistant(reply.into())).await?;
-            self.call_tools(&tools, calls).await?;
+            self.call_tools(&tools, calls, &repeats).await?;
+            repeats.end_round()?;
             self.run.admit_steering().await?;
         }
         Err(Halt::failed(format!(
@@ -61,11 +63,21 @@ impl<'a, R: Run> Turn<'a, R> {
 
     /// Each result is committed as it arrives. A call that has to wait starts only after such a
     /// commit, and so never after an abort.
-    async fn call_tools(&self, tools: &Toolset<'_>, calls: Vec<ToolCall>) -> Result<(), Halt> {
+    async fn call_tools(
+        &self,
+        tools: &Toolset<'_>,
+        calls: Vec<ToolCall>,
+        repeats: &Repeats,
+    ) -> Result<(), Halt> {
         // Compaction keeps a reply's results whole, so together they must fit the window.
-        let room = Window::new(self.agent, &tools.user.model).inline_bytes() / calls.len();
+        let room = Window::new(self.agent, &tools.user.model, tools.user.session.row)
+            .inline_bytes()
+            / calls.len();
         let answer = |call| async move {
-            let result = tools.call(call, self.run, room.max(MIN_RESULT_BYTES)).await;
+            let mut result = tools
+                .call(&call, self.run, room.max(MIN_RESULT_BYTES))
+                .await;
+            repeats.note(&call, &mut result);
             self.run.commit(Content::ToolResult(result)).await
         };
         let calls = stream::iter(calls).map(Ok);
@@ -74,7 +86,7 @@ impl<'a, R: Run> Turn<'a, R> {
             .await
     }
 
-    async fn tools(&self, session: &Session, model: Arc<Model>) -> Toolset<'a> {
+    pub(super) async fn tools(&self, session: &Session, model: Arc<Model>) -> Toolset<'a> {
         let user = User {
             session: session.clone(),
             agent: self.agent,
@@ -103,91 +115,59 @@ impl<'a, R: Run> Turn<'a, R> {
                 shrunk => drop(shrunk?),
             }
         }
-        let reply = self.ask(system, &context).await;
-        let overflowed = matches!(
-            reply,
+        let window = self.window(&context.session).tokens;
+        match self.ask(system, &context).await {
             Err(Halt::Failed {
                 kind: ErrorKind::ContextLength,
-                ..
-            })
-        );
-        if overflowed
-            && self
-                .shrink(&mut context, CompactionReason::OverflowRetry)
-                .await?
-        {
-            return self.ask(system, &context).await;
-        }
-        reply
-    }
-
-    /// Tries the session's models in order.
-    async fn ask(&self, system: &str, context: &Context) -> Result<Asked<'a>, Halt> {
-        let mut models = self
-            .agents
-            .models_of(&context.session)
-            .into_iter()
-            .peekable();
-        loop {
-            let model = models
-                .next()
-                .expect("a session has a model, and the last one's result is returned");
-            let tools = self.tools(&context.session, model.clone()).await;
-            match self.ask_model(&tools, system, context).await {
-                Err(Halt::Failed { kind, .. })
-                    if kind != ErrorKind::ContextLength && models.peek().is_some() =>
-                {
-                    tracing::warn!(
-                        model = model.reference(),
-                        ?kind,
-                        "the model failed, so its fallback is asked"
-                    );
-                }
-                result => return result.map(|reply| (reply, tools)),
+                message,
+            }) => {
+                let reply = self
+                    .ask_after_overflow(system, context, window, message)
+                    .await;
+                reply.map_err(|halt| match halt {
+                    Halt::Failed {
+                        kind: ErrorKind::ContextLength,
+                        ..
+                    } => halt.advising(AFTER_OVERFLOW),
+                    halt => halt,
+                })
             }
+            reply => reply,
         }
     }
 
-    async fn ask_model(
+    /// `refusal` is what the model said to a prompt that was sized for a window of `tokens`.
+    async fn ask_after_overflow(
         &self,
-        tools: &Toolset<'_>,
         system: &str,
-        context: &Context,
-    ) -> Result<Reply, Halt> {
-        let model = &*tools.user.model;
-        let inline_bytes = Window::new(self.agent, model).inline_bytes();
-        let mut files = Files::default();
-        for file in prompt::wanted_attachments(&context.entries, model.takes_images) {
-            if let Some(bytes) = self.run.attachment(&file.id).await? {
-                files.add(file, bytes, inline_bytes);
+        mut context: Context,
+        tokens: u64,
+        refusal: String,
+    ) -> Result<Asked<'a>, Halt> {
+        let message = match self
+            .shrink(&mut context, CompactionReason::OverflowRetry)
+            .await
+        {
+            // Attached files are cut to suit the window, which the refusal may have named.
+            Ok(has_shrunk) if has_shrunk || self.window(&context.session).tokens < tokens => {
+                return self.ask(system, &context).await;
+            }
+            Ok(_) => refusal,
+            Err(Halt::Failed { message, .. }) => format!("{message}. {refusal}"),
+            Err(stopped) => return Err(stopped),
+        };
+        // A message that was too long for its own run would otherwise fail every later one.
+        if let Some(fewer) = prompt::without_suspects(&context.entries) {
+            context.entries = fewer.into();
+            match self.ask(system, &context).await {
+                Err(Halt::Failed { .. }) => {}
+                reply => return reply,
             }
         }
-        let request = Request {
-            system,
-            messages: prompt::messages(&context.entries, &files),
-            tools: tools.specs(),
-            thinking: self
-                .options
-                .thinking
-                .or(context.session.details.thinking_level)
-                .or(self.agent.thinking),
-            ..Request::default()
-        };
-
-        self.run.begin_reply(model);
-        let mut awaiting_text_since = Some(Instant::now());
-        let mut on_progress = |progress: Progress<'_>| match progress {
-            Progress::Restart => self.run.begin_reply(model),
-            Progress::Text(text) => {
-                if let Some(asked) = awaiting_text_since.take() {
-                    METRICS
-                        .time_to_first_token
-                        .observe(asked.elapsed().as_secs_f64());
-                }
-                self.run.emit(text);
-            }
-        };
-        Ok(model.reply(&request, self.meter, &mut on_progress).await?)
+        Err(Halt::Failed {
+            kind: ErrorKind::ContextLength,
+            message,
+        })
     }
 
     /// Compacts and reloads `context`. Returns whether there was anything to compact.
@@ -208,6 +188,7 @@ impl<'a, R: Run> Turn<'a, R> {
         let window = self.window(&context.session);
         let plan = Plan {
             reason,
+            session: context.session.row,
             window,
             keep_entries: self.options.keep_entries,
             focus: self.options.focus.as_deref(),
@@ -215,6 +196,7 @@ impl<'a, R: Run> Turn<'a, R> {
         let models = self.agents.models_of(&context.session);
         let mut result = Ok(None);
         for model in &models {
+            model.prepare().await;
             result = compaction::compact(model, &context.entries, plan, self.meter).await;
             if result.is_ok() {
                 break;
@@ -223,13 +205,19 @@ impl<'a, R: Run> Turn<'a, R> {
         result
     }
 
+    /// Also has the session's model find out its window, which says how much to read.
     async fn context(&self) -> Result<Context, Halt> {
-        self.run
-            .context(|session| self.window(session).read_budget())
-            .await
+        let budget = |session: &Session| self.window(session).read_budget();
+        let context = self.run.context(budget).await?;
+        let assumed = budget(&context.session);
+        self.agents.model_of(&context.session).prepare().await;
+        match context.overflows && budget(&context.session) > assumed {
+            true => self.run.context(budget).await,
+            false => Ok(context),
+        }
     }
 
     fn window(&self, session: &Session) -> Window {
-        Window::new(self.agent, &self.agents.model_of(session))
+        Window::new(self.agent, &self.agents.model_of(session), session.row)
     }
 }

@@ -20,8 +20,9 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(agent: &Agent, model: &Model) -> Self {
-        let tokens = model.context_window;
+    /// `session` is the session's row.
+    pub fn new(agent: &Agent, model: &Model, session: i64) -> Self {
+        let tokens = model.window_of(session);
         let margin = |set: Option<u64>| {
             set.map_or(DEFAULT_MARGIN_TOKENS.min(tokens / 4), |set| {
                 set.min(tokens / 3)
@@ -77,7 +78,7 @@ impl Window {
                 text_tokens(&message.text) + quoted + attached
             }
             Content::System { text } | Content::Note { text } => text_tokens(text),
-            Content::Assistant(answer) => reply_tokens(&answer.reply),
+            Content::Assistant(answer) => reply_tokens(&answer.reply, text_tokens),
             Content::ToolResult(result) => text_tokens(&result.text),
             Content::Compaction(compaction) => text_tokens(&compaction.summary),
             Content::Command { .. }

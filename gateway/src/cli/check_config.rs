@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use super::{load_models, variable};
 use crate::edge::Credentials;
+use crate::model::ModelFlags;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,12 +27,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     warn(&loaded.warnings);
     let token = loaded.config.gateway.auth.token.as_ref();
     warn(&Credentials::warnings(&loaded.config, token));
-    let models = load_models(
-        &loaded.config,
-        Some(&path),
-        variable("CLAW_MODEL_URL"),
-        variable("CLAW_MODEL"),
-    )?;
+    let flags = ModelFlags {
+        url: variable("CLAW_MODEL_URL"),
+        model: variable("CLAW_MODEL"),
+        ..ModelFlags::default()
+    };
+    let models = load_models(&loaded.config, Some(&path), flags)?;
     warn(models.warnings());
     println!("{} is valid", path.display());
     for agent in loaded.config.agents() {

@@ -167,15 +167,9 @@ fn given(value: Option<String>) -> Option<String> {
 fn load_models(
     config: &Config,
     file: Option<&Path>,
-    url: Option<String>,
-    model: Option<String>,
+    mut flags: ModelFlags,
 ) -> anyhow::Result<Models> {
-    let api_key = variable("CLAW_MODEL_API_KEY").map(Secret::from);
-    let flags = ModelFlags {
-        url,
-        model,
-        api_key,
-    };
+    flags.api_key = variable("CLAW_MODEL_API_KEY").map(Secret::from);
     Models::new(config, &flags, &variable).map_err(|error| {
         match (error.downcast::<ConfigError>(), file) {
             (Ok(error), Some(file)) => error.in_file(file).into(),

@@ -1,6 +1,7 @@
 //! `claw-gateway serve`: settles flags, variables and the config file into one running pod.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use super::{database, given, load_models, token_file, variable};
 use crate::cluster::NatsSettings;
 use crate::edge::{self, Credentials, EdgeSlot};
 use crate::gateway::{Database, Gateway, Settings};
+use crate::model::ModelFlags;
 use crate::store::Store;
 
 /// Room for all the clients of a dead pod, arriving at once.
@@ -66,6 +68,9 @@ pub struct Args {
     /// The model's id at --model-url, or PROVIDER/ID [default: echo]
     #[arg(long, env = "CLAW_MODEL")]
     model: Option<String>,
+    /// The context window of the agents' models, for a server that does not tell it
+    #[arg(long, env = "CLAW_CONTEXT_WINDOW", value_name = "TOKENS")]
+    context_window: Option<NonZeroU32>,
     /// How long runs may go on after SIGTERM, before they are handed to another pod
     #[arg(
         long,
@@ -95,7 +100,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (config, warnings) = loaded
         .map(|loaded| (loaded.config, loaded.warnings))
         .unwrap_or_default();
-    let models = load_models(&config, args.config.as_deref(), args.model_url, args.model)?;
+    let flags = ModelFlags {
+        url: args.model_url,
+        model: args.model,
+        context_window: args.context_window.map(|tokens| tokens.get().into()),
+        api_key: None,
+    };
+    let models = load_models(&config, args.config.as_deref(), flags)?;
 
     let address = args
         .bind

@@ -1,23 +1,25 @@
 //! The models that the settings, the flags and the environment come to.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use claw_config::{
-    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig,
-    Secret, is_built_in_provider,
+    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig, Secret,
 };
 
 use super::endpoint::Endpoint;
+use super::profile::Told;
 use super::remote::Remote;
-use super::{Model, anthropic, echo, openai};
+use super::{Model, echo, table};
 
-/// `--model-url`, `--model` and `CLAW_MODEL_API_KEY`, which beat the file for every agent.
+/// `--model-url`, `--model`, `--context-window` and `CLAW_MODEL_API_KEY`, which beat the file for every agent.
 #[derive(Clone, Default)]
 pub struct ModelFlags {
     pub url: Option<String>,
     pub model: Option<String>,
+    pub context_window: Option<u64>,
     pub api_key: Option<Secret>,
 }
 
@@ -38,21 +40,23 @@ impl Models {
         let agents = config.agents();
         let mut builder = Builder {
             config,
-            env,
+            env: &|name| config.env.get(name, env),
             key_override: None,
+            window_override: flags.context_window,
             endpoints: HashMap::new(),
             all: Vec::new(),
             warnings: Vec::new(),
         };
         let flagged = builder.flagged(flags, &agents[0])?;
         let mut by_agent = HashMap::new();
-        for agent in agents {
+        for agent in &agents {
             let chain = match &flagged {
                 Some(model) => vec![model.clone()],
-                None => builder.chain(&agent)?,
+                None => builder.chain(agent, &agents)?,
             };
-            by_agent.insert(agent.id, chain);
+            by_agent.insert(agent.id.clone(), chain);
         }
+        builder.window_override = None;
         for (name, provider) in &config.models.providers {
             for model in &provider.models {
                 builder.optional(&format!("{name}/{}", model.id));
@@ -107,7 +111,9 @@ struct Builder<'a> {
     env: &'a dyn Fn(&str) -> Option<String>,
     /// The flag's key, and the one provider that gets it.
     key_override: Option<(String, Secret)>,
-    endpoints: HashMap<String, Arc<Endpoint>>,
+    /// The flag's window, while the agents' own models are being added.
+    window_override: Option<u64>,
+    endpoints: HashMap<(String, Api), Arc<Endpoint>>,
     all: Vec<Arc<Model>>,
     warnings: Vec<String>,
 }
@@ -125,11 +131,9 @@ impl Builder<'_> {
                 .context("--model-url needs --model, the id that the server knows the model by")?;
             let mut settings = ProviderConfig::default();
             (settings.base_url, settings.api_key) = (Some(url.to_owned()), key);
-            let endpoint =
-                Endpoint::new(Api::OpenAiCompletions, &settings).context("--model-url")?;
-            let mut entry = unlisted(id.trim());
-            entry.input = vec!["image".to_owned()];
-            return Ok(Some(self.add(FLAG_PROVIDER, &entry, Arc::new(endpoint))));
+            let service = settings.service(FLAG_PROVIDER).or(Some(FLAG_PROVIDER));
+            let added = self.add(FLAG_PROVIDER, service, &settings, unlisted(id.trim()));
+            return added.map(Some).context("--model-url");
         }
         let reference = reference.map(|name| self.config.agents.unalias(name));
         let primary = reference.or(default_agent.model.as_deref());
@@ -140,20 +144,21 @@ impl Builder<'_> {
         };
         if let Err(why) = self.config.models.resolve(reference) {
             bail!(
-                "--model: {why}; use openai/ID or anthropic/ID, or give the server with --model-url"
+                "--model: {why}; name a built-in provider, as in openai/ID, or give the server with --model-url"
             );
         }
         self.model(reference).map(Some).context("--model")
     }
 
-    fn chain(&mut self, agent: &Agent) -> Result<Vec<Arc<Model>>, ConfigError> {
-        let primary = agent
-            .model
-            .as_deref()
-            .map_or_else(|| format!("{ECHO_MODEL}/{ECHO_MODEL}"), str::to_owned);
-        let primary = self
-            .model(&primary)
-            .map_err(|error| ConfigError::new(&agent.model_key, format!("{error:#}")))?;
+    fn chain(&mut self, agent: &Agent, all: &[Agent]) -> Result<Vec<Arc<Model>>, ConfigError> {
+        let primary = match &agent.model {
+            Some(reference) => self.model(reference),
+            None => self.unassigned(agent, all),
+        };
+        let primary = primary.map_err(|error| match error.downcast() {
+            Ok(error) => error,
+            Err(error) => ConfigError::new(&agent.model_key, format!("{error:#}")),
+        })?;
         let mut chain = vec![primary];
         for fallback in agent
             .fallbacks
@@ -165,6 +170,48 @@ impl Builder<'_> {
             }
         }
         Ok(chain)
+    }
+
+    /// The model of an agent that has none: echo only if the file names no model at all.
+    fn unassigned(&mut self, agent: &Agent, all: &[Agent]) -> anyhow::Result<Arc<Model>> {
+        let config = self.config;
+        if let Some(key) = &config.models.unread_model_key {
+            let why = format!(
+                "is not read, which leaves the agent {:?} without a model: set agents.defaults.model",
+                agent.id
+            );
+            bail!(ConfigError::new(key, why));
+        }
+        let listed = config.models.providers.iter().flat_map(|(name, provider)| {
+            provider
+                .models
+                .iter()
+                .map(move |model| format!("{name}/{}", model.id))
+        });
+        let named = (agent.fallbacks.iter().cloned())
+            .chain(all.iter().filter_map(|other| other.model.clone()))
+            .chain(config.agents.defaults.models.keys().cloned())
+            .chain(listed);
+        let mut first_error = None;
+        for reference in named {
+            match self.model(&reference) {
+                Ok(model) => {
+                    self.warnings.push(format!(
+                        "the agent {:?} has no model of its own, so it uses {}: set agents.defaults.model to choose",
+                        agent.id,
+                        model.reference()
+                    ));
+                    return Ok(model);
+                }
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        match first_error {
+            Some(error) => {
+                Err(error.context("is not set, and no model that the file names can be used"))
+            }
+            None => self.model(&format!("{ECHO_MODEL}/{ECHO_MODEL}")),
+        }
     }
 
     fn optional(&mut self, reference: &str) -> Option<Arc<Model>> {
@@ -191,62 +238,44 @@ impl Builder<'_> {
         if name == ECHO_MODEL && provider.is_none() {
             return Ok(self.all.push_mut(Arc::new(echo::model())).clone());
         }
-        let endpoint = self
-            .endpoint(name)
-            .with_context(|| format!("the provider {name:?} cannot be used"))?;
         let listed =
             provider.and_then(|provider| provider.models.iter().find(|model| model.id == id));
-        Ok(self.add(name, listed.unwrap_or(&unlisted(id)), endpoint))
-    }
-
-    fn endpoint(&mut self, name: &str) -> anyhow::Result<Arc<Endpoint>> {
-        if let Some(known) = self.endpoints.get(name) {
-            return Ok(known.clone());
-        }
-        let mut settings = self
-            .config
-            .models
-            .providers
-            .get(name)
-            .cloned()
-            .unwrap_or_default();
-        let api = settings.usable_api(name).map_err(anyhow::Error::msg)?;
-        if let Some((_, key)) = self
-            .key_override
-            .as_ref()
-            .filter(|(provider, _)| provider == name)
-        {
+        let entry = listed.cloned().unwrap_or_else(|| unlisted(id));
+        let mut settings = provider.cloned().unwrap_or_default();
+        settings.api = entry.api.clone().or(settings.api);
+        if let Some((_, key)) = self.key_override.as_ref().filter(|(it, _)| it == name) {
             settings.api_key = Some(key.clone());
         }
-        settings
+        let completed = settings
             .complete(name, self.env)
-            .map_err(anyhow::Error::msg)?;
-        let endpoint = Arc::new(Endpoint::new(api, &settings)?);
-        self.endpoints.insert(name.to_owned(), endpoint.clone());
-        Ok(endpoint)
+            .map_err(anyhow::Error::msg);
+        completed
+            .and_then(|()| self.add(name, settings.service(name), &settings, entry))
+            .with_context(|| format!("the provider {name:?} cannot be used"))
     }
 
-    fn add(&mut self, provider: &str, entry: &ModelConfig, endpoint: Arc<Endpoint>) -> Arc<Model> {
-        let (default_window, is_known_to_reason) = match endpoint.api {
-            Api::OpenAiCompletions => (128_000, openai::is_reasoning_model(&entry.id)),
-            Api::AnthropicMessages => (200_000, anthropic::is_reasoning_model(&entry.id)),
+    fn add(
+        &mut self,
+        provider: &str,
+        service: Option<&str>,
+        settings: &ProviderConfig,
+        mut entry: ModelConfig,
+    ) -> anyhow::Result<Arc<Model>> {
+        let api = settings.usable_api(provider).map_err(anyhow::Error::msg)?;
+        let endpoint = match self.endpoints.entry((provider.to_owned(), api)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(slot) => slot.insert(Endpoint::new(api, settings)?.into()).clone(),
         };
-        let lists_images = entry
-            .input
-            .iter()
-            .any(|kind| kind.eq_ignore_ascii_case("image"));
+        entry.context_window = self.window_override.or(entry.context_window);
+        let (assumed, sources) = table::look_up(api, service, &entry.id);
         let model = Model {
             provider: provider.to_owned(),
             id: entry.id.clone(),
             name: entry.name.clone().unwrap_or_else(|| entry.id.clone()),
-            context_window: entry.context_window.unwrap_or(default_window),
-            takes_images: lists_images
-                || (entry.input.is_empty() && is_built_in_provider(provider)),
-            reasons: entry.reasoning.unwrap_or(is_known_to_reason),
-            max_tokens: entry.max_tokens,
-            remote: Some(Remote::new(endpoint)),
+            profile: Arc::new(assumed.clone().with(&Told::default(), &entry)).into(),
+            remote: Some(Remote::new(endpoint, assumed, sources, entry)),
         };
-        self.all.push_mut(Arc::new(model)).clone()
+        Ok(self.all.push_mut(Arc::new(model)).clone())
     }
 }
 

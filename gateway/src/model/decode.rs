@@ -5,8 +5,10 @@ use std::fmt;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::arguments;
 use super::error::{Failure, FailureKind};
 use crate::transcript::{Reply, StopReason, Usage};
 
@@ -29,6 +31,8 @@ pub trait Decoder: Default + Send {
 pub enum Step {
     /// A keep-alive, which does not count against the idle limit.
     Nothing,
+    /// An event that the API does not have. It may be an error in a provider's own form.
+    Unknown,
     Progress,
     End,
 }
@@ -49,6 +53,13 @@ pub fn cut_short() -> Failure {
     )
 }
 
+pub fn out_of_room() -> Failure {
+    Failure::lasting(
+        FailureKind::ContextLength,
+        "ran out of room in its context window",
+    )
+}
+
 pub fn too_many_parts() -> Failure {
     Failure::lasting(
         FailureKind::Unknown,
@@ -56,7 +67,7 @@ pub fn too_many_parts() -> Failure {
     )
 }
 
-/// Gives each tool call its own id, and makes the stop reason agree with the content.
+/// Gives each tool call its own id and readable arguments, and makes the stop reason agree with the content.
 pub fn settle(mut reply: Reply) -> Result<Reply, Failure> {
     if reply.stop_reason == StopReason::Refusal {
         reply.tool_calls.clear();
@@ -73,12 +84,33 @@ pub fn settle(mut reply: Reply) -> Result<Reply, Failure> {
         // At the length limit, no arguments may mean that they were cut off.
         if call.arguments.trim().is_empty() && reply.stop_reason != StopReason::Length {
             call.arguments = "{}".to_owned();
+        } else if let Some(repaired) = arguments::repair(&call.arguments) {
+            call.arguments = repaired;
         }
     }
     if reply.stop_reason == StopReason::Stop && !reply.tool_calls.is_empty() {
         reply.stop_reason = StopReason::ToolUse;
     }
     Ok(reply)
+}
+
+/// Token counts from an API whose count of the prompt includes the cached tokens. All zeros is a
+/// server's way to say nothing.
+pub fn usage_of(json: &Value, prompt: &str, output: &str) -> Option<Usage> {
+    let count = |json: &Value| json.as_u64().unwrap_or(0);
+    let details = &json[format!("{prompt}_details")];
+    let cache_read = count(&details["cached_tokens"]).max(count(&json["prompt_cache_hit_tokens"]));
+    let cache_write = count(&details["cache_write_tokens"]);
+    let (prompt, output) = (&json[prompt], &json[output]);
+    let usage = Usage {
+        input: count(prompt)
+            .saturating_sub(cache_read)
+            .saturating_sub(cache_write),
+        output: count(output),
+        cache_read,
+        cache_write,
+    };
+    (usage.total() > 0).then_some(usage)
 }
 
 /// Text that arrives as JSON strings. A server written in JavaScript may cut between the two

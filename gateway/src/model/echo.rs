@@ -1,10 +1,11 @@
 //! The stand-in that answers when no model is set.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use claw_config::ECHO_MODEL;
+use claw_config::{Api, ECHO_MODEL};
 
-use super::{Message, Model, OnProgress, Progress, Request};
+use super::{Message, Model, OnProgress, Progress, Request, table};
 use crate::transcript::Reply;
 
 const NOTICE: &str = "This is the built-in echo, not a model. To set one, start the gateway with \
@@ -15,14 +16,13 @@ const PIECES: usize = 8;
 const PAUSE: Duration = Duration::from_millis(10);
 
 pub fn model() -> Model {
+    let (mut profile, _) = table::look_up(Api::OpenAiCompletions, None, ECHO_MODEL);
+    profile.window = 1_000_000;
     Model {
         provider: ECHO_MODEL.to_owned(),
         id: ECHO_MODEL.to_owned(),
         name: "Echo (no model is set)".to_owned(),
-        context_window: 1_000_000,
-        takes_images: false,
-        reasons: false,
-        max_tokens: None,
+        profile: Arc::new(profile).into(),
         remote: None,
     }
 }

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use claw_config::{Api, ProviderConfig, is_loopback};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, Method, RequestBuilder};
 use url::Url;
 
 use super::error::{Failure, FailureKind};
@@ -23,8 +23,8 @@ const LOCAL_POOL_IDLE_LIMIT: Duration = Duration::from_secs(4);
 const MIN_SECRET_BYTES: usize = 3;
 
 pub struct Endpoint {
-    pub api: Api,
     pub idle_limit: Duration,
+    /// The API's root, such as `https://api.openai.com/v1`.
     url: Url,
     headers: HeaderMap,
     /// Longest first, so that no secret is hidden in part.
@@ -35,7 +35,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(api: Api, settings: &ProviderConfig) -> anyhow::Result<Self> {
-        let url = request_url(api, settings.base_url.as_deref().unwrap_or_default())?;
+        let url = api_root(api, settings.base_url.as_deref().unwrap_or_default())?;
         let mut secrets = secrets_of(&url);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -43,9 +43,14 @@ impl Endpoint {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         let key = settings.api_key.as_ref().map(|key| key.expose().trim());
+        let is_azure = api == Api::AzureResponses || url.path().contains("/openai/deployments/");
+        let bearer = |key| ("authorization", format!("Bearer {key}"));
         let key_header = key.map(|key| match api {
-            Api::OpenAiCompletions => ("authorization", format!("Bearer {key}")),
+            _ if settings.auth_header == Some(true) => bearer(key),
             Api::AnthropicMessages => ("x-api-key", key.to_owned()),
+            // Azure's dated paths take only Entra's tokens, which are JWTs, as a bearer.
+            _ if is_azure && !key.starts_with("eyJ") => ("api-key", key.to_owned()),
+            _ => bearer(key),
         });
         let extra = settings
             .headers
@@ -79,7 +84,6 @@ impl Endpoint {
                 .into(),
         );
         Ok(Self {
-            api,
             idle_limit,
             url,
             headers,
@@ -88,9 +92,36 @@ impl Endpoint {
         })
     }
 
-    pub fn post(&self) -> Result<RequestBuilder, Failure> {
+    /// `path` under the API's root.
+    pub fn url(&self, path: &str) -> Url {
+        self.at(self.url.path().trim_end_matches('/'), path)
+    }
+
+    /// `path` beside the API's `/v1`, where Ollama and llama.cpp have APIs of their own.
+    pub fn server_url(&self, path: &str) -> Url {
+        self.at(
+            self.url
+                .path()
+                .trim_end_matches('/')
+                .trim_end_matches("/v1"),
+            path,
+        )
+    }
+
+    fn at(&self, root: &str, path: &str) -> Url {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{root}{path}"));
+        url
+    }
+
+    /// Plain HTTP means the user's own hardware.
+    pub fn is_local(&self) -> bool {
+        self.url.scheme() == "http"
+    }
+
+    pub fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, Failure> {
         match self.client.get_or_init(|| self.build_client()) {
-            Ok(client) => Ok(client.post(self.url.clone()).headers(self.headers.clone())),
+            Ok(client) => Ok(client.request(method, url).headers(self.headers.clone())),
             Err(error) => {
                 let what = format!("cannot be called: {}", root_cause(error));
                 Err(Failure::lasting(FailureKind::Unknown, what))
@@ -104,7 +135,7 @@ impl Endpoint {
             .connect_timeout(CONNECT_LIMIT)
             // A redirect would take the key's header to another host.
             .redirect(reqwest::redirect::Policy::none());
-        if self.url.scheme() == "http" {
+        if self.is_local() {
             builder = builder
                 .tls_certs_only([])
                 .pool_idle_timeout(LOCAL_POOL_IDLE_LIMIT);
@@ -117,13 +148,10 @@ impl Endpoint {
         .build()
     }
 
-    /// The URL without its credentials and query.
-    pub fn address(&self) -> String {
-        format!(
-            "{}{}",
-            self.url.origin().ascii_serialization(),
-            self.url.path()
-        )
+    /// The URL of `path`, without its credentials and query.
+    pub fn address(&self, path: &str) -> String {
+        let url = self.url(path);
+        format!("{}{}", url.origin().ascii_serialization(), url.path())
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -138,24 +166,44 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-fn request_url(api: Api, base: &str) -> anyhow::Result<Url> {
+/// Google and Ollama are asked through their chat completions, which lie beside their own APIs.
+fn api_root(api: Api, base: &str) -> anyhow::Result<Url> {
     let Some(mut url) = Url::parse(base)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
     else {
         bail!("the base URL must start with http:// or https://");
     };
-    let path = url.path().trim_end_matches('/');
+    let ends = ["/", "/chat/completions", "/responses", "/messages"];
+    let path = ends
+        .iter()
+        .fold(url.path(), |path, end| path.trim_end_matches(end));
     let path = match api {
-        Api::OpenAiCompletions => format!(
-            "{}/chat/completions",
-            path.trim_end_matches("/chat/completions")
-        ),
-        Api::AnthropicMessages => format!(
-            "{}/v1/messages",
-            path.trim_end_matches("/messages").trim_end_matches("/v1")
-        ),
+        Api::OpenAiCompletions | Api::OpenAiResponses => path.to_owned(),
+        Api::AnthropicMessages | Api::Ollama => {
+            let native = if api == Api::Ollama { "/api" } else { "/v1" };
+            format!(
+                "{}/v1",
+                path.trim_end_matches("/v1").trim_end_matches(native)
+            )
+        }
+        Api::Google if path.is_empty() => "/v1beta/openai".to_owned(),
+        Api::Google => format!("{}/openai", path.trim_end_matches("/openai")),
+        Api::AzureResponses => {
+            let resource = path
+                .split_once("/openai")
+                .map_or(path.trim_end_matches("/v1"), |(it, _)| it);
+            format!("{resource}/openai/v1")
+        }
     };
+    // Azure's `/openai/v1` refuses the dated versions.
+    if api == Api::AzureResponses
+        && url
+            .query()
+            .is_some_and(|it| it.starts_with("api-version=20"))
+    {
+        url.set_query(None);
+    }
     url.set_path(&path);
     Ok(url)
 }

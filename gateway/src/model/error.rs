@@ -5,22 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
-/// How OpenAI, Anthropic, llama.cpp, vLLM and their kin say that a prompt is too long.
-const OVERFLOW_PHRASES: [&str; 12] = [
-    "context_length_exceeded",
-    "exceed_context_size",
-    "request_too_large",
-    "context length",
-    "context size",
-    "context window",
-    "context limit",
-    "prompt is too long",
-    "input is too long",
-    "maximum model length",
-    "maximum prompt length",
-    "input token count",
-];
-const REFUSAL_PHRASES: [&str; 2] = ["content_filter", "content_policy"];
+use super::wording;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
@@ -37,15 +22,20 @@ pub struct ModelError {
     pub kind: FailureKind,
     /// One bounded line without secrets, fit for clients and logs.
     pub message: String,
+    /// The provider objected to what the request holds, so one that holds less might pass.
+    pub is_objection: bool,
 }
 
 /// The failure of one attempt.
 #[derive(Debug)]
 pub struct Failure {
     pub kind: FailureKind,
-    pub http_status: Option<u16>,
+    /// The HTTP status, or the one that an error under HTTP 200 stands for.
+    pub status: Option<u16>,
     /// May quote the provider, and so hold secrets.
     pub what: String,
+    /// The provider's own words, in lower case.
+    pub said: String,
     pub may_pass: bool,
     pub retry_after: Option<Duration>,
 }
@@ -54,8 +44,9 @@ impl Failure {
     pub fn lasting(kind: FailureKind, what: impl Into<String>) -> Self {
         Self {
             kind,
-            http_status: None,
+            status: None,
             what: what.into(),
+            said: String::new(),
             may_pass: false,
             retry_after: None,
         }
@@ -69,90 +60,90 @@ impl Failure {
     }
 
     pub fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
-        let said =
-            serde_json::from_str(body).map_or_else(|_| body.to_owned(), |json| message_of(&json));
-        let what = match said.trim() {
+        // Some servers send an error as the one event of a stream.
+        let json = serde_json::from_str(body.trim().trim_start_matches("data:")).ok();
+        let message = json.as_ref().and_then(wording::message_of);
+        let message = message.as_deref().unwrap_or(body).trim();
+        let what = match message {
             "" => format!("answered HTTP {status}"),
-            said => format!("answered HTTP {status}: {said}"),
+            message => format!("answered HTTP {status}: {message}"),
         };
-        let failure = Self::classified(Some(status), body, what);
+        let failure = Self::classified(Some(status), message, body, what);
         let may_pass = match header(headers, "x-should-retry") {
             Some("true") => true,
             Some("false") => false,
             _ => failure.may_pass,
         };
         Self {
-            http_status: Some(status),
             may_pass,
             retry_after: retry_after(headers),
             ..failure
         }
     }
 
-    /// An error object that came under HTTP 200.
-    pub fn of_event(error: &Value) -> Self {
-        let code = error["code"]
-            .as_u64()
-            .and_then(|code| u16::try_from(code).ok());
-        let status =
-            code.filter(|code| (400..600).contains(code))
-                .or(match error["type"].as_str() {
-                    Some(
-                        "invalid_request_error"
-                        | "authentication_error"
-                        | "permission_error"
-                        | "not_found_error",
-                    ) => Some(400),
-                    Some("rate_limit_error") => Some(429),
+    /// An error that came under HTTP 200.
+    pub fn of_event(json: &Value) -> Self {
+        let error = json
+            .get("error")
+            .filter(|it| it.is_object())
+            .unwrap_or(json);
+        let status = ["code", "status", "status_code", "type"]
+            .iter()
+            .find_map(|key| match &error[key] {
+                Value::String(kind) => match kind.as_str() {
+                    "invalid_request_error" | "invalid_prompt" => Some(400),
+                    "authentication_error" | "permission_error" | "invalid_api_key" => Some(401),
+                    "not_found_error" => Some(404),
                     _ => None,
-                });
+                },
+                code => u16::try_from(code.as_u64()?)
+                    .ok()
+                    .filter(|it| (400..600).contains(it)),
+            });
+        let body = json.to_string();
+        let message = wording::message_of(json).unwrap_or_else(|| body.clone());
         Self::classified(
             status,
-            &error.to_string(),
-            format!("reported an error: {}", message_of(error)),
+            &message,
+            &body,
+            format!("reported an error: {message}"),
         )
     }
 
-    fn classified(status: Option<u16>, body: &str, what: String) -> Self {
-        let body = body.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
-        match status {
-            Some(429) if says(&["insufficient_quota"]) => {
-                Self::lasting(FailureKind::RateLimit, what)
+    fn classified(status: Option<u16>, message: &str, body: &str, what: String) -> Self {
+        use FailureKind::*;
+        let (said, body) = (message.to_lowercase(), body.to_lowercase());
+        let (kind, may_pass) = match status {
+            _ if wording::is_over_minute_limit(&said) => (ContextLength, false),
+            Some(429) => (RateLimit, !wording::is_unpaid(&body)),
+            Some(413) => (ContextLength, false),
+            Some(401..=403) => (Unknown, false),
+            Some(408 | 504) => (Timeout, true),
+            None | Some(400) if wording::is_unpaid(&said) => (RateLimit, false),
+            _ if wording::is_rate_limit(&body) => (RateLimit, true),
+            _ if wording::is_overflow(&body) => (ContextLength, false),
+            None | Some(400 | 422 | 500) if wording::suggests_overflow(&said) => {
+                (ContextLength, false)
             }
-            Some(429) => Self::passing(FailureKind::RateLimit, what),
-            Some(413) => Self::lasting(FailureKind::ContextLength, what),
-            _ if says(&OVERFLOW_PHRASES) => Self::lasting(FailureKind::ContextLength, what),
-            _ if says(&REFUSAL_PHRASES) => Self::lasting(FailureKind::Refusal, what),
-            Some(408 | 504) => Self::passing(FailureKind::Timeout, what),
-            Some(409 | 500..) | None => Self::passing(FailureKind::Unknown, what),
-            Some(_) => Self::lasting(FailureKind::Unknown, what),
+            _ if wording::is_refusal(&body) => (Refusal, false),
+            Some(409 | 500..) | None => (Unknown, true),
+            Some(_) => (Unknown, false),
+        };
+        Self {
+            status,
+            said,
+            may_pass,
+            ..Self::lasting(kind, what)
         }
     }
 
-    /// Whether the provider turned the request down with one of these words.
-    pub fn objects_to(&self, words: &[&str]) -> bool {
-        // llama.cpp reports a chat template's objection as 500.
-        let is_objection =
-            self.kind == FailureKind::Unknown && matches!(self.http_status, Some(400 | 422 | 500));
-        let what = self.what.to_lowercase();
-        is_objection && words.iter().any(|word| what.contains(word))
+    pub fn is_objection(&self) -> bool {
+        match self.kind {
+            FailureKind::Refusal => true,
+            FailureKind::Unknown => matches!(self.status, Some(400 | 422)),
+            _ => false,
+        }
     }
-}
-
-fn message_of(json: &Value) -> String {
-    let places = [
-        "/error/message",
-        "/0/error/message",
-        "/message",
-        "/error",
-        "/detail",
-        "",
-    ];
-    let found = places
-        .iter()
-        .find_map(|place| json.pointer(place)?.as_str());
-    found.map_or_else(|| json.to_string(), str::to_owned)
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -1,53 +1,84 @@
 //! Calling a provider until it answers or the attempts are spent.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use claw_config::Api;
+use claw_config::ModelConfig;
 
 use super::decode::Decoder;
+use super::discovery::{Discovery, Loading, Source};
 use super::endpoint::Endpoint;
-use super::error::Failure;
+use super::error::{Failure, FailureKind};
 use super::meter::{Meter, MeteredCall};
-use super::quirks::{LearnedQuirks, Quirks};
-use super::turns::{Form, Turns};
-use super::{Model, ModelError, OnProgress, Progress, Request, anthropic, openai, stream};
+use super::profile::{Flag, Format, Profile};
+use super::prompt::Prompt;
+use super::quirks::Learned;
+use super::remedy::{self, Remedy};
+use super::{
+    Model, ModelError, OnProgress, Progress, Request, anthropic, openai, responses, stream, wording,
+};
+use crate::store::Tenant;
 use crate::transcript::{Reply, headline};
 
 const MAX_ATTEMPTS: u32 = 3;
+/// Requests that are changed after a refusal, beside those attempts.
+const MAX_REMEDIES: usize = 6;
+const MAX_LEARNED_REMEDIES: usize = 32;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait is not tried again.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const MAX_MESSAGE_CHARS: usize = 500;
-const REASONING_WORDS: [&str; 3] = ["thinking", "signature", "reasoning"];
-const TEMPLATE_WORDS: [&str; 7] = [
-    "alternat",
-    "consecutive",
-    "successive",
-    "adjacent",
-    "role",
-    "system message",
-    "template",
-];
-/// How Ollama, llama.cpp and vLLM say that a model takes no tools.
-const NO_TOOLS_WORDS: [&str; 3] = [
-    "does not support tools",
-    "tools param requires",
-    "--enable-auto-tool-choice",
-];
+
+type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 pub struct Remote {
     endpoint: Arc<Endpoint>,
-    learned: LearnedQuirks,
+    /// The table's profile, before what the server tells and before the settings.
+    assumed: Profile,
+    entry: ModelConfig,
+    discovery: Discovery,
+    remedies: Learned<Tenant, Vec<Remedy>>,
+    /// The windows that overflows have named, by the session's row.
+    windows: Learned<i64, u64>,
 }
 
 impl Remote {
-    pub fn new(endpoint: Arc<Endpoint>) -> Self {
+    pub fn new(
+        endpoint: Arc<Endpoint>,
+        assumed: Profile,
+        sources: &'static [Source],
+        entry: ModelConfig,
+    ) -> Self {
         Self {
             endpoint,
-            learned: LearnedQuirks::default(),
+            assumed,
+            entry,
+            discovery: Discovery::new(sources),
+            remedies: Learned::default(),
+            windows: Learned::default(),
         }
+    }
+
+    pub async fn discover(&self, model: &Model, loading: Loading) {
+        let on_told = |told| {
+            let profile = self.assumed.clone().with(&told, &self.entry);
+            if profile.window != model.context_window() {
+                tracing::info!(
+                    model = model.reference(),
+                    tokens = profile.window,
+                    "the server told its context window"
+                );
+            }
+            *model.profile.lock() = Arc::new(profile);
+        };
+        let id = model.id_on_server(&self.assumed);
+        self.discovery
+            .refresh(&self.endpoint, &id, loading, on_told)
+            .await;
+    }
+
+    pub fn learned_window(&self, session: i64) -> Option<u64> {
+        self.windows.of(&session)
     }
 
     pub async fn reply(
@@ -57,92 +88,119 @@ impl Remote {
         meter: &Meter,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, ModelError> {
-        let mut known = self.learned.of(&meter.tenant);
-        known.needs_alternation |= self.endpoint.api == Api::AnthropicMessages;
-        let mut form = Form {
-            alternates: known.needs_alternation,
-            keeps_reasoning: true,
-        };
-        let mut refuses_tools = known.refuses_tools;
-        let mut request = Cow::Borrowed(request);
-        let mut attempt = 1;
+        let mut known = self.remedies.of(&meter.tenant).unwrap_or_default();
+        let mut profile = model.profile();
+        for remedy in &known {
+            remedy.apply(Arc::make_mut(&mut profile));
+        }
+        let window = model.window_of(request.session);
+        if window < profile.window {
+            Arc::make_mut(&mut profile).window = window;
+        }
+        let (mut attempt, mut tried) = (1, Vec::new());
         loop {
-            if refuses_tools && !request.tools.is_empty() {
-                request.to_mut().tools.clear();
-            }
             let mut has_text = false;
             let mut on_text = |text: &str| {
                 has_text = true;
                 on_progress(Progress::Text(text));
             };
-            let attempted = self.attempt(model, &request, form, meter, &mut on_text);
-            let failure = match attempted.await {
+            let prompt = Prompt::new(model, &profile, request);
+            let failure = match self.attempt(model, &prompt, meter, &mut on_text).await {
                 Ok(reply) => {
-                    let confirmed = Quirks {
-                        needs_alternation: form.alternates,
-                        refuses_tools,
-                    };
-                    if confirmed != known {
-                        self.learned.learn(&meter.tenant, confirmed);
+                    // Only a request that succeeds confirms what its refusals said.
+                    tried.retain(Remedy::is_lasting);
+                    if !tried.is_empty() && known.len() < MAX_LEARNED_REMEDIES {
+                        known.append(&mut tried);
+                        self.remedies.learn(meter.tenant.clone(), known);
                     }
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
-            if !request.tools.is_empty() && failure.objects_to(&NO_TOOLS_WORDS) {
-                tracing::warn!(model = model.reference(), "the model takes no tools");
-                refuses_tools = true;
-                continue;
-            }
-            let plainer = plainer_form(model, &request, form, &failure);
-            let pause = plainer
-                .map(|_| Duration::ZERO)
-                .or_else(|| backoff(&failure, attempt));
+            self.note_window(&failure, &prompt);
+            let remedy = find_remedy(model, &prompt, &failure, &tried);
+            let pause = backoff(&failure, attempt).filter(|_| attempt < MAX_ATTEMPTS);
             let error = self.report(model, failure, attempt);
-            let Some(pause) = pause.filter(|_| attempt < MAX_ATTEMPTS) else {
+            if let Some((remedy, changed)) = remedy {
+                tracing::warn!(%error, ?remedy, "trying the model with another request");
+                tried.push(remedy);
+                profile = Arc::new(changed);
+            } else if let Some(pause) = pause {
+                tracing::warn!(%error, ?pause, "trying the model again");
+                tokio::time::sleep(pause).await;
+                attempt += 1;
+            } else {
                 return Err(error);
-            };
-            tracing::warn!(%error, ?pause, "trying the model again");
-            tokio::time::sleep(pause).await;
+            }
             if has_text {
                 on_progress(Progress::Restart);
             }
-            form = plainer.unwrap_or(form);
-            attempt += 1;
         }
     }
 
     async fn attempt(
         &self,
         model: &Model,
-        request: &Request<'_>,
-        form: Form,
+        prompt: &Prompt<'_>,
         meter: &Meter,
-        on_text: &mut (dyn FnMut(&str) + Send),
+        on_text: OnText<'_>,
     ) -> Result<Reply, Failure> {
-        let turns = Turns::new(model, request, form);
-        match self.endpoint.api {
-            Api::OpenAiCompletions => {
-                let body = openai::encode(model, request, turns);
-                let call = MeteredCall::<openai::Chunks>::new(meter, model, request);
-                self.exchange(call, body, on_text).await
-            }
-            Api::AnthropicMessages => {
-                let body = anthropic::encode(model, request, turns);
-                let call = MeteredCall::<anthropic::Events>::new(meter, model, request);
-                self.exchange(call, body, on_text).await
-            }
+        if prompt.has(Flag::DropsOverflow) {
+            refuse_overflow(prompt)?;
         }
+        let request = prompt.request;
+        let mut reply = match prompt.profile.format() {
+            Format::Chat => {
+                let call = MeteredCall::<openai::Chunks>::new(meter, model, request);
+                self.exchange(call, "/chat/completions", prompt, on_text)
+                    .await?
+            }
+            Format::Responses => {
+                let call = MeteredCall::<responses::Events>::new(meter, model, request);
+                self.exchange(call, "/responses", prompt, on_text).await?
+            }
+            Format::Messages => {
+                let call = MeteredCall::<anthropic::Events>::new(meter, model, request);
+                self.exchange(call, "/messages", prompt, on_text).await?
+            }
+        };
+        if prompt.hash.is_some() && !reply.reasoning.is_empty() {
+            reply
+                .replay
+                .get_or_insert_default()
+                .prompt_hash
+                .clone_from(&prompt.hash);
+        }
+        Ok(reply)
     }
 
     async fn exchange(
         &self,
         mut call: MeteredCall<'_, impl Decoder>,
-        body: String,
-        on_text: &mut (dyn FnMut(&str) + Send),
+        path: &str,
+        prompt: &Prompt<'_>,
+        on_text: OnText<'_>,
     ) -> Result<Reply, Failure> {
-        let result = stream::exchange(&self.endpoint, body, &mut call.decoder, on_text).await;
+        let result = stream::exchange(
+            &self.endpoint,
+            path,
+            prompt.body(),
+            &mut call.decoder,
+            on_text,
+        )
+        .await;
         call.finish(result)
+    }
+
+    /// A number far above the refused request's size is not the limit that it ran into.
+    fn note_window(&self, failure: &Failure, sent: &Prompt<'_>) {
+        if failure.kind == FailureKind::ContextLength
+            && let Some(limit) = wording::stated_limit(&failure.said)
+            && limit < sent.profile.window
+            && limit / 4 <= sent.request.estimated_tokens() + sent.max_tokens.unwrap_or(0)
+        {
+            self.windows.learn(sent.request.session, limit);
+        }
     }
 
     fn report(&self, model: &Model, failure: Failure, attempt: u32) -> ModelError {
@@ -154,38 +212,46 @@ impl Remote {
         ModelError {
             kind: failure.kind,
             message,
+            is_objection: failure.is_objection(),
         }
     }
 }
 
-/// A form of the request that lacks what the provider objected to, if there is one.
-fn plainer_form(
+/// Stands in for the refusal that the server would not give.
+fn refuse_overflow(prompt: &Prompt<'_>) -> Result<(), Failure> {
+    let (tokens, window) = (
+        prompt.request.closely_estimated_tokens(),
+        prompt.profile.window,
+    );
+    if tokens <= window {
+        return Ok(());
+    }
+    let what = format!(
+        "has a context window of {window} tokens on its server, which would drop part of this prompt of about {tokens} (OLLAMA_CONTEXT_LENGTH raises the window)"
+    );
+    Err(Failure::lasting(FailureKind::ContextLength, what))
+}
+
+/// The first remedy that is new and changes the request, with the profile that it gives.
+fn find_remedy(
     model: &Model,
-    request: &Request<'_>,
-    form: Form,
+    sent: &Prompt<'_>,
     failure: &Failure,
-) -> Option<Form> {
-    let candidates = [
-        (
-            REASONING_WORDS.as_slice(),
-            Form {
-                keeps_reasoning: false,
-                ..form
-            },
-        ),
-        (
-            TEMPLATE_WORDS.as_slice(),
-            Form {
-                alternates: true,
-                ..form
-            },
-        ),
-    ];
-    let differs = |plainer| Turns::new(model, request, plainer) != Turns::new(model, request, form);
-    let found = candidates
-        .into_iter()
-        .find(|(words, plainer)| failure.objects_to(words) && differs(*plainer));
-    found.map(|(_, plainer)| plainer)
+    tried: &[Remedy],
+) -> Option<(Remedy, Profile)> {
+    let mut candidates = remedy::candidates(failure, sent);
+    candidates.retain(|it| !tried.iter().any(|earlier| it.revisits(earlier)));
+    if candidates.is_empty() || tried.len() == MAX_REMEDIES {
+        return None;
+    }
+    let refused = sent.body();
+    candidates.into_iter().find_map(|remedy| {
+        let mut changed = sent.profile.clone();
+        remedy.apply(&mut changed);
+        let differs = changed != *sent.profile
+            && Prompt::new(model, &changed, sent.request).body() != refused;
+        differs.then_some((remedy, changed))
+    })
 }
 
 fn backoff(failure: &Failure, attempt: u32) -> Option<Duration> {

@@ -14,10 +14,10 @@ pub fn text_tokens(text: &str) -> u64 {
     text.len().div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-pub fn reply_tokens(reply: &Reply) -> u64 {
+pub fn reply_tokens(reply: &Reply, count: fn(&str) -> u64) -> u64 {
     let calls = reply.tool_calls.iter();
-    let calls = calls.map(|call| text_tokens(&call.arguments) + TOKENS_PER_MESSAGE);
-    text_tokens(&reply.text) + calls.sum::<u64>()
+    let calls = calls.map(|call| count(&call.arguments) + TOKENS_PER_MESSAGE);
+    count(&reply.text) + calls.sum::<u64>()
 }
 
 /// It borrows from the transcript, which each model call would otherwise copy whole.
@@ -30,13 +30,33 @@ pub struct Request<'a> {
     pub thinking: Option<ThinkingLevel>,
     /// A cap on the answer's tokens, below the model's own.
     pub max_tokens: Option<u64>,
+    /// The row of the session that asks.
+    pub session: i64,
+    /// Merges turns so that user and assistant alternate, even for a model not known to need that.
+    pub alternates: bool,
 }
 
 impl Request<'_> {
     pub fn estimated_tokens(&self) -> u64 {
-        let tools = self.tools.iter().map(ToolSpec::estimated_tokens);
-        let messages = self.messages.iter().map(Message::estimated_tokens);
-        text_tokens(self.system) + tools.chain(messages).sum::<u64>()
+        self.tokens(text_tokens)
+    }
+
+    /// A slower estimate, which is seldom too low for numbers, code or other scripts than Latin.
+    pub fn closely_estimated_tokens(&self) -> u64 {
+        self.tokens(|text| {
+            let quarters = text.chars().map(|c| match c {
+                'a'..='z' | 'A'..='Z' | ' ' => 1,
+                '0'..='9' | '\u{800}'.. => 4,
+                _ => 2,
+            });
+            quarters.sum::<u64>().div_ceil(4)
+        })
+    }
+
+    fn tokens(&self, count: fn(&str) -> u64) -> u64 {
+        let tools = self.tools.iter().map(|tool| tool.tokens(count));
+        let messages = self.messages.iter().map(|message| message.tokens(count));
+        count(self.system) + tools.chain(messages).sum::<u64>()
     }
 }
 
@@ -64,36 +84,40 @@ impl<'a> Message<'a> {
         }
     }
 
-    fn estimated_tokens(&self) -> u64 {
+    fn tokens(&self, count: fn(&str) -> u64) -> u64 {
         let content = match self {
-            Self::System(text) | Self::ToolResult { text, .. } => text_tokens(text),
-            Self::User { text, images } => {
-                text_tokens(text) + images.len() as u64 * TOKENS_PER_IMAGE
-            }
-            Self::Assistant(reply) => reply_tokens(reply),
+            Self::System(text) | Self::ToolResult { text, .. } => count(text),
+            Self::User { text, images } => count(text) + images.len() as u64 * TOKENS_PER_IMAGE,
+            Self::Assistant(reply) => reply_tokens(reply, count),
         };
         content + TOKENS_PER_MESSAGE
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Image<'a> {
     pub mime_type: &'a str,
     pub bytes: &'a [u8],
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
     /// A JSON Schema for the arguments.
     pub parameters: serde_json::Value,
+    /// It is an MCP server's, and may be left out where a provider refuses it.
+    pub is_external: bool,
 }
 
 impl ToolSpec {
     pub fn estimated_tokens(&self) -> u64 {
+        self.tokens(text_tokens)
+    }
+
+    fn tokens(&self, count: fn(&str) -> u64) -> u64 {
         let texts = [&self.name, &self.description, &self.parameters.to_string()];
-        texts.into_iter().map(|text| text_tokens(text)).sum()
+        texts.into_iter().map(|text| count(text)).sum()
     }
 }
 

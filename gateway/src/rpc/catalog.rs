@@ -93,8 +93,11 @@ pub async fn models(call: Call<'_>) -> Answer {
     let params: AgentParams =
         call.params("authProfileId provider includeDetails includeProviderCapabilities includeDefaultModels preparedOnly refresh view")?;
     let agent = call.api.agent(params.agent_id.as_deref())?;
+    call.runner.agents.models.of_agent(&agent.id)[0]
+        .prepare_listing()
+        .await;
     let models = call.runner.agents.models.all().iter().map(|model| {
-        let input: &[&str] = if model.takes_images {
+        let input: &[&str] = if model.takes_images() {
             &["text", "image"]
         } else {
             &["text"]
@@ -103,8 +106,8 @@ pub async fn models(call: Call<'_>) -> Answer {
             "id": model.id,
             "name": model.name,
             "provider": model.provider,
-            "contextWindow": model.context_window,
-            "reasoning": model.reasons,
+            "contextWindow": model.context_window(),
+            "reasoning": model.reasons(),
             "input": input,
             "thinkingDefault": thinking_default(agent, model),
             "thinkingLevels": thinking_levels(model),

@@ -68,7 +68,7 @@ impl Api {
             "activeRunIds": details.open_runs,
             "modelProvider": model.provider,
             "model": model.id,
-            "contextTokens": model.context_window,
+            "contextTokens": model.context_window(),
             "thinkingLevel": details.thinking_level,
             "thinkingDefault": thinking_default(agents.of(key), &model),
             "thinkingLevels": thinking_levels(&model),
@@ -90,7 +90,7 @@ impl Api {
         json!({
             "modelProvider": model.provider,
             "model": model.id,
-            "contextTokens": model.context_window,
+            "contextTokens": model.context_window(),
             "thinkingDefault": thinking_default(agent, model),
             "thinkingLevels": thinking_levels(model),
         })
@@ -100,19 +100,14 @@ impl Api {
 pub(super) fn thinking_default(agent: &Agent, model: &Model) -> ThinkingLevel {
     agent
         .thinking
-        .filter(|_| model.reasons)
-        .unwrap_or(ThinkingLevel::Off)
+        .filter(|_| model.reasons())
+        .unwrap_or_else(|| model.own_thinking_level())
 }
 
 /// The choices that a client offers for the model.
 pub(super) fn thinking_levels(model: &Model) -> Value {
-    use ThinkingLevel::{High, Low, Medium, Minimal, Off};
-    let levels: &[_] = if model.reasons {
-        &[Off, Minimal, Low, Medium, High]
-    } else {
-        &[Off]
-    };
-    levels
+    model
+        .thinking_levels()
         .iter()
         .map(|level| json!({"id": level, "label": level}))
         .collect()

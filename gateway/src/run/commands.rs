@@ -175,7 +175,7 @@ impl Runner {
             agent.id,
             model.reference(),
             session.message_count(),
-            model.context_window,
+            model.context_window(),
         )
     }
 
@@ -205,7 +205,7 @@ impl Runner {
         ));
         lines.push(format!(
             "- Context window: {} tokens",
-            self.agents.model_of(session).context_window
+            self.agents.model_of(session).context_window()
         ));
         lines.join("\n")
     }

@@ -152,7 +152,7 @@ impl Runner {
         let attachments = files::describe(locked, &message.uploads).await?;
         if attachments.iter().any(Attachment::is_image) {
             let model = self.agents.model_of(&locked.session);
-            if !model.takes_images {
+            if !model.takes_images() {
                 return Err(refusal(
                     &format!("the model {} does not take images", model.reference()),
                     "unsupported-attachment",

@@ -8,6 +8,7 @@ mod mcp;
 mod message;
 mod process;
 mod read;
+mod repair;
 mod status;
 mod toolset;
 

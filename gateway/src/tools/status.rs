@@ -17,7 +17,7 @@ pub fn report(user: &User<'_>) -> String {
         "agentId": user.agent.id,
         "model": user.model.reference(),
         "messages": session.message_count(),
-        "contextWindow": user.model.context_window,
+        "contextWindow": user.model.context_window(),
         "tokensInLastCall": session.details.last_usage.map(|usage| usage.total()),
     });
     status.to_string()

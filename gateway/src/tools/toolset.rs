@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use claw_config::{CoreTool, ToolProfile};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::excerpt::Excerpt;
 use super::{
-    Host, McpTool, Outcome, Tools, User, about, exec, mcp, message, parse, process, read, schema,
-    status,
+    Host, McpTool, Outcome, Tools, User, about, exec, mcp, message, parse, process, read, repair,
+    schema, status,
 };
 use crate::model::ToolSpec;
 use crate::transcript::{ToolCall, ToolResult, headline};
@@ -67,22 +67,27 @@ impl<'a> Toolset<'a> {
         let specs = self.tools.iter().map(|(name, tool)| ToolSpec {
             name: name.clone(),
             description: tool.description().to_owned(),
-            parameters: match tool {
-                Tool::Core(CoreTool::Exec) => self.places.parameters(),
-                Tool::Core(CoreTool::Message) => message::parameters(),
-                Tool::Core(CoreTool::Process) => process::parameters(),
-                Tool::Core(CoreTool::Read) => read::parameters(),
-                Tool::Core(CoreTool::SessionStatus) => schema(json!({}), &[]),
-                Tool::Mcp(_, tool) => tool.parameters.clone(),
-            },
+            parameters: self.parameters(tool),
+            is_external: matches!(tool, Tool::Mcp(..)),
         });
         specs.collect()
     }
 
+    fn parameters(&self, tool: &Tool<'_>) -> Value {
+        match tool {
+            Tool::Core(CoreTool::Exec) => self.places.parameters(),
+            Tool::Core(CoreTool::Message) => message::parameters(),
+            Tool::Core(CoreTool::Process) => process::parameters(),
+            Tool::Core(CoreTool::Read) => read::parameters(),
+            Tool::Core(CoreTool::SessionStatus) => schema(json!({}), &[]),
+            Tool::Mcp(_, tool) => tool.parameters.clone(),
+        }
+    }
+
     /// The result has at most `room` bytes, or fewer if the settings say so.
-    pub async fn call(&self, call: ToolCall, host: &impl Host, room: usize) -> ToolResult {
+    pub async fn call(&self, call: &ToolCall, host: &impl Host, room: usize) -> ToolResult {
         let limit = room.min(self.max_output_bytes);
-        let outcome = self.dispatch(&call, host, limit).await;
+        let outcome = self.dispatch(call, host, limit).await;
         let (Ok(text) | Err(text)) = &outcome;
         ToolResult {
             text: match text.trim() {
@@ -90,19 +95,24 @@ impl<'a> Toolset<'a> {
                 _ => Excerpt::of(text, limit),
             },
             is_error: outcome.is_err(),
-            call_id: call.id,
-            name: call.name,
+            call_id: call.id.clone(),
+            name: call.name.clone(),
         }
     }
 
     async fn dispatch(&self, call: &ToolCall, host: &impl Host, limit: usize) -> Outcome {
-        let tool = self.tools.get(&call.name).ok_or_else(|| {
+        let repaired = || {
+            self.tools
+                .get(repair::tool_name(&call.name, self.tools.keys())?)
+        };
+        let tool = self.tools.get(&call.name).or_else(repaired).ok_or_else(|| {
             let name = headline(&call.name, 100);
-            format!("This session has no tool named {name:?}.")
+            format!("This session has no tool named {name:?}. Use only the tools that you were offered.")
         })?;
         let arguments = serde_json::from_str(&call.arguments).map_err(|error| {
             format!("The arguments are no JSON object, so nothing was done: {error}")
         })?;
+        let arguments = repair::arguments(arguments, &self.parameters(tool));
         let key = &self.user.session.key;
         match tool {
             Tool::Core(CoreTool::Exec) => self.places.call(parse(arguments)?, host, limit).await,

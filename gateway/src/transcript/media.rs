@@ -59,7 +59,11 @@ pub fn text_type(declared: &str, content: &[u8]) -> Option<String> {
         }
         Some(("image" | "audio", _) | ("application", "pdf")) => None,
         // Browsers have no type for most source files, and a wrong one for some, such as `.ts` and `.csv`.
-        _ => (!decode_file(content).contains(['\0', char::REPLACEMENT_CHARACTER]))
-            .then(|| "text/plain".to_owned()),
+        _ => (!decode_file(content).contains(is_binary)).then(|| "text/plain".to_owned()),
     }
+}
+
+/// A character that no text file has. Logs hold escapes and backspaces, and DOS ended files with SUB.
+fn is_binary(c: char) -> bool {
+    c == char::REPLACEMENT_CHARACTER || (c < ' ' && !matches!(c, '\x07'..='\r' | '\x1a' | '\x1b'))
 }

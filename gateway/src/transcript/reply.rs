@@ -1,6 +1,7 @@
 //! What a model says in one call, in a form that no provider owns.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// One answer of a model, raw. It is stored in transcripts, so its JSON may only gain fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,9 +19,48 @@ pub struct Reply {
     /// `None` when the provider reported none: unknown is not zero.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Box<Replay>>,
+}
+
+/// What else a provider needs to get back with its reply. No client sees it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Replay {
+    /// The order in which the reply was written. If empty, it is reasoning, text, calls.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<ReplyItem>,
+    /// OpenRouter's `reasoning_details`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<Value>,
+    /// A hash of the prompt, for a model whose reasoning is valid only after that same prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_hash: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ReplyItem {
+    /// These bytes of the reply's text.
+    Text {
+        start: usize,
+        end: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        phase: Option<String>,
+    },
+    /// The next of the reply's `reasoning`.
+    Reasoning,
+    /// The next of the reply's `tool_calls`.
+    Call,
+    /// A reasoning item of the Responses API, as it goes back.
+    Encrypted { item: Value },
+    /// Written by a newer release during a rollout.
+    #[serde(other)]
+    Unknown,
+}
+
+/// It can gain no variant, since pods of the first release could not read one.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Reasoning {
     /// From an OpenAI-compatible server, with the name of the field that carried it.
@@ -38,12 +78,15 @@ pub enum Reasoning {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// As the model wrote them, so possibly not JSON.
+    /// Possibly not JSON, if what the model wrote could not be repaired.
     pub arguments: String,
+    /// Gemini's `extra_content`, which holds the call's thought signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

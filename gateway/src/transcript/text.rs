@@ -1,5 +1,10 @@
 //! Measuring and shortening text.
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
+
+const SAMPLE_BYTES: usize = 16 * 1024;
+
 /// The start of `text` within `limit` UTF-16 units, which is how clients count characters.
 pub fn prefix(text: &str, limit: usize) -> &str {
     if text.len() <= limit {
@@ -36,9 +41,17 @@ pub fn inert(text: &str) -> String {
     text.chars().filter(|&c| c != '\r').map(shown).collect()
 }
 
-/// A file's text, whatever byte order mark and line ends it was saved with.
+/// A file's text, whatever encoding and line ends it was saved with.
 pub fn decode_file(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+    // The detector is slow, and start-up files are read at every turn. So it is shown nothing of
+    // valid UTF-8, which it then guesses, and of another file only the start of what is not ASCII.
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    if str::from_utf8(bytes).is_err() {
+        let end = Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES;
+        detector.feed(&bytes[..end.min(bytes.len())], end >= bytes.len());
+    }
+    let encoding = detector.guess(None, Utf8Detection::Allow);
+    encoding.decode(bytes).0.replace("\r\n", "\n")
 }
 
 #[cfg(test)]

@@ -181,7 +181,8 @@ impl Environment {
                     .get(name)
                     .cloned()
                     .unwrap_or_default();
-                let completed = provider.complete(name, &|name| self.get(name));
+                let completed =
+                    provider.complete(name, &|name| config.env.get(name, &|name| self.get(name)));
                 completed.map_err(|why| ConfigError::new(&agent.model_key, why))?;
             }
         }

@@ -41,6 +41,7 @@ pub(super) enum Event {
     },
     Finish {
         usage: Option<(u64, u64)>,
+        is_cut_off: bool,
     },
 }
 
@@ -89,7 +90,7 @@ impl Answer {
         self.then(Step::Send(Wire::Event(Event::Reasoning(text.into()))))
     }
 
-    /// Signs and ends the reasoning before it. Only Anthropic's format has this.
+    /// Signs and ends the reasoning before it. In the Responses API this is its encrypted content.
     pub fn signature(self, signature: &str) -> Self {
         self.then(Step::Send(Wire::Event(Event::Signature(signature.into()))))
     }
@@ -129,7 +130,19 @@ impl Answer {
     }
 
     pub fn finish_with_usage(self, usage: Option<(u64, u64)>) -> Self {
-        self.then(Step::Send(Wire::Event(Event::Finish { usage })))
+        self.then(Step::Send(Wire::Event(Event::Finish {
+            usage,
+            is_cut_off: false,
+        })))
+    }
+
+    /// Ends the reply as one that has reached its cap.
+    pub fn cut_off(self) -> Self {
+        let usage = Some((11, 3));
+        self.then(Step::Send(Wire::Event(Event::Finish {
+            usage,
+            is_cut_off: true,
+        })))
     }
 
     fn then(mut self, step: Step) -> Self {

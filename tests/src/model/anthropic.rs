@@ -6,7 +6,8 @@ use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::answer::Event;
-use super::rules::{check_name, check_params, non_empty, require};
+use super::claude::{self, BOUND_SIGNATURE};
+use super::rules::{check_name, check_params, check_schema, list, non_empty, require};
 
 const PARAMS: [&str; 10] = [
     "model",
@@ -41,12 +42,10 @@ pub fn check(headers: &HeaderMap, body: &Value) -> Result<(), String> {
     if let Some(tools) = body.get("tools") {
         for tool in non_empty(tools, "tools")? {
             check_name(&tool["name"])?;
-            require(
-                tool["input_schema"]["type"] == "object",
-                "a tool has no schema",
-            )?;
+            check_schema(&tool["input_schema"])?;
         }
     }
+    claude::check(body)?;
     let marks = body.to_string().matches("\"cache_control\":").count();
     require(marks <= MOST_CACHE_MARKS, "too many cache_control marks")?;
     check_messages(non_empty(&body["messages"], "messages")?)
@@ -108,6 +107,8 @@ fn check_messages(messages: &[Value]) -> Result<(), String> {
 /// Opens and closes content blocks around a script's events.
 #[derive(Default)]
 pub struct Encoder {
+    /// What [`BOUND_SIGNATURE`] stands for in this answer.
+    bound_signature: String,
     blocks: usize,
     open: Option<&'static str>,
     has_begun: bool,
@@ -116,6 +117,13 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    pub fn new(body: &Value) -> Self {
+        Self {
+            bound_signature: claude::bound_signature(body, list(&body["messages"]).len()),
+            ..Self::default()
+        }
+    }
+
     pub fn encode(&mut self, event: Event) -> String {
         if !std::mem::replace(&mut self.has_begun, true) {
             let usage = json!({
@@ -124,7 +132,7 @@ impl Encoder {
             });
             self.frame(
                 "message_start",
-                json!({"message": {"role": "assistant", "content": [], "usage": usage}}),
+                json!({"message": {"id": "msg_1", "type": "message", "model": "scripted", "role": "assistant", "content": [], "usage": usage}}),
             );
             self.frame("ping", json!({}));
         }
@@ -134,11 +142,12 @@ impl Encoder {
                 self.delta(json!({"type": "text_delta", "text": text}));
             }
             Event::Reasoning(text) => {
-                self.enter("thinking", json!({"thinking": ""}));
+                self.enter("thinking", json!({"thinking": "", "signature": ""}));
                 self.delta(json!({"type": "thinking_delta", "thinking": text}));
             }
             Event::Signature(signature) => {
-                self.enter("thinking", json!({"thinking": ""}));
+                let signature = signature.replace(BOUND_SIGNATURE, &self.bound_signature);
+                self.enter("thinking", json!({"thinking": "", "signature": ""}));
                 self.delta(json!({"type": "signature_delta", "signature": signature}));
                 self.close();
             }
@@ -152,9 +161,11 @@ impl Encoder {
                 self.delta(json!({"type": "input_json_delta", "partial_json": arguments}));
                 self.close();
             }
-            Event::Finish { usage } => {
+            Event::Finish { usage, is_cut_off } => {
                 self.close();
-                let reason = if self.has_calls {
+                let reason = if is_cut_off {
+                    "max_tokens"
+                } else if self.has_calls {
                     "tool_use"
                 } else {
                     "end_turn"

@@ -5,8 +5,12 @@
 
 mod answer;
 mod anthropic;
+mod claude;
+mod makers;
 mod openai;
+mod responses;
 mod rules;
+mod server;
 
 use std::{
     collections::HashMap,
@@ -20,14 +24,18 @@ use answer::{Event, Step, Wire};
 pub use anthropic::CACHE_USAGE;
 use axum::{
     Json, Router,
+    body::Bytes,
     extract::{DefaultBodyLimit, Path},
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, Method, StatusCode},
     response::{IntoResponse, Response},
-    routing::post,
+    routing::any,
     serve::ListenerExt,
 };
+pub use claude::BOUND_SIGNATURE;
+pub use makers::THOUGHT_SIGNATURE;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+pub use server::Server;
 use tokio::{net::TcpListener, sync::watch};
 
 use crate::{eventually, text_of, unique};
@@ -47,7 +55,7 @@ static ADDRESS: LazyLock<SocketAddr> = LazyLock::new(|| {
     address
 });
 
-/// A base URL for a gateway, in OpenAI's format or Anthropic's. Requests to it are recorded as coming from `caller`.
+/// A base URL for a gateway, in any of the three formats. Requests to it are recorded as coming from `caller`.
 pub fn url_for(caller: &str) -> String {
     format!("http://{}/{caller}/v1", *ADDRESS)
 }
@@ -155,7 +163,12 @@ impl Stage {
 
     fn cued_by(body: &Value) -> Arc<Self> {
         let (scripts, cue_length) = (SCRIPTS.lock(), unique(CUE_PREFIX).len());
-        let messages = body["messages"].as_array().into_iter().flatten();
+        let messages = body
+            .get("input")
+            .unwrap_or(&body["messages"])
+            .as_array()
+            .into_iter()
+            .flatten();
         let cued = messages.rev().find_map(|message| {
             let text = text_of(message);
             let mut starts = text.rmatch_indices(CUE_PREFIX);
@@ -207,35 +220,62 @@ impl Drop for Performance {
 async fn serve(listener: std::net::TcpListener) {
     let listener = TcpListener::from_std(listener).unwrap();
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let routes = Router::new()
-        .route("/{caller}/v1/chat/completions", post(complete))
-        .route("/{caller}/v1/messages", post(message));
+    let routes = Router::new().route("/{caller}/{*path}", any(answer));
     let routes = routes.layer(DefaultBodyLimit::disable());
     axum::serve(listener, routes).await.unwrap();
 }
 
-async fn complete(
-    Path(caller): Path<String>,
+async fn answer(
+    Path((caller, path)): Path<(String, String)>,
+    method: Method,
     headers: HeaderMap,
-    Json(body): Json<Value>,
+    body: Bytes,
 ) -> Response {
-    let fault = openai::check(&body).err();
-    let (wants_usage, mut calls) = (body["stream_options"]["include_usage"] == true, 0);
-    let encode = move |event| openai::encode(event, wants_usage, &mut calls);
-    perform(caller, headers, body, fault, encode).await
-}
-
-async fn message(
-    Path(caller): Path<String>,
-    headers: HeaderMap,
-    Json(body): Json<Value>,
-) -> Response {
-    let fault = anthropic::check(&headers, &body).err();
-    let mut encoder = anthropic::Encoder::default();
-    perform(caller, headers, body, fault, move |event| {
-        encoder.encode(event)
-    })
-    .await
+    let (path, body): (_, Value) = (
+        format!("/{path}"),
+        serde_json::from_slice(&body).unwrap_or_default(),
+    );
+    let mut is_served =
+        ["/v1/chat/completions", "/v1/responses", "/v1/messages"].contains(&path.as_str());
+    if let Some(server) = server::named(&caller) {
+        let mut server = server.lock();
+        if let Some(page) = server.pages.get(&format!("{method} {path}")) {
+            return Json(page(&body)).into_response();
+        }
+        is_served = server.paths.contains(&path);
+        if is_served && let Some((status, error)) = server.rules.iter().find_map(|rule| rule(&body))
+        {
+            server.refusals += 1;
+            return (StatusCode::from_u16(status).unwrap(), Json(error)).into_response();
+        }
+    }
+    if !is_served || method != Method::POST {
+        (StatusCode::NOT_FOUND, "404 page not found").into_response()
+    } else if path.ends_with("/responses") {
+        let (fault, mut encoder) = (
+            responses::check(&body).err(),
+            responses::Encoder::new(&body),
+        );
+        perform(caller, headers, body, fault, move |event| {
+            encoder.encode(event)
+        })
+        .await
+    } else if path.ends_with("/messages") {
+        let (fault, mut encoder) = (
+            anthropic::check(&headers, &body).err(),
+            anthropic::Encoder::new(&body),
+        );
+        perform(caller, headers, body, fault, move |event| {
+            encoder.encode(event)
+        })
+        .await
+    } else {
+        let (fault, mut encoder) = (openai::check(&body).err(), openai::Encoder::new(&body));
+        perform(caller, headers, body, fault, move |event| {
+            encoder.encode(event)
+        })
+        .await
+    }
 }
 
 async fn perform(

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::answer::Event;
-use super::rules::{check_name, check_params, non_empty, require};
+use super::makers::{self, THOUGHT_SIGNATURE};
+use super::rules::{check_name, check_params, check_schema, non_empty, require};
 use crate::text_of;
 
-const PARAMS: [&str; 11] = [
+const PARAMS: [&str; 15] = [
     "model",
     "messages",
     "stream",
@@ -15,6 +16,10 @@ const PARAMS: [&str; 11] = [
     "max_tokens",
     "temperature",
     "reasoning_effort",
+    "reasoning",
+    "thinking",
+    "enable_thinking",
+    "chat_template_kwargs",
     "tools",
     "tool_choice",
     "parallel_tool_calls",
@@ -25,13 +30,11 @@ pub fn check(body: &Value) -> Result<(), String> {
     if let Some(tools) = body.get("tools") {
         for tool in non_empty(tools, "tools")? {
             check_name(&tool["function"]["name"])?;
-            require(
-                tool["function"]["parameters"].is_object(),
-                "a tool has no schema",
-            )?;
+            check_schema(&tool["function"]["parameters"])?;
         }
     }
-    check_messages(non_empty(&body["messages"], "messages")?)
+    check_messages(non_empty(&body["messages"], "messages")?)?;
+    makers::check_chat(body)
 }
 
 fn check_messages(messages: &[Value]) -> Result<(), String> {
@@ -82,42 +85,64 @@ fn check_messages(messages: &[Value]) -> Result<(), String> {
     require(!is_prefill, "the last turn is the assistant's")
 }
 
-/// `calls` counts the answer's tool calls so far.
-pub fn encode(event: Event, wants_usage: bool, calls: &mut usize) -> String {
-    let chunk = |choices: Value, usage: Value| {
-        let object = "chat.completion.chunk";
-        let chunk = json!({"id": "c", "object": object, "choices": choices, "usage": usage});
-        format!("data: {chunk}\n\n")
-    };
-    let choice = |delta: Value, reason: Option<&str>| {
-        chunk(
-            json!([{"index": 0, "delta": delta, "finish_reason": reason}]),
-            Value::Null,
-        )
-    };
-    match event {
-        Event::Text(text) => choice(json!({"content": text}), None),
-        Event::Reasoning(text) => choice(json!({"reasoning_content": text}), None),
-        Event::Signature(_) => String::new(),
-        Event::Call {
-            id,
-            name,
-            arguments,
-        } => {
-            let function = json!({"name": name, "arguments": arguments});
-            let call = json!({"index": *calls, "id": id, "type": "function", "function": function});
-            *calls += 1;
-            choice(json!({"tool_calls": [call]}), None)
+pub struct Encoder {
+    wants_usage: bool,
+    signs_calls: bool,
+    calls: usize,
+}
+
+impl Encoder {
+    pub fn new(body: &Value) -> Self {
+        Self {
+            wants_usage: body["stream_options"]["include_usage"] == true,
+            signs_calls: body["model"]
+                .as_str()
+                .is_some_and(|it| it.starts_with("gemini")),
+            calls: 0,
         }
-        Event::Finish { usage } => {
-            let usage = usage.filter(|_| wants_usage).map(|(input, output)| {
-                chunk(
-                    json!([]),
-                    json!({"prompt_tokens": input, "completion_tokens": output}),
-                )
-            });
-            let reason = if *calls > 0 { "tool_calls" } else { "stop" };
-            choice(json!({}), Some(reason)) + &usage.unwrap_or_default() + "data: [DONE]\n\n"
+    }
+
+    pub fn encode(&mut self, event: Event) -> String {
+        let chunk = |choices: Value, usage: Value| {
+            let chunk = json!({"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "scripted", "choices": choices, "usage": usage});
+            format!("data: {chunk}\n\n")
+        };
+        let choice = |delta: Value, reason: Option<&str>| {
+            chunk(
+                json!([{"index": 0, "delta": delta, "finish_reason": reason}]),
+                Value::Null,
+            )
+        };
+        match event {
+            Event::Text(text) => choice(json!({"content": text}), None),
+            Event::Reasoning(text) => choice(json!({"reasoning_content": text}), None),
+            Event::Signature(_) => String::new(),
+            Event::Call {
+                id,
+                name,
+                arguments,
+            } => {
+                let function = json!({"name": name, "arguments": arguments});
+                let mut call = json!({"index": self.calls, "id": id, "type": "function", "function": function});
+                if self.signs_calls && self.calls == 0 {
+                    call["extra_content"] =
+                        json!({"google": {"thought_signature": THOUGHT_SIGNATURE}});
+                }
+                self.calls += 1;
+                choice(json!({"tool_calls": [call]}), None)
+            }
+            Event::Finish { usage, is_cut_off } => {
+                let usage = usage.filter(|_| self.wants_usage).map(|(input, output)| {
+                    let usage = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
+                    chunk(json!([]), usage)
+                });
+                let reason = match (is_cut_off, self.calls) {
+                    (true, _) => "length",
+                    (false, 0) => "stop",
+                    (false, _) => "tool_calls",
+                };
+                choice(json!({}), Some(reason)) + &usage.unwrap_or_default() + "data: [DONE]\n\n"
+            }
         }
     }
 }

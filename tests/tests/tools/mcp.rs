@@ -3,7 +3,7 @@
 use super::mcp_server::{Mock, everything};
 use super::*;
 
-fn with_servers<'a>(servers: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+pub fn with_servers<'a>(servers: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
     let mut config = config();
     config["tools"] = json!({"allow": ["group:plugins"]});
     config["mcp"] = json!({"servers": Value::from_iter(servers)});
@@ -236,4 +236,64 @@ async fn a_server_is_the_default_tenants_until_it_names_others(plan: Plan) {
     for tool in ["private__echo", "public__echo"] {
         call(&owner, "main", tool).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_new_servers_changes_arrive_by_subscription_also_after_it_has_ended() {
+    let mocks = [
+        ("stdio", Mock::stdio("new")),
+        ("http", Mock::http("new").await),
+    ];
+    let gateway = start_with(Shape::Single, &mocks).await;
+    let ([client], key) = (gateway.clients().await, new_session());
+    for (name, mock) in &mocks {
+        for (word, subscriptions) in [("grown", 1), ("unseen", 2)] {
+            let [grew] = results(
+                &client,
+                &key,
+                [(&format!("{name}__grow"), json!({"word": word}))],
+            )
+            .await;
+            grew.unwrap();
+            let is_offered = async || {
+                let request = client.turn(&new_session(), "hi").await.request(0).await;
+                offered(&request).contains(&&*format!("{name}__{word}"))
+            };
+            eventually("the new tool to be offered", is_offered).await;
+            assert_eq!(mock.noted("listening").len(), subscriptions, "{name}");
+        }
+    }
+}
+
+/// The stand-in fails the test over a thinking block that was written with other tools.
+#[tokio::test]
+async fn claudes_bound_thinking_survives_a_changed_list_of_tools() {
+    let mock = Mock::stdio("old");
+    let mut config = with_servers([("docs", mock.settings())]);
+    config["agents"]["defaults"]["model"] = "claude/claude-sonnet-5-6".into();
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let [client] = gateway.clients().await;
+    let call = |name| {
+        Answer::stream()
+            .signature(model::BOUND_SIGNATURE)
+            .call("c", name, "{}")
+            .finish()
+    };
+    let answers = [
+        call("docs__echo"),
+        call("docs__grow"),
+        call("docs__echo"),
+        Answer::text("done"),
+    ];
+    let run = client.start(Run::new("main", answers)).await;
+    client.ends(&run, "final", "done").await;
+    let last = run.request(3).await;
+    assert!(offered(&last).contains(&"docs__grown"));
+    assert!(
+        run.request(1)
+            .await
+            .body
+            .to_string()
+            .contains(model::BOUND_SIGNATURE)
+    );
 }

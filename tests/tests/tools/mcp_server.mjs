@@ -1,7 +1,7 @@
 // A strict MCP server: node mcp_server.mjs old|new LOG [PORT]. Without a port it speaks over stdio.
 // It speaks only its own generation, and notes what happens in LOG, one line each.
 import { randomUUID } from "node:crypto";
-import { appendFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
@@ -11,22 +11,41 @@ const isNew = generation === "new";
 const version = isNew ? "2026-07-28" : "2025-11-25";
 const note = (line) => appendFileSync(log, `${line}\n`);
 const names = ["echo", "hang", "die", "fail", "grow", "a.b", "a-b", "long".repeat(30)];
+// With a file LOG.tools, it has the tools of that file instead, which answer with their arguments.
+const given = existsSync(`${log}.tools`) && JSON.parse(readFileSync(`${log}.tools`));
 const hanging = new Set();
+const listeners = new Map();
+const about = (id) => ({ _meta: { "io.modelcontextprotocol/subscriptionId": id } });
 const text = (text, isError = false) => ({ content: [{ type: "text", text }], isError });
 
-function call({ name, arguments: { word } }, id, send) {
+function listen({ notifications }, id, send) {
+  listeners.set(id, send);
+  send({ method: "notifications/subscriptions/acknowledged", params: { notifications, ...about(id) } });
+  note("listening");
+}
+
+function call({ name, arguments: args }, id, send) {
+  const { word } = args;
   note(`call ${name}`);
+  if (given) return { ...text(word ?? "A summary."), structuredContent: args };
   if (name === "die") process.exit(1);
   if (name === "hang") return void hanging.add(id);
   if (name === "grow") {
-    names.push("grown");
-    send({ method: "notifications/tools/list_changed" });
+    names.push(word === "unseen" ? "unseen" : "grown");
+    const method = "notifications/tools/list_changed";
+    if (!isNew) send({ method });
+    for (const [id, notify] of listeners) {
+      // "unseen" ends the subscription, and announces nothing.
+      if (word === "unseen" && listeners.delete(id)) notify({ id, result: { resultType: "complete", ...about(id) } });
+      else notify({ method, params: about(id) });
+    }
   }
   if (name === "fail") return text("it broke", true);
   return text(name === "echo" ? `${word} from ${process.pid}` : name);
 }
 
 function list(cursor = "0") {
+  if (given) return { tools: given };
   const start = Number(cursor);
   const inputSchema = { type: "object", anyOf: [{ properties: { word: { type: "string" } } }] };
   const tools = names.slice(start, start + 3).map((name) => ({ name, inputSchema }));
@@ -41,7 +60,10 @@ function handle({ id, method, params = {} }, send) {
     "tools/list": () => list(params.cursor),
     "tools/call": () => call(params, id, send),
     ...(isNew
-      ? { "server/discover": () => ({ supportedVersions: [version], capabilities }) }
+      ? {
+          "server/discover": () => ({ supportedVersions: [version], capabilities }),
+          "subscriptions/listen": () => listen(params, id, send),
+        }
       : {
           initialize: () => ({ protocolVersion: version, capabilities, serverInfo: { name: "mock", version: "1" } }),
           ping: () => ({}),

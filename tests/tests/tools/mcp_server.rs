@@ -27,6 +27,13 @@ impl Mock {
         }
     }
 
+    /// A server over stdio with these tools. Each answers with its arguments as structured content.
+    pub fn offering(tools: Value) -> Self {
+        let mock = Self::stdio("old");
+        fs::write(mock.log().with_extension("tools"), tools.to_string()).unwrap();
+        mock
+    }
+
     pub async fn http(generation: &'static str) -> Self {
         let mut mock = Self::stdio(generation);
         mock.port = Some(Port::reserve());

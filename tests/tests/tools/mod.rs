@@ -4,6 +4,7 @@ mod background;
 mod exec;
 mod files;
 mod mcp;
+mod mcp_schemas;
 mod mcp_server;
 mod policy;
 mod prompts;

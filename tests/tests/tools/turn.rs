@@ -68,7 +68,7 @@ async fn bad_calls_become_errors_for_the_model() {
 async fn endless_calls_are_stopped_and_paging_still_reaches_the_question() {
     let gateway = Plan::new(Shape::Single).start().await;
     let ([client], key) = (gateway.clients().await, new_session());
-    let answers = [calling(&[("session_status", json!({}))])];
+    let answers = (0..200).map(|round| calling(&[("session_status", json!({"round": round}))]));
     let run = client.start(Run::new(&key, answers)).await;
     for round in (0..200).step_by(20) {
         run.request(round).await;

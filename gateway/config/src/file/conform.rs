@@ -2,12 +2,15 @@
 //!
 //! Serde could check the types, but its messages quote the value, which may be a secret.
 
+use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
-use super::{Document, Env, variables::expand};
-use crate::error::spell_key;
-use crate::{Config, ConfigError};
+use super::Sources;
+use super::ignored::Ignored;
+use super::secrets::Secrets;
+use super::variables::expand;
+use crate::ConfigError;
 
 /// Ignoring anything under these keys could widen access. `*` is any name.
 const STRICT_KEYS: [&str; 14] = [
@@ -28,34 +31,43 @@ const STRICT_KEYS: [&str; 14] = [
 ];
 /// A name this close to one of a strict key is a misspelling of it.
 const MIN_MISSPELLING_SIMILARITY: f64 = 0.8;
-const MIN_SUGGESTION_SIMILARITY: f64 = 0.6;
+const MIN_SUGGESTION_SIMILARITY: f64 = 0.65;
 
-/// Returns the warnings.
-pub fn conform(
+/// The keys of a provider whose variable or secret may be missing while no agent depends on it.
+const CONNECTION_KEYS: [&str; 3] = ["apiKey", "baseUrl", "headers"];
+
+/// What a walk sets aside.
+#[derive(Default)]
+pub struct Findings {
+    pub ignored: Ignored,
+    /// Providers by name, each with the fault in its address or credentials.
+    pub unavailable: Vec<(String, ConfigError)>,
+}
+
+/// `T` is the settings' type, and `key` the place of `tree` in the file.
+pub fn conform<T: JsonSchema>(
     tree: &mut Value,
-    document: &Document,
-    env: Env,
-) -> Result<Vec<String>, ConfigError> {
+    key: &[&str],
+    sources: &Sources,
+    secrets: &Secrets,
+    findings: &mut Findings,
+) -> Result<(), ConfigError> {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-    let schema = settings.into_generator().into_root_schema_for::<Config>();
+    let schema = settings.into_generator().into_root_schema_for::<T>();
     let mut walk = Walk {
-        document,
-        env,
-        key: Vec::new(),
-        warnings: Vec::new(),
+        sources,
+        secrets,
+        key: key.iter().map(|&part| part.to_owned()).collect(),
+        findings,
     };
-    if tree.is_null() {
-        *tree = Map::new().into();
-    }
-    walk.value(tree, schema.as_value())?;
-    Ok(walk.warnings)
+    walk.value(tree, schema.as_value())
 }
 
 struct Walk<'a> {
-    document: &'a Document<'a>,
-    env: Env<'a>,
+    sources: &'a Sources,
+    secrets: &'a Secrets<'a>,
     key: Vec<String>,
-    warnings: Vec<String>,
+    findings: &'a mut Findings,
 }
 
 impl Walk<'_> {
@@ -72,6 +84,9 @@ impl Walk<'_> {
             (Some("boolean"), _) => *value = self.boolean(value)?.into(),
             (_, Value::Object(reference)) if reference.contains_key("source") => {
                 *value = self.secret_reference(reference)?;
+            }
+            (_, Value::String(text)) if schema["enum"].is_null() => {
+                *value = self.looked_up(expand(text, self.secrets.env))?;
             }
             _ => *value = self.text(value, schema)?.into(),
         }
@@ -94,6 +109,7 @@ impl Walk<'_> {
                 Some(field) if field["type"] == "object" => *value = Map::new().into(),
                 Some(_) => {}
                 None => {
+                    self.findings.ignored.search(&self.key, value);
                     if value.take() != Value::Object(Map::new()) || self.is_strict() {
                         self.unsupported(&hint(name, schema))?;
                     }
@@ -124,7 +140,7 @@ impl Walk<'_> {
 
     fn scalar(&self, value: &Value) -> Result<String, ConfigError> {
         match value {
-            Value::String(text) => expand(text, self.env).map_err(|why| self.fault(why)),
+            Value::String(text) => expand(text, self.secrets.env).map_err(|why| self.fault(why)),
             other => Ok(other.to_string()),
         }
     }
@@ -162,7 +178,7 @@ impl Walk<'_> {
         let text = match value {
             Value::String(_) => self.scalar(value)?,
             Value::Number(_) | Value::Bool(_) => self
-                .document
+                .sources
                 .spelling_of(&self.key)
                 .unwrap_or_else(|| value.to_string()),
             _ => return Err(self.fault("must be text")),
@@ -182,18 +198,25 @@ impl Walk<'_> {
         }
     }
 
-    /// OpenClaw's `{source: "env", id: "NAME"}`.
     fn secret_reference(&mut self, reference: &Map<String, Value>) -> Result<Value, ConfigError> {
-        match (
-            reference["source"].as_str(),
-            reference.get("id").and_then(Value::as_str),
-        ) {
-            (Some("env"), Some(name)) => {
-                self.scalar(&format!("${{{name}}}").into()).map(Value::from)
-            }
-            _ => self
-                .unsupported(" (a secret reference needs source env and an id)")
+        match self.secrets.resolve(reference) {
+            Some(resolved) => self.looked_up(resolved),
+            None => self
+                .unsupported(" (a secret reference needs source env or file, and an id)")
                 .map(|()| Value::Null),
+        }
+    }
+
+    /// A value from a variable or a secret's file.
+    fn looked_up(&mut self, result: Result<String, String>) -> Result<Value, ConfigError> {
+        match (result.map_err(|why| self.fault(why)), self.key.as_slice()) {
+            (Err(fault), [models, _, provider, field, ..])
+                if models == "models" && CONNECTION_KEYS.contains(&field.as_str()) =>
+            {
+                self.findings.unavailable.push((provider.clone(), fault));
+                Ok(Value::Null)
+            }
+            (result, _) => result.map(Value::from),
         }
     }
 
@@ -203,9 +226,7 @@ impl Walk<'_> {
                 "is not supported, and ignoring it could widen access{hint}"
             )));
         }
-        let key = spell_key(&self.key);
-        self.warnings
-            .push(format!("{key}: is not supported, and is ignored{hint}"));
+        self.findings.ignored.add(&self.key, hint);
         Ok(())
     }
 
@@ -213,9 +234,8 @@ impl Walk<'_> {
         STRICT_KEYS.iter().any(|strict| {
             let mut key = self.key.iter();
             strict.split('.').all(|part| {
-                key.next().is_some_and(|name| {
-                    part == "*" || similarity(name, part) >= MIN_MISSPELLING_SIMILARITY
-                })
+                key.next()
+                    .is_some_and(|name| part == "*" || is_misspelling_of(name, part))
             })
         })
     }
@@ -240,6 +260,10 @@ fn hint(name: &str, schema: &Value) -> String {
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, key)| format!(" (did you mean {key}?)"))
         .unwrap_or_default()
+}
+
+pub fn is_misspelling_of(name: &str, known: &str) -> bool {
+    similarity(name, known) >= MIN_MISSPELLING_SIMILARITY
 }
 
 fn similarity(a: &str, b: &str) -> f64 {

@@ -4,54 +4,47 @@ use std::cell::Cell;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 use serde_json::Value;
 
+use super::tree::Tree;
 use crate::ConfigError;
 
 const MAX_FILE_BYTES: usize = 4 << 20;
 /// The JSON5 parser recurses with no limit of its own.
 const MAX_JSON_DEPTH: usize = 200;
 
-pub struct Document<'a> {
-    pub path: &'a Path,
+pub struct Document {
+    pub path: PathBuf,
     text: String,
     is_json: bool,
 }
 
-impl<'a> Document<'a> {
-    /// Stands for settings that came from no file.
-    pub fn unwritten() -> Self {
-        Self {
-            path: Path::new("./settings.json"),
-            text: String::new(),
-            is_json: true,
-        }
+/// A file of bounded size, in UTF-8 or with a byte order mark.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot be read: {error}"))?;
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20));
     }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, encoding, true) => Err(format!("is not valid {}", encoding.name())),
+    }
+}
 
-    pub fn read(path: &'a Path) -> Result<Self, ConfigError> {
-        let fault = |message| ConfigError::of_file(path, None, message);
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| {
-                file.take(MAX_FILE_BYTES as u64 + 1)
-                    .read_to_string(&mut text)
-            })
-            .map_err(|error| fault(format!("cannot be read: {error}")))?;
-        if text.len() > MAX_FILE_BYTES {
-            return Err(fault(format!(
-                "is larger than {} MiB",
-                MAX_FILE_BYTES >> 20
-            )));
-        }
+impl Document {
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         Ok(Self {
-            path,
-            text: text.trim_start_matches('\u{feff}').to_owned(),
+            path: path.to_owned(),
+            text: read_text(path).map_err(|why| ConfigError::of_file(path, None, why))?,
             is_json: extension == "json" || extension == "json5",
         })
     }
@@ -61,36 +54,38 @@ impl<'a> Document<'a> {
         if self.is_json {
             if nests_too_deeply(&self.text) {
                 let message = format!("nests more than {MAX_JSON_DEPTH} levels deep");
-                return Err(ConfigError::of_file(self.path, None, message));
+                return Err(ConfigError::of_file(&self.path, None, message));
             }
-            return json5::from_str(&self.text).or_else(|error| {
-                if json5::from_str::<()>(&format!("{}\nnull", self.text)).is_ok() {
-                    return Ok(Value::Null);
-                }
-                let line = json_line(&error).unwrap_or(self.text.lines().count());
-                Err(ConfigError::of_file(
-                    self.path,
-                    Some(line),
-                    format!("is not valid JSON5: {error}"),
-                ))
-            });
+            return json5::from_str(&self.text)
+                .map(|Tree(tree)| tree)
+                .or_else(|error| {
+                    if json5::from_str::<()>(&format!("{}\nnull", self.text)).is_ok() {
+                        return Ok(Value::Null);
+                    }
+                    let line = json_line(&error).unwrap_or(self.text.lines().count());
+                    Err(ConfigError::of_file(
+                        &self.path,
+                        Some(line),
+                        format!("is not valid JSON5: {error}"),
+                    ))
+                });
         }
         serde_saphyr::from_str_with_options(&self.text, yaml_options()).map_err(|error| {
             let message = format!("is not valid YAML: {}", describe_yaml_error(&error));
-            ConfigError::of_file(self.path, yaml_line(&error), message)
+            ConfigError::of_file(&self.path, yaml_line(&error), message)
         })
     }
 
-    /// The line of `key`, or of its nearest parent that is written.
+    /// How many parts of `key` are written, and the line of the last of them.
     ///
     /// The parsers give positions only with errors, so this parses again and fails there.
-    pub fn line_of(&self, key: &[String]) -> Option<usize> {
+    pub fn line_of(&self, key: &[String]) -> Option<(usize, usize)> {
         (1..=key.len()).rev().find_map(|depth| {
             let seek = Seek {
                 key: &key[..depth],
                 goal: Goal::Fail,
             };
-            if self.is_json {
+            let line = if self.is_json {
                 json_line(
                     &seek
                         .deserialize(&mut json5::Deserializer::from_str(&self.text))
@@ -98,7 +93,8 @@ impl<'a> Document<'a> {
                 )
             } else {
                 yaml_line(&self.seek_yaml(seek).err()?)
-            }
+            };
+            Some((depth, line?))
         })
     }
 
@@ -142,6 +138,8 @@ fn yaml_options() -> serde_saphyr::Options {
         strict_booleans: true,
         // An unquoted password that starts with `!` would otherwise vanish.
         reject_unsupported_tags: true,
+        // `.nan` then fails the check of its own key, which names that key.
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
         with_snippet: false,
     }
 }

@@ -2,20 +2,28 @@
 
 mod conform;
 mod document;
+mod ignored;
+mod include;
 mod openclaw;
 mod openclaw_tools;
+mod secrets;
 mod tool_names;
 #[cfg(test)]
 mod tools_tests;
+mod tree;
 mod variables;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use crate::{Config, ConfigError};
-pub(crate) use document::Document;
+use crate::{Agent, Config, ConfigError, EnvConfig};
+use conform::{Findings, conform};
+pub(crate) use include::Sources;
+use secrets::Secrets;
+
+const TOKEN_VARIABLE: &str = "OPENCLAW_GATEWAY_TOKEN";
 
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -31,23 +39,64 @@ pub struct Loaded {
 ///
 /// Whether each agent's model can be used is not checked here, since a flag may replace it.
 pub fn load(path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded, ConfigError> {
-    let document = Document::read(path)?;
-    let tree = document.parse()?;
-    interpret(tree, &document, env).map_err(|error| error.in_document(&document))
+    let (sources, tree) = Sources::read(path, env)?;
+    let is_empty = tree.is_null() || tree.as_object().is_some_and(Map::is_empty);
+    let mut loaded = interpret(tree, &sources, env).map_err(|error| error.in_sources(&sources))?;
+    if is_empty {
+        let warning = format!(
+            "{} is empty, so every setting has its default",
+            path.display()
+        );
+        loaded.warnings.push(warning);
+    }
+    Ok(loaded)
 }
 
-/// Reads settings as [`load`] would read them from a JSON file in the working directory.
+/// Reads settings as [`load`] would read them from a JSON file in the working directory, but opens
+/// no file that they name.
 pub fn from_json(
     tree: &Value,
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Loaded, ConfigError> {
-    interpret(tree.clone(), &Document::unwritten(), env)
+    if include::has_include(tree) {
+        return Err(ConfigError::new(
+            &["$include"],
+            "works only in a config file",
+        ));
+    }
+    interpret(tree.clone(), &Sources::default(), env)
 }
 
-fn interpret(mut tree: Value, document: &Document, env: Env) -> Result<Loaded, ConfigError> {
-    let mut warnings = openclaw::adapt(&mut tree, env);
+fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loaded, ConfigError> {
+    if tree.is_null() {
+        tree = Map::new().into();
+    }
+    let mut take = |name: &str| {
+        tree.as_object_mut()?
+            .remove(name)
+            .filter(|it| !it.is_null())
+    };
+    let mut findings = Findings::default();
+    let mut secrets = Secrets {
+        section: take("secrets").unwrap_or_default(),
+        config_file: sources.main_path(),
+        env: process_env,
+    };
+    let mut own_env = EnvConfig::default();
+    if let Some(mut section) = take("env") {
+        variables::gather_under_vars(&mut section);
+        conform::<EnvConfig>(&mut section, &["env"], sources, &secrets, &mut findings)?;
+        own_env = serde_json::from_value(section).unwrap_or_default();
+    }
+    let env: Env = &|name| own_env.get(name, process_env);
+    secrets.env = env;
+
+    let mut warnings = openclaw::adapt(&mut tree, env, &mut findings.ignored);
     let removed = openclaw_tools::Removed::from(&mut tree);
-    warnings.extend(conform::conform(&mut tree, document, env)?);
+    for key in &removed.ignored {
+        findings.ignored.add(key, "");
+    }
+    conform::<Config>(&mut tree, &[], sources, &secrets, &mut findings)?;
     let mut config: Config = serde_path_to_error::deserialize(tree).map_err(|error| {
         let spell = |part: &Segment| match part {
             Segment::Seq { index } => index.to_string(),
@@ -56,21 +105,29 @@ fn interpret(mut tree: Value, document: &Document, env: Env) -> Result<Loaded, C
         let key: Vec<String> = error.path().iter().map(spell).collect();
         ConfigError::new(&key, error.inner().to_string())
     })?;
+    config.env = own_env.clone();
+    let auth = &mut config.gateway.auth;
+    if auth.token.is_none() && auth.password.is_none() && own_env.vars.contains_key(TOKEN_VARIABLE)
+    {
+        auth.token = env(TOKEN_VARIABLE).map(Into::into);
+    }
+    config.models.unread_model_key = findings.ignored.model_key.take();
+    warnings.extend(set_aside(&mut config, findings.unavailable)?);
+    warnings.extend(findings.ignored.warnings());
     config.validate_keys()?;
+    let file = sources.main_path().unwrap_or(Path::new("./settings.json"));
     for settings in config.agents.settings_mut() {
         let written = settings
             .workspace
             .take()
             .filter(|path| !path.as_os_str().is_empty());
-        settings.workspace = written
-            .map(|path| anchor(&path, document.path, env))
-            .transpose()?;
+        settings.workspace = written.map(|path| anchor(&path, file, env)).transpose()?;
     }
     let hosts = config.tools.exec.hosts.values_mut();
     let servers = config.mcp.servers.values_mut();
     let keys = hosts.map(|host| &mut host.identity_file);
     for path in keys.chain(servers.filter_map(|server| server.cwd.as_mut())) {
-        *path = anchor(path, document.path, env)?;
+        *path = anchor(path, file, env)?;
     }
     for server in config
         .mcp
@@ -79,15 +136,36 @@ fn interpret(mut tree: Value, document: &Document, env: Env) -> Result<Loaded, C
         .filter(|it| it.cwd.is_none())
     {
         if let Some(command) = server.command.as_mut().filter(|it| it.contains('/')) {
-            *command = anchor(command.as_ref(), document.path, env)?
-                .display()
-                .to_string();
+            *command = anchor(command.as_ref(), file, env)?.display().to_string();
         }
     }
     warnings.extend(config.mcp.warnings());
     warnings.extend(removed.check(&config)?);
     warnings.extend(tool_names::warnings(&config));
     Ok(Loaded { config, warnings })
+}
+
+/// Turns off the providers that lack a variable or a secret. It is an error if an agent may start
+/// with one of them.
+fn set_aside(
+    config: &mut Config,
+    unavailable: Vec<(String, ConfigError)>,
+) -> Result<Vec<String>, ConfigError> {
+    let mut warnings = Vec::new();
+    for (name, fault) in unavailable {
+        let may_need_it = |agent: &Agent| match &agent.model {
+            Some(model) => config.models.resolve(model).is_ok_and(|(it, _)| it == name),
+            None => true,
+        };
+        if config.agents().iter().any(may_need_it) {
+            return Err(fault);
+        }
+        warnings.push(format!("{fault}, so the provider is not used"));
+        if let Some(provider) = config.models.providers.get_mut(&name) {
+            provider.unavailable = Some(fault.to_string());
+        }
+    }
+    Ok(warnings)
 }
 
 /// Makes a path independent of the working directory.

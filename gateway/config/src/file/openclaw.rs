@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::ignored::Ignored;
 use super::{Env, variables::expand};
 use crate::ProviderConfig;
 
@@ -25,8 +26,20 @@ const FOREIGN_VALUES: [(&str, &[&str], &str); 3] = [
 ];
 
 /// Rewrites or removes such settings, and returns the warnings.
-pub fn adapt(tree: &mut Value, env: Env) -> Vec<String> {
+pub fn adapt(tree: &mut Value, env: Env, ignored: &mut Ignored) -> Vec<String> {
     let mut warnings = Vec::new();
+    // The oldest files, and many guides, have `agent` for what is now `agents.defaults`.
+    for name in ["model", "workspace"] {
+        let is_open = |node: &Value| node.is_object() || node.is_null();
+        let (agents, defaults) = (&tree["agents"], &tree["agents"]["defaults"]);
+        if is_open(agents)
+            && is_open(defaults)
+            && defaults[name].is_null()
+            && let Some(value) = take(tree, &format!("agent.{name}"))
+        {
+            tree["agents"]["defaults"][name] = value;
+        }
+    }
     for key in ["channels.webchat", "gateway.webchat"] {
         if take(tree, key).is_some() {
             warnings.push(format!(
@@ -62,14 +75,19 @@ pub fn adapt(tree: &mut Value, env: Env) -> Vec<String> {
     }
     if let Some(Value::Object(providers)) = tree.pointer_mut("/models/providers") {
         for (name, provider) in providers {
-            warnings.extend(empty_if_unusable(name, provider, env));
+            warnings.extend(empty_if_unusable(name, provider, env, ignored));
         }
     }
     warnings
 }
 
 /// Keeps only what shows the provider to be unusable, so that its variables need not be set.
-fn empty_if_unusable(name: &str, provider: &mut Value, env: Env) -> Option<String> {
+fn empty_if_unusable(
+    name: &str,
+    provider: &mut Value,
+    env: Env,
+    ignored: &mut Ignored,
+) -> Option<String> {
     let fields = provider.as_object_mut()?;
     let mut outline = ProviderConfig::default();
     if let Some(api) = fields.get("api") {
@@ -77,6 +95,12 @@ fn empty_if_unusable(name: &str, provider: &mut Value, env: Env) -> Option<Strin
     }
     outline.base_url = fields.get("baseUrl").map(Value::to_string);
     let why = outline.usable_api(name).err()?;
+    if let Some(models) = fields.get("models") {
+        ignored.search(
+            &["models", "providers", name, "models"].map(str::to_owned),
+            models,
+        );
+    }
     // Without a baseUrl, the other keys are kept for the warning about its misspelling.
     let is_kept = |key: &str| match key {
         "api" => true,

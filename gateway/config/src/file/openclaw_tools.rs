@@ -31,6 +31,7 @@ const EXEC_GUARDS: [(&str, &[&str]); 10] = [
 /// What was taken out of a file.
 #[derive(Default)]
 pub struct Removed {
+    pub ignored: Vec<Vec<String>>,
     warnings: Vec<String>,
     restrictions: Vec<Restriction>,
 }
@@ -196,8 +197,7 @@ impl Removed {
 
     fn take(&mut self, fields: &mut Map<String, Value>, key: Vec<String>) -> Option<Value> {
         let value = fields.remove(key.last()?)?;
-        let warning = format!("{}: is not supported, and is ignored", spell_key(&key));
-        self.warnings.push(warning);
+        self.ignored.push(key);
         Some(value)
     }
 

@@ -2,7 +2,8 @@
 
 use crate::error::spell_key;
 use crate::policy::Subject;
-use crate::{BUILT_IN_PROVIDERS, Config, CoreTool, ECHO_MODEL, FLAG_PROVIDER, ToolRules};
+use crate::providers::built_in;
+use crate::{Config, CoreTool, ECHO_MODEL, FLAG_PROVIDER, ToolRules};
 
 pub fn warnings(config: &Config) -> Vec<String> {
     let agents = config.agents.declared();
@@ -31,11 +32,8 @@ pub fn warnings(config: &Config) -> Vec<String> {
 
 fn has_provider(config: &Config, name: &str) -> bool {
     let configured = config.models.providers.keys().map(String::as_str);
-    let built_in = BUILT_IN_PROVIDERS.into_iter();
-    let mut known = configured
-        .chain(built_in)
-        .chain([ECHO_MODEL, FLAG_PROVIDER]);
-    known.any(|known| known.eq_ignore_ascii_case(name.trim()))
+    let mut known = configured.chain([ECHO_MODEL, FLAG_PROVIDER]);
+    built_in(name.trim()).is_some() || known.any(|known| known.eq_ignore_ascii_case(name.trim()))
 }
 
 fn unmatched(config: &Config, key: &str, rules: &ToolRules) -> Vec<String> {

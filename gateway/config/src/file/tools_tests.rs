@@ -38,7 +38,7 @@ fn what_could_widen_access_is_an_error() {
 fn what_holds_nothing_back_is_a_warning() {
     let guarded = json!({"tools": {"exec": {"ask": "always"}}});
     let cases = json!([
-        [guarded, "tools.exec.ask: is not supported"],
+        [guarded, "are ignored: tools.exec.ask"],
         [{"tools": {"alsoAllow": ["exec"], "exec": {"security": "full", "ask": "off"}}}, "tools.exec.security"],
         [{"agents": {"entries": {"a": guarded, "b": {"tools": {"allow": ["exec"]}}}}}, "a.tools.exec.ask"],
         [{"tools": {"web": {"search": {}}, "toolsBySender": {"*": {"deny": ["exec"]}}}}, "tools.web"],
@@ -47,7 +47,7 @@ fn what_holds_nothing_back_is_a_warning() {
         [{"mcp": {"servers": {"a": {"url": "${UNSET}", "transport": "sse"}}}}, "the server is not used"],
         [{"mcp": {"servers": {"a": {"command": "a", "headers": {"x": "y"}}}}}, "a.headers: is ignored beside command"],
         [{"mcp": {"servers": {"a": {"url": "http://a.test", "env": {"X": "y"}}}}}, "a.env: is ignored beside url"],
-        [{"hooks": {"enabled": true}}, "hooks: is not supported"],
+        [{"hooks": {"enabled": true}}, "are ignored: hooks"],
     ]);
     for case in cases.as_array().unwrap() {
         let warnings = load(&case[0]).unwrap();

@@ -1,6 +1,23 @@
-//! `${VAR}` in strings.
+//! `${VAR}` in strings, and the variables that a file sets itself.
+
+use serde_json::Value;
 
 use super::Env;
+
+/// OpenClaw also takes a variable directly under `env`.
+pub fn gather_under_vars(section: &mut Value) {
+    let Some(fields) = section.as_object_mut() else {
+        return;
+    };
+    let mut direct = fields.clone();
+    direct.retain(|name, value| name != "vars" && value.is_string());
+    fields.retain(|name, _| !direct.contains_key(name));
+    match fields.entry("vars").or_insert(Value::Null) {
+        Value::Object(vars) => vars.extend(direct),
+        unset @ Value::Null => *unset = direct.into(),
+        _ => {}
+    }
+}
 
 /// Replaces each `${VAR}`, once: a variable's value is not searched again. `$${` is a literal `${`.
 pub fn expand(text: &str, env: Env) -> Result<String, String> {

@@ -1,15 +1,16 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::model::decode::{
-    Decoder, MAX_PARTS, Pieces, Step, cut_short, parse, settle, too_many_parts,
+    Decoder, MAX_PARTS, Pieces, Step, cut_short, out_of_room, parse, settle, too_many_parts,
 };
-use crate::model::error::{Failure, FailureKind};
-use crate::transcript::{Reasoning, Reply, StopReason, ToolCall, Usage};
+use crate::model::error::Failure;
+use crate::transcript::{Reasoning, Replay, Reply, ReplyItem, StopReason, ToolCall, Usage};
 
 /// The fields stay unparsed until the type is known, since unknown events may have any shape.
 #[derive(Deserialize)]
@@ -45,7 +46,8 @@ struct Fields<'a> {
 }
 
 enum Block {
-    Text,
+    /// These bytes of the reply's text.
+    Text(Range<usize>),
     Thinking {
         text: Pieces,
         signature: String,
@@ -94,7 +96,10 @@ impl Decoder for Events {
                 self.is_done = true;
                 return Ok(Step::End);
             }
-            _ => return Ok(Step::Nothing),
+            // While a model thinks unseen, only pings come. The run's own time limit bounds them.
+            "ping" if !self.is_whole() => {}
+            "ping" | "content_block_stop" => return Ok(Step::Nothing),
+            _ => return Ok(Step::Unknown),
         }
         if self.text.text.len() > start {
             on_text(&self.text.text[start..]);
@@ -120,10 +125,7 @@ impl Decoder for Events {
         }
         let stop_reason = match self.stop_reason.as_deref() {
             Some("model_context_window_exceeded") if self.text.text.is_empty() => {
-                return Err(Failure::lasting(
-                    FailureKind::ContextLength,
-                    "ran out of room in its context window",
-                ));
+                return Err(out_of_room());
             }
             Some("max_tokens" | "model_context_window_exceeded") => StopReason::Length,
             Some("refusal") => StopReason::Refusal,
@@ -135,26 +137,44 @@ impl Decoder for Events {
             usage: self.usage,
             ..Reply::default()
         };
+        let mut order = Vec::new();
         for block in self.blocks.into_values() {
-            match block {
-                Block::Thinking { text, signature } if !signature.is_empty() => {
+            order.push(match block {
+                Block::Text(Range { start, end }) => ReplyItem::Text {
+                    start,
+                    end,
+                    phase: None,
+                },
+                Block::Thinking { signature, .. } if signature.is_empty() => continue,
+                Block::Thinking { text, signature } => {
                     reply.reasoning.push(Reasoning::Signed {
                         text: text.text,
                         signature,
                     });
+                    ReplyItem::Reasoning
                 }
-                Block::Redacted(data) => reply.reasoning.push(Reasoning::Redacted { data }),
-                Block::Call(call, deltas)
-                    if deltas.text.is_empty() && stop_reason != StopReason::Length =>
-                {
+                Block::Redacted(data) => {
+                    reply.reasoning.push(Reasoning::Redacted { data });
+                    ReplyItem::Reasoning
+                }
+                Block::Call(mut call, deltas) => {
+                    if !deltas.text.is_empty() || stop_reason == StopReason::Length {
+                        call.arguments = deltas.text;
+                    }
                     reply.tool_calls.push(call);
+                    ReplyItem::Call
                 }
-                Block::Call(call, deltas) => reply.tool_calls.push(ToolCall {
-                    arguments: deltas.text,
-                    ..call
-                }),
-                Block::Text | Block::Thinking { .. } => {}
-            }
+            });
+        }
+        // Thinking must go back in its place, which is not always first.
+        let mut rest = order
+            .iter()
+            .skip_while(|item| **item == ReplyItem::Reasoning);
+        if rest.any(|item| *item == ReplyItem::Reasoning) {
+            reply.replay = Some(Box::new(Replay {
+                order,
+                ..Replay::default()
+            }));
         }
         settle(reply)
     }
@@ -163,7 +183,7 @@ impl Decoder for Events {
 impl Events {
     fn start_block(&mut self, index: usize, mut fields: Fields<'_>) -> Result<(), Failure> {
         let block = match fields.r#type.as_ref() {
-            "text" => Block::Text,
+            "text" => Block::Text(self.text.text.len()..self.text.text.len()),
             "thinking" => Block::Thinking {
                 text: Pieces::default(),
                 signature: String::new(),
@@ -174,6 +194,7 @@ impl Events {
                     id: fields.id.take().unwrap_or_default(),
                     name: fields.name.take().unwrap_or_default(),
                     arguments: fields.input.map_or("", RawValue::get).to_owned(),
+                    extra: None,
                 };
                 Block::Call(call, Pieces::default())
             }
@@ -192,7 +213,10 @@ impl Events {
             json.map_or(0, |json| pieces.push(json).len())
         };
         match self.blocks.get_mut(&index) {
-            Some(Block::Text) => _ = push(&mut self.text, fields.text),
+            Some(Block::Text(range)) => {
+                push(&mut self.text, fields.text);
+                range.end = self.text.text.len();
+            }
             Some(Block::Thinking { text, signature }) => {
                 let more = fields.signature.unwrap_or_default();
                 *signature += &more;

@@ -1,16 +1,13 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
-use claw_config::ThinkingLevel;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::body::body;
-use crate::model::turns::{Answer, Part, Turn, Turns};
-use crate::model::{Model, Request};
+use crate::model::profile::Flag;
+use crate::model::prompt::Prompt;
+use crate::model::turns::{Part, Piece, Turn};
 use crate::transcript::Reasoning;
 
-const DEFAULT_ANSWER_TOKENS: u64 = 8192;
-/// Every Claude model that thinks can write this many tokens.
-const DEFAULT_TOTAL_TOKENS: u64 = 32_000;
 const MIN_THINKING_BUDGET: u64 = 1024;
 /// The newest user turn is written to the cache, and the one before it is read from there.
 const CACHED_USER_TURNS: usize = 2;
@@ -57,11 +54,11 @@ enum Block<'a> {
     },
 }
 
-/// `turns` must alternate.
-pub fn encode(model: &Model, request: &Request<'_>, turns: Turns<'_>) -> String {
-    let mut settings = json!({"model": model.id, "stream": true});
+/// The prompt's turns must alternate.
+pub fn encode(prompt: &Prompt<'_>) -> String {
+    let mut settings = json!({"model": prompt.id, "stream": true});
     let mut messages: Vec<Message<'_>> = Vec::new();
-    for turn in &turns.0 {
+    for turn in &prompt.turns.0 {
         let (role, blocks) = match turn {
             Turn::System(text) => {
                 settings["system"] =
@@ -69,11 +66,15 @@ pub fn encode(model: &Model, request: &Request<'_>, turns: Turns<'_>) -> String 
                 continue;
             }
             Turn::User(parts) => ("user", parts.iter().map(user_block).collect()),
-            Turn::Assistant(answer) => ("assistant", assistant_blocks(answer)),
+            Turn::Assistant(answer) => (
+                "assistant",
+                answer.pieces.iter().filter_map(assistant_block).collect(),
+            ),
             Turn::ToolResult {
                 call_id,
                 text,
                 is_error,
+                ..
             } => {
                 let result = Block::ToolResult {
                     tool_use_id: call_id,
@@ -109,30 +110,13 @@ pub fn encode(model: &Model, request: &Request<'_>, turns: Turns<'_>) -> String 
     {
         last.cache_control = Some(cache_mark());
     }
-    let thinking = request.thinking.filter(|_| model.reasons);
-    set_limits(
-        &mut settings,
-        model,
-        request,
-        thinking,
-        may_think(&messages),
-    );
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter();
+    settings["max_tokens"] = prompt.max_tokens.into();
+    set_thinking(&mut settings, prompt, &messages);
+    if !prompt.tools.is_empty() {
+        let tools = prompt.tools.iter();
         settings["tools"] = tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})).collect();
     }
-    body(&settings, &messages)
-}
-
-pub fn is_reasoning_model(id: &str) -> bool {
-    version(id) >= (3, 7)
-}
-
-/// `claude-opus-4-6` is (4, 6), and `claude-sonnet-4-20250514` is (4, 0).
-fn version(id: &str) -> (u8, u8) {
-    let name = id.split_once("claude").map_or("", |(_, name)| name);
-    let mut numbers = name.split(['-', '.']).filter_map(|part| part.parse().ok());
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    body(&settings, "messages", &messages)
 }
 
 /// With a thinking budget, a round of tool calls under way must have begun with thinking.
@@ -151,43 +135,30 @@ fn may_think(messages: &[Message<'_>]) -> bool {
     })
 }
 
-/// `max_tokens` covers thinking and answer together.
-fn set_limits(
-    settings: &mut Value,
-    model: &Model,
-    request: &Request<'_>,
-    thinking: Option<ThinkingLevel>,
-    may_think: bool,
-) {
-    let (budget, effort) = match thinking.unwrap_or(ThinkingLevel::Off) {
-        ThinkingLevel::Off => (0, None),
-        ThinkingLevel::Minimal => (MIN_THINKING_BUDGET, Some("low")),
-        ThinkingLevel::Low => (2048, Some("low")),
-        ThinkingLevel::Medium => (8192, Some("medium")),
-        ThinkingLevel::Adaptive => (8192, None),
-        ThinkingLevel::High => (16_384, Some("high")),
-        ThinkingLevel::Xhigh => (24_576, Some("high")),
-        ThinkingLevel::Max => (24_576, Some("max")),
-    };
-    let answer = request
-        .max_tokens
-        .or(model.max_tokens)
-        .unwrap_or(DEFAULT_ANSWER_TOKENS);
-    let total = answer
-        .saturating_add(budget)
-        .min(model.max_tokens.unwrap_or(DEFAULT_TOTAL_TOKENS));
-    settings["max_tokens"] = total.into();
-    // From 4.6 on, effort takes the place of a budget.
-    if budget > 0 && version(&model.id) >= (4, 6) {
-        settings["thinking"] = json!({"type": "adaptive"});
-        if let Some(effort) = effort {
-            settings["output_config"] = json!({"effort": effort});
-        }
+fn set_thinking(settings: &mut Value, prompt: &Prompt<'_>, messages: &[Message<'_>]) {
+    if prompt.thinking.is_none() {
         return;
     }
-    let budget = budget.min(total.saturating_sub(answer.min(total / 4)));
-    if may_think && budget >= MIN_THINKING_BUDGET {
-        settings["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
+    if prompt.turns_thinking_off() {
+        if prompt.has(Flag::OffBetweenTools) {
+            settings["thinking"] = json!({"type": "between_tools"});
+        } else if prompt.has(Flag::ThinksByDefault) {
+            settings["thinking"] = json!({"type": "disabled"});
+        }
+    } else if prompt.has(Flag::AdaptiveThinking) {
+        settings["thinking"] = json!({"type": "adaptive"});
+        if let Some(effort) = prompt.effort() {
+            settings["output_config"] = json!({"effort": effort});
+        }
+    } else {
+        // `max_tokens` covers thinking and answer together.
+        let total = prompt.max_tokens.unwrap_or_default();
+        let budget = prompt
+            .thinking_tokens()
+            .min(total - prompt.answer_tokens().min(total / 4));
+        if budget >= MIN_THINKING_BUDGET && may_think(messages) {
+            settings["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
+        }
     }
 }
 
@@ -204,25 +175,21 @@ fn user_block<'a>(part: &'a Part<'_>) -> Block<'a> {
     }
 }
 
-fn assistant_blocks<'a>(answer: &'a Answer<'_>) -> Vec<Block<'a>> {
-    let thinking = answer
-        .reasoning
-        .iter()
-        .filter_map(|reasoning| match reasoning {
-            Reasoning::Signed { text, signature } if !signature.is_empty() => {
-                Some(Block::Thinking {
-                    thinking: text,
-                    signature,
-                })
+fn assistant_block<'a>(piece: &'a Piece<'_>) -> Option<Block<'a>> {
+    Some(match piece {
+        Piece::Text { text, .. } => Block::Text { text },
+        Piece::Call(call) => Block::ToolUse {
+            id: &call.id,
+            name: &call.name,
+            input: serde_json::from_str(&call.arguments).unwrap_or_default(),
+        },
+        Piece::Reasoning(Reasoning::Signed { text, signature }) if !signature.is_empty() => {
+            Block::Thinking {
+                thinking: text,
+                signature,
             }
-            Reasoning::Redacted { data } => Some(Block::RedactedThinking { data }),
-            _ => None,
-        });
-    let text = (!answer.text.trim().is_empty()).then_some(Block::Text { text: &answer.text });
-    let calls = answer.calls.iter().map(|call| Block::ToolUse {
-        id: &call.id,
-        name: &call.name,
-        input: serde_json::from_str(&call.arguments).unwrap_or_default(),
-    });
-    thinking.chain(text).chain(calls).collect()
+        }
+        Piece::Reasoning(Reasoning::Redacted { data }) => Block::RedactedThinking { data },
+        Piece::Reasoning(_) | Piece::Encrypted(_) | Piece::Details(_) => return None,
+    })
 }

@@ -4,4 +4,4 @@ mod decode;
 mod encode;
 
 pub use decode::Events;
-pub use encode::{encode, is_reasoning_model};
+pub use encode::encode;

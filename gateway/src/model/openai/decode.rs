@@ -1,13 +1,15 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::model::decode::{
-    Decoder, MAX_PARTS, Pieces, Step, cut_short, parse, settle, too_many_parts,
+    Decoder, MAX_PARTS, Pieces, Step, cut_short, out_of_room, parse, settle, too_many_parts,
+    usage_of,
 };
 use crate::model::error::{Failure, FailureKind};
-use crate::transcript::{Reasoning, Reply, StopReason, ToolCall, Usage};
+use crate::model::wording;
+use crate::transcript::{Reasoning, Replay, Reply, StopReason, ToolCall, Usage};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -15,6 +17,8 @@ struct Chunk<'a> {
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Value>,
     error: Option<Value>,
+    /// MiniMax reports errors here.
+    base_resp: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +39,8 @@ struct Delta<'a> {
     reasoning_content: Option<&'a RawValue>,
     reasoning: Option<&'a RawValue>,
     reasoning_text: Option<&'a RawValue>,
+    #[serde(default)]
+    reasoning_details: Value,
     tool_calls: Option<Vec<Fragment<'a>>>,
 }
 
@@ -54,6 +60,7 @@ struct Fragment<'a> {
     id: Option<String>,
     #[serde(borrow)]
     function: Option<Function<'a>>,
+    extra_content: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,6 +76,7 @@ struct PartialCall {
     id: String,
     name: String,
     arguments: Pieces,
+    extra: Option<Value>,
 }
 
 impl PartialCall {
@@ -83,7 +91,9 @@ impl PartialCall {
         let so_far = self.arguments.text.trim_end();
         let is_closed =
             || so_far.ends_with('}') && serde_json::from_str::<IgnoredAny>(so_far).is_ok();
-        has_other_id || ((opens_object || name != self.name) && is_closed())
+        // Some servers open a call with `{}`, and send its real arguments afterwards.
+        let is_new = name != self.name || (opens_object && so_far != "{}");
+        has_other_id || (is_new && is_closed())
     }
 }
 
@@ -93,8 +103,10 @@ pub struct Chunks {
     text: Pieces,
     reasoning: Pieces,
     reasoning_field: Option<&'static str>,
+    details: Vec<Value>,
     calls: Vec<PartialCall>,
-    call_bytes: usize,
+    /// Of the calls and the details.
+    other_bytes: usize,
     is_refusal: bool,
     stop_reason: Option<StopReason>,
     is_done: bool,
@@ -109,16 +121,29 @@ impl Decoder for Chunks {
         }
         let chunk: Chunk = parse(data)?;
         let choice = chunk.choices.into_iter().flatten().next();
-        if let Some(error) = chunk
+        let in_choice = choice.as_ref().and_then(|choice| choice.error.as_ref());
+        let error = chunk
             .error
             .as_ref()
-            .or(choice.as_ref().and_then(|choice| choice.error.as_ref()))
+            .or(in_choice)
+            .map(|error| json!({"error": error}));
+        if let Some(error) = error
+            .iter()
+            .chain(&chunk.base_resp)
+            .find(|it| wording::is_error(it))
         {
             return Err(Failure::of_event(error));
         }
-        self.usage = chunk.usage.as_ref().and_then(usage).or(self.usage);
+        let usage = chunk
+            .usage
+            .and_then(|it| usage_of(&it, "prompt_tokens", "completion_tokens"));
+        self.usage = usage.or(self.usage);
         let Some(choice) = choice else {
-            return Ok(Step::Nothing);
+            return Ok(if usage.is_some() {
+                Step::Nothing
+            } else {
+                Step::Unknown
+            });
         };
         let before = (self.size(), self.stop_reason);
         let is_first = before.0 == 0;
@@ -127,7 +152,16 @@ impl Decoder for Chunks {
         }
         self.stop_reason = match choice.finish_reason.as_deref() {
             None | Some("") => self.stop_reason,
-            Some("length" | "model_length") => Some(StopReason::Length),
+            Some("model_context_window_exceeded") if self.text.text.is_empty() => {
+                return Err(out_of_room());
+            }
+            Some(
+                "length"
+                | "model_length"
+                | "max_tokens"
+                | "MAX_TOKENS"
+                | "model_context_window_exceeded",
+            ) => Some(StopReason::Length),
             Some("content_filter") => Some(StopReason::Refusal),
             Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
                 return Err(Failure::passing(
@@ -145,7 +179,7 @@ impl Decoder for Chunks {
     }
 
     fn size(&self) -> usize {
-        self.text.text.len() + self.reasoning.text.len() + self.call_bytes
+        self.text.text.len() + self.reasoning.text.len() + self.other_bytes
     }
 
     fn is_whole(&self) -> bool {
@@ -168,7 +202,12 @@ impl Decoder for Chunks {
             id: call.id,
             name: call.name,
             arguments: call.arguments.text,
+            extra: call.extra,
         });
+        let replay = Replay {
+            details: self.details,
+            ..Replay::default()
+        };
         settle(Reply {
             text: self.text.text,
             reasoning: reasoning.into_iter().collect(),
@@ -179,6 +218,7 @@ impl Decoder for Chunks {
                 self.stop_reason.unwrap_or_default()
             },
             usage: self.usage,
+            replay: (!replay.details.is_empty()).then(|| replay.into()),
             ..Reply::default()
         })
     }
@@ -201,6 +241,12 @@ impl Chunks {
             .filter(|(_, json)| json.is_some_and(|json| !self.reasoning.push(json).is_empty()));
         let first_field = added.next().map(|(field, _)| field);
         self.reasoning_field = self.reasoning_field.or(first_field);
+
+        if let Value::Array(details) = delta.reasoning_details {
+            details
+                .into_iter()
+                .for_each(|detail| self.take_detail(detail));
+        }
 
         let start = self.text.text.len();
         match delta.content {
@@ -227,6 +273,31 @@ impl Chunks {
             .into_iter()
             .flatten()
             .try_for_each(|fragment| self.take_fragment(fragment))
+    }
+
+    /// OpenRouter streams the text of one detail in many pieces, and its signature in the last.
+    fn take_detail(&mut self, detail: Value) {
+        self.other_bytes += detail.to_string().len();
+        let continues = |last: &&mut Value| {
+            let has_text = last["text"].is_string() || last["summary"].is_string();
+            has_text && last["type"] == detail["type"] && last["index"] == detail["index"]
+        };
+        match (self.details.last_mut().filter(continues), detail) {
+            (Some(last), Value::Object(fields)) => {
+                for (key, value) in fields
+                    .into_iter()
+                    .filter(|(_, it)| !it.is_null() && it != "")
+                {
+                    match (key.as_str(), &mut last[&key], value) {
+                        ("text" | "summary", Value::String(text), Value::String(more)) => {
+                            *text += &more
+                        }
+                        (_, slot, value) => *slot = value,
+                    }
+                }
+            }
+            (_, detail) => self.details.push(detail),
+        }
     }
 
     fn take_fragment(&mut self, fragment: Fragment<'_>) -> Result<(), Failure> {
@@ -257,6 +328,10 @@ impl Chunks {
         if call.id.is_empty() {
             call.id = id;
         }
+        if let Some(extra) = fragment.extra_content {
+            self.other_bytes += extra.to_string().len();
+            call.extra = Some(extra);
+        }
         if call.name != name {
             call.name += &name;
         }
@@ -265,27 +340,7 @@ impl Chunks {
             Some(json) => call.arguments.text += json.get(),
             None => {}
         }
-        self.call_bytes += size(call) - before;
+        self.other_bytes += size(call) - before;
         Ok(())
     }
-}
-
-/// `prompt_tokens` includes the cached ones. All zeros is a server's way to say nothing.
-fn usage(json: &Value) -> Option<Usage> {
-    let count = |place: &str| json.pointer(place).and_then(Value::as_u64);
-    let cache_read = count("/prompt_tokens_details/cached_tokens")
-        .or(count("/prompt_cache_hit_tokens"))
-        .unwrap_or(0);
-    let cache_write = count("/prompt_tokens_details/cache_write_tokens").unwrap_or(0);
-    let input = count("/prompt_tokens")
-        .unwrap_or(0)
-        .saturating_sub(cache_read)
-        .saturating_sub(cache_write);
-    let usage = Usage {
-        input,
-        output: count("/completion_tokens").unwrap_or(0),
-        cache_read,
-        cache_write,
-    };
-    (usage.total() > 0).then_some(usage)
 }

@@ -1,15 +1,21 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use claw_config::ThinkingLevel;
+use claw_config::ThinkingFormat;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::body::body;
-use crate::model::turns::{Answer, Part, Turn, Turns};
-use crate::model::{Model, Request};
+use crate::model::body::{body, data_url};
+use crate::model::profile::Flag;
+use crate::model::prompt::Prompt;
+use crate::model::turns::{Part, Piece, Turn};
 use crate::transcript::Reasoning;
+
+/// What the assistant is made to say, where a user message would follow a tool's result. Mistral
+/// and many chat templates refuse that, and an unknown server may be one of them.
+const AFTER_RESULTS: &str = "(I have seen the results above.)";
+/// Google's stand-in for the signature of a call that Gemini did not write.
+const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
@@ -21,14 +27,18 @@ enum Message<'a> {
         content: UserContent<'a>,
     },
     Assistant {
-        content: Option<&'a str>,
+        content: Option<Cow<'a, str>>,
         #[serde(flatten)]
         reasoning: BTreeMap<&'a str, &'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_details: Option<&'a [Value]>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<Value>,
     },
     Tool {
         tool_call_id: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<&'a str>,
         content: &'a str,
     },
 }
@@ -40,58 +50,89 @@ enum UserContent<'a> {
     Parts(Vec<Value>),
 }
 
-pub fn encode(model: &Model, request: &Request<'_>, turns: Turns<'_>) -> String {
-    let mut settings =
-        json!({"model": model.id, "stream": true, "stream_options": {"include_usage": true}});
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
+pub fn encode(prompt: &Prompt<'_>) -> String {
+    let mut settings = json!({"model": prompt.id, "stream": true});
+    if !prompt.has(Flag::NoStreamOptions) {
+        settings["stream_options"] = json!({"include_usage": true});
+    }
+    if !prompt.tools.is_empty() {
+        let tools = prompt.tools.iter().map(|tool| {
             let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
             json!({"type": "function", "function": function})
         });
         settings["tools"] = tools.collect();
     }
-    if let Some(cap) = request.max_tokens.into_iter().chain(model.max_tokens).min() {
-        // OpenAI's reasoning models refuse the old name, and many other servers know no other.
-        let is_openai = model.provider == "openai" || is_reasoning_model(&model.id);
-        settings[if is_openai {
-            "max_completion_tokens"
-        } else {
-            "max_tokens"
-        }] = cap.into();
+    match (prompt.max_tokens, prompt.has(Flag::MaxCompletionTokens)) {
+        (Some(cap), true) => settings["max_completion_tokens"] = cap.into(),
+        (Some(cap), false) => settings["max_tokens"] = cap.into(),
+        (None, _) => {}
     }
-    if let Some(effort) = request.thinking.filter(|_| model.reasons).and_then(effort) {
-        settings["reasoning_effort"] = effort.into();
+    set_thinking(&mut settings, prompt);
+
+    let bridge = [Piece::Text {
+        text: AFTER_RESULTS.into(),
+        phase: None,
+    }];
+    let mut messages = Vec::with_capacity(prompt.turns.0.len());
+    for turn in &prompt.turns.0 {
+        if matches!(
+            (messages.last(), turn),
+            (Some(Message::Tool { .. }), Turn::User(_) | Turn::System(_))
+        ) && !prompt.has(Flag::UserAfterResults)
+        {
+            messages.push(assistant_message(&bridge, prompt));
+        }
+        messages.push(match turn {
+            Turn::System(content) => Message::System { content },
+            Turn::User(parts) => Message::User {
+                content: user_content(parts),
+            },
+            Turn::Assistant(answer) => assistant_message(&answer.pieces, prompt),
+            Turn::ToolResult {
+                call_id,
+                name,
+                text,
+                ..
+            } => Message::Tool {
+                tool_call_id: call_id,
+                name: prompt.has(Flag::NamedResults).then_some(name),
+                content: text,
+            },
+        });
     }
-    body(&settings, &Vec::from_iter(turns.0.iter().map(message)))
+    body(&settings, "messages", &messages)
 }
 
-/// OpenAI's o-series, and GPT from version 5 on.
-pub fn is_reasoning_model(id: &str) -> bool {
-    let version = |prefix| id.strip_prefix(prefix)?.chars().next()?.to_digit(10);
-    version("o").is_some() || (version("gpt-") >= Some(5) && !id.contains("-chat"))
-}
-
-/// Only these three are known to every server.
-fn effort(level: ThinkingLevel) -> Option<&'static str> {
-    match level {
-        ThinkingLevel::Off | ThinkingLevel::Adaptive => None,
-        ThinkingLevel::Minimal | ThinkingLevel::Low => Some("low"),
-        ThinkingLevel::Medium => Some("medium"),
-        ThinkingLevel::High | ThinkingLevel::Xhigh | ThinkingLevel::Max => Some("high"),
+fn set_thinking(settings: &mut Value, prompt: &Prompt<'_>) {
+    if prompt.has(Flag::NoEffortWithTools) && !prompt.tools.is_empty() {
+        if !prompt.has(Flag::NoEffort) {
+            settings["reasoning_effort"] = "none".into();
+        }
+        return;
     }
-}
-
-fn message<'a>(turn: &'a Turn<'_>) -> Message<'a> {
-    match turn {
-        Turn::System(content) => Message::System { content },
-        Turn::User(parts) => Message::User {
-            content: user_content(parts),
-        },
-        Turn::Assistant(answer) => assistant_message(answer),
-        Turn::ToolResult { call_id, text, .. } => Message::Tool {
-            tool_call_id: call_id,
-            content: text,
-        },
+    if prompt.thinking.is_none() {
+        return;
+    }
+    let thinks = !prompt.turns_thinking_off();
+    let switch = json!({"type": if thinks { "enabled" } else { "disabled" }});
+    match (prompt.profile.thinking_format, prompt.effort()) {
+        (ThinkingFormat::Openai, Some(effort)) => settings["reasoning_effort"] = effort.into(),
+        (ThinkingFormat::Openai, None) => {}
+        (ThinkingFormat::Openrouter, Some(effort)) => {
+            settings["reasoning"] = json!({"effort": effort})
+        }
+        (ThinkingFormat::Openrouter | ThinkingFormat::Together, _) => {
+            settings["reasoning"] = json!({"enabled": thinks})
+        }
+        (ThinkingFormat::Deepseek, Some(effort)) if thinks => {
+            settings["thinking"] = switch;
+            settings["reasoning_effort"] = effort.into();
+        }
+        (ThinkingFormat::Deepseek | ThinkingFormat::Zai, _) => settings["thinking"] = switch,
+        (ThinkingFormat::Qwen, _) => settings["enable_thinking"] = thinks.into(),
+        (ThinkingFormat::QwenChatTemplate, _) => {
+            settings["chat_template_kwargs"] = json!({"enable_thinking": thinks})
+        }
     }
 }
 
@@ -109,29 +150,43 @@ fn user_content<'a>(parts: &'a [Part<'_>]) -> UserContent<'a> {
     }
     let parts = parts.iter().map(|part| match part {
         Part::Text(text) => json!({"type": "text", "text": text}),
-        Part::Image(image) => {
-            let mut url = format!("data:{};base64,", image.mime_type);
-            BASE64_STANDARD.encode_string(image.bytes, &mut url);
-            json!({"type": "image_url", "image_url": {"url": url}})
-        }
+        Part::Image(image) => json!({"type": "image_url", "image_url": {"url": data_url(image)}}),
     });
     UserContent::Parts(parts.collect())
 }
 
-fn assistant_message<'a>(answer: &'a Answer<'_>) -> Message<'a> {
-    let reasoning = answer
-        .reasoning
-        .iter()
-        .filter_map(|reasoning| match reasoning {
-            Reasoning::Plain { field, text } => Some((field.as_str(), text.as_str())),
-            _ => None,
-        });
-    let calls = answer.calls.iter().map(|call| {
-        json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}})
-    });
+fn assistant_message<'a>(pieces: &'a [Piece<'_>], prompt: &Prompt<'_>) -> Message<'a> {
+    let (mut content, mut reasoning_details) = (None::<Cow<'_, str>>, None);
+    let (mut reasoning, mut tool_calls) = (BTreeMap::new(), Vec::new());
+    if prompt.has(Flag::ReasoningOnAnswers) {
+        reasoning.insert("reasoning_content", "");
+    }
+    for piece in pieces {
+        match piece {
+            Piece::Text { text, .. } => match &mut content {
+                Some(earlier) => earlier.to_mut().extend(["\n\n", text]),
+                None => content = Some(text.as_ref().into()),
+            },
+            Piece::Call(call) => {
+                let function = json!({"name": call.name, "arguments": call.arguments});
+                let mut sent = json!({"id": call.id, "type": "function", "function": function});
+                if let Some(extra) = call.extra {
+                    sent["extra_content"] = extra.clone();
+                } else if tool_calls.is_empty() && prompt.has(Flag::SignedCalls) {
+                    sent["extra_content"] =
+                        json!({"google": {"thought_signature": FOREIGN_SIGNATURE}});
+                }
+                tool_calls.push(sent);
+            }
+            Piece::Reasoning(Reasoning::Plain { field, text }) => _ = reasoning.insert(field, text),
+            Piece::Details(details) => reasoning_details = Some(*details),
+            Piece::Reasoning(_) | Piece::Encrypted(_) => {}
+        }
+    }
     Message::Assistant {
-        content: (!answer.text.is_empty()).then_some(&answer.text),
-        reasoning: reasoning.collect(),
-        tool_calls: calls.collect(),
+        content,
+        reasoning,
+        reasoning_details,
+        tool_calls,
     }
 }

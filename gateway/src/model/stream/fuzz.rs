@@ -3,7 +3,7 @@ use std::convert::Infallible;
 
 use super::*;
 use crate::fuzz;
-use crate::model::{anthropic, openai};
+use crate::model::{anthropic, openai, responses};
 
 const OPENAI: &[&str] = &[
     r#": keep-alive
@@ -54,6 +54,23 @@ data: {"type":"message_delta","delta":{"stop_reason":"tool_use"}}
     "data: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n",
 ];
 
+const RESPONSES: &[&str] = &[
+    r#"data: {"type":"response.output_item.done","output_index":0,"item":{"type":"reasoning","id":"rs_1","summary":[],"encrypted_content":"e"}}
+
+data: {"type":"response.output_text.delta","output_index":1,"delta":"hé\ud83d"}
+
+data: {"type":"response.output_item.done","output_index":2,"item":{"type":"message","phase":"final_answer","content":[{"text":"b"}]}}
+
+data: {"type":"response.output_item.added","output_index":3,"item":{"type":"function_call","call_id":"1","name":"a"}}
+
+data: {"type":"response.function_call_arguments.delta","output_index":3,"delta":"{}{'x':1,}"}
+
+data: {"type":"response.completed","response":{"usage":{"input_tokens":5,"output_tokens":1}}}
+
+"#,
+    r#"{"base_resp":{"status_code":1008,"status_msg":"range of input length should be [1,30720]"}}"#,
+];
+
 /// Returns `None` if the stream is refused.
 async fn read(mut decoder: impl Decoder, body: &[u8], chunk_bytes: usize) -> Option<()> {
     let chunks = Vec::from_iter(
@@ -64,7 +81,7 @@ async fn read(mut decoder: impl Decoder, body: &[u8], chunk_bytes: usize) -> Opt
     let (response, mut streamed) = (axum::http::Response::new(body).into(), String::new());
     let mut on_text = |text: &str| streamed += text;
     let never = Duration::from_secs(3600);
-    read_events(response, never, &mut decoder, &mut on_text)
+    read_answer(response, never, &mut decoder, &mut on_text)
         .await
         .ok()?;
     let reply = decoder.finish().ok()?;
@@ -80,10 +97,10 @@ async fn read(mut decoder: impl Decoder, body: &[u8], chunk_bytes: usize) -> Opt
 fn a_stream_gives_the_text_that_it_showed_or_fails() {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().build().unwrap();
-    let mut replies = [0, 0];
+    let mut replies = [0, 0, 0];
     fuzz::run(
         "provider streams",
-        &[OPENAI, ANTHROPIC].concat(),
+        &[OPENAI, ANTHROPIC, RESPONSES].concat(),
         |body, random| {
             let chunk_bytes = 1 << random.u8(2..12);
             runtime.block_on(async {
@@ -92,6 +109,10 @@ fn a_stream_gives_the_text_that_it_showed_or_fails() {
                     .iter()
                     .len();
                 replies[1] += read(anthropic::Events::default(), body, chunk_bytes)
+                    .await
+                    .iter()
+                    .len();
+                replies[2] += read(responses::Events::default(), body, chunk_bytes)
                     .await
                     .iter()
                     .len();

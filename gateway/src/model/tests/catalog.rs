@@ -9,7 +9,7 @@ pub fn models(config: Value, url: Option<&str>, model: Option<&str>) -> anyhow::
     let flags = ModelFlags {
         url: url.map(Into::into),
         model: model.map(Into::into),
-        api_key: None,
+        ..ModelFlags::default()
     };
     Models::new(&config, &flags, &|name| {
         (name == "ANTHROPIC_API_KEY").then(|| "key".to_owned())
@@ -37,7 +37,7 @@ fn flags_beat_the_file_and_echo_is_the_last_resort() {
     );
     let served = models(broken(), Some("http://127.0.0.1:1/v1"), Some("openai/oss")).unwrap();
     assert_eq!(chain(&served), ["custom/openai/oss"]);
-    assert!(served.find("openai/oss").unwrap().takes_images);
+    assert!(served.find("openai/oss").unwrap().takes_images());
     for (flag, cause) in [
         (None, "agents.defaults.model"),
         (Some("openai/g"), "OPENAI_API_KEY is not set"),
@@ -71,7 +71,10 @@ fn credentials_are_hidden_in_each_form() {
     });
     let settings: ProviderConfig = serde_json::from_value(settings).unwrap();
     let endpoint = Endpoint::new(Api::OpenAiCompletions, &settings).unwrap();
-    assert_eq!(endpoint.address(), "http://127.0.0.1:1/v1/chat/completions");
+    assert_eq!(
+        endpoint.address("/chat/completions"),
+        "http://127.0.0.1:1/v1/chat/completions"
+    );
     assert_eq!(
         endpoint.redact("bad sk-123 team-9 p@ss p%40ss query-key YW5uOnBAc3M="),
         "bad *** *** *** *** *** ***"

@@ -4,43 +4,28 @@ use claw_config::ThinkingLevel;
 use serde_json::{Value, json};
 
 use super::catalog::models;
-use crate::model::turns::{Form, Turns};
-use crate::model::{Image, Message, Request, anthropic, openai};
+use crate::model::profile::{Flag, Profile};
+use crate::model::prompt::Prompt;
+use crate::model::{Image, Message, Model, Request};
 use crate::transcript::{Reasoning, Reply, ToolCall};
 
-const FREE: Form = Form {
-    alternates: false,
-    keeps_reasoning: true,
-};
-const STRICT: Form = Form {
-    alternates: true,
-    ..FREE
-};
+const FREE: &[Flag] = &[];
+const STRICT: &[Flag] = &[Flag::Alternates];
 
-fn for_openai(id: &str, request: &Request, form: Form) -> Value {
-    let model = models(json!({}), Some("http://127.0.0.1:1"), Some(id))
-        .unwrap()
-        .all()[0]
-        .clone();
-    serde_json::from_str(&openai::encode(
-        &model,
-        request,
-        Turns::new(&model, request, form),
-    ))
-    .unwrap()
+fn body(model: &Model, request: &Request, flags: &[Flag]) -> Value {
+    let mut profile = Profile::clone(&model.profile());
+    profile.flags.extend(flags);
+    serde_json::from_str(&Prompt::new(model, &profile, request).body()).unwrap()
+}
+
+fn for_openai(id: &str, request: &Request, flags: &[Flag]) -> Value {
+    let models = models(json!({}), Some("http://127.0.0.1:1"), Some(id)).unwrap();
+    body(&models.all()[0], request, flags)
 }
 
 fn for_anthropic(id: &str, request: &Request) -> Value {
-    let model = models(json!({}), None, Some(&format!("anthropic/{id}")))
-        .unwrap()
-        .all()[0]
-        .clone();
-    serde_json::from_str(&anthropic::encode(
-        &model,
-        request,
-        Turns::new(&model, request, STRICT),
-    ))
-    .unwrap()
+    let models = models(json!({}), None, Some(&format!("anthropic/{id}"))).unwrap();
+    body(&models.all()[0], request, FREE)
 }
 
 fn request(messages: impl IntoIterator<Item = Message<'static>>) -> Request<'static> {
@@ -62,6 +47,7 @@ fn round(provider: &str, reasoning: Vec<Reasoning>, arguments: &str) -> [Message
         id: "fn.look:0".into(),
         name: "look".into(),
         arguments: arguments.into(),
+        extra: None,
     };
     [
         Message::user("q"),
@@ -84,7 +70,7 @@ fn foreign_and_repeated_ids_become_valid_and_the_prefix_stays() {
     let first = round("other", vec![], "{\"q\":\"ab");
     let both = request([first.clone(), round("other", vec![], "{}")].concat());
     let messages = &for_openai("m", &both, FREE)["messages"];
-    for (at, id) in [(1, "fn_look_0"), (4, "fn_look_0_1")] {
+    for (at, id) in [(1, "fn_look_0"), (5, "fn_look_0_1")] {
         assert_eq!(messages[at]["tool_calls"][0]["id"], id);
         assert_eq!(messages[at + 1]["tool_call_id"], id);
     }
@@ -118,16 +104,7 @@ fn reasoning_returns_only_to_its_provider() {
     };
     assert_eq!(replayed("custom", FREE), "r");
     assert_eq!(replayed("other", FREE), Value::Null);
-    assert_eq!(
-        replayed(
-            "custom",
-            Form {
-                keeps_reasoning: false,
-                ..FREE
-            }
-        ),
-        Value::Null
-    );
+    assert_eq!(replayed("custom", &[Flag::NoEarlierReasoning]), Value::Null);
 
     let signed = || {
         vec![Reasoning::Signed {
@@ -208,7 +185,7 @@ fn thinking_and_limits_suit_the_model() {
             &reasoning["reasoning_effort"],
             &reasoning["max_completion_tokens"]
         ),
-        (&json!("high"), &json!(100))
+        (&json!("high"), &json!(8292))
     );
     assert_eq!(
         for_anthropic("claude-3-5-haiku-latest", &request).get("thinking"),

@@ -1,3 +1,4 @@
 mod catalog;
 mod decoding;
 mod encoding;
+mod wording;

@@ -9,7 +9,7 @@ use claw_config::{McpServer, Secret};
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{
     CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, ErrorCode,
-    Implementation, PingRequest, ProtocolVersion, Tool,
+    Implementation, ListToolsRequest, PaginatedRequestParams, PingRequest, ProtocolVersion,
 };
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
@@ -20,12 +20,13 @@ use rmcp::transport::streamable_http_client::{
 };
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use rmcp::{ClientHandler, RoleClient, ServiceError};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::result;
+use super::{result, subscription};
 use crate::tools::Outcome;
 use crate::tools::excerpt::Excerpt;
 use crate::tools::group::{self, Lifeline};
@@ -44,11 +45,18 @@ pub struct Connection {
     service: RunningService<RoleClient, Client>,
     /// `None` over HTTP.
     process: Option<Lifeline>,
+    subscription: Option<AbortOnDropHandle<()>>,
+}
+
+pub struct Listed {
+    pub tools: Vec<Value>,
+    /// How long the list holds, where the server says so and announces no changes.
+    pub validity: Option<Duration>,
 }
 
 #[derive(Default)]
 struct Client {
-    tools_changed: AtomicBool,
+    tools_changed: Arc<AtomicBool>,
 }
 
 impl ClientHandler for Client {
@@ -69,11 +77,24 @@ impl Connection {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: None,
         };
-        match Self::open_as(server, either).await {
+        let mut connection = match Self::open_as(server, either).await {
             // Some older servers exit on any first message but their handshake.
             Err(_) => Self::open_as(server, ClientLifecycleMode::Initialize).await,
             opened => opened,
+        }?;
+        let service = &connection.service;
+        if let Some(server) = service.peer_info()
+            && let Some(tools) = &server.capabilities.tools
+            && !server.protocol_version.has_initialize()
+        {
+            let (changed, is_promised) = (
+                service.service().tools_changed.clone(),
+                tools.list_changed == Some(true),
+            );
+            connection.subscription =
+                subscription::watch(service.peer().clone(), changed, is_promised).await;
         }
+        Ok(connection)
     }
 
     async fn open_as(server: &McpServer, mode: ClientLifecycleMode) -> Result<Self, String> {
@@ -106,6 +127,7 @@ impl Connection {
             Ok(service) => Ok(Self {
                 service,
                 process: Some(lifeline),
+                subscription: None,
             }),
             Err(error) => {
                 drop(lifeline);
@@ -144,6 +166,7 @@ impl Connection {
             Ok(service) => Ok(Self {
                 service,
                 process: None,
+                subscription: None,
             }),
             Err(ClientInitializeError::TransportError { error, .. }) => Err(cause_of(&error)),
             Err(error) => Err(error.to_string()),
@@ -174,16 +197,40 @@ impl Connection {
         self.service.service().tools_changed.load(Relaxed)
     }
 
-    pub async fn list(&self) -> Result<Vec<Tool>, String> {
+    /// rmcp's own listing would fail as a whole over one malformed tool, and may answer from a cache.
+    pub async fn list(&self) -> Result<Listed, String> {
         self.service.service().tools_changed.store(false, Relaxed);
+        let mut listed = Listed {
+            tools: Vec::new(),
+            validity: None,
+        };
         let peer = self.service.peer_info();
         if peer.is_some_and(|peer| peer.capabilities.tools.is_none()) {
-            return Ok(Vec::new());
+            return Ok(listed);
         }
-        let listed = self.service.list_all_tools_with_max_pages(MAX_PAGES).await;
-        listed
-            .map(|list| list.items)
-            .map_err(|error| explain(&error))
+        let mut cursor = None;
+        for _ in 0..MAX_PAGES {
+            let params = PaginatedRequestParams::default().with_cursor(cursor);
+            let request = ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params));
+            let answer = self.service.send_request(request).await;
+            let mut page = json!(answer.map_err(|error| explain(&error))?);
+            let tools = page.get_mut("tools").and_then(Value::as_array_mut);
+            listed
+                .tools
+                .append(tools.ok_or("its list of tools cannot be read")?);
+            let validity = page["ttlMs"]
+                .as_u64()
+                .filter(|_| self.subscription.is_none());
+            listed.validity = listed.validity.or(validity.map(Duration::from_millis));
+            cursor = page["nextCursor"]
+                .as_str()
+                .filter(|it| !it.is_empty())
+                .map(str::to_owned);
+            if cursor.is_none() {
+                break;
+            }
+        }
+        Ok(listed)
     }
 
     /// When this is dropped, rmcp cancels the call in the way of the transport and generation.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rmcp::model::Tool;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::schema;
 use crate::transcript::prefix;
 
 const MAX_TOOLS: usize = 1000;
@@ -27,9 +27,12 @@ pub struct McpTool {
     pub parameters: Value,
 }
 
-/// The result does not depend on the order of `listed`.
-pub fn convert(server_prefix: &str, listed: Vec<Tool>) -> Vec<Arc<McpTool>> {
-    let by_name: BTreeMap<_, _> = listed.iter().map(|tool| (&*tool.name, tool)).collect();
+/// `listed` is as the server wrote it. The result does not depend on its order.
+pub fn convert(server_prefix: &str, listed: &[Value]) -> Vec<Arc<McpTool>> {
+    let named = listed
+        .iter()
+        .filter_map(|tool| Some((tool["name"].as_str()?, tool)));
+    let by_name: BTreeMap<_, _> = named.collect();
     let plain = |name: &str| format!("{server_prefix}{}", name.replace(|c| !is_safe(c), "-"));
     let mut spellings = BTreeMap::<String, usize>::new();
     for name in by_name.keys() {
@@ -43,14 +46,14 @@ pub fn convert(server_prefix: &str, listed: Vec<Tool>) -> Vec<Arc<McpTool>> {
             name.truncate(MAX_NAME_BYTES - suffix.len());
             name += &suffix;
         }
-        let label = tool.title.as_deref().unwrap_or(own_name);
-        let description = tool.description.as_deref().filter(|it| !it.is_empty());
+        let label = tool["title"].as_str().unwrap_or(own_name);
+        let description = tool["description"].as_str().filter(|it| !it.is_empty());
         Arc::new(McpTool {
             name,
             own_name: own_name.to_owned(),
             label: label.to_owned(),
             description: prefix(description.unwrap_or(label), MAX_DESCRIPTION_CHARS).to_owned(),
-            parameters: as_plain_object(Map::clone(&tool.input_schema)),
+            parameters: schema::mend(&tool["inputSchema"]),
         })
     });
     tools.collect()
@@ -58,24 +61,4 @@ pub fn convert(server_prefix: &str, listed: Vec<Tool>) -> Vec<Arc<McpTool>> {
 
 fn is_safe(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
-}
-
-/// Providers refuse a whole request over one schema that is anything else at its top. The server
-/// still checks the arguments against its own.
-fn as_plain_object(mut schema: Map<String, Value>) -> Value {
-    let properties_of = |schema: Option<&Value>| schema.and_then(Value::as_object).cloned();
-    let mut properties = properties_of(schema.get("properties")).unwrap_or_default();
-    for keyword in ["allOf", "anyOf", "oneOf", "enum", "not"] {
-        if let Some(Value::Array(branches)) = schema.remove(keyword) {
-            let found = branches
-                .iter()
-                .map(|it| properties_of(it.get("properties")));
-            for (name, property) in found.flatten().flatten() {
-                properties.entry(name).or_insert(property);
-            }
-        }
-    }
-    schema.insert("type".to_owned(), json!("object"));
-    schema.insert("properties".to_owned(), properties.into());
-    schema.into()
 }

@@ -3,6 +3,8 @@
 mod connection;
 mod listing;
 mod result;
+mod schema;
+mod subscription;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,6 +25,8 @@ const REQUEST_TIMEOUT_MS: u32 = 60_000;
 /// Past this, the tenant that has gone longest without the server loses its connection.
 const MAX_TENANTS: usize = 64;
 const RELIST_AFTER: Duration = Duration::from_secs(300);
+/// However short a time a server gives its list, the rounds of a quick turn share one.
+const MIN_VALIDITY: Duration = Duration::from_secs(1);
 /// A failed listing rests this many times as long as it took, so a hung server delays few turns.
 const REST_FACTOR: u32 = 10;
 
@@ -169,11 +173,14 @@ impl Server {
                 }
             })?;
         state.failure = None;
-        let tools = listing::convert(&self.prefix, listed);
+        let tools = listing::convert(&self.prefix, &listed.tools);
         let storing = self
             .store
             .put_mcp_listing(tenant, &self.name, &self.fingerprint, &tools);
-        state.relist_at = storing.await.ok().map(|()| Instant::now() + RELIST_AFTER);
+        let validity = listed
+            .validity
+            .map_or(RELIST_AFTER, |it| it.clamp(MIN_VALIDITY, RELIST_AFTER));
+        state.relist_at = storing.await.ok().map(|()| Instant::now() + validity);
         state.tools = self.filtered(tools);
         Ok(connection)
     }

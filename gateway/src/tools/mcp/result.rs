@@ -1,18 +1,32 @@
 //! A call's result, as text for the model.
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde_json::Value;
 
 use crate::tools::Outcome;
 
 pub fn as_text(result: CallToolResult) -> Outcome {
     let mut parts: Vec<_> = result.content.into_iter().map(text_of).collect();
-    if parts.is_empty() {
-        parts.extend(result.structured_content.map(|value| value.to_string()));
-    }
+    let data = result
+        .structured_content
+        .filter(|data| !parts.iter().any(|text| repeats(text, data)));
+    parts.extend(data.map(|data| data.to_string()));
     match result.is_error {
         Some(true) => Err(parts.join("\n")),
         _ => Ok(parts.join("\n")),
     }
+}
+
+/// Servers are meant to repeat their data as text. Some wrap a plain value as `{"result": …}` first.
+fn repeats(text: &str, data: &Value) -> bool {
+    let wrapped = data
+        .get("result")
+        .filter(|_| data.as_object().is_some_and(|it| it.len() == 1));
+    let parsed = serde_json::from_str::<Value>(text).ok();
+    [data]
+        .into_iter()
+        .chain(wrapped)
+        .any(|data| data == text || Some(data) == parsed.as_ref())
 }
 
 fn text_of(block: ContentBlock) -> String {

@@ -262,6 +262,7 @@ impl Message {
                         id,
                         name,
                         arguments,
+                        extra: None,
                     });
                 }
                 Block::Thinking {

@@ -1,0 +1,125 @@
+//! A request, fitted to what one model accepts.
+
+use claw_config::ThinkingLevel;
+
+use super::profile::{Flag, Format, Profile};
+use super::turns::Turns;
+use super::{Model, Request, ToolSpec, anthropic, openai, responses, schema};
+
+const DEFAULT_ANSWER_TOKENS: u64 = 8192;
+/// With an answer's tokens, this comes to the 64,000 that Anthropic advises for adaptive thinking.
+const ADAPTIVE_THINKING_TOKENS: u64 = 64_000 - DEFAULT_ANSWER_TOKENS;
+/// For a model of another maker, which may think whatever it is told.
+const OTHER_THINKING_TOKENS: u64 = 8192;
+/// What a chat template adds to a prompt.
+const TEMPLATE_TOKENS: u64 = 512;
+
+pub struct Prompt<'a> {
+    pub request: &'a Request<'a>,
+    pub profile: &'a Profile,
+    /// The model's id, as the server wants it.
+    pub id: String,
+    pub turns: Turns<'a>,
+    pub tools: Vec<ToolSpec>,
+    /// `None` leaves thinking to the server.
+    pub thinking: Option<ThinkingLevel>,
+    /// The cap on thinking and answer together.
+    pub max_tokens: Option<u64>,
+    /// Set if the reply's reasoning will be valid only after this same prompt.
+    pub hash: Option<String>,
+}
+
+impl<'a> Prompt<'a> {
+    pub fn new(model: &Model, profile: &'a Profile, request: &'a Request<'a>) -> Self {
+        let tools = schema::fit_tools(&request.tools, profile);
+        let mut turns = Turns::new(model, profile, request);
+        let hash = profile
+            .has(Flag::BindsThinking)
+            .then(|| turns.drop_unbound_reasoning(&tools));
+        let takes_level = profile.has(Flag::Reasons) && !profile.has(Flag::NoThinkingSetting);
+        let mut prompt = Self {
+            request,
+            profile,
+            id: model.id_on_server(profile),
+            turns,
+            tools,
+            thinking: request.thinking.filter(|_| takes_level),
+            max_tokens: None,
+            hash,
+        };
+        prompt.max_tokens = prompt.cap();
+        prompt
+    }
+
+    pub fn body(&self) -> String {
+        match self.profile.format() {
+            Format::Chat => openai::encode(self),
+            Format::Responses => responses::encode(self),
+            Format::Messages => anthropic::encode(self),
+        }
+    }
+
+    pub fn has(&self, flag: Flag) -> bool {
+        self.profile.has(flag)
+    }
+
+    pub fn effort(&self) -> Option<&'a str> {
+        self.profile.effort(self.thinking?)
+    }
+
+    /// Whether the model is to be told not to think at all.
+    pub fn turns_thinking_off(&self) -> bool {
+        self.thinking == Some(ThinkingLevel::Off) && !self.has(Flag::AlwaysThinks)
+    }
+
+    /// The tokens that the answer may take, thinking apart.
+    pub fn answer_tokens(&self) -> u64 {
+        self.request
+            .max_tokens
+            .or(self.profile.cap)
+            .unwrap_or(DEFAULT_ANSWER_TOKENS)
+    }
+
+    /// The tokens to allow for thinking.
+    pub fn thinking_tokens(&self) -> u64 {
+        use ThinkingLevel::*;
+        let is_claude = self.profile.format() == Format::Messages;
+        match self.thinking {
+            _ if !is_claude && self.has(Flag::Reasons) => OTHER_THINKING_TOKENS,
+            _ if self.turns_thinking_off() => 0,
+            None if !self.has(Flag::ThinksByDefault) => 0,
+            _ if self.has(Flag::AdaptiveThinking) => ADAPTIVE_THINKING_TOKENS,
+            None | Some(Off) => 0,
+            Some(Minimal) => 1024,
+            Some(Low) => 2048,
+            Some(Medium | Adaptive) => 8192,
+            Some(High) => 16_384,
+            Some(Xhigh | Max) => 24_576,
+        }
+    }
+
+    fn cap(&self) -> Option<u64> {
+        let profile = self.profile;
+        self.request
+            .max_tokens
+            .or(profile.cap)
+            .or(self.has(Flag::NeedsCap).then_some(0))?;
+        let wanted = self.answer_tokens().saturating_add(self.thinking_tokens());
+        let room = room_for_answer(profile.window, self.request.estimated_tokens());
+        [wanted, room]
+            .into_iter()
+            .chain(profile.cap)
+            .chain(profile.max_output)
+            .min()
+    }
+}
+
+/// The prompt's size is an estimate, so this allows for twice as much while the window has room,
+/// and after that takes half of what is left. A full window is left for the server to refuse.
+pub fn room_for_answer(window: u64, prompt: u64) -> u64 {
+    let ample = window.saturating_sub(2 * prompt + TEMPLATE_TOKENS);
+    ample
+        .max(window.saturating_sub(prompt) / 2)
+        .max(window / 16)
+        .max(16)
+}
