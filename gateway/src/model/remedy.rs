@@ -8,6 +8,8 @@ use super::wording;
 
 /// A smaller cap than this is not worth an answer.
 const MIN_CAP: u64 = 256;
+/// A smaller number in an error may be its HTTP status.
+const MIN_STATED_CAP: u64 = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remedy {
@@ -115,7 +117,7 @@ pub fn candidates(failure: &Failure, sent: &Prompt<'_>) -> Vec<Remedy> {
     }
     let largest_below = |limit: u64| wording::numbers(said).filter(|it| *it < limit).max();
     if let Some(cap) = sent.max_tokens.filter(|_| wording::names_cap(said)) {
-        let stated = largest_below(cap).filter(|it| *it >= MIN_CAP);
+        let stated = largest_below(cap).filter(|it| *it >= MIN_STATED_CAP);
         let guessed = Some(cap / 4).filter(|it| *it >= MIN_CAP && wording::says_too_much(said));
         found.extend(stated.or(guessed).map(MaxOutput));
     }

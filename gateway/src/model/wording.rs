@@ -162,14 +162,7 @@ pub fn suggests_overflow(message: &str) -> bool {
     let only_cap = names_cap(message)
         && !says(
             message,
-            &[
-                "context",
-                "prompt",
-                "input",
-                "messages",
-                "total",
-                "in request",
-            ],
+            &["prompt", "input", "messages", "total", "in request"],
         );
     says(message, PROMPT_WORDS)
         && says_too_much(message)

@@ -123,6 +123,11 @@ async fn a_cap_that_the_server_refuses_is_lowered_and_nothing_is_compacted() {
     for (status, message, most) in [
         (
             400,
+            "`max_tokens` must be less than or equal to `8192`, the maximum value for `max_tokens` is less than the `context_window`",
+            8192,
+        ),
+        (
+            400,
             "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
             8192,
         ),
