@@ -402,3 +402,36 @@ async fn bare_deltas_add_up_to_the_reply_for_early_and_late_readers(gateway: &De
         );
     }
 }
+
+on_both!(shared: openclaws_terminal_client_gets_a_delta_before_a_run_starts);
+
+/// That client passes over `status` events, and stays busy after an instant reply if the lifecycle's start comes first.
+async fn openclaws_terminal_client_gets_a_delta_before_a_run_starts(gateway: &Deployment) {
+    for (client_id, first) in [
+        (
+            "openclaw-tui",
+            json!({"event": "chat", "payload": {"state": "delta", "deltaText": ""}}),
+        ),
+        (
+            "test",
+            json!({"event": "agent", "payload": {"data": {"phase": "start"}}}),
+        ),
+    ] {
+        let (mut socket, mut params) = (
+            Socket::open(&gateway.any_pod().url()).await,
+            connect_params(),
+        );
+        params["client"]["id"] = client_id.into();
+        assert_has!(socket.request("connect", params).await, {"ok": true});
+        let run = Run::answering(&new_session(), "instant");
+        socket.request("chat.send", run.params.clone()).await;
+        assert_has(
+            &socket.frame(json!({"payload": {"runId": run.id}})).await,
+            first,
+        );
+        let ending = socket
+            .frame(json!({"payload": {"runId": run.id, "state": "final"}}))
+            .await;
+        assert_eq!(text_of(&ending["payload"]["message"]), "instant");
+    }
+}

@@ -16,7 +16,7 @@ pub struct Listener {
     pub is_session_scoped: bool,
     pub wants_tool_events: bool,
     pub is_delta_only: bool,
-    pub needs_status_event: bool,
+    pub needs_opening_delta: bool,
 }
 
 /// A listener that is equal only to itself.

@@ -50,17 +50,14 @@ pub struct Channel<'a> {
 
 impl Channel<'_> {
     /// If a whole run reaches OpenClaw's terminal client in one read with its acknowledgement, the
-    /// client stays busy unless the run's first event is a `chat` event, as OpenClaw's own is.
+    /// client stays busy unless a delta comes before the lifecycle's start. So it gets an empty one.
     pub fn start(&self, at: i64) {
-        for reader in self
-            .readers
-            .iter()
-            .filter(|reader| reader.needs_status_event)
-        {
-            let status = json!({"state": "status", "phase": "starting_model"});
+        for reader in self.readers.iter().filter(|it| it.needs_opening_delta) {
+            let message = json!({"role": "assistant", "content": [{"type": "text", "text": ""}], "timestamp": at});
+            let delta = json!({"state": "delta", "deltaText": "", "message": message});
             reader
                 .outbox
-                .push_event(self.key, &self.frame("chat", 1, status));
+                .push_event(self.key, &self.frame("chat", 1, delta));
         }
         self.agent(1, "lifecycle", json!({"phase": "start", "startedAt": at}));
     }

@@ -75,7 +75,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, stranger: Box<Stranger>)
         is_session_scoped,
         wants_tool_events,
         is_delta_only,
-        needs_status_event,
+        needs_opening_delta,
         hello,
     } = match greeting.await {
         Ok(Ok(admitted)) => admitted,
@@ -95,7 +95,7 @@ pub async fn serve(edge: Arc<Edge>, mut socket: Socket, stranger: Box<Stranger>)
             is_session_scoped,
             wants_tool_events,
             is_delta_only,
-            needs_status_event,
+            needs_opening_delta,
         }),
         topics: Mutex::new(Some(HashMap::new())),
     });

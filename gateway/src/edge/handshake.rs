@@ -107,7 +107,7 @@ pub struct Admitted {
     pub is_session_scoped: bool,
     pub wants_tool_events: bool,
     pub is_delta_only: bool,
-    pub needs_status_event: bool,
+    pub needs_opening_delta: bool,
     pub hello: String,
 }
 
@@ -197,7 +197,7 @@ async fn admit(
         is_session_scoped: has_cap(capability::SESSION_SCOPED_EVENTS),
         wants_tool_events: has_cap(capability::TOOL_EVENTS),
         is_delta_only: has_cap(capability::DELTA_ONLY),
-        needs_status_event: connect.client.id == "openclaw-tui",
+        needs_opening_delta: connect.client.id == "openclaw-tui",
         hello: frames::response(&request.id, &Ok(hello)),
     })
 }
