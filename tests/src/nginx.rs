@@ -31,6 +31,7 @@ impl Nginx {
                     location / {{
                         auth_basic chat;
                         auth_basic_user_file users;
+                        client_max_body_size 20m;
                         proxy_pass http://pods;
                         proxy_http_version 1.1;
                         proxy_set_header Upgrade $http_upgrade;

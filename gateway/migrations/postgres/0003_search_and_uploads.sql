@@ -10,12 +10,14 @@ CREATE INDEX sessions_to_index ON sessions (tenant, id) WHERE indexed_position <
 -- index. The row with an empty `entry_id` is the session's name.
 CREATE TABLE search_terms (
     id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    tenant TEXT NOT NULL,
     session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
     entry_id TEXT NOT NULL,
     at BIGINT NOT NULL,
     terms TSVECTOR NOT NULL,
     UNIQUE (session, entry_id)
 );
+CREATE INDEX search_terms_by_time ON search_terms (tenant, at);
 CREATE INDEX search_terms_by_term ON search_terms USING gin (terms) WITH (gin_pending_list_limit = 256);
 
 -- Files that no message has yet. Sending one moves it to `attachments`.

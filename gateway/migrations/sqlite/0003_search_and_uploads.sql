@@ -7,12 +7,14 @@ CREATE INDEX sessions_to_index ON sessions (tenant, id) WHERE indexed_position <
 
 CREATE TABLE search_terms (
     id INTEGER PRIMARY KEY,
+    tenant TEXT NOT NULL,
     session BIGINT NOT NULL,
     entry_id TEXT NOT NULL,
     at BIGINT NOT NULL,
     terms TEXT NOT NULL,
     UNIQUE (session, entry_id)
 );
+CREATE INDEX search_terms_by_time ON search_terms (tenant, at);
 CREATE VIRTUAL TABLE search_index USING fts5 (
     terms, content = 'search_terms', content_rowid = 'id', tokenize = 'ascii', detail = 'none', columnsize = 0
 );

@@ -74,16 +74,25 @@ impl FromRequestParts<EdgeSlot> for Authorised {
     }
 }
 
+/// The id in the path. What is no UUID names no file.
+pub struct FileId(String);
+
+impl FromRequestParts<EdgeSlot> for FileId {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, slot: &EdgeSlot) -> Result<Self, Refusal> {
+        match Path::<String>::from_request_parts(request, slot).await {
+            Ok(Path(id)) if uuid::Uuid::try_parse(&id).is_ok() => Ok(Self(id)),
+            _ => Err(not_found()),
+        }
+    }
+}
+
 pub async fn download(
     Authorised { edge, user }: Authorised,
-    Path(id): Path<String>,
+    FileId(id): FileId,
 ) -> Result<Response, Refusal> {
-    let stored = edge
-        .api
-        .runner
-        .store
-        .attachment(&user.tenant, valid(&id)?)
-        .await?;
+    let stored = edge.api.runner.store.attachment(&user.tenant, &id).await?;
     let (mime_type, content) = stored.ok_or_else(not_found)?;
     // A user's file must never run as a page of this origin.
     let headers = [
@@ -137,12 +146,12 @@ pub async fn upload(
 /// Removes an upload of the caller's that no message has.
 pub async fn discard(
     Authorised { edge, user }: Authorised,
-    Path(id): Path<String>,
+    FileId(id): FileId,
 ) -> Result<StatusCode, Refusal> {
     edge.api
         .runner
         .store
-        .discard_upload(&user.tenant, &user.name, valid(&id)?)
+        .discard_upload(&user.tenant, &user.name, &id)
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -168,12 +177,6 @@ async fn read(body: Body, announced_bytes: usize) -> Result<Vec<u8>, Refusal> {
         StatusCode::PAYLOAD_TOO_LARGE,
         error.with_details(json!({"reason": "too-large-attachment"})),
     ))
-}
-
-fn valid(id: &str) -> Result<&str, Refusal> {
-    uuid::Uuid::try_parse(id)
-        .map(|_| id)
-        .map_err(|_| not_found())
 }
 
 fn not_found() -> Refusal {

@@ -81,6 +81,12 @@ pub(super) async fn attach(
             }
         }
     }
+    // Only now, since a message may name an upload twice.
+    for upload in uploads {
+        if let Upload::Stored { id, .. } = upload {
+            locked.remove_upload(id).await?;
+        }
+    }
     Ok(())
 }
 

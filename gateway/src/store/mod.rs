@@ -121,7 +121,8 @@ impl Store {
         match self.backend {
             Backend::Postgres { .. } => {
                 db.begin("BEGIN READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
-                          SET LOCAL enable_sort = off; SET LOCAL idle_in_transaction_session_timeout = 3000").await
+                          SET LOCAL enable_sort = off; SET LOCAL jit = off;
+                          SET LOCAL idle_in_transaction_session_timeout = 3000").await
             }
             Backend::Sqlite { .. } => Ok(db),
         }

@@ -1,12 +1,13 @@
 //! Finding messages and sessions' names in the database's own full-text index.
 
 use sqlx::Row;
+use sqlx::any::AnyRow;
 
-use super::connection::Connection;
+use super::connection::{Connection, Statement};
 use super::entries::shown_row;
 use super::search_index::{NAME, stored_term};
 use super::session::session_columns;
-use super::{Result, Session, ShownRow, Store, Tenant};
+use super::{Result, Session, ShownRow, Store, Tenant, to_json};
 use crate::transcript::terms::Wanted;
 
 pub struct Hit {
@@ -15,24 +16,29 @@ pub struct Hit {
     pub message: Option<ShownRow>,
 }
 
-/// Takes the rows that match. They are found first, so that no plan starts from the tenant's sessions.
+/// Takes the rows that match, newest first. The conditions on them are scalar subqueries, which no
+/// planner turns into joins, so that they are checked only until there are enough results.
 macro_rules! search {
     ($matching:literal) => {
         concat!(
-            "WITH matching AS MATERIALIZED (",
+            "WITH newest AS MATERIALIZED (SELECT * FROM (",
             $matching,
-            "), newest AS MATERIALIZED (
-                 SELECT matching.* FROM matching CROSS JOIN sessions
-                 WHERE sessions.id = matching.session AND sessions.tenant || '' = $2 AND ($3 = '' OR agent = $3) AND (
-                     entry_id = '' OR EXISTS (
-                         SELECT 1 FROM entries WHERE session = matching.session AND id = entry_id AND active + 0 = 1
-                     )
+            ") AS matching
+                 WHERE (SELECT tenant = $2 AND ($3 = '' OR agent = $3) FROM sessions WHERE id = matching.session) AND (
+                     entry_id = '' OR (SELECT active = 1 FROM entries WHERE session = matching.session AND id = matching.entry_id)
                  ) ORDER BY at DESC LIMIT $4
              ) SELECT entry_id, ",
             session_columns!(),
             " FROM newest CROSS JOIN sessions WHERE sessions.id = newest.session ORDER BY at DESC"
         )
     };
+}
+
+struct Search<'a> {
+    tenant: &'a Tenant,
+    agent: Option<&'a str>,
+    wanted: &'a [Wanted],
+    limit: i64,
 }
 
 impl Store {
@@ -44,50 +50,103 @@ impl Store {
         wanted: &[Wanted],
         limit: i64,
     ) -> Result<Vec<Hit>> {
-        let query = |quote: char, prefix_mark: &str, and: &str| {
-            let terms = wanted.iter().map(|Wanted { term, is_prefix }| {
-                let mark = if *is_prefix { prefix_mark } else { "" };
-                format!("{quote}{}{quote}{mark}", stored_term(tenant, term))
-            });
-            terms.collect::<Vec<_>>().join(and)
+        let search = Search {
+            tenant,
+            agent,
+            wanted,
+            limit,
         };
-        let db = Connection::acquire(&self.readers).await?;
-        let (mut db, select) = if self.is_postgres() {
-            let begin = "BEGIN READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
-                         SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; SET LOCAL statement_timeout = 3500";
-            let select = search!(
-                "SELECT session, entry_id, at FROM search_terms WHERE terms @@ CAST(CAST($1 AS TEXT) AS tsquery)"
-            );
-            (
-                db.begin(begin).await?,
-                sqlx::query(select).bind(query('\'', ":*", " & ")),
-            )
-        } else {
-            let select = search!(
-                "SELECT session, entry_id, at FROM search_terms WHERE id IN (SELECT rowid FROM search_index WHERE search_index MATCH $1)"
-            );
-            (db, sqlx::query(select).bind(query('"', "*", " AND ")))
-        };
-        let select = select
-            .bind(tenant.as_str())
-            .bind(agent.unwrap_or_default())
-            .bind(limit);
+        let mut rows = self.search_recent(&search).await?;
+        if (rows.len() as i64) < limit {
+            rows = self.search_by_term(&search).await?;
+        }
+        let mut db = self.read().await?;
         let mut hits = Vec::new();
-        for row in db.rows(select).await? {
-            let (session, entry_id) = (
-                Session::from_row(tenant, &row)?,
-                row.try_get::<&str, _>("entry_id")?,
-            );
+        for row in rows {
+            let session = Session::from_row(tenant, &row)?;
             let select = sqlx::query(
                 "SELECT id, depth, preview, CASE WHEN preview IS NULL THEN body END AS body FROM entries WHERE session = $1 AND id = $2",
             );
-            let message = match entry_id {
+            let message = match row.try_get::<&str, _>("entry_id")? {
                 NAME => None,
-                _ => db.row(select.bind(session.row).bind(entry_id)).await?,
+                entry_id => db.row(select.bind(session.row).bind(entry_id)).await?,
             };
             let message = message.as_ref().map(shown_row).transpose()?;
             hits.push(Hit { session, message });
         }
         Ok(hits)
+    }
+
+    /// Looks through the tenant's newest rows. That fills a page for a common word, whose every
+    /// occurrence the full-text index would have to read and sort.
+    async fn search_recent(&self, search: &Search<'_>) -> Result<Vec<AnyRow>> {
+        let (select, terms) = if self.is_postgres() {
+            let select = search!(
+                "SELECT session, entry_id, at FROM (
+                     SELECT session, entry_id, at, terms FROM search_terms WHERE tenant = $2 ORDER BY at DESC LIMIT 1000
+                 ) AS recent WHERE terms @@ (SELECT CAST(CAST($1 AS TEXT) AS tsquery))"
+            );
+            (select, search.tsquery())
+        } else {
+            let select = search!(
+                "SELECT session, entry_id, at FROM (
+                     SELECT session, entry_id, at, terms FROM search_terms WHERE tenant = $2 ORDER BY at DESC LIMIT 1000
+                 ) AS recent WHERE NOT EXISTS (SELECT 1 FROM json_each($1) WHERE instr(' ' || terms || ' ', value) = 0)"
+            );
+            (select, to_json(&search.terms(" ", " ", "")))
+        };
+        self.read_by_index()
+            .await?
+            .rows(search.statement(select, terms))
+            .await
+    }
+
+    /// The inner limit keeps the sort ahead of the conditions, and `+ 0` keeps Postgres off the index by time.
+    async fn search_by_term(&self, search: &Search<'_>) -> Result<Vec<AnyRow>> {
+        let mut db = Connection::acquire(&self.readers).await?;
+        let (select, terms) = if self.is_postgres() {
+            let begin = "BEGIN READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
+                         SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; SET LOCAL statement_timeout = 3500";
+            db = db.begin(begin).await?;
+            let select = search!(
+                "SELECT session, entry_id, at + 0 AS at FROM search_terms WHERE terms @@ (SELECT CAST(CAST($1 AS TEXT) AS tsquery))
+                 ORDER BY 3 DESC LIMIT 1000000000"
+            );
+            (select, search.tsquery())
+        } else {
+            let select = search!(
+                "SELECT session, entry_id, at FROM search_terms WHERE id IN (SELECT rowid FROM search_index WHERE search_index MATCH $1)
+                 ORDER BY at DESC LIMIT 1000000000"
+            );
+            (select, search.terms("\"", "\"", "\"*").join(" AND "))
+        };
+        db.rows(search.statement(select, terms)).await
+    }
+}
+
+impl Search<'_> {
+    /// Each term between `opening` and the ending of its kind.
+    fn terms(&self, opening: &str, word_ending: &str, prefix_ending: &str) -> Vec<String> {
+        let terms = self.wanted.iter().map(|Wanted { term, is_prefix }| {
+            let ending = if *is_prefix {
+                prefix_ending
+            } else {
+                word_ending
+            };
+            format!("{opening}{}{ending}", stored_term(self.tenant, term))
+        });
+        terms.collect()
+    }
+
+    fn tsquery(&self) -> String {
+        self.terms("'", "'", "':*").join(" & ")
+    }
+
+    fn statement(&self, select: &'static str, terms: String) -> Statement<'_> {
+        sqlx::query(select)
+            .bind(terms)
+            .bind(self.tenant.as_str())
+            .bind(self.agent.unwrap_or_default())
+            .bind(self.limit)
     }
 }

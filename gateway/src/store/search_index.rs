@@ -152,9 +152,9 @@ impl Store {
         db.execute(old_name.bind(session.row).bind(NAME)).await?;
         for (entry_id, at, terms) in rows.iter().filter(|(_, _, terms)| !terms.is_empty()) {
             let insert = sqlx::query(match self.is_postgres() {
-                true => "INSERT INTO search_terms (session, entry_id, at, terms)
-                         VALUES ($1, $2, $3, array_to_tsvector(string_to_array($4, ' '))) ON CONFLICT DO NOTHING",
-                false => "INSERT INTO search_terms (session, entry_id, at, terms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                true => "INSERT INTO search_terms (session, entry_id, at, terms, tenant)
+                         VALUES ($1, $2, $3, array_to_tsvector(string_to_array($4, ' ')), $5) ON CONFLICT DO NOTHING",
+                false => "INSERT INTO search_terms (session, entry_id, at, terms, tenant) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
             });
             let terms: Vec<_> = terms
                 .iter()
@@ -165,7 +165,8 @@ impl Store {
                     .bind(session.row)
                     .bind(entry_id.as_str())
                     .bind(*at)
-                    .bind(terms.join(" ")),
+                    .bind(terms.join(" "))
+                    .bind(session.key.tenant.as_str()),
             )
             .await?;
         }

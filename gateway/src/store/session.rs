@@ -4,6 +4,7 @@ use claw_config::ThinkingLevel;
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
+use uuid::{Uuid, fmt::Hyphenated};
 
 use super::connection::Connection;
 use super::{Result, SessionKey, Store, StoreError, Tenant, to_json};
@@ -123,7 +124,11 @@ impl Session {
 
     /// Its label, or the key that a user chose. A title is only the start of its first message.
     pub fn name(&self) -> &str {
-        let is_generated = |name: &&str| uuid::Uuid::try_parse(name).is_ok();
+        // Clients put a word of their own before the UUID, as in `tui-UUID`.
+        let is_generated = |name: &&str| {
+            let end = name.get(name.len().saturating_sub(Hyphenated::LENGTH)..);
+            end.is_some_and(|end| Uuid::try_parse(end).is_ok())
+        };
         let chosen = Some(self.key.name()).filter(|name| !is_generated(name));
         self.label.as_deref().or(chosen).unwrap_or_default()
     }

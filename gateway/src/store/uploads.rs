@@ -93,8 +93,7 @@ impl Locked {
         }))
     }
 
-    /// Copies the file `source` to the attachment `id`, and removes it if it was an upload. Returns
-    /// false if it has gone meanwhile.
+    /// Copies the file `source` to the attachment `id`. Returns false if it has gone meanwhile.
     pub async fn attach_stored(&mut self, entry_id: &str, id: &str, source: &str) -> Result<bool> {
         let tenant = self.session.key.tenant.as_str();
         let copy = sqlx::query(concat!(
@@ -107,10 +106,17 @@ impl Locked {
             .bind(id)
             .bind(self.session.row)
             .bind(entry_id);
-        let is_copied = self.db.execute(copy).await? == 1;
+        Ok(self.db.execute(copy).await? == 1)
+    }
+
+    /// Does nothing if `id` is an attachment's.
+    pub async fn remove_upload(&mut self, id: &str) -> Result<()> {
         let delete = sqlx::query("DELETE FROM uploads WHERE tenant = $1 AND id = $2");
-        self.db.execute(delete.bind(tenant).bind(source)).await?;
-        Ok(is_copied)
+        let tenant = self.session.key.tenant.as_str();
+        self.db
+            .execute(delete.bind(tenant).bind(id))
+            .await
+            .map(drop)
     }
 }
 

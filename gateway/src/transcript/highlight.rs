@@ -79,8 +79,17 @@ static SCOPES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
 });
 
 /// The code's stretches from its start: each one's length in UTF-16 units, and its kind, which is
-/// empty for plain text. They may end early, and there are none for an unknown language.
+/// empty for plain text. They add up to the whole code.
 pub fn highlight(language: &str, code: &str) -> Vec<(usize, &'static str)> {
+    let mut stretches = parsed_stretches(language, code);
+    let parsed: usize = stretches.iter().map(|(length, _)| length).sum();
+    let rest = code.encode_utf16().count().saturating_sub(parsed);
+    stretches.extend((rest > 0).then_some((rest, "")));
+    stretches
+}
+
+/// They end early if the grammar fails or is too slow, and there are none for an unknown language.
+fn parsed_stretches(language: &str, code: &str) -> Vec<(usize, &'static str)> {
     let is_named = |names: &&&str| {
         names
             .split(' ')
@@ -153,6 +162,6 @@ mod tests {
             (3, "comment"),
         ];
         assert_eq!(highlight("Python", "if '🦀': # x"), expected);
-        assert_eq!(highlight("no-such-language", "if"), []);
+        assert_eq!(highlight("no-such-language", "if"), [(2, "")]);
     }
 }

@@ -143,6 +143,8 @@ fn fold(word: &str) -> String {
     let plain = word
         .nfkd()
         .filter(|c| !is_accent(c))
+        // The capital `ẞ` becomes `SS` only by way of `ß`.
+        .flat_map(char::to_lowercase)
         .flat_map(char::to_uppercase)
         .flat_map(char::to_lowercase);
     let plain = plain.filter(|c| !c.is_ascii() || c.is_ascii_alphanumeric());

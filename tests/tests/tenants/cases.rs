@@ -71,6 +71,13 @@ impl Belongings {
             "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
             "tools.catalog" => (Read, Refuses, json!({})),
             "markdown.render" => (Read, Refuses, json!({"texts": ["**a**"]})),
+            "markdown.highlight" => (Read, Refuses, json!({"language": "rust", "code": "fn"})),
+            "sessions.search" => (Read, Refuses, json!({"query": PRIVATE})),
+            "chat.background.get" => (
+                Read,
+                Refuses,
+                json!({"sessionKey": key, "runId": self.run.id}),
+            ),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
             "chat.send" => (
                 Write,

@@ -6,6 +6,7 @@ use claw_tests::*;
 use serde_json::json;
 
 use super::{Place, fixture, lines};
+use crate::search::snippets;
 
 const RELEASE: &str = "0.1.0";
 
@@ -49,6 +50,8 @@ async fn has_it_all(place: &Place) {
         [{}]
     );
     assert_has!(client.call("sessions.describe", json!({"key": "work"})).await["session"], {"label": "Work"});
+    assert_eq!(snippets(&client, "pixel").await, ["One pixel."]);
+    assert_eq!(snippets(&client, "behind").await, [""; 0]);
     client.turn("main", "It goes on.").await;
 }
 
@@ -89,6 +92,23 @@ async fn its_databases() {
     for place in Place::both().await {
         restore(&place).await;
         has_it_all(&place).await;
+    }
+}
+
+#[tokio::test]
+async fn its_databases_are_indexed_without_a_search() {
+    for place in Place::both().await {
+        restore(&place).await;
+        let mut gateway = place.plan().prepare().await;
+        let mut database = gateway.database().await;
+        let age = sqlx::query("UPDATE sessions SET updated_at = 1");
+        age.execute(&mut database).await.unwrap();
+        gateway.restart().await;
+        eventually("old sessions to be indexed", async || {
+            let count = sqlx::query_scalar::<_, i64>("SELECT COUNT(*) FROM search_terms");
+            count.fetch_one(&mut database).await.unwrap() > 0
+        })
+        .await;
     }
 }
 

@@ -1,30 +1,12 @@
-//! Finding TeX formulas in text, and typesetting them as MathML, which browsers draw unaided.
+//! Finding TeX formulas in text.
 
 use std::ops::Range;
-use std::panic::catch_unwind;
-use std::sync::LazyLock;
 
-use ammonia::Builder;
 use pulldown_latex::config::DisplayMode;
-use pulldown_latex::{Parser, RenderConfig, Storage, push_mathml};
+
+use super::mathml;
 
 const MAX_BYTES: usize = 4096;
-/// The sanitiser's time grows with the square of the nesting.
-const MAX_DEPTH: usize = 32;
-/// A macro can expand a few bytes into a megabyte.
-const MACRO_COMMANDS: [&str; 3] = ["def", "let", "command"];
-
-pub const TAGS: &str = "math mfrac mi mn mo mover mpadded mphantom mroot mrow mspace msqrt msub msubsup msup mtable mtd mtext mtr munder munderover";
-pub const ATTRIBUTES: &str = "accent class depth display displaystyle height largeop linethickness lspace mathvariant maxsize minsize movablelimits rspace scriptlevel stretchy symmetric width";
-
-/// The converter does not promise safe markup, and writes `style`, which the page's policy forbids.
-static SANITISER: LazyLock<Builder<'static>> = LazyLock::new(|| {
-    let mut builder = Builder::empty();
-    builder
-        .tags(TAGS.split(' ').collect())
-        .generic_attributes(ATTRIBUTES.split(' ').collect());
-    builder
-});
 
 pub struct Formula<'a> {
     /// Its place in the text, with its delimiters.
@@ -104,12 +86,20 @@ fn is_formula(opening: &str, before: &str, tex: &str, after: &str) -> bool {
         before.trim_end_matches([' ', '>']).chars().next_back(),
         None | Some('\n')
     );
+    let ends_line = || {
+        matches!(
+            after.trim_start_matches([' ', '.', ',']).chars().next(),
+            None | Some('\r' | '\n')
+        )
+    };
     let starts_word = after.starts_with(|c: char| c.is_ascii_alphanumeric() || "${(_".contains(c));
     match opening {
         _ if tex.trim().is_empty() => false,
         "\\(" => true,
         "\\[" => has_operator() || (starts_line && tex.starts_with(char::is_whitespace)),
-        "$$" => !starts_word && (starts_line || has_operator() || tex.trim() == tex),
+        "$$" => {
+            !starts_word && ((starts_line && ends_line()) || has_operator() || tex.trim() == tex)
+        }
         _ => {
             let is_amount = tex.starts_with(|c: char| c.is_ascii_digit() || c == '{') && !has_tex();
             let ends_word = before.ends_with(|c: char| c.is_ascii_alphanumeric());
@@ -130,52 +120,10 @@ impl Formula<'_> {
             true => self.tex.replace("\n>", "\n"),
             false => self.tex.to_owned(),
         };
-        let mut commands = tex
-            .split('\\')
-            .skip(1)
-            .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphabetic()).next());
-        if commands
-            .any(|name| MACRO_COMMANDS.iter().any(|end| name.ends_with(end)) && name != "bullet")
-        {
-            return None;
-        }
-        let config = RenderConfig {
-            display_mode: if self.is_display {
-                DisplayMode::Block
-            } else {
-                DisplayMode::Inline
-            },
-            ..RenderConfig::default()
+        let mode = match self.is_display {
+            true => DisplayMode::Block,
+            false => DisplayMode::Inline,
         };
-        let converted = catch_unwind(|| {
-            let (storage, mut mathml) = (Storage::new(), String::new());
-            let events = Parser::new(&tex, &storage)
-                .collect::<Result<Vec<_>, _>>()
-                .ok()?;
-            let events = events.into_iter().map(Ok::<_, std::convert::Infallible>);
-            push_mathml(&mut mathml, events, config)
-                .ok()
-                .map(|()| mathml)
-        });
-        let mathml = converted
-            .ok()?
-            .filter(|mathml| depth(mathml) <= MAX_DEPTH)?;
-        Some(SANITISER.clean(&mathml).to_string())
+        mathml::typeset(&tex, mode)
     }
-}
-
-fn depth(markup: &str) -> usize {
-    let tags = markup
-        .split('<')
-        .skip(1)
-        .map(|rest| rest.split('>').next().unwrap_or_default());
-    let depths = tags.scan(0_usize, |depth, tag| {
-        *depth = match tag {
-            _ if tag.starts_with('/') => depth.saturating_sub(1),
-            _ if tag.ends_with('/') => *depth,
-            _ => *depth + 1,
-        };
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
 }

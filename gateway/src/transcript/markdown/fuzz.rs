@@ -9,6 +9,8 @@ const SAMPLES: &[&str] = &[
     "[ref]: https://a.test/long \"title\"\n\n[ref] [x][ref] ![ref]",
     "|a|b|c|d|e|f|\n|:-|-:|:-:|-|-|-|\n|1\n|\\||2\r|3\n\n> |a|b|\n> |-|-|\n> x",
     "> - 1. [x] a\n>   b\n\n    code\n\n```rust \"x\nfn main() {}\n```\n---\n<div>\nx\n</div>",
+    "- - - - - - - - 1. > - a\nb\nc\n\n\n\t\t- d\n",
+    r"$$\hat\hat\frac a\sqrt\bf\not= \relax x^{y_{z}} \operatorname{<mi class=a>}$$",
     r"2*3*4 x**2 1~5 $5 and $10 $x^2$ \(a_1 + \text{<b>&}\) $$\frac{\sqrt[3]{x}}{\left( y \right)}$$ &#xfdd2;0&#xfdd2;",
     r"\[ \begin{pmatrix} 1 & \color{red}{2} \\ \sum_{i=0}^n & \operatorname{<i x=1>} \end{pmatrix} \def\a{\a\a} \]",
 ];
@@ -19,8 +21,8 @@ fn the_html_runs_and_fetches_nothing() {
     let mut sanitiser = Builder::default();
     sanitiser
         .rm_tags(["img"])
-        .add_tags(formulas::TAGS.split(' '))
-        .add_generic_attributes(formulas::ATTRIBUTES.split(' '))
+        .add_tags(mathml::TAGS.split(' '))
+        .add_generic_attributes(mathml::ATTRIBUTES.split(' '))
         .add_tag_attributes("a", ["target", "rel"])
         .link_rel(None)
         .url_schemes(["http", "https", "mailto"].into())

@@ -8,6 +8,7 @@ mod formulas;
 #[cfg(test)]
 mod fuzz;
 mod masked;
+mod mathml;
 
 use std::fmt;
 

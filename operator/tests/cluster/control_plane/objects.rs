@@ -68,7 +68,7 @@ async fn drift_is_repaired_and_the_annotations_of_others_stay() {
 #[ignore = "needs a cluster: tests/run cluster"]
 async fn an_ingress_has_only_the_annotations_of_its_class_and_goes_when_unwanted() {
     let fixture = Fixture::start().await;
-    for (class, expected) in [(Some("nginx"), 2), (Some("traefik"), 0), (None, 0)] {
+    for (class, expected) in [(Some("nginx"), 3), (Some("traefik"), 0), (None, 0)] {
         let ingress =
             json!({"host": "class.test", "className": class, "annotations": {"a.test/b": "c"}});
         fixture.applied("demo", json!({"ingress": ingress})).await;
