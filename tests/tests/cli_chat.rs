@@ -261,3 +261,80 @@ async fn a_spent_daily_budget_is_not_waited_out() {
     let shown = shown + &chat.process.stderr();
     assert!(code != 0 && shown.contains("dailyTokenBudget"), "{shown}");
 }
+
+/// A chat in `main` with all of `input` piped in, once it has ended.
+async fn piped(gateway: &Deployment, flags: &[&str], input: impl AsRef<[u8]>) -> Process {
+    let home = scratch_dir();
+    let notes = home.path().join("notes.txt");
+    std::fs::write(&notes, input).unwrap();
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-c", r#"cat notes.txt | "$0" chat "$@""#])
+        .arg(claw_gateway(home.path()).get_program());
+    shell
+        .args(["--token", "ann", "--url", &gateway.any_pod().url()])
+        .args(flags);
+    shell
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    let process = Process::spawn(shell.env("HOME", home.path()).current_dir(home.path()));
+    process.exit_status().await;
+    process
+}
+
+async fn with_write_user() -> (Deployment, Client) {
+    let config = json!({"gateway": {"auth": {"tokens": [{"name": "ann", "token": "ann"}]}}});
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    (gateway, ann)
+}
+
+#[tokio::test]
+async fn a_piped_file_is_one_message_and_no_command() {
+    let (gateway, ann) = with_write_user().await;
+    let script = Script::new([Answer::text("read")]);
+    let chat = piped(
+        &gateway,
+        &[],
+        format!("\u{feff}/new ideas\r\n\r\n  {}\r\n", script.cue),
+    )
+    .await;
+    assert!(chat.exit_status().await.success() && chat.stdout().ends_with("assistant: read\n"));
+    let said = [&format!("/new ideas\n\n  {}", script.cue), "read"];
+    assert_eq!(texts(&ann.idle("main").await), said);
+
+    assert!(
+        piped(&gateway, &[], " \n")
+            .await
+            .exit_status()
+            .await
+            .success()
+    );
+    for (input, words) in [
+        (vec![b'a'; 26 << 20], "25 MiB"),
+        (b"PK\x03\x04\0\0a".to_vec(), "NUL"),
+    ] {
+        let chat = piped(&gateway, &[], input).await;
+        assert!(
+            !chat.exit_status().await.success() && chat.stderr().contains(words),
+            "{:.500}",
+            chat.stderr()
+        );
+    }
+    assert_eq!(texts(&ann.idle("main").await), said);
+}
+
+#[tokio::test]
+async fn a_write_user_starts_afresh() {
+    let (gateway, ann) = with_write_user().await;
+    for (flags, input) in [(&[][..], "/new\n"), (&["--lines"], "earlier too\n/new\n")] {
+        ann.turn("main", "earlier").await;
+        let chat = piped(&gateway, flags, input).await;
+        assert!(
+            chat.exit_status().await.success() && chat.stdout().contains("Started afresh."),
+            "{}",
+            chat.stderr()
+        );
+        assert!(!texts(&ann.idle("main").await).concat().contains("earlier"));
+    }
+}

@@ -49,6 +49,7 @@ async fn a_small_window_is_compacted_on_request_and_before_it_fills(plan: Plan) 
     let [a, b] = gateway.clients().await;
     on_request_it_leaves_a_divider_and_a_checkpoint(&a, &b).await;
     the_command_takes_a_focus_and_can_be_aborted(&a, &b).await;
+    a_failed_command_says_why(&a, &b).await;
     no_prompt_outgrows_the_window(&a).await;
     the_providers_count_beats_the_estimate(&a).await;
 }
@@ -114,6 +115,10 @@ async fn the_command_takes_a_focus_and_can_be_aborted(a: &Client, b: &Client) {
     a.ends(&run, "aborted", "").await;
     summaries.disconnected(0).await;
     assert_has!(checkpoints(b, &key).await, []);
+    assert_eq!(
+        texts(&b.idle(&key).await).pop().unwrap(),
+        "Nothing was compacted: it was stopped."
+    );
 
     assert!(
         a.command(&key, "/compact the dates")
@@ -122,6 +127,23 @@ async fn the_command_takes_a_focus_and_can_be_aborted(a: &Client, b: &Client) {
     );
     assert!(texts(&summaries.request(1).await.body)[1].ends_with("the dates"));
     assert_has!(checkpoints(b, &key).await, [{"summary": "brief"}]);
+}
+
+async fn a_failed_command_says_why(a: &Client, b: &Client) {
+    let key = new_session();
+    let _summaries = old_text(a, &key, [Answer::failure(400, "the scripted reason")]).await;
+    a.turn(&key, "recent").await;
+    let run = a
+        .start(Run::answering(&key, "").with("message", "/compact"))
+        .await;
+    assert_has!(b.ending(&run.id).await, {"state": "error"});
+    let reply = texts(&b.idle(&key).await).pop().unwrap();
+    assert!(
+        reply.starts_with("Nothing was compacted") && reply.contains("the scripted reason"),
+        "{reply}"
+    );
+    let prompt = b.turn(&key, "next").await.request(0).await.body;
+    assert!(!prompt.to_string().contains("Nothing was compacted"));
 }
 
 async fn no_prompt_outgrows_the_window(client: &Client) {

@@ -246,3 +246,41 @@ async fn a_page_of_a_huge_session_reads_only_the_page(plan: Plan) {
         None => eprintln!("skipped the memory check: this system has no /proc"),
     }
 }
+
+on_both!(shared: pages_go_on_past_a_reset_on_request);
+
+async fn pages_go_on_past_a_reset_on_request(gateway: &Deployment) {
+    let ([a, b], key) = (gateway.clients().await, new_session());
+    let old = a.seed(&key, &["one", "two"]).await.remove(0);
+    a.call("sessions.reset", json!({"key": key})).await;
+    a.seed(&key, &["three"]).await;
+    let recent = b.history(&key).await;
+    assert!(recent["hasMore"] == false && !texts(&recent).contains(&"two".to_owned()));
+
+    let mut page = b
+        .page(&key, json!({"acrossResets": true, "limit": 1}))
+        .await;
+    let mut messages = items(&page["messages"]).to_vec();
+    while page["hasMore"] == true {
+        let before = &messages[0]["__openclaw"]["seq"];
+        page = b
+            .page(
+                &key,
+                json!({"acrossResets": true, "limit": 1, "beforeSeq": before}),
+            )
+            .await;
+        messages.splice(..0, items(&page["messages"]).to_vec());
+    }
+    assert_has!(json!(messages), [{}, {}, {"__openclaw": {"kind": "reset"}}, {}]);
+    assert_eq!(
+        [0, 1, 3].map(|index| text_of(&messages[index])),
+        ["one", "two", "three"]
+    );
+    let whole = b
+        .call(
+            "chat.message.get",
+            json!({"sessionKey": key, "messageId": old}),
+        )
+        .await;
+    assert_eq!(text_of(&whole["message"]), "one", "{whole}");
+}

@@ -49,7 +49,9 @@ Examples:
     #[command(after_help = "\
 Examples:
   claw-gateway chat
-  claw-gateway chat --url wss://chat.example.test --session work")]
+  claw-gateway chat --url wss://chat.example.test --session work
+  claw-gateway chat < notes.txt              the whole file is one message
+  claw-gateway chat --lines < questions.txt  each line is one message")]
     Chat(chat::Args),
     /// Call one method and print its result
     #[command(after_help = r#"Examples:

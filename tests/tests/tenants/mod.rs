@@ -1,5 +1,6 @@
 //! Tenants: their isolation, their records and their limits.
 
+mod authors;
 mod cases;
 mod isolation;
 mod limits;

@@ -12,7 +12,7 @@ on_both!(own:
 );
 
 /// `solo` has a tenant of their own, and the others share `team`. Only `lead` is an admin.
-async fn start_team(plan: Plan) -> Deployment {
+pub async fn start_team(plan: Plan) -> Deployment {
     let member = |name: &str| json!({"name": name, "token": name, "tenant": "team"});
     let mut lead = member("lead");
     lead["scopes"] = json!(["operator.admin"]);

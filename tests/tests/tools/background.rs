@@ -100,3 +100,67 @@ async fn a_finished_command_keeps_its_status_and_output() {
     let read = process(&client, &key, "read", &id).await;
     assert!(read.trim().ends_with("\nlast words"), "{read}");
 }
+
+on_both!(own: a_client_follows_a_commands_output_and_outcome);
+
+async fn a_client_follows_a_commands_output_and_outcome(plan: Plan) {
+    let mut config = config();
+    config["tools"]["exec"]["tenants"] = json!(["ann"]);
+    config["gateway"]["auth"]["tokens"] =
+        json!(["ann", "bob"].map(|name| json!({"name": name, "token": name})));
+    let gateway = plan.config(config).start().await;
+    let clients = gateway.clients_with(["ann"; 3]).await;
+    let [ann, ..] = &clients;
+    let becomes = async |id: &str, expected: Value| {
+        for client in &clients {
+            let params = json!({"sessionKey": "main", "runId": id});
+            let is_so = async || {
+                has(
+                    &client.call("chat.background.get", params.clone()).await,
+                    &expected,
+                )
+            };
+            eventually(&format!("the command to be {expected}"), is_so).await;
+        }
+    };
+    let job = Stubborn::new();
+    let id = start_job(ann, "main", &job.command()).await;
+    becomes(
+        &id,
+        json!({"ok": true, "state": "running", "output": "started\n"}),
+    )
+    .await;
+
+    let [bob] = gateway.clients_with(["bob"]).await;
+    let turn = bob.turn("main", "no command").await;
+    for run_id in [&id, &turn.id] {
+        let answer = bob
+            .call(
+                "chat.background.get",
+                json!({"sessionKey": "main", "runId": run_id}),
+            )
+            .await;
+        assert_has!(answer, {"ok": false, "unavailableReason": "not_found"});
+    }
+    ann.call("chat.abort", json!({"runId": id})).await;
+    becomes(&id, json!({"state": "aborted"})).await;
+
+    let id = start_job(ann, "main", "echo fine").await;
+    becomes(
+        &id,
+        json!({"state": "final", "output": "fine\n", "errorMessage": null}),
+    )
+    .await;
+    let id = start_job(ann, "main", "echo last words; exit 4").await;
+    becomes(&id, json!({"state": "error", "output": "last words\n"})).await;
+    let failed = ann
+        .call(
+            "chat.background.get",
+            json!({"sessionKey": "main", "runId": id}),
+        )
+        .await;
+    assert!(
+        failed["errorMessage"].to_string().contains("exit status 4"),
+        "{failed}"
+    );
+}

@@ -34,6 +34,15 @@ async fn a_session_has_what_its_agent_provider_and_tenant_permit() {
     ];
     for (client, agent, model, expected) in cases {
         let key = unique(&format!("agent:{agent}:test"));
+        client
+            .refused("tools.effective", json!({"sessionKey": key}))
+            .await;
+        let ahead = json!({"sessionKey": key, "allowMissing": true, "model": model});
+        assert_eq!(
+            listed(&client.call("tools.effective", ahead).await),
+            expected
+        );
+        assert_has!(client.history(&key).await, {"sessionId": null});
         let patch = json!({"key": key, "model": model});
         client.call("sessions.patch", patch).await;
         assert_eq!(listed(&effective(client, &key).await), expected);
