@@ -3,10 +3,10 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import axe from "axe-core";
-import { expect, gateway, newTab, open, script, start, test } from "./harness.js";
+import { expect, gateway, newTab, open, PNG, script, start, test } from "./harness.js";
 
-const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
-const RICH = `Some **text** and a [link](https://example.test).\n\n\`\`\`sh\n${"wide ".repeat(60)}\n\`\`\`\n\n|a|b|\n|-|-|\n|${"x".repeat(150)}|2|`;
+const PHONE = { viewport: { width: 375, height: 740 }, isMobile: true, hasTouch: true };
+const RICH = `Some **text** and a [link](https://example.test).\n\n\`\`\`sh\n${"wide ".repeat(60)}\n\`\`\`\n\n|a|b|\n|-|-|\n|${"x".repeat(150)}|2|\n\n$$${"x + ".repeat(80)}1$$\n\n\`\`\`js\nclass A { f() { return "a" + 1 } } // b\n\`\`\``;
 
 await start();
 
@@ -61,12 +61,30 @@ test("light and dark follow the system or a choice, and both are labelled and le
   await expectAccessible(tab);
 });
 
+test("search results, files, notices, tool cards and failures are labelled and legible too", async () => {
+  const tab = await open({ reducedMotion: "reduce" });
+  await tab.attach("dot.png", "image/png", PNG);
+  await tab.send(`Findable ${await script({ tool: "lookup", args: { query: "x" } }, { fail: "unwell" })}`);
+  await expect(tab.button("Retry")).toBeVisible();
+  await tab.transcript.locator("summary").click();
+  await tab.choose("Session actions", "Archive");
+  await tab.attach("a.pdf", "application/pdf", "%PDF");
+  await tab.attach("long.txt", "text/plain", "a".repeat(300_000));
+  await tab.page.getByRole("searchbox").fill("findable");
+  for (const part of [".hit mark", "#extras .problem", "#extras .notice", "#banner button"])
+    await expect(tab.page.locator(part)).toBeVisible();
+  for (const colorScheme of ["light", "dark"]) {
+    await tab.page.emulateMedia({ colorScheme });
+    await expectAccessible(tab);
+  }
+});
+
 test("on a phone nothing overflows, and the sessions are in a drawer", async () => {
   const tab = await open(PHONE);
   await tab.turn(RICH, "y".repeat(200));
   expect(
     await tab.transcript.evaluate((it) => [it.scrollWidth - it.clientWidth, document.documentElement.scrollWidth]),
-  ).toEqual([0, 360]);
+  ).toEqual([0, 375]);
   await expect(tab.button("Send")).toBeInViewport({ ratio: 1 });
   await expect(tab.sessions).toHaveCount(0);
   await tab.button("Show sessions").tap();

@@ -2,8 +2,6 @@
 
 import { call, expect, HOLD, open, order, release, requests, script, start, test } from "./harness.js";
 
-const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
-
 await start();
 
 const lastStored = async (tab, role) => {
@@ -26,6 +24,7 @@ test("Markdown streams, its code and tables can be copied, and usage is shown", 
   await release(cue);
   await expect(reply.getByRole("cell")).toHaveText(["1", "2"]);
   expect(await heading.evaluate((settled) => settled.isConnected)).toBe(true);
+  await expect(reply.locator("pre span").first()).toBeVisible();
   const streamed = await tab.texts.last().innerHTML();
   await release(cue);
   await tab.answered(cue);
@@ -143,45 +142,6 @@ test("replying to a message that is not stored yet quotes it", async () => {
   const sent = await lastStored(tab, "user");
   expect(sent.content).toBe("> line one\n> line two\n\nWhy?");
   expect(sent.__openclaw.replyToId).toBeUndefined();
-});
-
-test("images are attached and pasted, reach the model, and show after a reload", async () => {
-  const tab = await open();
-  const choosing = tab.page.waitForEvent("filechooser");
-  await tab.button("Attach an image or a text file").click();
-  await (await choosing).setFiles({ name: "picked.png", mimeType: "image/png", buffer: Buffer.from(PNG, "base64") });
-  await expect(tab.button("Remove picked.png")).toBeVisible();
-  await tab.page.evaluate(async () => {
-    const image = new OffscreenCanvas(1, 1).getContext("2d").canvas;
-    await navigator.clipboard.write([new ClipboardItem({ "image/png": await image.convertToBlob() })]);
-  });
-  await tab.box.press("ControlOrMeta+v");
-  await expect(tab.button("Remove image.png")).toBeVisible();
-  const cue = await script(["Two dots"]);
-  await tab.send(cue);
-  await tab.answered(cue);
-  const parts = (await requests(cue))[0].messages.at(-1).content;
-  expect(parts.filter((part) => part.type === "image_url")).toHaveLength(2);
-  await tab.page.reload();
-  for (const name of ["picked.png", "image.png"])
-    await expect(tab.transcript.getByAltText(name)).toHaveJSProperty("naturalWidth", 1);
-});
-
-test("a refused message says why, and goes back into the box", async () => {
-  const tab = await open();
-  const files = tab.page.locator("input[type=file]");
-  await files.setInputFiles({ name: "huge.png", mimeType: "image/png", buffer: Buffer.alloc(6 * 2 ** 20 + 1) });
-  await expect(tab.page.getByText("huge.png is over the limit of 6 MB.")).toBeVisible();
-  await files.setInputFiles({ name: "a.pdf", mimeType: "application/pdf", buffer: Buffer.from("%PDF") });
-  await expect(tab.button("Remove a.pdf")).toBeVisible();
-  await tab.send("Read this");
-  await expect(tab.messages).toContainText([/Not sent: .*a\.pdf/]);
-  await tab.button("Edit").click();
-  await expect(tab.box).toHaveValue("Read this");
-  await tab.button("Remove a.pdf").click();
-  await tab.button("Send").click();
-  await tab.answered("Read this");
-  await expect(tab.messages).toHaveCount(2);
 });
 
 test("slash commands are completed", async () => {

@@ -14,6 +14,10 @@ const BROWSERS = ["chromium", "chromium-browser", "google-chrome"];
 const FROM_DISK = process.env.CLAW_TEST_PAGE_FROM_DISK;
 
 export const expect = impatientExpect.configure({ timeout: PATIENCE_MS });
+export const PNG = Buffer.from(
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==",
+  "base64",
+);
 /** A step of an answer: the model waits here until `release`. */
 export const HOLD = null;
 
@@ -29,6 +33,8 @@ export const call = (method, params) => order("call", { method, params });
 export const script = (...list) => order("script", { answers: list });
 export const release = (cue) => order("release", { cue });
 export const requests = (cue) => order("requests", { cue });
+/** A token's entry in the config, with write scope. */
+export const user = (name, tenant = name) => ({ name, token: `the-secret-token-of-${name}`, tenant });
 export const newKey = () => `agent:main:${randomUUID()}`;
 
 const onPath = process.env.PATH.split(delimiter).flatMap((folder) => BROWSERS.map((name) => join(folder, name)));
@@ -44,11 +50,12 @@ export let gateway;
 let contexts = [];
 let faults = [];
 
-/** Starts the file's gateway, with two models that see images. */
+/** Starts the file's gateway, with two models that see images and a small one that does not. */
 export async function start({ cluster = false, ...config } = {}) {
   const model = (id, name) => ({ id, name, input: ["text", "image"], contextWindow: 200_000 });
+  const tiny = { id: "tiny", name: "Tiny", input: ["text"], contextWindow: 16_000 };
   const models = {
-    providers: { lab: { baseUrl: "${MODEL_URL}", models: [model("swift", "Swift"), model("deep", "Deep")] } },
+    providers: { lab: { baseUrl: "${MODEL_URL}", models: [model("swift", "Swift"), model("deep", "Deep"), tiny] } },
   };
   const agents = { ...config.agents, defaults: { model: "lab/swift", compaction: { keepRecentTokens: 1 } } };
   gateway = await order("start", { cluster, config: { ...config, models, agents } });
@@ -98,6 +105,7 @@ async function tabIn(context) {
 }
 
 async function serveFromDisk(route) {
+  if (route.request().method() !== "GET") return route.fallback();
   const path = new URL(route.request().url()).pathname.replace(/^\/$/, "/index.html");
   await route.fulfill({ path: fileURLToPath(new URL(`../../gateway/web${path}`, import.meta.url)) });
 }
@@ -149,6 +157,18 @@ class Tab {
     await this.send(message);
     await this.answered(message);
     return message;
+  }
+
+  attach(name, mimeType, content) {
+    return this.page.locator("input[type=file]").setInputFiles({ name, mimeType, buffer: Buffer.from(content) });
+  }
+
+  /** Calls a method as this tab's user. */
+  call(method, params) {
+    return this.page.evaluate(
+      async ([method, params]) => (await import("/assets/state/connection.js")).connection.request(method, params),
+      [method, params],
+    );
   }
 
   async answered(message) {

@@ -53,6 +53,8 @@ test("new messages are followed at the bottom, and leave a reader further up alo
 test("a cut message opens whole in the reader, which says why when it cannot", async () => {
   const tab = await open();
   const question = await tab.turn(`${"Many words. ".repeat(3000)}\n\n## The very end`);
+  await tab.page.reload();
+  await expect(tab.texts).toHaveCount(2);
   await expect(tab.transcript).not.toContainText("The very end");
   await tab.button("Read the whole message").click();
   await expect(tab.panel.getByRole("heading", { name: "The very end" })).toBeAttached();
@@ -109,4 +111,39 @@ test("a compaction's divider opens its checkpoint, to branch from or restore", a
   await tab.button("Restore", tab.dialog).click();
   await expect(tab.texts).toHaveText(before);
   await expect(tab.transcript).not.toContainText("Compacted history");
+});
+
+test("the open panel follows new branches and checkpoints", async () => {
+  const tab = await open();
+  await tab.turn("One");
+  await tab.turn("Two");
+  await tab.button("Branches").click();
+  await expect(tab.panel.getByRole("listitem")).toHaveCount(1);
+  await tab.button("Regenerate").dblclick();
+  await expect(tab.panel.getByRole("listitem")).toHaveText([/4 messages/, /4 messages/]);
+  await tab.choose("Session actions", "Checkpoints");
+  await expect(tab.panel).toContainText("has none");
+  await tab.send("/compact");
+  await expect(tab.panel.getByRole("listitem")).toHaveCount(1);
+  expect((await call("sessions.branches.list", { sessionKey: tab.key })).branches).toHaveLength(2);
+
+  const count = async () => (await call("sessions.list", {})).totalCount;
+  const before = await count();
+  await tab.button("Branch into a new session").dblclick();
+  await expect(tab.page).not.toHaveURL(new RegExp(tab.key.slice(-12)));
+  await tab.turn("Three");
+  expect(await count()).toBe(before + 1);
+});
+
+test("what was said before /new is a click away, across several of them", async () => {
+  const tab = await open();
+  for (const reply of ["One", "Two"]) {
+    await tab.turn(reply);
+    await tab.send("/new");
+    await expect(tab.texts).toHaveText(["Started afresh."]);
+  }
+  await tab.page.reload();
+  await tab.button("Show earlier messages").click();
+  await expect(tab.texts).toHaveText([/Go/, "One", "Started afresh.", /Go/, "Two", "Started afresh."]);
+  await expect(tab.button("Show earlier messages")).toBeHidden();
 });

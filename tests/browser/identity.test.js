@@ -53,6 +53,7 @@ test("behind a proxy, the next user neither sees nor sends what the last one lef
   const tab = await newTab();
   await tab.page.goto(proxy.url);
   await tab.ready();
+  await expect(tab.page.getByText("Signed in as ann")).toBeVisible();
   await tab.turn("Hello, Ann");
   await tab.button("Settings").click();
   await expect(tab.page.getByRole("menuitem")).toHaveText(["Match the system", "Light", "Dark"]);
@@ -76,4 +77,28 @@ test("behind a proxy, the next user neither sees nor sends what the last one lef
     await expect(each.box).toHaveValue("Draft of Ann");
     await expect(each.texts.filter({ hasText: "Unsent by Ann" })).toHaveCount(1);
   }
+});
+
+test("an expired proxy login is named, and signing in again keeps the draft", async () => {
+  const proxy = await startProxy(gateway.pods[0], "cleo");
+  const tab = await newTab();
+  await tab.page.goto(proxy.url);
+  await tab.ready();
+  await tab.attach("notes.txt", "text/plain", "Through the proxy");
+  await expect(tab.page.getByRole("progressbar")).toHaveCount(0);
+  await tab.box.fill("Half a thought");
+  Object.assign(proxy, { user: undefined }).cut();
+  await expect(tab.page.getByText("Your sign-in has expired")).toBeVisible();
+  await expect(tab.offline).toBeHidden();
+
+  // As the login page would, on the way back.
+  await tab.page.route(proxy.url, (route) => {
+    if (route.request().isNavigationRequest()) proxy.user = "cleo";
+    return route.fallback();
+  });
+  await tab.button("Sign in again").click();
+  await expect(tab.page.getByText("Your sign-in has expired")).toBeHidden();
+  await expect(tab.box).toHaveValue("Half a thought");
+  await tab.button("Send").click();
+  await tab.answered("notes.txt");
 });

@@ -44,13 +44,15 @@ test("in another's session a writer edits into a new one, and can branch from a 
   await tab.button("Open checkpoints").click();
   await expect(tab.panel.getByRole("listitem").getByRole("button")).toHaveText(["Branch into a new session"]);
   await tab.button("Session actions").click();
-  await expect(tab.page.getByRole("menuitem")).toHaveText(["Checkpoints", "Rename"]);
+  await expect(tab.page.getByRole("menuitem")).toHaveText(["Checkpoints", "Rename", "Pin", "Export as Markdown"]);
   await tab.page.keyboard.press("Escape");
 
+  await tab.box.fill("a draft");
   await tab.button("Edit", tab.messages.nth(2)).click();
   await tab.dialog.getByRole("textbox").fill("Changed");
   await tab.button("Send", tab.dialog).click();
   await expect(tab.texts).toHaveText([first, "One", "Changed", "One"]);
+  await expect(tab.box).toHaveValue("a draft");
   expect(JSON.stringify(await call("chat.history", { sessionKey: tab.key }))).toContain("Two");
 });
 
@@ -64,10 +66,10 @@ test("a reader follows a session, and is offered nothing that writes", async () 
 });
 
 test("a message over the daily budget is handed back, and not sent again and again", async () => {
-  const tab = await open({ token: spender.token });
+  const tab = await open({ token: spender.token, timezoneId: "Asia/Tokyo" });
   await tab.turn("One");
   await tab.send("too much");
-  await expect(tab.messages.last()).toContainText(/Not sent.*dailyTokenBudget/);
+  await expect(tab.messages.last()).toContainText(/Not sent: The day.s allowance .* renewed on \w+day,? 0?9:00,/);
   await tab.button("Discard", tab.messages.last()).click();
   await expect(tab.texts.last()).toHaveText("One");
 });

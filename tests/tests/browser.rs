@@ -24,7 +24,8 @@ macro_rules! files {
 }
 
 files!(
-    access, chat, history, identity, pods, sessions, tools, users
+    access, chat, colleagues, drafts, files, history, identity, pods, replies, search, sessions,
+    tools, users
 );
 
 async fn run(name: &str) {

@@ -240,7 +240,15 @@ fn render(entry: &Entry) -> Option<String> {
                     file.file_name.as_deref().unwrap_or(&file.mime_type)
                 )
             });
-            format!("User: {}{}\n\n", message.text, files.collect::<String>())
+            let author = entry.body.author.as_ref();
+            let name = author
+                .map(|author| format!(" {:?}", author.name))
+                .unwrap_or_default();
+            format!(
+                "User{name}: {}{}\n\n",
+                message.text,
+                files.collect::<String>()
+            )
         }
         Content::System { text } => format!("Operator: {text}\n\n"),
         Content::Note { text } => format!("Assistant: {text}\n\n"),

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use claw_config::{Agent, Config};
 pub use system_prompt::ProjectContext;
 pub use turn::Turn;
+pub use window::inline_bytes;
 
 use crate::model::{FailureKind, Model, ModelError, Models};
 use crate::store::{Context, ErrorKind, Session, SessionKey};

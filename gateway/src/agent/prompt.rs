@@ -8,13 +8,18 @@ use serde_json::json;
 
 use crate::model::{Image, Message, OPENING};
 use crate::transcript::{
-    Answer, Attachment, Content, Entry, Reply, ToolCall, ToolResult, UserMessage, decode_file,
+    Answer, Attachment, Author, Content, Entry, Reply, ToolCall, ToolResult, UserMessage,
+    decode_file,
 };
 
 /// Keeps a request below what providers accept. The newest attachments win.
 const ATTACHMENT_BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;
 const LEFT_OUT: &str =
     "[A message is left out, because the provider refused this conversation with it.]";
+
+/// An image outlasts a failed turn. But a provider may choke on it without saying so, and then every
+/// later turn would fail too, so it is left out once so many have, counting from its own.
+const FAILURES_PER_IMAGE: usize = 3;
 
 /// The attachments that a prompt may hold, by id.
 #[derive(Default)]
@@ -44,8 +49,8 @@ impl Files {
 
 /// The attachments worth loading for a prompt.
 pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachment> {
-    // An image that the provider choked on would fail every later turn too.
     let failed_runs = failed_runs(entries);
+    let mut failures_since = 0;
     let mut room = ATTACHMENT_BYTES_PER_PROMPT;
     let mut wanted = Vec::new();
     for entry in entries.iter().rev() {
@@ -53,7 +58,8 @@ pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachm
             continue;
         };
         let has_failed = (entry.body.run_id.as_ref()).is_some_and(|run| failed_runs.contains(run));
-        let shows_images = takes_images && !has_failed;
+        failures_since = if has_failed { failures_since + 1 } else { 0 };
+        let shows_images = takes_images && failures_since < FAILURES_PER_IMAGE;
         for file in message
             .attachments
             .iter()
@@ -138,7 +144,9 @@ pub fn messages<'a>(entries: &'a [Entry], files: &'a Files) -> Vec<Message<'a>> 
     }
     for (index, entry) in entries.iter().enumerate() {
         match &entry.body.content {
-            Content::User(message) => messages.push(user_message(message, files)),
+            Content::User(message) => {
+                messages.push(user_message(message, entry.body.author.as_ref(), files))
+            }
             Content::System { text } => messages.push(Message::System(text)),
             Content::Note { text } => messages.push(Message::Assistant(Cow::Owned(Reply {
                 text: text.clone(),
@@ -209,11 +217,15 @@ fn move_trailing_notes_back(messages: &mut Vec<Message<'_>>) {
     }
 }
 
-fn user_message<'a>(message: &'a UserMessage, files: &'a Files) -> Message<'a> {
-    if message.reply_to.is_none() && message.attachments.is_empty() {
+fn user_message<'a>(
+    message: &'a UserMessage,
+    author: Option<&Author>,
+    files: &'a Files,
+) -> Message<'a> {
+    if author.is_none() && message.reply_to.is_none() && message.attachments.is_empty() {
         return Message::user(&message.text);
     }
-    let mut parts = Vec::new();
+    let mut parts = Vec::from_iter(author.map(|author| format!("[From {}]", json!(author.name))));
     if let Some(target) = &message.reply_to {
         // As JSON, the quoted text cannot break out of its block.
         let quote =
@@ -319,27 +331,35 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn only_the_images_of_the_run_that_failed_are_left_out() {
-        for (runs, wanted) in [
-            ([Some("a"); 2], 0),
-            ([Some("a"), Some("b")], 1),
-            ([None; 2], 1),
+    fn an_image_is_left_out_only_after_three_failures_in_a_row() {
+        for (letters, wanted) in [
+            ("UEU", 1),
+            ("UEUEU", 1),
+            ("UEUEUEU", 0),
+            ("UEUAUEUEU", 1),
+            ("UAUEUEUEU", 1),
         ] {
-            let mut entries = transcript("UA");
-            for (entry, run) in entries.iter_mut().zip(runs) {
-                entry.body.run_id = run.map(str::to_owned);
+            let mut entries = transcript(letters);
+            for (index, entry) in entries.iter_mut().enumerate() {
+                entry.body.run_id = Some((index / 2).to_string());
                 match &mut entry.body.content {
-                    Content::User(message) => message.attachments.push(Attachment {
+                    Content::User(message) if index == 0 => message.attachments.push(Attachment {
                         id: "image".into(),
                         mime_type: "image/png".into(),
                         file_name: None,
                         size_bytes: 1,
                     }),
-                    Content::Assistant(answer) => answer.error = Some("refused".into()),
+                    Content::Assistant(answer) if answer.reply.text.is_empty() => {
+                        answer.error = Some("overloaded".into())
+                    }
                     _ => {}
                 }
             }
-            assert_eq!(wanted_attachments(&entries, true).len(), wanted, "{runs:?}");
+            assert_eq!(
+                wanted_attachments(&entries, true).len(),
+                wanted,
+                "{letters}"
+            );
         }
     }
 

@@ -19,6 +19,11 @@ pub struct Window {
     pub keep_recent: u64,
 }
 
+/// The most of one text attachment that goes into a prompt: a quarter of the window.
+pub fn inline_bytes(window_tokens: u64) -> usize {
+    window_tokens as usize * BYTES_PER_TOKEN / 4
+}
+
 impl Window {
     /// `session` is the session's row.
     pub fn new(agent: &Agent, model: &Model, session: i64) -> Self {
@@ -42,9 +47,8 @@ impl Window {
             .saturating_add(256 * 1024)
     }
 
-    /// The most of one text attachment that goes into a prompt: a quarter of the window.
     pub fn inline_bytes(self) -> usize {
-        self.tokens as usize * BYTES_PER_TOKEN / 4
+        inline_bytes(self.tokens)
     }
 
     pub fn is_filled_by(self, system: &str, tools: &[ToolSpec], entries: &[Entry]) -> bool {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::params::{Id, Key};
 use super::views::{thinking_default, thinking_levels};
 use super::{Answer, Api, Call, ok, without_nulls};
+use crate::agent::inline_bytes;
 use crate::clock;
 use crate::run::{COMMANDS, Owns};
 
@@ -107,6 +108,7 @@ pub async fn models(call: Call<'_>) -> Answer {
             "name": model.name,
             "provider": model.provider,
             "contextWindow": model.context_window(),
+            "textFileBytes": inline_bytes(model.context_window()),
             "reasoning": model.reasons(),
             "input": input,
             "thinkingDefault": thinking_default(agent, model),

@@ -4,14 +4,15 @@ import { closePanel } from "./panels/panel.js";
 import { app } from "./state/app.js";
 import { connection } from "./state/connection.js";
 import { isLeaving } from "./state/credential.js";
-import { hasUnsentFiles } from "./state/drafts.js";
+import { hasUnfinishedUploads } from "./state/drafts.js";
 import { outbox } from "./state/outbox.js";
 import { textOf } from "./state/protocol.js";
+import { startBanner } from "./view/banner.js";
 import { startComposer } from "./view/composer.js";
-import { applyAccess, byId } from "./view/dom.js";
+import { applyAccess, byId, focusComposer } from "./view/dom.js";
 import { shorten } from "./view/format.js";
+import { ignoreRepeats } from "./view/gestures.js";
 import { drawNamedIcons } from "./view/icons.js";
-import { focusComposer } from "./view/message-actions.js";
 import { startSessionStatus } from "./view/session-status.js";
 import { startSettings } from "./view/settings.js";
 import { focusSearch, showSidebar, startSidebar } from "./view/sidebar.js";
@@ -22,6 +23,8 @@ import { startTranscript } from "./view/transcript.js";
 const ANNOUNCED_CHARS = 1000;
 
 drawNamedIcons();
+ignoreRepeats();
+startBanner();
 startSettings();
 startSignIn();
 startSidebar();
@@ -30,7 +33,6 @@ startComposer();
 startSessionStatus();
 
 connection.changed.on(() => {
-  byId("offline", HTMLElement).hidden = connection.online;
   document.querySelectorAll("button").forEach(applyAccess);
   if (connection.online) attempt(() => app.resume());
 });
@@ -44,14 +46,13 @@ connection.events.on(({ event, payload }) => {
 app.opened.on(closePanel);
 byId("close-panel", HTMLButtonElement).onclick = closePanel;
 byId("skip", HTMLButtonElement).onclick = focusComposer;
-byId("retry", HTMLButtonElement).onclick = () => connection.check();
 
 addEventListener("hashchange", () => signInFromLink() || app.openFromAddress());
 addEventListener("online", () => connection.check());
 addEventListener("offline", () => connection.check());
 document.addEventListener("visibilitychange", () => document.hidden || connection.check());
 addEventListener("beforeunload", (event) => {
-  if (!isLeaving && (hasUnsentFiles() || outbox.isAtRisk)) event.preventDefault();
+  if (!isLeaving && (hasUnfinishedUploads() || outbox.isAtRisk)) event.preventDefault();
 });
 
 addEventListener("keydown", (event) => {

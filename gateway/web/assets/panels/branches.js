@@ -2,17 +2,18 @@ import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { button, h } from "../view/dom.js";
 import { when } from "../view/format.js";
-import { closePanel, openPanel } from "./panel.js";
+import { closePanel, openSessionPanel } from "./panel.js";
 
 /** @typedef {{leafEntryId: string, headline: string, messageCount: number, updatedAt?: string, active: boolean}} Branch */
 
 export function openBranches() {
-  return openPanel("Branches", async () => {
-    /** @type {{branches: Branch[]}} */
-    const { branches } = await connection.request("sessions.branches.list", { sessionKey: app.key });
-    const about = "Editing an earlier message starts a new branch, and keeps the old one here.";
-    return [h("p", { class: "hint" }, about), h("ul", { class: "cards" }, ...branches.map(card))];
-  });
+  /** @returns {Promise<Branch[]>} */
+  const read = async () => (await connection.request("sessions.branches.list", { sessionKey: app.key })).branches;
+  const about = "Editing a message or regenerating a reply starts a new branch, and keeps the old one here.";
+  return openSessionPanel("Branches", read, (branches) => [
+    h("p", { class: "hint" }, about),
+    h("ul", { class: "cards" }, ...branches.map(card)),
+  ]);
 }
 
 /** @param {Branch} branch */

@@ -1,18 +1,19 @@
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
+import { moveDraft } from "../state/drafts.js";
 import { ask } from "../view/dialog.js";
 import { button, h } from "../view/dom.js";
 import { count, when } from "../view/format.js";
 import { GrowingMarkdown } from "../view/markdown.js";
-import { closePanel, openPanel } from "./panel.js";
+import { closePanel, openSessionPanel } from "./panel.js";
 
 /** @typedef {{checkpointId: string, createdAt: number, reason: string, summary: string, tokensBefore: number, tokensAfter: number}} Checkpoint */
 
 /** @param {string} [chosenId] The checkpoint whose divider was clicked. */
 export function openCheckpoints(chosenId) {
-  return openPanel("Checkpoints", async () => {
-    /** @type {{checkpoints: Checkpoint[]}} */
-    const { checkpoints } = await connection.request("sessions.compaction.list", { key: app.key });
+  /** @returns {Promise<Checkpoint[]>} */
+  const read = async () => (await connection.request("sessions.compaction.list", { key: app.key })).checkpoints;
+  return openSessionPanel("Checkpoints", read, (checkpoints) => {
     const about = "A checkpoint is the conversation just before its older messages were summarised.";
     return [
       h("p", { class: "hint" }, about, checkpoints.length === 0 && " This session has none."),
@@ -31,7 +32,11 @@ export function openCheckpoints(chosenId) {
  */
 function card({ checkpointId, createdAt, reason, summary, tokensBefore, tokensAfter }, isChosen) {
   const params = { key: app.key, checkpointId };
-  const branch = async () => app.open((await connection.request("sessions.compaction.branch", params)).key);
+  const branch = async () => {
+    const { key } = await connection.request("sessions.compaction.branch", params);
+    moveDraft(params.key, key);
+    app.open(key);
+  };
   const restore = () =>
     ask({
       title: "Restore this checkpoint?",

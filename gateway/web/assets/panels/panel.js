@@ -1,6 +1,8 @@
 // The side panel, which shows one thing at a time.
 
 /** @import {Child} from "../view/dom.js" */
+import { app } from "../state/app.js";
+import { coalesced } from "../state/signals.js";
 import { byId, h } from "../view/dom.js";
 import { sentence } from "../view/toast.js";
 
@@ -9,6 +11,16 @@ const body = byId("panel-body", HTMLElement);
 
 /** @type {Element | null} */
 let opener = null;
+/** Brings a panel that follows the session up to date. @type {(() => void) | undefined} */
+let refresh;
+let sessionVersion = "";
+
+app.changed.on(() => {
+  const { sessionId, activeLeafEntryId } = app.conversation.info;
+  const version = `${sessionId} ${activeLeafEntryId}`;
+  if (version !== sessionVersion) refresh?.();
+  sessionVersion = version;
+});
 
 /**
  * @param {string} title
@@ -16,6 +28,7 @@ let opener = null;
  */
 export async function openPanel(title, load) {
   if (!panel.contains(document.activeElement)) opener = document.activeElement;
+  refresh = undefined;
   byId("panel-title", HTMLElement).textContent = title;
   const waiting = h("p", { class: "hint" }, "Loading…");
   body.replaceChildren(waiting);
@@ -26,7 +39,32 @@ export async function openPanel(title, load) {
   waiting.replaceWith(h("div", {}, ...content));
 }
 
+/**
+ * A panel that lists something of the open session, and follows the session's changes.
+ * @template Item
+ * @param {string} title
+ * @param {() => Promise<Item[]>} read
+ * @param {(items: Item[]) => Child[]} draw
+ */
+export function openSessionPanel(title, read, draw) {
+  const content = h("div", { class: "panel-list" });
+  let drawn = "";
+  const update = async () => {
+    const items = app.conversation.info.sessionId ? await read() : [];
+    if (JSON.stringify(items) === drawn) return;
+    drawn = JSON.stringify(items);
+    if (content.contains(document.activeElement)) panel.focus();
+    content.replaceChildren(...h("div", {}, ...draw(items)).childNodes);
+  };
+  const first = update();
+  const opening = openPanel(title, () => first.then(() => [content]));
+  // After a failure it stays as it is, until the next change.
+  refresh = coalesced(() => first.then(update).catch(() => {}));
+  return opening;
+}
+
 export function closePanel() {
+  refresh = undefined;
   const hadFocus = panel.contains(document.activeElement);
   panel.hidden = true;
   body.replaceChildren();

@@ -1,5 +1,6 @@
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
+import { draftOf } from "../state/drafts.js";
 import { h } from "../view/dom.js";
 import { sentence } from "../view/toast.js";
 import { openPanel } from "./panel.js";
@@ -10,14 +11,14 @@ import { openPanel } from "./panel.js";
  */
 
 export function openTools() {
-  const { conversation } = app;
-  const effective = async () => {
-    await conversation.ensureStored();
-    return connection.request("tools.effective", { sessionKey: conversation.key });
-  };
+  const params = { sessionKey: app.key, allowMissing: true, model: draftOf(app.key).model };
   return openPanel("Tools", () =>
     Promise.all([
-      section("Available right now", "What the model can call in this session.", effective()),
+      section(
+        "Available right now",
+        "What the model can call in this session.",
+        connection.request("tools.effective", params),
+      ),
       section(
         "Catalog",
         "What this gateway can offer. The configuration decides which are turned on.",

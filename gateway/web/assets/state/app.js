@@ -3,6 +3,7 @@
 /** @import {Agent, Command, Model, Session} from "./protocol.js" */
 import { connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
+import { draftOf } from "./drafts.js";
 import { outbox } from "./outbox.js";
 import { Signal } from "./signals.js";
 
@@ -19,6 +20,8 @@ class App {
   changed = new Signal();
   /** Another session was opened. @type {Signal} */
   opened = new Signal();
+  /** The address names a message, whose id this gives. @type {Signal<string>} */
+  sought = new Signal();
 
   get key() {
     return this.conversation.key;
@@ -36,6 +39,18 @@ class App {
     return this.agent?.name ?? "Assistant";
   }
 
+  /** As `provider/id`. Until the session is stored, its draft holds the choice. */
+  get modelReference() {
+    const { info } = this.conversation;
+    if (info.model) return `${info.modelProvider}/${info.model}`;
+    return draftOf(this.key).model ?? this.agent?.model.primary ?? "";
+  }
+
+  get model() {
+    const reference = this.modelReference;
+    return this.models.find(({ provider, id }) => `${provider}/${id}` === reference);
+  }
+
   /** @param {string} key */
   open(key) {
     if (key === this.key) return;
@@ -44,13 +59,20 @@ class App {
   }
 
   openFromAddress() {
-    const asked = new URLSearchParams(location.hash.slice(1)).get("session")?.trim().toLowerCase();
-    const key = canonical(asked || "main");
-    if (key === this.key || !connection.hello) return;
-    if (this.key) this.conversation.close();
-    this.conversation = new Conversation(key, () => this.changed.emit());
-    this.conversation.follow();
-    this.opened.emit();
+    if (!connection.hello) return;
+    const address = new URLSearchParams(location.hash.slice(1));
+    const key = canonical(address.get("session")?.trim().toLowerCase() || "main");
+    const messageId = address.get("message");
+    if (key !== this.key) {
+      if (this.key) this.conversation.close();
+      this.conversation = new Conversation(key, () => this.changed.emit());
+      this.conversation.follow();
+      this.opened.emit();
+    }
+    if (messageId) {
+      this.conversation.load({ messageId });
+      this.sought.emit(messageId);
+    }
     this.changed.emit();
   }
 
@@ -81,7 +103,7 @@ connection.events.on(({ event, payload }) => {
 });
 connection.changed.on(() => app.changed.emit());
 outbox.changed.on(() => app.changed.emit());
-outbox.accepted.on((key) => key === app.key && app.conversation.sync());
+outbox.accepted.on(({ key }) => key === app.key && app.conversation.sync());
 
 function defaults() {
   return connection.hello?.snapshot.sessionDefaults;
@@ -99,9 +121,13 @@ export function mainKeyOf(agentId) {
   return `agent:${agentId}:${defaults()?.mainKey}`;
 }
 
-/** @param {string} key */
-export function linkTo(key) {
-  return `#session=${encodeURIComponent(key).replaceAll("%3A", ":")}`;
+/**
+ * @param {string} key
+ * @param {string} [messageId]
+ */
+export function linkTo(key, messageId) {
+  const place = messageId ? `&message=${encodeURIComponent(messageId)}` : "";
+  return `#session=${encodeURIComponent(key).replaceAll("%3A", ":")}${place}`;
 }
 
 /** @param {Session & {label?: string}} session */

@@ -1,7 +1,8 @@
 // The WebSocket: handshake, requests, events, and reconnection with back-off.
 
-/** @import {Hello, Identity, Scope, Session} from "./protocol.js" */
+/** @import {ErrorShape, Hello, Identity, Message, Scope, Session} from "./protocol.js" */
 import { userKey } from "./protocol.js";
+import { explainRefusal } from "./refusals.js";
 import { Signal } from "./signals.js";
 
 /** @type {Scope[]} */
@@ -12,11 +13,11 @@ const ANSWER_PATIENCE_MS = 15_000;
 
 export class RequestError extends Error {
   /**
-   * @param {{message: string, code: string, retryAfterMs?: number, details?: {code?: string}}} error
+   * @param {ErrorShape} error
    * @param {{runId?: string}} [payload]
    */
   constructor(error, payload) {
-    super(error.message);
+    super(explainRefusal(error));
     this.isPassing = error.code === "UNAVAILABLE";
     this.retryAfterMs = error.retryAfterMs ?? 0;
     this.detail = error.details?.code ?? "";
@@ -28,6 +29,8 @@ const offline = () => new RequestError({ message: "The gateway cannot be reached
 
 class Connection {
   online = false;
+  /** The login proxy no longer vouches for the user, and only loading the page again can change that. */
+  loginExpired = false;
   /** The latest greeting, which is kept while offline. @type {Hello | undefined} */
   hello;
   /** Who the page is for. It is set once: another user needs a fresh page. @type {Identity | undefined} */
@@ -81,6 +84,18 @@ class Connection {
     return enough.some((name) => this.hello?.auth.scopes.includes(`operator.${name}`));
   }
 
+  /** What an HTTP request needs to be let in. @returns {Record<string, string>} */
+  get headers() {
+    // A header takes bytes, and a password may have any character.
+    const bytes = String.fromCharCode(...new TextEncoder().encode(this.#secret));
+    return bytes ? { authorization: `Bearer ${bytes}` } : {};
+  }
+
+  /** A message names its author only in a tenant that several users share. @param {Message} message */
+  wrote({ __openclaw: { senderId } }) {
+    return !senderId || senderId === this.identity?.id;
+  }
+
   /** Whether the user may reset, delete, archive, rewind or compact it. @param {Session} session */
   mayManage({ sessionId, createdBy }) {
     const { owns, id } = this.identity ?? {};
@@ -119,8 +134,20 @@ class Connection {
     const url = new URL(location.pathname, location.origin.replace(/^http/, "ws"));
     this.#socket = new WebSocket(url);
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
-    this.#socket.onclose = () => this.#retryLater();
+    this.#socket.onclose = () => {
+      if (!this.online) this.#checkLogin();
+      this.#retryLater();
+    };
     this.#expectFrameWithin(ANSWER_PATIENCE_MS);
+  }
+
+  /** A socket that fails does not say why, but a request for the page does. */
+  async #checkLogin() {
+    const options = /** @type {const} */ ({ method: "HEAD", redirect: "manual", cache: "no-store" });
+    const answer = await fetch(location.pathname, options).catch(() => undefined);
+    if (!answer || this.online) return;
+    this.loginExpired = answer.type === "opaqueredirect" || answer.status === 401 || answer.status === 403;
+    this.changed.emit();
   }
 
   /** @param {any} frame */
@@ -154,7 +181,9 @@ class Connection {
     } catch (error) {
       if (socket !== this.#socket || !(error instanceof RequestError) || error.isPassing) return;
       this.stop();
-      this.refused.emit(error);
+      this.loginExpired = !this.#secret && this.identity !== undefined;
+      if (this.loginExpired) this.changed.emit();
+      else this.refused.emit(error);
       return;
     }
     /** @type {Identity | undefined} */
@@ -166,7 +195,7 @@ class Connection {
     else [this.hello, this.identity] = [hello, identity];
     this.admitted.emit(identity);
     if (isAnother) return;
-    this.online = true;
+    [this.online, this.loginExpired] = [true, false];
     this.#failures = 0;
     this.changed.emit();
   }

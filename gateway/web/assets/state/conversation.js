@@ -1,22 +1,17 @@
 // One session as the gateway has it. Stored messages come only from `chat.history`: an event is a
 // cue to ask for what is new. So a lost or repeated event can neither hide a message nor double it.
 
-/** @import {BackgroundRun, Message, PendingInput, Session} from "./protocol.js" */
+/** @import {BackgroundRun, PendingInput, Session} from "./protocol.js" */
 import { connection } from "./connection.js";
-import { addHtml } from "./markdown.js";
+import { History, PAGE_MESSAGES, readHistory } from "./history.js";
 import { outbox } from "./outbox.js";
 import { textOf } from "./protocol.js";
 import { coalesced } from "./signals.js";
 
-export const PAGE_MESSAGES = 60;
-/** At four bytes a character, this still fits the size at which history gives a placeholder. */
-const MAX_CHARS = 30_000;
 const RETRY_MS = 2000;
 const ANSWER_SEPARATOR = "\n\n";
 
 export class Conversation {
-  /** Oldest first, with no gap up to the newest. @type {Message[]} */
-  messages = [];
   /** The text so far of each run that is not known to be stored. @type {Map<string, string>} */
   live = new Map();
   /** @type {PendingInput[]} */
@@ -24,22 +19,17 @@ export class Conversation {
   /** @type {BackgroundRun[]} */
   background = [];
   loaded = false;
-  hasOlder = false;
+  wasDeleted = false;
   compacting = false;
   /** Why history cannot be read. */
   problem = "";
-  /** How the latest run ended, if it stopped or failed without leaving a message. */
-  silentEnding = "";
 
-  /** @type {string | undefined} */
-  #cursor;
   /** The runs whose text an event has brought since history was last asked for. */
   #streamed = new Set();
   /** What this connection's deltas add up to. History may be ahead of it. @type {Map<string, string>} */
   #heard = new Map();
   #subscribed = false;
   #closed = false;
-  #loadingOlder = false;
   #onChange;
 
   /**
@@ -50,7 +40,17 @@ export class Conversation {
     this.key = key;
     /** @type {Session} */
     this.info = { key };
+    this.history = new History(key);
     this.#onChange = onChange;
+  }
+
+  get messages() {
+    return this.history.messages;
+  }
+
+  /** @param {string | undefined} runId */
+  mayStop(runId) {
+    return connection.allows("write") && (this.info.stoppableRunIds ?? []).some((stoppable) => stoppable === runId);
   }
 
   get busy() {
@@ -87,15 +87,11 @@ export class Conversation {
       this.#heard.set(payload.runId, text);
       this.live.set(payload.runId, text);
       this.#streamed.add(payload.runId);
+      this.history.watchedRuns.add(payload.runId);
       this.#onChange();
       return;
     }
     if (event === "chat") this.#heard.delete(payload.runId);
-    if (payload.phase === "start" || payload.reason) this.silentEnding = "";
-    if (!payload.message && this.live.has(payload.runId)) {
-      if (payload.state === "aborted") this.silentEnding = "Stopped";
-      if (payload.state === "error") this.silentEnding = payload.errorMessage;
-    }
     this.sync();
   }
 
@@ -113,19 +109,19 @@ export class Conversation {
   });
 
   async loadOlder() {
-    const [oldest] = this.messages;
-    if (this.#loadingOlder || !this.hasOlder || !oldest || !connection.online) return;
-    this.#loadingOlder = true;
-    try {
-      const page = await this.#history({ limit: PAGE_MESSAGES, beforeSeq: oldest.__openclaw.seq });
-      await addHtml(page.messages);
-      if (this.messages[0] !== oldest || page.sessionId !== this.info.sessionId) return;
-      this.messages = [...page.messages, ...this.messages];
-      this.hasOlder = page.hasMore && page.messages.length > 0;
-    } finally {
-      this.#loadingOlder = false;
-    }
-    this.#onChange();
+    if (await this.history.loadOlder()) this.#onChange();
+  }
+
+  /** @param {History["wanted"]} wanted */
+  load(wanted) {
+    if (wanted === "newer" && this.history.wanted) return;
+    this.history.wanted = wanted;
+    this.sync();
+  }
+
+  showEarlier() {
+    this.history.crossResets();
+    return this.loadOlder();
   }
 
   /**
@@ -150,27 +146,19 @@ export class Conversation {
     const accepted = outbox.of(this.key).filter((item) => item.accepted);
     this.#streamed.clear();
 
-    let result = this.#cursor && (await this.#history({ cursor: this.#cursor }));
-    const isDelta = result?.kind === "delta";
-    if (!isDelta) result = await this.#history({ limit: PAGE_MESSAGES });
-    /** @type {Message[]} */
-    const messages = isDelta
-      ? result.messages.map((/** @type {{message: Message}} */ item) => item.message)
-      : result.messages;
-    await addHtml(messages);
+    const { result, apply } = await this.history.update();
     const background = result.backgroundRuns ?? (await this.#backgroundRuns(result));
 
-    this.messages = isDelta ? this.messages.concat(messages) : messages;
-    if (!isDelta) this.hasOlder = result.hasMore;
-    this.#cursor = result.deltaCursor;
+    apply();
+    this.wasDeleted = !result.sessionInfo.sessionId && (this.wasDeleted || this.info.sessionId !== undefined);
     this.info = result.sessionInfo;
     this.queued = result.pendingInputs.items;
     this.background = background;
     this.loaded = true;
-    if (messages.some((message) => message.stopReason === "error")) this.silentEnding = "";
 
     const running = result.inFlightRun;
     for (const runId of earlierRuns) if (runId !== running?.runId) this.live.delete(runId);
+    if (running) this.history.watchedRuns.add(running.runId);
     if (running && !this.#streamed.has(running.runId)) {
       this.live.set(running.runId, running.text || (this.live.get(running.runId) ?? ""));
     }
@@ -188,18 +176,7 @@ export class Conversation {
     /** @type {BackgroundRun[]} */
     const runs = open.every((runId) => known.includes(runId))
       ? this.background
-      : ((await this.#history({ limit: 1 })).backgroundRuns ?? []);
+      : ((await readHistory(this.key, { limit: 1 })).backgroundRuns ?? []);
     return runs.filter(({ runId }) => open.includes(runId));
-  }
-
-  /** For the methods that need a stored session, which a new one is only after its first message. */
-  async ensureStored() {
-    if (!this.info.sessionId && connection.allows("write"))
-      await connection.request("sessions.patch", { key: this.key });
-  }
-
-  /** @param {object} params */
-  #history(params) {
-    return connection.request("chat.history", { sessionKey: this.key, maxChars: MAX_CHARS, ...params });
   }
 }

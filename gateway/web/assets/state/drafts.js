@@ -1,13 +1,22 @@
-// What is being written in each session. Text and reply target outlast the page; files do not fit.
+// What is being written in each session. It outlasts the page, and the session too.
 
-/** @import {Upload} from "./protocol.js" */
 import { Signal } from "./signals.js";
-import { loadOwn, saveOwn } from "./user-storage.js";
+import { Upload, uploadChanged } from "./uploads.js";
+import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
 
 /**
- * @typedef {{id?: string, text: string}} ReplyTarget Without an id, it is not stored yet.
- * @typedef {{text: string, replyTo?: ReplyTarget, uploads: Upload[]}} Draft
+ * @typedef {{id?: string, text: string}} ReplyTarget Without an id, it is quoted.
+ *
+ * @typedef {object} Draft
+ * @property {string} text
+ * @property {Upload[]} uploads
+ * @property {ReplyTarget} [replyTo]
+ * @property {string} [model] The choice for a session that is not stored yet.
  */
+
+const PREFIX = "draft:";
+/** @type {Draft} */
+export const EMPTY_DRAFT = { text: "", uploads: [], replyTo: undefined };
 
 /** @type {Map<string, Draft>} */
 const drafts = new Map();
@@ -20,7 +29,14 @@ export const draftChanged = new Signal();
  * @returns {Draft}
  */
 export function draftOf(key) {
-  return drafts.get(key) ?? { text: "", uploads: [], ...loadOwn(`draft:${key}`) };
+  const known = drafts.get(key);
+  if (known) return known;
+  /** @type {Draft | null} */
+  const stored = loadOwn(PREFIX + key);
+  if (!stored) return EMPTY_DRAFT;
+  const draft = { ...stored, uploads: stored.uploads.map((description) => new Upload(description)) };
+  drafts.set(key, draft);
+  return draft;
 }
 
 /**
@@ -29,12 +45,51 @@ export function draftOf(key) {
  */
 export function editDraft(key, change) {
   const draft = { ...draftOf(key), ...change };
-  const { text, replyTo } = draft;
   drafts.set(key, draft);
-  saveOwn(`draft:${key}`, text || replyTo ? { text, replyTo } : null);
+  saveOwn(PREFIX + key, hasDraft(key) || draft.replyTo ? draft : null);
   draftChanged.emit();
 }
 
-export function hasUnsentFiles() {
-  return [...drafts.values()].some((draft) => draft.uploads.length > 0);
+/** @param {string} key */
+export function hasDraft(key) {
+  const { text, uploads } = draftOf(key);
+  return text.trim() !== "" || uploads.length > 0;
 }
+
+/**
+ * Puts text and files ahead of what the draft has.
+ * @param {string} key
+ * @param {{text: string, uploads: Upload[]}} addition
+ */
+export function addToDraft(key, addition) {
+  const { text, uploads } = draftOf(key);
+  editDraft(key, {
+    text: [addition.text, text].filter(Boolean).join("\n\n"),
+    uploads: [...addition.uploads, ...uploads],
+  });
+}
+
+/**
+ * @param {string} from
+ * @param {string} to
+ */
+export function moveDraft(from, to) {
+  if (from === to) return;
+  const draft = draftOf(from);
+  addToDraft(to, draft);
+  if (draft.replyTo) editDraft(to, { replyTo: { text: draft.replyTo.text } });
+  editDraft(from, EMPTY_DRAFT);
+}
+
+export function keysWithDrafts() {
+  const stored = ownNamesStarting(PREFIX).map((name) => name.slice(PREFIX.length));
+  return [...new Set([...stored, ...drafts.keys()])].filter(hasDraft).sort();
+}
+
+export function hasUnfinishedUploads() {
+  return [...drafts.values()].some(({ uploads }) => uploads.some(({ isUnderway }) => isUnderway));
+}
+
+uploadChanged.on((upload) => {
+  for (const [key, { uploads }] of drafts) if (uploads.includes(upload)) editDraft(key, {});
+});

@@ -1,18 +1,20 @@
 // Messages on their way. Each is kept, across reloads too, and sent under the same idempotency key
 // until the gateway answers.
 
-/** @import {Upload} from "./protocol.js" */
 import { connection, RequestError } from "./connection.js";
 import { newId } from "./protocol.js";
 import { coalesced, Signal } from "./signals.js";
+import { Upload, uploadChanged } from "./uploads.js";
 import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
 
 /**
- * @typedef {{sessionKey: string, sessionId?: string, message: string, replyToId?: string, attachments: Upload[]}} Send
+ * @typedef {{sessionKey: string, sessionId?: string, message: string, replyToId?: string}} Send
  *
  * @typedef {object} Outgoing
  * @property {string} id
  * @property {Send} send
+ * @property {Upload[]} uploads
+ * @property {string} [model] For a session that this message starts.
  * @property {number} at
  * @property {boolean} [accepted]
  * @property {boolean} [refused]
@@ -26,7 +28,7 @@ const LONGEST_WAIT_MS = 60_000;
 class Outbox {
   /** @type {Signal} */
   changed = new Signal();
-  /** With the session's key. @type {Signal<string>} */
+  /** With the session's key, and the gateway's answer. @type {Signal<{key: string, answer?: {aborted?: boolean}}>} */
   accepted = new Signal();
   /** @type {Outgoing[]} */
   #items = [];
@@ -36,14 +38,19 @@ class Outbox {
     return this.#items.filter((item) => item.send.sessionKey === sessionKey);
   }
 
-  /** Whether closing the page would lose a message, which was too large for the browser to keep. */
+  /** Whether closing the page would lose a file on its way, or a message too large for the browser to keep. */
   get isAtRisk() {
-    return this.#items.some((item) => !item.accepted && !loadOwn(`outbox:${item.id}`));
+    const unsent = this.#items.filter(({ accepted }) => !accepted);
+    return unsent.some(({ id, uploads }) => !loadOwn(`outbox:${id}`) || uploads.some(({ isUnderway }) => isUnderway));
   }
 
-  /** @param {Send} send */
-  add(send) {
-    const item = { id: newId(), send, at: Date.now() };
+  /**
+   * @param {Send} send
+   * @param {Upload[]} uploads
+   * @param {string} [model]
+   */
+  add(send, uploads, model) {
+    const item = { id: newId(), send, uploads, model, at: Date.now() };
     this.#items.push(item);
     saveOwn(`outbox:${item.id}`, item);
     this.changed.emit();
@@ -59,15 +66,29 @@ class Outbox {
 
   /** Takes up what an earlier page left unsent. It needs the user's identity. */
   restore() {
+    /** @type {Outgoing[]} */
     const items = ownNamesStarting("outbox:").flatMap((name) => loadOwn(name) ?? []);
+    for (const item of items) item.uploads = item.uploads.map((description) => new Upload(description));
     this.#items = items.sort((one, other) => one.at - other.at);
   }
 
+  /** @param {Upload} upload */
+  hearOf(upload) {
+    const item = this.#items.find(({ uploads }) => uploads.includes(upload));
+    if (!item) return;
+    saveOwn(`outbox:${item.id}`, item);
+    this.changed.emit();
+    this.flush();
+  }
+
   flush = coalesced(async () => {
-    // A message that must wait holds back the later ones of its session, to keep their order.
+    // A message that the gateway has put off holds back the later ones of its session, to keep their
+    // order. One that waits for its files holds back none.
     const held = new Set();
-    for (const item of this.#items.filter(({ accepted, refused }) => !accepted && !refused)) {
+    const ready = this.#items.filter((item) => !item.accepted && !item.refused && item.uploads.every(({ id }) => id));
+    for (const item of ready) {
       if (!connection.online) return;
+      if (!this.#items.includes(item)) continue;
       if (!held.has(item.send.sessionKey)) await this.#send(item);
       if (!item.accepted && !item.refused) held.add(item.send.sessionKey);
     }
@@ -76,8 +97,13 @@ class Outbox {
 
   /** @param {Outgoing} item */
   async #send(item) {
+    const { send, uploads, model } = item;
+    const attachments = uploads.map(({ id, fileName }) => ({ id, fileName }));
+    let answer;
     try {
-      await connection.request("chat.send", { ...item.send, idempotencyKey: item.id });
+      if (model) await connection.request("sessions.patch", { key: send.sessionKey, model });
+      item.model = undefined;
+      answer = await connection.request("chat.send", { ...send, attachments, idempotencyKey: item.id });
       item.accepted = true;
     } catch (error) {
       if (!(error instanceof RequestError)) throw error;
@@ -89,10 +115,12 @@ class Outbox {
     if (item.refused) saveOwn(`outbox:${item.id}`, item);
     if (item.accepted) {
       saveOwn(`outbox:${item.id}`, null);
-      this.accepted.emit(item.send.sessionKey);
+      this.accepted.emit({ key: send.sessionKey, answer });
     }
     this.changed.emit();
   }
 }
 
 export const outbox = new Outbox();
+
+uploadChanged.on((upload) => outbox.hearOf(upload));

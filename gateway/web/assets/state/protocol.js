@@ -5,7 +5,12 @@
  * @typedef {{type: "toolCall", id: string, name: string, arguments: unknown}} ToolCall
  * @typedef {{id: string, kind: string, contentType: string, fileName: string | null}} Media
  * @typedef {{input: number, output: number, cacheRead: number, cacheWrite: number}} Usage
- * @typedef {{mimeType: string, fileName: string, content: string}} Upload `content` is a data URL.
+ *
+ * @typedef {object} ErrorShape
+ * @property {string} code
+ * @property {string} message
+ * @property {number} [retryAfterMs]
+ * @property {{code?: string, reason?: string, limit?: string}} [details]
  *
  * @typedef {object} Meta
  * @property {string} id
@@ -13,6 +18,8 @@
  * @property {string} [kind]
  * @property {string} [runId]
  * @property {string} [injectedBy]
+ * @property {string} [senderId]
+ * @property {string} [senderName]
  * @property {boolean} [truncated]
  * @property {string} [replyToId]
  * @property {{text: string, senderLabel: string}} [replyToPreview]
@@ -41,6 +48,12 @@
  * @property {number} [updatedAt]
  * @property {boolean} [hasActiveRun]
  * @property {string[]} [activeRunIds]
+ * @property {string[]} [stoppableRunIds]
+ * @property {string} [activeLeafEntryId]
+ * @property {string} [status] How the latest run ended.
+ * @property {string} [lastRunError]
+ * @property {boolean} [pinned]
+ * @property {boolean} [archived]
  * @property {string} [modelProvider]
  * @property {string} [model]
  * @property {number} [totalTokens]
@@ -49,7 +62,7 @@
  * @typedef {{runId: string, message: Message}} PendingInput
  * @typedef {{runId: string, title: string}} BackgroundRun
  * @typedef {{id: string, name?: string, identity: {emoji?: string}, model: {primary: string}}} Agent
- * @typedef {{id: string, name: string, provider: string}} Model
+ * @typedef {{id: string, name: string, provider: string, input: string[], textFileBytes: number}} Model
  * @typedef {{name: string, description: string, acceptsArgs: boolean}} Command
  * @typedef {{id: string, name: string, tenant: string, owns: "all" | "created" | "none"}} Identity
  * @typedef {"read" | "write" | "admin"} Scope
@@ -61,6 +74,8 @@
  */
 
 const CUT_MARK = "\n...(truncated)...";
+// eslint-disable-next-line no-control-regex
+const TERMINAL_CODES = /\x1b(\[[0-?]*[ -/]*[@-~]?|\][^\x07\x1b\n]*(\x07|\x1b\\)?|[ -/]*[0-~]?)|[\x07\x08]/g;
 
 /** @param {Message} message */
 export function textOf({ content, __openclaw: meta }) {
@@ -72,6 +87,23 @@ export function textOf({ content, __openclaw: meta }) {
 /** @param {Message} message */
 export function callsOf({ content }) {
   return typeof content === "string" ? [] : content.filter((block) => block.type === "toolCall");
+}
+
+/** A tool's result, as a terminal would leave it. @param {Message} message */
+export function outputOf(message) {
+  return withoutTerminalCodes(textOf(message));
+}
+
+/** Of a line that was written over, as a progress bar is, the last state stays. @param {string} text */
+export function withoutTerminalCodes(text) {
+  const lines = text.replace(TERMINAL_CODES, "").split("\n");
+  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
+}
+
+/** The run that a tool's result says it has started. @param {Message} result */
+export function backgroundRunOf(result) {
+  if (result.toolName !== "exec") return undefined;
+  return /^\{"runId":"(bg-[\da-f-]+)","status":"running"\}$/.exec(textOf(result))?.[1];
 }
 
 /** The same for one user in one tenant, and for nobody else. @param {Identity} identity */

@@ -1,43 +1,57 @@
-/** @import {Media, Upload} from "../state/protocol.js" */
-import { connection } from "../state/connection.js";
-import { fetchUpload } from "../state/uploads.js";
+// Files, on their way and in stored messages.
+
+/** @import {Media} from "../state/protocol.js" */
+/** @import {Upload} from "../state/uploads.js" */
 import { openPanel } from "../panels/panel.js";
+import { download, storedImage, uploadProgressed } from "../state/uploads.js";
 import { button, h } from "./dom.js";
 import { icon } from "./icons.js";
+import { saveFile } from "./save-file.js";
+import { sentence } from "./toast.js";
+import { whenSeen } from "./when-seen.js";
 
-/** Images are fetched when they come into view, and again after a reconnect if that failed. */
-const watcher = new IntersectionObserver((entries) => {
-  for (const { target, isIntersecting } of entries) if (isIntersecting) target.dispatchEvent(new Event("wanted"));
+/** @type {WeakMap<Upload, HTMLProgressElement>} */
+const bars = new WeakMap();
+
+uploadProgressed.on((upload) => {
+  const bar = bars.get(upload);
+  if (bar) bar.value = upload.progress;
 });
 
-connection.changed.on(() => {
-  watcher.disconnect();
-  if (connection.online)
-    for (const image of document.querySelectorAll(".thumbnail img:not([src])")) watcher.observe(image);
-});
+/** It changes when `uploadPreview` or `uploadProblem` would. @param {Upload[]} uploads */
+export function uploadsVersion(uploads) {
+  return JSON.stringify(uploads.map(({ id, fileName, problem }) => [id, fileName, problem]));
+}
 
 /** @param {Upload} upload */
-export function uploadPreview({ mimeType, fileName, content }) {
-  return mimeType.startsWith("image/")
-    ? h("span", { class: "thumbnail" }, h("img", { src: content, alt: fileName }))
-    : h("span", { class: "chip" }, icon("file"), fileName);
+export function uploadPreview(upload) {
+  const { fileName, isImage, isUnderway, problem, progress } = upload;
+  const bar = isUnderway && h("progress", { "aria-label": `Uploading ${fileName}`, value: String(progress) });
+  if (bar) bars.set(upload, bar);
+  if (!isImage || problem)
+    return h("span", { class: problem ? "chip chip-problem" : "chip" }, icon("file"), fileName, bar);
+  const image = h("img", { alt: fileName });
+  whenSeen(image, async () => (image.src = (await upload.image()) ?? ""));
+  return h("span", { class: "thumbnail" }, image, bar);
+}
+
+/** @param {Upload} upload */
+export function uploadProblem(upload) {
+  const { fileName, problem, canRetry } = upload;
+  const retry = canRetry && button({ label: "Upload again", style: "quiet", run: () => upload.send() });
+  return problem && h("p", { class: "problem", role: "alert" }, `${fileName}: ${sentence(problem)}`, retry);
 }
 
 /** @param {Media} media */
-export function storedAttachment(media) {
-  const name = media.fileName || "Attachment";
-  if (media.kind !== "image") {
-    const download = async () => h("a", { href: (await fetchUpload(media)).content, download: name }).click();
-    return button({ label: name, icon: "file", style: "chip", needs: "read", run: download });
+export function storedAttachment({ id, kind, fileName }) {
+  const name = fileName || "Attachment";
+  if (kind !== "image") {
+    const run = async () => saveFile(await download(id), name);
+    return button({ label: name, icon: "file", style: "chip", needs: "read", run });
   }
   const image = h("img", { alt: name });
-  image.addEventListener("wanted", async () => {
-    watcher.unobserve(image);
-    const upload = await fetchUpload(media).catch(() => undefined);
-    if (upload) image.src = upload.content;
-  });
-  watcher.observe(image);
-  const whole = async () => [h("img", { src: image.src || (await fetchUpload(media)).content, alt: name })];
+  whenSeen(image, async () => (image.src = await storedImage(id)));
+  const whole = async () => [h("img", { src: image.src || (await storedImage(id)), alt: name })];
   const thumbnail = button({ label: "", style: "thumbnail", run: () => openPanel(name, whole) });
   thumbnail.append(image);
   return thumbnail;

@@ -1,49 +1,43 @@
-// The message box, with its reply target and files.
+// The message box.
 
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
-import { draftChanged, draftOf, editDraft } from "../state/drafts.js";
+import { draftChanged, draftOf, editDraft, EMPTY_DRAFT, hasDraft } from "../state/drafts.js";
 import { outbox } from "../state/outbox.js";
-import { readUpload } from "../state/uploads.js";
-import { uploadPreview } from "./attachments.js";
+import { Upload } from "../state/uploads.js";
 import { drawCommands, handleCommandKey } from "./commands.js";
-import { byId, h, iconButton, isSendKey, isTouchScreen } from "./dom.js";
-import { icon } from "./icons.js";
-import { attempt } from "./toast.js";
+import { byId, isSendKey, isTouchScreen } from "./dom.js";
+import { cancelReply, drawExtras } from "./draft-extras.js";
+import { attempt, toast } from "./toast.js";
 import { goToLatest } from "./transcript.js";
 
 const form = byId("composer", HTMLFormElement);
 const input = byId("message", HTMLTextAreaElement);
 const picker = byId("files", HTMLInputElement);
 const sendButton = byId("send", HTMLButtonElement);
-const extras = byId("extras", HTMLElement);
 
 function canSend() {
-  const { text, uploads } = draftOf(app.key);
-  return connection.online && connection.allows("write") && (text.trim() !== "" || uploads.length > 0);
+  const hasFailedUpload = draftOf(app.key).uploads.some(({ problem }) => problem);
+  return connection.online && connection.allows("write") && hasDraft(app.key) && !hasFailedUpload;
 }
 
 function send() {
   if (!canSend()) return;
-  const { text, replyTo, uploads } = draftOf(app.key);
+  const { text, replyTo, uploads, model } = draftOf(app.key);
   const quote = replyTo && !replyTo.id ? `${replyTo.text.replace(/^/gm, "> ")}\n\n` : "";
   const { sessionId } = app.conversation.info;
-  outbox.add({ sessionKey: app.key, sessionId, message: quote + text, replyToId: replyTo?.id, attachments: uploads });
-  editDraft(app.key, { text: "", replyTo: undefined, uploads: [] });
+  const message = { sessionKey: app.key, sessionId, message: quote + text, replyToId: replyTo?.id };
+  outbox.add(message, uploads, sessionId ? undefined : model);
+  editDraft(app.key, EMPTY_DRAFT);
   goToLatest();
   input.focus();
 }
 
 /** @param {File[]} files */
-async function attach(files) {
-  const { key } = app;
+function attach(files) {
   if (!connection.allows("write")) return;
-  for (const file of files) {
-    await attempt(async () => {
-      const upload = await readUpload(file);
-      editDraft(key, { uploads: [...draftOf(key).uploads, upload] });
-    });
-  }
+  for (const file of files)
+    attempt(() => editDraft(app.key, { uploads: [...draftOf(app.key).uploads, Upload.start(file)] }));
 }
 
 function drawAccess() {
@@ -56,31 +50,13 @@ function drawAccess() {
   sendButton.disabled = !canSend();
 }
 
-/** What `extras` shows, so that typing does not draw it again. @type {unknown[]} */
-let drawnExtras = [];
-
 function drawDraft() {
-  const { text, replyTo, uploads } = draftOf(app.key);
+  const { text } = draftOf(app.key);
   if (input.value !== text) input.value = text;
   fitHeight();
   drawAccess();
   drawCommands();
-  if (drawnExtras[0] === replyTo && drawnExtras[1] === uploads) return;
-  drawnExtras = [replyTo, uploads];
-  const previews = uploads.map((upload) => {
-    const run = () => editDraft(app.key, { uploads: uploads.filter((other) => other !== upload) });
-    return h(
-      "div",
-      { class: "upload" },
-      uploadPreview(upload),
-      iconButton({ label: `Remove ${upload.fileName}`, icon: "close", run }),
-    );
-  });
-  const cancel = iconButton({ label: "Cancel reply", icon: "close", run: cancelReply });
-  extras.replaceChildren(
-    ...(replyTo ? [h("div", { class: "replying" }, icon("reply"), h("span", {}, replyTo.text), cancel)] : []),
-    ...previews,
-  );
+  drawExtras();
 }
 
 function fitHeight() {
@@ -89,11 +65,6 @@ function fitHeight() {
   input.style.height = "auto";
   input.style.height = `${input.scrollHeight}px`;
   form.style.minHeight = "";
-}
-
-function cancelReply() {
-  editDraft(app.key, { replyTo: undefined });
-  input.focus();
 }
 
 /**
@@ -109,6 +80,8 @@ function takeFiles(event, transfer) {
 export function startComposer() {
   draftChanged.on(drawDraft);
   app.changed.on(drawAccess);
+  app.changed.on(drawExtras);
+  outbox.accepted.on(({ answer }) => answer?.aborted === false && toast("Nothing of yours is running."));
   app.opened.on(() => {
     drawDraft();
     if (!isTouchScreen()) input.focus();

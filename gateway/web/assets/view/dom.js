@@ -45,9 +45,24 @@ export function byId(id, type) {
 export function button(action) {
   const attributes = { type: "button", class: action.style, "data-needs": action.needs };
   const element = h("button", attributes, action.icon && icon(action.icon), action.label);
-  element.onclick = () => attempt(action.run);
+  element.onclick = oneAtATime(action.run);
   applyAccess(element);
   return element;
+}
+
+/** Asking again while it is under way does nothing. Its failure is shown. @param {() => unknown} work */
+export function oneAtATime(work) {
+  let isUnderway = false;
+  return async () => {
+    if (isUnderway) return;
+    isUnderway = true;
+    await attempt(work);
+    isUnderway = false;
+  };
+}
+
+export function focusComposer() {
+  byId("message", HTMLTextAreaElement).focus();
 }
 
 /** @param {Action} action */

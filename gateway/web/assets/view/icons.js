@@ -2,6 +2,7 @@ const SVG = "http://www.w3.org/2000/svg";
 
 /** Strokes on a grid of 20. */
 const PATHS = {
+  archive: "M3 4h14v3.5H3zM4.5 7.5V16h11V7.5M8 11h4",
   branch: "M6 3v14M6 13c0-4 8-2 8-7M14 3v3M11.5 5.5 14 3l2.5 2.5",
   check: "M4 10.5l4 4 8-9",
   chevron: "M8 5l5 5-5 5",
@@ -9,6 +10,7 @@ const PATHS = {
   close: "M5 5l10 10M15 5 5 15",
   copy: "M9 7h6a2 2 0 0 1 2 2v6a2 2 0 0 1-2 2H9a2 2 0 0 1-2-2V9a2 2 0 0 1 2-2zM4 12.5a2 2 0 0 1-1-1.5V5a2 2 0 0 1 2-2h6a2 2 0 0 1 1.5 1",
   down: "M10 4v12M5 11l5 5 5-5",
+  download: "M10 3v10M6 9l4 4 4-4M4 17h12",
   edit: "M3.5 16.5l1-4 9-9 3 3-9 9zM11.5 5.5l3 3",
   file: "M5 3h6l4 4v10H5zM11 3v4h4",
   inject: "M10 3v9M6.5 8.5 10 12l3.5-3.5M4 13v4h12v-4",
@@ -16,6 +18,7 @@ const PATHS = {
   leave: "M8 4H4v12h4M8 10h9M14 7l3 3-3 3",
   menu: "M3 5h14M3 10h14M3 15h14",
   more: "M4 10a.6.6 0 1 0 0-.01M9.4 10a.6.6 0 1 0 0-.01M14.8 10a.6.6 0 1 0 0-.01",
+  pin: "M7 3h6M8 3v5l-3 4h10l-3-4V3M10 12v5.5",
   plus: "M10 4v12M4 10h12",
   reply: "M8 4 3 9l5 5M3 9h8a6 6 0 0 1 6 6v1",
   reset: "M4.2 8A6.2 6.2 0 1 1 4 11.5M3.5 4v4h4",

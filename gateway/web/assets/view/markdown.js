@@ -1,11 +1,14 @@
 // Shows the HTML of `markdown.render`, which is the only text that the page ever parses as markup.
 
 /** @import {Message} from "../state/protocol.js" */
-import { renderGrowing } from "../state/markdown.js";
+import { app } from "../state/app.js";
+import { wholeMessage } from "../state/history.js";
+import { addHtml, renderGrowing } from "../state/markdown.js";
 import { textOf } from "../state/protocol.js";
 import { coalesced, sleep } from "../state/signals.js";
 import { copy } from "./clipboard.js";
 import { h, iconButton } from "./dom.js";
+import { highlight } from "./highlight.js";
 
 /** A long unfinished block is rendered less often, so that the work each second is bounded. */
 const TAIL_CHARS_PER_MS = 50;
@@ -14,33 +17,60 @@ const SHORTEST_PAUSE_MS = 30;
 /** @type {{createHTML: (html: string) => string} | undefined} */
 const policy = /** @type {any} */ (window).trustedTypes?.createPolicy("markdown", { createHTML: String });
 
+const COPYABLE = "pre, table";
+
 /** @param {string} html */
 function parse(html) {
   const template = h("template");
   template.innerHTML = policy?.createHTML(html) ?? html;
-  const content = document.adoptNode(template.content);
-  for (const block of content.querySelectorAll("pre")) {
-    const language = /^language-(\S+)/.exec(block.firstElementChild?.className ?? "")?.[1];
-    block.firstElementChild?.removeAttribute("class");
-    frame(block, language ?? "text", "Copy code", () => block.textContent.replace(/\n$/, ""));
+  return document.adoptNode(template.content);
+}
+
+/** Tabs between cells are what a spreadsheet takes. @param {Element} block */
+function copiedText(block) {
+  if (!(block instanceof HTMLTableElement)) return block.textContent.replace(/\n$/, "");
+  const line = (/** @type {HTMLTableRowElement} */ row) =>
+    Array.from(row.cells, (cell) => cell.textContent.replace(/\s+/g, " ")).join("\t");
+  return Array.from(block.rows, line).join("\n");
+}
+
+/**
+ * @param {string} html
+ * @param {object} [options]
+ * @param {boolean} [options.isSettled] Code that may yet change is not highlighted.
+ * @param {() => Promise<string | undefined>} [options.wholeHtml] For a text that is cut short.
+ */
+function build(html, { isSettled = true, wholeHtml } = {}) {
+  const content = parse(html);
+  for (const [index, block] of content.querySelectorAll(COPYABLE).entries()) {
+    const text = async () => {
+      const whole = wholeHtml ? parse((await wholeHtml()) ?? "").querySelectorAll(COPYABLE)[index] : block;
+      if (!whole) throw new Error("This is too long to copy in part. Copy the whole message.");
+      return copiedText(whole);
+    };
+    if (block instanceof HTMLTableElement) {
+      frame(block, "", "Copy table", text);
+    } else {
+      const code = block.firstElementChild ?? block;
+      const language = /^language-(\S+)/.exec(code.className)?.[1];
+      code.removeAttribute("class");
+      if (language && isSettled) highlight(code, language);
+      frame(block, language ?? "text", "Copy code", text);
+    }
   }
-  for (const table of content.querySelectorAll("table")) {
-    // Tabs between cells are what a spreadsheet takes.
-    const line = (/** @type {HTMLTableRowElement} */ row) =>
-      Array.from(row.cells, (cell) => cell.textContent.replace(/\s+/g, " ")).join("\t");
-    frame(table, "", "Copy table", () => Array.from(table.rows, line).join("\n"));
-  }
+  // A wide formula scrolls, which a keyboard can do only where it has the focus.
+  for (const formula of content.querySelectorAll("math[display=block]")) formula.setAttribute("tabindex", "0");
   return content;
 }
 
 /**
- * @param {HTMLElement} block
+ * @param {Element} block
  * @param {string} caption
  * @param {string} label
- * @param {() => string} text
+ * @param {() => Promise<string>} text
  */
 function frame(block, caption, label, text) {
-  const copier = iconButton({ label, icon: "copy", run: () => copy(text()) });
+  const copier = iconButton({ label, icon: "copy", run: async () => copy(await text()) });
   const scroller = h("div", { class: "scroller", tabindex: "0" });
   const head = caption ? h("figcaption", {}, h("span", {}, caption), copier) : copier;
   block.replaceWith(h("figure", { class: caption ? "code" : "table" }, head, scroller));
@@ -49,9 +79,14 @@ function frame(block, caption, label, text) {
 
 /** @param {Message} message */
 export function messageBody(message) {
-  return message.html === undefined
-    ? plainBody(textOf(message))
-    : h("div", { class: "markdown", dir: "auto" }, parse(message.html));
+  const { html, __openclaw: meta } = message;
+  if (html === undefined) return plainBody(textOf(message));
+  const wholeHtml = async () => {
+    const whole = await wholeMessage(app.key, meta.id);
+    await addHtml([whole]);
+    return whole.html;
+  };
+  return h("div", { class: "markdown", dir: "auto" }, build(html, meta.truncated ? { wholeHtml } : {}));
 }
 
 /** @param {string} text */
@@ -82,9 +117,9 @@ export class GrowingMarkdown {
     const rendered = rest ? await renderGrowing(rest).catch(() => undefined) : undefined;
     if (start === 0) this.element.replaceChildren();
     for (const node of this.#tail) node.remove();
-    const tail = rendered ? parse(rendered.tailHtml) : h("div", {}, rest && plainBody(rest));
+    const tail = rendered ? build(rendered.tailHtml, { isSettled: false }) : h("div", {}, rest && plainBody(rest));
     this.#tail = [...tail.childNodes];
-    this.element.append(parse(rendered?.html ?? ""), ...this.#tail);
+    this.element.append(build(rendered?.html ?? ""), ...this.#tail);
     const tailLength = (rendered?.tail ?? rest).length;
     this.#settled = text.slice(0, text.length - tailLength);
     this.#drawn = text;

@@ -1,20 +1,24 @@
 // One message of the transcript: stored, streaming, queued or on its way.
 
-/** @import {Message, PendingInput} from "../state/protocol.js" */
+/** @import {Message, PendingInput, Session} from "../state/protocol.js" */
 /** @import {Outgoing} from "../state/outbox.js" */
 /** @import {Action, Child} from "./dom.js" */
 /** @import {GrowingMarkdown} from "./markdown.js" */
 import { openCheckpoints } from "../panels/checkpoints.js";
 import { openReader, readWholeButton } from "../panels/reader.js";
 import { app } from "../state/app.js";
+import { connection } from "../state/connection.js";
 import { outbox } from "../state/outbox.js";
 import { textOf } from "../state/protocol.js";
-import { storedAttachment, uploadPreview } from "./attachments.js";
-import { abortAction, copyAction, editAction, replyAction, takeBackAction } from "./message-actions.js";
+import { explainFailure } from "../state/refusals.js";
+import { storedAttachment, uploadPreview, uploadProblem } from "./attachments.js";
+import { abortAction, copyAction, replyAction, takeBackAction } from "./message-actions.js";
 import { button, h, iconButton } from "./dom.js";
 import { count, when } from "./format.js";
 import { messageBody, plainBody } from "./markdown.js";
 import { openMenu } from "./menu.js";
+import { editAction, regenerateAction, retryAction } from "./resend.js";
+import { sentence } from "./toast.js";
 
 /** @type {Record<string, string | undefined>} */
 const ENDINGS = {
@@ -26,10 +30,10 @@ const ENDINGS = {
 
 /**
  * @param {string} role
- * @param {{body: Child[], marks?: Child[], actions: Action[], details?: string}} parts
+ * @param {{body: Child[], marks?: Child[], actions: Action[], details?: string, colleague?: string}} parts
  */
-function article(role, { body, marks = [], actions, details }) {
-  const speaker = { user: "You", assistant: app.agentName }[role] ?? "System";
+function article(role, { body, marks = [], actions, details, colleague }) {
+  const speaker = colleague ?? { user: "You", assistant: app.agentName }[role] ?? "System";
   const footer = h(
     "footer",
     {},
@@ -39,7 +43,8 @@ function article(role, { body, marks = [], actions, details }) {
   );
   const element = h(
     "article",
-    { class: `message ${role}`, "aria-label": speaker },
+    { class: `message ${role}${colleague ? " colleague" : ""}`, "aria-label": speaker },
+    colleague && h("p", { class: "author", dir: "auto" }, colleague),
     h("div", { class: "body" }, ...body),
     footer,
   );
@@ -60,12 +65,21 @@ function article(role, { body, marks = [], actions, details }) {
  * @param {string} text
  * @param {boolean} isProblem
  */
-export function mark(text, isProblem = false) {
+function mark(text, isProblem = false) {
   return h("span", { class: isProblem ? "mark mark-problem" : "mark" }, text);
 }
 
 /** @param {Message} message */
-export function storedMessage(message) {
+function colleagueOf(message) {
+  return message.role === "user" && !connection.wrote(message) ? message.__openclaw.senderName : undefined;
+}
+
+/**
+ * @param {Message} message
+ * @param {Message} [question] What it answers, if that can be asked again.
+ */
+export function storedMessage(message, question) {
+  const hasFailed = message.stopReason === "error";
   const { role, usage, errorMessage, stopReason = "", __openclaw: meta } = message;
   const text = textOf(message);
   const ending = ENDINGS[stopReason];
@@ -74,19 +88,41 @@ export function storedMessage(message) {
     body: [
       ...context(message),
       text && text !== errorMessage && messageBody(message),
-      errorMessage && h("p", { class: "problem" }, errorMessage),
+      errorMessage && h("p", { class: "problem" }, sentence(explainFailure(errorMessage, message.timestamp))),
       meta.truncated && readWholeButton(message),
     ],
-    marks: [ending && mark(ending, stopReason === "error"), meta.injectedBy && mark(`Injected by ${meta.injectedBy}`)],
+    marks: [
+      ending && mark(ending, hasFailed),
+      hasFailed && question && button(retryAction(question)),
+      meta.injectedBy && mark(`Injected by ${meta.injectedBy}`),
+    ],
     actions: [
       copyAction(message),
       replyAction(() => ({ id: meta.id, text })),
       ...(role === "user" ? [editAction(message)] : []),
+      ...(question && !hasFailed ? [regenerateAction(question)] : []),
     ],
+    colleague: colleagueOf(message),
     details: [when(message.timestamp), usage && message.model, tokens].filter(Boolean).join(" · "),
   });
   element.classList.toggle("before-tools", stopReason === "toolUse");
+  element.dataset.id = meta.id;
   return element;
+}
+
+/**
+ * Stands in for the reply of a turn that ended without one.
+ * @param {Session} session
+ * @param {Message} [question] What was asked, if it can be asked again.
+ */
+export function missingReply({ status, lastRunError, updatedAt = Date.now() }, question) {
+  const why =
+    status === "killed"
+      ? mark("Stopped")
+      : lastRunError
+        ? mark(sentence(explainFailure(lastRunError, updatedAt)), true)
+        : mark("The model gave no answer");
+  return h("p", { class: "ending" }, why, question && button(retryAction(question)));
 }
 
 /** What a message replies to, and its files. @param {Message} message */
@@ -114,7 +150,11 @@ export function queuedMessage({ runId, message }) {
   const text = textOf(message);
   const element = article("user", {
     body: [...context(message), plainBody(text)],
-    marks: [mark("Queued"), button({ ...abortAction(runId, "Cancel"), style: "quiet" })],
+    marks: [
+      mark("Queued"),
+      app.conversation.mayStop(runId) && button({ ...abortAction(runId, "Cancel"), style: "quiet" }),
+    ],
+    colleague: colleagueOf(message),
     actions: [replyAction(() => ({ text }))],
   });
   element.classList.add("waiting");
@@ -123,18 +163,22 @@ export function queuedMessage({ runId, message }) {
 
 /** @param {Outgoing} item */
 export function outgoingMessage(item) {
-  const { message, attachments } = item.send;
-  const discard = { label: "Discard", style: "quiet", run: () => outbox.remove(item) };
-  const marks = item.problem
-    ? [
-        mark(`${item.refused ? "Not sent" : "Waiting"}: ${item.problem}`, item.refused),
-        button(takeBackAction(item)),
-        button(discard),
-      ]
+  const { send, uploads, problem, refused } = item;
+  const { message } = send;
+  const discard = () => {
+    outbox.remove(item);
+    for (const upload of uploads) upload.discard();
+  };
+  const state = problem
+    ? `${refused ? "Not sent" : "Waiting"}: ${sentence(problem)}`
+    : uploads.some(({ id }) => !id) && "Waiting for its files";
+  const marks = state
+    ? [mark(state, refused), button(takeBackAction(item)), button({ label: "Discard", style: "quiet", run: discard })]
     : [h("span", { class: "sending" }, "Sending…")];
   return article("user", {
     body: [
-      attachments.length > 0 && h("div", { class: "attachments" }, ...attachments.map(uploadPreview)),
+      uploads.length > 0 && h("div", { class: "attachments" }, ...uploads.map(uploadPreview)),
+      ...uploads.map(uploadProblem),
       message && plainBody(message),
     ],
     marks,

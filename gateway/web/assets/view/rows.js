@@ -6,10 +6,11 @@
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { outbox } from "../state/outbox.js";
-import { callsOf, textOf } from "../state/protocol.js";
+import { backgroundRunOf, callsOf, textOf } from "../state/protocol.js";
+import { uploadsVersion } from "./attachments.js";
 import { h } from "./dom.js";
 import { GrowingMarkdown } from "./markdown.js";
-import { divider, liveMessage, mark, outgoingMessage, queuedMessage, storedMessage } from "./message.js";
+import { divider, liveMessage, missingReply, outgoingMessage, queuedMessage, storedMessage } from "./message.js";
 import { sentence } from "./toast.js";
 import { toolCard } from "./tool-card.js";
 
@@ -26,22 +27,27 @@ export function storedRows(conversation, messages) {
   const rows = [];
   /** The latest call with each id, since models reuse them. @type {Map<string, {row: Row, call: ToolCall}>} */
   const unanswered = new Map();
+  const turn = endedTurn(conversation);
   for (const message of messages) {
     const { id: key, kind, runId = "", truncated } = message.__openclaw;
     if (kind) {
       rows.push({ key, build: () => divider(message) });
     } else if (message.role === "toolResult") {
       const asked = unanswered.get(message.toolCallId ?? "");
-      const answered = { version: key, build: () => toolCard({ call: asked?.call, result: message }) };
+      const isRunning = conversation.background.some((run) => run.runId === backgroundRunOf(message));
+      const build = () => toolCard(asked?.row.key ?? key, { call: asked?.call, result: message, isRunning });
+      const answered = { version: key + isRunning, build };
       if (asked) Object.assign(asked.row, answered);
       else rows.push({ key, ...answered });
     } else {
       const calls = callsOf(message);
+      const question = message === turn?.reply ? turn.question : undefined;
       if (calls.length === 0 || truncated || textOf(message))
-        rows.push({ key, version: app.agentName, build: () => storedMessage(message) });
+        rows.push({ key, version: app.agentName + Boolean(question), build: () => storedMessage(message, question) });
       const isRunning = conversation.live.has(runId);
       for (const [index, call] of calls.entries()) {
-        const row = { key: `${key}:${index}`, version: isRunning, build: () => toolCard({ call, isRunning }) };
+        /** @type {Row} */
+        const row = { key: `${key}:${index}`, version: isRunning, build: () => toolCard(row.key, { call, isRunning }) };
         unanswered.set(call.id, { row, call });
         rows.push(row);
       }
@@ -51,26 +57,43 @@ export function storedRows(conversation, messages) {
 }
 
 /**
+ * The session's last turn, once nothing more is to come of it.
+ * @param {Conversation} conversation
+ * @returns {{question?: Message, reply?: Message} | undefined} `question` is there if it is the user's own.
+ */
+function endedTurn({ busy, history, key, messages }) {
+  if (busy || history.hasNewer || outbox.of(key).some(({ refused }) => !refused)) return undefined;
+  const start = messages.findLastIndex(({ role, __openclaw: meta }) => role === "user" || meta.kind === "reset");
+  const [asked, last] = [messages[start], messages.at(-1)];
+  const question = asked?.role === "user" && connection.wrote(asked) ? asked : undefined;
+  if (last?.role === "user" || last?.role === "toolResult" || last?.stopReason === "toolUse") return { question };
+  return last?.role === "assistant" && last.model !== "gateway-injected" ? { question, reply: last } : undefined;
+}
+
+/**
  * What follows the last stored message.
  * @param {Conversation} conversation
  * @returns {Row[]}
  */
 export function unstoredRows(conversation) {
-  const { key, messages, queued, problem, silentEnding } = conversation;
+  const { key, messages, queued, problem, info } = conversation;
   const rows = liveRows(conversation);
   if (conversation.busy && rows.length === 0) {
     const text = conversation.compacting ? "Compacting history…" : "Working…";
     rows.push({ key: "working", version: text, build: () => h("p", { class: "working" }, text) });
   }
-  if (silentEnding && !conversation.busy) {
-    rows.push({ key: "ending", version: silentEnding, build: () => h("p", { class: "ending" }, mark(silentEnding)) });
+  const turn = endedTurn(conversation);
+  if (turn && !turn.reply) {
+    const version = [info.activeLeafEntryId, info.status, Boolean(turn.question)].join();
+    rows.push({ key: "ending", version, build: () => missingReply(info, turn.question) });
   }
   for (const input of queued) rows.push({ key: `queued:${input.runId}`, build: () => queuedMessage(input) });
   for (const item of outbox.of(key)) {
     const isShown =
       queued.some(({ runId }) => runId === item.id) ||
       messages.some((message) => message.idempotencyKey === `${item.id}:user`);
-    if (!isShown) rows.push({ key: `outgoing:${item.id}`, version: item.problem, build: () => outgoingMessage(item) });
+    const version = item.problem + uploadsVersion(item.uploads);
+    if (!isShown) rows.push({ key: `outgoing:${item.id}`, version, build: () => outgoingMessage(item) });
   }
   if (problem)
     rows.push({
@@ -112,6 +135,6 @@ function welcome() {
     { class: "welcome" },
     emoji ? h("span", { "aria-hidden": "true" }, emoji) : h("img", { src: "assets/icon.svg", alt: "" }),
     h("h2", {}, canWrite ? "What shall we work on?" : "No messages yet"),
-    canWrite && h("p", { class: "hint" }, "Write a message, drop in an image, or type / for commands."),
+    canWrite && h("p", { class: "hint" }, "Write a message, drop in a file, or type / for commands."),
   );
 }

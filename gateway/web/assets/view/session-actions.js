@@ -5,15 +5,21 @@
 import { openCheckpoints } from "../panels/checkpoints.js";
 import { app, mainKeyOf, titleOf } from "../state/app.js";
 import { connection } from "../state/connection.js";
-import { editDraft } from "../state/drafts.js";
+import { draftOf, editDraft, EMPTY_DRAFT, hasDraft, moveDraft } from "../state/drafts.js";
+import { sessionAsMarkdown } from "../state/export.js";
 import { outbox } from "../state/outbox.js";
 import { newId } from "../state/protocol.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
+import { takeBack } from "./message-actions.js";
+import { saveFile } from "./save-file.js";
+import { toast } from "./toast.js";
+
+const newKey = () => `agent:${app.agentId}:${newId()}`;
 
 /** The gateway stores it with its first message, so an unused one leaves nothing behind. */
 export function newSession() {
-  app.open(`agent:${app.agentId}:${newId()}`);
+  app.open(newKey());
 }
 
 /**
@@ -21,13 +27,39 @@ export function newSession() {
  * @returns {Action[]}
  */
 export function sessionActions(session) {
-  /** @type {Action[]} */
-  const actions = [{ label: "Rename", icon: "edit", needs: "write", run: () => rename(session) }];
-  if (!connection.mayManage(session)) return actions;
-  actions.push({ label: "Reset", icon: "reset", needs: "write", run: () => reset(session) });
-  if (session.key !== mainKeyOf(app.agentId))
-    actions.push({ label: "Delete", icon: "trash", needs: "write", style: "danger", run: () => remove(session) });
-  return actions;
+  const { key, sessionId, pinned } = session;
+  const isMain = key === mainKeyOf(app.agentId);
+  const mayManage = connection.mayManage(session);
+  /** @type {(Action | false)[]} */
+  const actions = sessionId
+    ? [
+        { label: "Rename", icon: "edit", needs: "write", run: () => rename(session) },
+        !isMain && {
+          label: pinned ? "Unpin" : "Pin",
+          icon: "pin",
+          needs: "write",
+          run: () => patch(key, { pinned: !pinned }),
+        },
+        { label: "Export as Markdown", icon: "download", needs: "read", run: () => exportSession(session) },
+        mayManage && !isMain && archiveAction(session),
+        mayManage && { label: "Reset", icon: "reset", needs: "write", run: () => reset(session) },
+        mayManage &&
+          !isMain && { label: "Delete", icon: "trash", needs: "write", style: "danger", run: () => remove(session) },
+      ]
+    : [hasDraft(key) && { label: "Discard the draft", icon: "trash", style: "danger", run: () => discardDraft(key) }];
+  return actions.filter((action) => action !== false);
+}
+
+/**
+ * @param {Session} session
+ * @returns {Action}
+ */
+export function archiveAction({ key, archived }) {
+  const run = async () => {
+    await patch(key, { archived: !archived });
+    toast(archived ? "Back in the list" : "Archived");
+  };
+  return { label: archived ? "Unarchive" : "Archive", icon: "archive", needs: "write", run };
 }
 
 /** @returns {Action[]} */
@@ -39,17 +71,38 @@ export function openSessionActions() {
   ];
 }
 
+/**
+ * @param {string} key
+ * @param {object} change
+ */
+function patch(key, change) {
+  return connection.request("sessions.patch", { key, ...change });
+}
+
+/** @param {string} key */
+function discardDraft(key) {
+  for (const upload of draftOf(key).uploads) upload.discard();
+  editDraft(key, EMPTY_DRAFT);
+}
+
+/** @param {Session} session */
+async function exportSession(session) {
+  const title = titleOf(session);
+  const names = { title, agentName: app.agentName, userName: connection.identity?.name ?? "You" };
+  saveFile(new Blob([await sessionAsMarkdown(session.key, names)]), `${title}.md`);
+}
+
 /** @param {Session} session */
 function rename(session) {
   const name = h("input", { value: titleOf(session), maxlength: "512" });
-  const run = () => connection.request("sessions.patch", { key: session.key, label: name.value.trim() || null });
+  const run = () => patch(session.key, { label: name.value.trim() || null });
   ask({ title: "Rename session", body: [field("Name", name)], confirm: "Rename", run });
   name.select();
 }
 
 /** @param {Session} session */
 function reset(session) {
-  const warning = `“${titleOf(session)}” starts afresh. Anything running stops, and the model no longer sees what was said.`;
+  const warning = `“${titleOf(session)}” starts afresh. Anything running stops, and the model no longer sees what was said. You can still read it.`;
   const run = () => connection.request("sessions.reset", { key: session.key });
   ask({ title: "Reset this session?", body: [h("p", {}, warning)], confirm: "Reset", isDestructive: true, run });
 }
@@ -59,9 +112,10 @@ function remove(session) {
   const { key } = session;
   const run = async () => {
     await connection.request("sessions.delete", { key });
-    editDraft(key, { text: "", replyTo: undefined, uploads: [] });
-    for (const item of outbox.of(key)) outbox.remove(item);
-    if (key === app.key) app.open(mainKeyOf(app.agentId));
+    for (const item of outbox.of(key)) if (!item.accepted) takeBack(item);
+    const next = hasDraft(key) ? newKey() : mainKeyOf(app.agentId);
+    if (hasDraft(key)) moveDraft(key, next);
+    if (key === app.key) app.open(next);
   };
   const warning = `“${titleOf(session)}” and all its messages are deleted for good.`;
   ask({ title: "Delete this session?", body: [h("p", {}, warning)], confirm: "Delete", isDestructive: true, run });
@@ -78,7 +132,7 @@ function inject() {
     h("option", { value: "user" }, "User message, which the model answers"),
   );
   const run = async () => {
-    await app.conversation.ensureStored();
+    if (!app.conversation.info.sessionId) await patch(target.sessionKey, { model: draftOf(target.sessionKey).model });
     const content =
       form.value === "note" ? { message: text.value } : { content: text.value, asSystem: form.value === "system" };
     await connection.request("chat.inject", { ...target, ...content });

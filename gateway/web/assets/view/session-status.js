@@ -4,10 +4,11 @@ import { openBranches } from "../panels/branches.js";
 import { openTools } from "../panels/tools.js";
 import { app, titleOf } from "../state/app.js";
 import { connection } from "../state/connection.js";
-import { button, byId, eachFrame, fillSelect, h, KeyedList } from "./dom.js";
+import { draftChanged, editDraft } from "../state/drafts.js";
+import { button, byId, eachFrame, fillSelect, focusComposer, h, KeyedList, oneAtATime } from "./dom.js";
 import { count } from "./format.js";
 import { openMenu } from "./menu.js";
-import { abortAction, focusComposer } from "./message-actions.js";
+import { abortAction } from "./message-actions.js";
 import { openSessionActions } from "./session-actions.js";
 import { attempt } from "./toast.js";
 
@@ -24,14 +25,9 @@ function setText(id, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-function chosenModel() {
-  const { info } = app.conversation;
-  return info.model ? `${info.modelProvider}/${info.model}` : (app.agent?.model.primary ?? "");
-}
-
 function draw() {
   if (!app.key) return;
-  const { info, busy, loaded } = app.conversation;
+  const { info, turnId, loaded } = app.conversation;
   const title = loaded ? titleOf(info) : "";
   setText("title", title);
   document.title = [title, "Claw Gateway"].filter(Boolean).join(" · ");
@@ -45,9 +41,9 @@ function draw() {
     value: `${provider}/${id}`,
     label: isShared(name) ? `${name} (${provider})` : name,
   }));
-  fillSelect(model, options, chosenModel());
+  fillSelect(model, options, app.modelReference);
   model.disabled = stop.disabled = !connection.online || !connection.allows("write");
-  stop.hidden = !busy;
+  stop.hidden = !app.conversation.mayStop(turnId);
 
   background.draw(
     app.conversation.background.map(({ runId, title }) => ({
@@ -61,7 +57,7 @@ function draw() {
           h("span", { class: "pulse" }),
           h("span", {}, "In the background"),
           h("code", {}, title),
-          stopper,
+          app.conversation.mayStop(runId) && stopper,
         );
       },
     })),
@@ -69,21 +65,25 @@ function draw() {
 }
 
 async function changeModel() {
+  if (!app.conversation.info.sessionId) return editDraft(app.key, { model: model.value });
   try {
     await connection.request("sessions.patch", { key: app.key, model: model.value });
   } catch (error) {
-    model.value = chosenModel();
+    model.value = app.modelReference;
     throw error;
   }
 }
 
 export function startSessionStatus() {
-  app.changed.on(eachFrame(draw));
+  const drawSoon = eachFrame(draw);
+  app.changed.on(drawSoon);
+  draftChanged.on(drawSoon);
   model.onchange = () => attempt(changeModel);
-  stop.onclick = () => {
-    attempt(abortAction(app.conversation.turnId, "Stop").run);
+  stop.onclick = oneAtATime(() => {
+    const { turnId } = app.conversation;
     focusComposer();
-  };
+    return turnId && abortAction(turnId, "Stop").run();
+  });
   byId("branches", HTMLButtonElement).onclick = openBranches;
   byId("tools", HTMLButtonElement).onclick = openTools;
   const menuButton = byId("session-menu", HTMLButtonElement);

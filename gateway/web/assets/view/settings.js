@@ -1,4 +1,5 @@
 /** @import {Action} from "./dom.js" */
+import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
 import { byId } from "./dom.js";
@@ -15,6 +16,11 @@ function setTheme(theme) {
 
 export function startSettings() {
   setTheme(load("theme") ?? "system");
+  connection.admitted.on(({ name, tenant }) => {
+    const account = byId("account", HTMLElement);
+    account.textContent = `Signed in as ${name}`;
+    account.title = `${name}, in the tenant ${tenant}`;
+  });
   const opener = byId("settings", HTMLButtonElement);
   opener.onclick = () => {
     /** @type {Action[]} */

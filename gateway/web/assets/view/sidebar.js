@@ -2,15 +2,22 @@
 
 /** @import {Session} from "../state/protocol.js" */
 /** @import {Row} from "./dom.js" */
+/** @import {Found} from "./search-results.js" */
 import { app, linkTo, mainKeyOf, titleOf } from "../state/app.js";
 import { connection } from "../state/connection.js";
+import { draftChanged, draftOf, hasDraft, keysWithDrafts } from "../state/drafts.js";
 import { coalesced, sleep } from "../state/signals.js";
 import { byId, eachFrame, fillSelect, h, iconButton, KeyedList } from "./dom.js";
-import { age } from "./format.js";
+import { age, shorten } from "./format.js";
 import { openMenu } from "./menu.js";
+import { searchNote, searchRows } from "./search-results.js";
 import { newSession, sessionActions } from "./session-actions.js";
+import { sentence, toast } from "./toast.js";
 
 const PAGE_SESSIONS = 50;
+const MOST_PINNED = 200;
+const HITS = 50;
+const TITLE_CHARS = 60;
 /** A busy gateway changes some session all the time. */
 const REFRESH_PAUSE_MS = 400;
 
@@ -18,39 +25,85 @@ const search = byId("search", HTMLInputElement);
 const agent = byId("agent", HTMLSelectElement);
 const more = byId("more-sessions", HTMLButtonElement);
 const opener = byId("show-sidebar", HTMLButtonElement);
+const archive = byId("archived", HTMLButtonElement);
+const note = byId("sessions-note", HTMLElement);
 const list = new KeyedList(byId("sessions", HTMLElement));
 
-/** @type {{sessions: Session[], hasMore: boolean, limitApplied: number, agentId?: string, search?: string}} */
-let listed = { sessions: [], hasMore: false, limitApplied: 0 };
+/** @type {{sessions: Session[], hasMore: boolean, agentId?: string, archived?: boolean}} */
+let listed = { sessions: [], hasMore: false };
+/** While there is a query. @type {Found | undefined} */
+let found;
 let limit = PAGE_SESSIONS;
+let showsArchived = false;
 
 const refresh = coalesced(async () => {
-  const filter = { agentId: app.agentId, search: search.value.trim() };
+  const query = search.value.trim();
   try {
-    listed = { ...(await connection.request("sessions.list", { ...filter, limit })), ...filter };
-  } catch {
-    // The transcript tells of an outage, and the list is read again at the next change.
+    found = query
+      ? await connection.request("sessions.search", { query, agentId: app.agentId, limit: HITS })
+      : undefined;
+    if (!query) listed = await readList();
+  } catch (error) {
+    // The list is read again at the next change, and the banner tells of an outage.
+    if (query && connection.online) toast(sentence(error), "problem");
     return;
   }
   draw();
+  if (found?.indexing) refresh();
   await sleep(REFRESH_PAUSE_MS);
 });
 
-/** The main session leads, and the open one is there even before it is stored. */
+/** Pinned sessions are asked for apart, since they lead however old they are. */
+async function readList() {
+  const filter = { agentId: app.agentId, archived: showsArchived };
+  const [pinned, others] = await Promise.all([
+    connection.request("sessions.list", { ...filter, pinned: true, limit: MOST_PINNED }),
+    connection.request("sessions.list", { ...filter, pinned: false, limit }),
+  ]);
+  const hasMore = others.hasMore && others.limitApplied >= limit;
+  return { sessions: [...pinned.sessions, ...others.sessions], hasMore, ...filter };
+}
+
+/**
+ * The main session leads. The open one is there even before it is stored, and so is any with a draft.
+ * @returns {[heading: string, session: Session][]}
+ */
 function shownSessions() {
   const sessions = listed.agentId === app.agentId ? listed.sessions : [];
-  if (listed.search) return sessions;
+  if (listed.archived) return sessions.map((session) => ["Archived", session]);
   const mainKey = mainKeyOf(app.agentId);
-  const all = sessions.some(({ key }) => key === app.key) ? sessions : [app.conversation.info, ...sessions];
-  return [all.find(({ key }) => key === mainKey) ?? { key: mainKey }, ...all.filter(({ key }) => key !== mainKey)];
+  const isUnlisted = (/** @type {string} */ key) => key !== mainKey && sessions.every((session) => session.key !== key);
+  const drafts = keysWithDrafts().filter(
+    (key) => key !== app.key && key.startsWith(`agent:${app.agentId}:`) && isUnlisted(key),
+  );
+  const { info } = app.conversation;
+  const others = [
+    ...(isUnlisted(app.key) && !info.archived ? [info] : []),
+    ...sessions.filter(({ key }) => key !== mainKey),
+  ];
+  /** @type {(heading: string, session: Session) => [string, Session]} */
+  const under = (heading, session) => [heading, session];
+  return [
+    under("", sessions.find(({ key }) => key === mainKey) ?? { key: mainKey }),
+    ...others.filter(({ pinned }) => pinned).map((session) => under("Pinned", session)),
+    ...drafts.map((key) => under("Drafts", { key, displayName: draftTitle(key) })),
+    ...others.filter(({ pinned }) => !pinned).map((session) => under(age(session.updatedAt ?? Date.now()), session)),
+  ];
+}
+
+/** @param {string} key */
+function draftTitle(key) {
+  const { text, uploads } = draftOf(key);
+  return shorten(text.trim(), TITLE_CHARS) || uploads[0]?.fileName;
 }
 
 function draw() {
   if (!app.key) return;
-  const sessions = shownSessions();
-  list.draw(rowsOf(sessions));
-  byId("no-sessions", HTMLElement).hidden = sessions.length > 0;
-  more.hidden = !listed.hasMore || listed.limitApplied < limit;
+  const rows = found ? searchRows(found, sessionRow) : listRows();
+  list.draw(rows);
+  note.textContent = found ? searchNote(found) : rows.length === 0 ? "No session is archived." : "";
+  more.hidden = found !== undefined || !listed.hasMore;
+  archive.ariaPressed = String(showsArchived);
   const options = app.agents.map(({ id, name, identity }) => ({
     value: id,
     label: `${identity.emoji ?? ""} ${name ?? id}`.trim(),
@@ -59,26 +112,29 @@ function draw() {
   agent.hidden = options.length < 2;
 }
 
-/** Newest first, under a heading for each age. @param {Session[]} sessions */
-function rowsOf(sessions) {
+function listRows() {
   /** @type {Map<string, Row>} */
   const rows = new Map();
-  for (const session of sessions) {
-    const { key, updatedAt = Date.now(), hasActiveRun } = session;
-    const heading = key !== mainKeyOf(app.agentId) && age(updatedAt);
+  for (const [heading, session] of shownSessions()) {
     if (heading) rows.set(heading, { key: heading, build: () => h("li", { class: "age" }, heading) });
-    rows.set(key, {
-      key,
-      version: [titleOf(session), session.sessionId, hasActiveRun, key === app.key].join(),
-      build: () => row(session),
-    });
+    rows.set(session.key, sessionRow(session));
   }
   return [...rows.values()];
 }
 
+/**
+ * @param {Session} session
+ * @returns {Row}
+ */
+function sessionRow(session) {
+  const { key, sessionId, hasActiveRun, pinned, archived } = session;
+  const version = [titleOf(session), sessionId, hasActiveRun, pinned, archived, key === app.key].join();
+  return { key, version, build: () => sessionItem(session) };
+}
+
 /** @param {Session} session */
-function row(session) {
-  const { key, hasActiveRun } = session;
+function sessionItem(session) {
+  const { key, sessionId, hasActiveRun } = session;
   const title = titleOf(session);
   const state = hasActiveRun && h("span", { class: "pulse", role: "img", "aria-label": "Running", title: "Running" });
   const link = h(
@@ -87,14 +143,19 @@ function row(session) {
     h("span", { dir: "auto" }, title),
     state,
   );
-  link.onclick = () => showSidebar(false);
   const menuButton = iconButton({
     label: `Actions for ${title}`,
     icon: "more",
-    needs: "write",
+    needs: "read",
     run: () => openMenu(sessionActions(session), menuButton),
   });
-  return h("li", {}, link, menuButton);
+  return h("li", {}, link, (sessionId || (key !== app.key && hasDraft(key))) && menuButton);
+}
+
+/** @param {boolean} archived */
+function showList(archived) {
+  [showsArchived, limit, search.value] = [archived, PAGE_SESSIONS, ""];
+  refresh();
 }
 
 /** @param {boolean} isShown */
@@ -114,15 +175,18 @@ export function focusSearch() {
 }
 
 export function startSidebar() {
-  app.changed.on(eachFrame(draw));
+  const drawSoon = eachFrame(draw);
+  app.changed.on(drawSoon);
+  draftChanged.on(drawSoon);
   app.opened.on(() => {
     if (listed.agentId !== app.agentId) refresh();
   });
   connection.changed.on(() => connection.online && app.key && refresh());
   connection.events.on(({ event }) => event === "sessions.changed" && refresh());
-  search.oninput = () => {
-    limit = PAGE_SESSIONS;
-    refresh();
+  search.oninput = refresh;
+  archive.onclick = () => showList(!showsArchived);
+  byId("sessions", HTMLElement).onclick = ({ target }) => {
+    if (target instanceof Element && target.closest("a")) showSidebar(false);
   };
   more.onclick = () => {
     limit += PAGE_SESSIONS;
@@ -131,9 +195,8 @@ export function startSidebar() {
   agent.onchange = () => app.open(mainKeyOf(agent.value));
   byId("new-session", HTMLButtonElement).onclick = () => {
     showSidebar(false);
-    search.value = "";
     newSession();
-    refresh();
+    showList(false);
   };
   opener.onclick = () => showSidebar(true);
   byId("scrim", HTMLElement).onclick = () => showSidebar(false);

@@ -1,33 +1,93 @@
 /** @import {Message, ToolCall} from "../state/protocol.js" */
 import { readWholeButton } from "../panels/reader.js";
-import { textOf } from "../state/protocol.js";
+import { app } from "../state/app.js";
+import { connection } from "../state/connection.js";
+import { backgroundRunOf, outputOf, withoutTerminalCodes } from "../state/protocol.js";
+import { coalesced, sleep } from "../state/signals.js";
 import { h } from "./dom.js";
 import { shorten } from "./format.js";
 import { icon } from "./icons.js";
+import { sentence } from "./toast.js";
+
+const POLL_MS = 700;
+/** @type {Record<string, string | undefined>} */
+const BACKGROUND_STATES = { running: "Running", final: "Done", aborted: "Stopped", error: "Failed" };
+
+/** The rows whose card is open. A card is built again when its call moves on. @type {Set<string>} */
+const opened = new Set();
 
 /**
  * A call and its result, folded. Either may be missing: not there yet, or on an older page.
+ * @param {string} key Its row's.
  * @param {{call?: ToolCall, result?: Message, isRunning?: boolean}} parts
  */
-export function toolCard({ call, result, isRunning }) {
+export function toolCard(key, { call, result, isRunning }) {
   const gist = Object.values(call?.arguments ?? {}).find((value) => typeof value === "string");
-  const state = result ? (result.isError ? "Failed" : "Done") : isRunning ? "Running" : "No result";
-  const summary = h(
-    "summary",
-    {},
-    icon("chevron"),
-    h("strong", {}, call?.name ?? result?.toolName),
-    h("code", {}, shorten(gist ?? "", 200)),
-    h("span", { class: "tool-state", "data-state": state }, state),
-  );
-  /** @type {(title: string, text: string) => HTMLElement} */
-  const part = (title, text) => h("section", {}, h("h3", {}, title), h("pre", {}, text));
-  return h(
+  const state = h("span", { class: "tool-state" });
+  const name = h("strong", {}, call?.name ?? result?.toolName);
+  const output = h("pre", { tabindex: "0" });
+  const card = h(
     "details",
-    { class: "tool" },
-    summary,
-    call && part("Input", JSON.stringify(call.arguments, null, 2)),
-    result && part("Output", textOf(result) || "(empty)"),
+    { class: "tool", open: opened.has(key) ? "" : undefined },
+    h("summary", {}, icon("chevron"), name, h("code", {}, shorten(gist ?? "", 200)), state),
+    call && part("Input", h("pre", { tabindex: "0" }, JSON.stringify(call.arguments, null, 2))),
+    result && part("Output", output),
     result?.__openclaw.truncated && readWholeButton(result),
   );
+  card.addEventListener("toggle", () => (card.open ? opened.add(key) : opened.delete(key)));
+
+  /** @type {(label: string, text: string) => void} */
+  const show = (label, text) => {
+    state.textContent = state.dataset.state = label;
+    if (output.textContent === text) return;
+    const isAtEnd = output.scrollTop + output.clientHeight >= output.scrollHeight - 1;
+    output.textContent = text;
+    if (isAtEnd && output.isConnected) output.scrollTop = output.scrollHeight;
+  };
+  const runId = result && backgroundRunOf(result);
+  if (runId) {
+    show(isRunning ? "Running" : "", "");
+    followBackgroundRun(card, runId, show);
+  } else if (result) {
+    show(result.isError ? "Failed" : "Done", outputOf(result) || "(empty)");
+  } else {
+    show(isRunning ? "Running" : "No result", "");
+  }
+  return card;
+}
+
+/**
+ * @param {string} title
+ * @param {HTMLElement} content
+ */
+function part(title, content) {
+  return h("div", {}, h("p", { class: "tool-part" }, title), content);
+}
+
+/**
+ * Asks once, and then again for as long as the card is open and the command runs.
+ * @param {HTMLDetailsElement} card
+ * @param {string} runId
+ * @param {(state: string, output: string) => void} show
+ */
+function followBackgroundRun(card, runId, show) {
+  const params = { sessionKey: app.key, runId };
+  const follow = coalesced(async () => {
+    do {
+      const run = await connection.request("chat.background.get", params).catch(() => undefined);
+      if (run) show(BACKGROUND_STATES[run.state] ?? "Ended", describe(run));
+      if (run && (run.state !== "running" || !card.open)) return;
+      await sleep(POLL_MS);
+    } while (card.isConnected);
+  });
+  card.addEventListener("toggle", () => card.open && follow());
+  follow();
+}
+
+/** @param {{state?: string, output?: string, errorMessage?: string}} run */
+function describe({ state, output, errorMessage }) {
+  if (!state) return "(The output is no longer kept.)";
+  const text = withoutTerminalCodes(output ?? "").trimEnd();
+  const outcome = state === "final" ? "Exit status 0" : errorMessage && sentence(errorMessage);
+  return [text, outcome && `[${outcome}]`].filter(Boolean).join("\n") || "(No output so far.)";
 }

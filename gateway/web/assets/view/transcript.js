@@ -3,10 +3,10 @@
 
 /** @import {Message} from "../state/protocol.js" */
 import { app } from "../state/app.js";
-import { PAGE_MESSAGES } from "../state/conversation.js";
-import { byId, eachFrame, h, KeyedList } from "./dom.js";
+import { PAGE_MESSAGES } from "../state/history.js";
+import { button, byId, eachFrame, h, KeyedList } from "./dom.js";
 import { storedRows, unstoredRows } from "./rows.js";
-import { attempt } from "./toast.js";
+import { attempt, toast } from "./toast.js";
 
 const WINDOW_MESSAGES = PAGE_MESSAGES * 4;
 /** The window moves on while its end is still this many screens away. */
@@ -23,6 +23,8 @@ let lastShown;
 /** Whether the view sticks to the bottom as the transcript grows. */
 let following = true;
 let lastScrollTop = 0;
+/** The id of the message to scroll to, once it is loaded. @type {string | undefined} */
+let sought;
 
 function bounds() {
   const { messages } = app.conversation;
@@ -30,20 +32,49 @@ function bounds() {
   return { messages, start: Math.max(0, end - WINDOW_MESSAGES), end };
 }
 
+const reachesEnd = () => !lastShown && !app.conversation.history.hasNewer;
 const distanceToBottom = () => scroller.scrollHeight - scroller.clientHeight - scroller.scrollTop;
 
 function draw() {
   const { conversation } = app;
+  const { history } = conversation;
+  if (sought && history.wanted) return;
   const { messages, start, end } = bounds();
   // A switch of branch replaces the messages, and with them the place that was being read.
   if (lastShown && messages[end - 1] !== lastShown) following = true;
   if (end === messages.length) lastShown = undefined;
   const rows = storedRows(conversation, messages.slice(start, end));
-  if (start > 0 || conversation.hasOlder)
+  if (start > 0 || history.hasOlder)
     rows.unshift({ key: "older", build: () => h("p", { class: "older hint" }, "Loading earlier messages…") });
-  if (!lastShown) rows.push(...unstoredRows(conversation));
+  else if (history.startsAtReset) rows.unshift({ key: "earlier", build: earlierButton });
+  if (reachesEnd()) rows.push(...unstoredRows(conversation));
   keepingPlace(() => list.draw(rows));
+  if (sought) showSought();
   afterMove();
+}
+
+function earlierButton() {
+  const run = async () => {
+    await app.conversation.showEarlier();
+    scroller.focus();
+  };
+  return h("p", { class: "older" }, button({ label: "Show earlier messages", needs: "read", run }));
+}
+
+function showSought() {
+  const found = [...content.querySelectorAll("article")].find(({ dataset }) => dataset.id === sought);
+  sought = undefined;
+  content.querySelector(".sought")?.classList.remove("sought");
+  if (!found) {
+    toast("That message is no longer in this conversation.", "problem");
+    return goToLatest();
+  }
+  found.classList.add("sought");
+  found.tabIndex = -1;
+  found.focus({ preventScroll: true });
+  scroller.scrollTop = found.offsetTop - scroller.clientHeight / 4;
+  lastScrollTop = scroller.scrollTop;
+  following = reachesEnd() && distanceToBottom() < 1;
 }
 
 /** Safari has no scroll anchoring, so the page does its own. @param {() => void} change */
@@ -80,6 +111,7 @@ function afterMove() {
   const near = Math.min(ahead, (above + below) / 4);
   if (above < near && start > 0) moveWindow(messages[end - Math.min(start, PAGE_MESSAGES) - 1]);
   else if (below < near && lastShown) moveWindow(messages[end + PAGE_MESSAGES]);
+  else if (below < ahead && !lastShown && !reachesEnd()) app.conversation.load("newer");
 }
 
 /** @param {Message | undefined} newest */
@@ -91,7 +123,8 @@ function moveWindow(newest) {
 const drawSoon = eachFrame(draw);
 
 export function goToLatest() {
-  following = true;
+  [following, sought] = [true, undefined];
+  if (app.conversation.history.hasNewer) app.conversation.load("latest");
   moveWindow(undefined);
 }
 
@@ -101,13 +134,16 @@ export function startTranscript() {
     list.draw([]);
     goToLatest();
   });
+  app.sought.on((messageId) => {
+    [sought, following, lastShown] = [messageId, false, undefined];
+  });
   latest.onclick = goToLatest;
   const size = () => `${scroller.clientWidth} ${scroller.clientHeight}`;
   let lastSize = size();
   scroller.addEventListener("scroll", () => {
     // A change of size scrolls too, and is not the user leaving the bottom.
     if (size() !== lastSize) return;
-    if (distanceToBottom() < BOTTOM_SLACK_PX && !lastShown && scroller.scrollTop >= lastScrollTop) following = true;
+    if (distanceToBottom() < BOTTOM_SLACK_PX && reachesEnd() && scroller.scrollTop >= lastScrollTop) following = true;
     else if (scroller.scrollTop < lastScrollTop && distanceToBottom() > 1) following = false;
     lastScrollTop = scroller.scrollTop;
     afterMove();
@@ -120,7 +156,7 @@ export function startTranscript() {
   const resizes = new ResizeObserver(() => {
     lastSize = size();
     if (following) scrollToBottom();
-    else if (!lastShown && distanceToBottom() < 1) following = true;
+    else if (!sought && reachesEnd() && distanceToBottom() < 1) following = true;
     latest.hidden = following;
   });
   resizes.observe(content);

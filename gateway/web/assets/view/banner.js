@@ -1,0 +1,35 @@
+// The line above the transcript, for a state that lasts.
+
+/** @import {Action} from "./dom.js" */
+import { app } from "../state/app.js";
+import { connection } from "../state/connection.js";
+import { restartPage } from "../state/credential.js";
+import { button, byId, eachFrame, h } from "./dom.js";
+import { archiveAction } from "./session-actions.js";
+
+const banner = byId("banner", HTMLElement);
+
+/** @returns {[text: string, action?: Action]} */
+function state() {
+  const { info, wasDeleted } = app.conversation;
+  if (connection.loginExpired)
+    return ["Your sign-in has expired. Your draft is kept.", { label: "Sign in again", run: restartPage }];
+  if (!connection.online)
+    return ["Offline, so the page is read-only. Reconnecting…", { label: "Try now", run: () => connection.check() }];
+  if (wasDeleted) return ["This session has been deleted. What you send here starts a new one."];
+  if (info.archived) return ["This session is archived.", connection.mayManage(info) ? archiveAction(info) : undefined];
+  return [""];
+}
+
+function draw() {
+  const [text, action] = state();
+  const version = app.key + text;
+  if (banner.dataset.version === version) return;
+  banner.dataset.version = version;
+  banner.hidden = !text;
+  banner.replaceChildren(h("span", {}, text), action ? button({ ...action, icon: undefined, style: "quiet" }) : "");
+}
+
+export function startBanner() {
+  app.changed.on(eachFrame(draw));
+}

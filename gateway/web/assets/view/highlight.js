@@ -1,0 +1,47 @@
+// Colours code blocks as they come into view. The gateway says which stretch is of which kind.
+
+import { connection } from "../state/connection.js";
+import { h } from "./dom.js";
+import { whenSeen } from "./when-seen.js";
+
+/** The method's limits. */
+const MAX_CHARS = 100_000;
+const MAX_LANGUAGE_CHARS = 64;
+const BLOCKS_KEPT = 100;
+
+/** @typedef {[length: number, kind: string][]} Stretches */
+
+/** So that a block keeps its colours when its message is drawn again. @type {Map<string, Stretches>} */
+const known = new Map();
+
+/**
+ * @param {Element} block
+ * @param {string} language
+ */
+export function highlight(block, language) {
+  const code = block.textContent;
+  if (code.length > MAX_CHARS || language.length > MAX_LANGUAGE_CHARS) return;
+  const key = `${language}\n${code}`;
+  const stretches = known.get(key);
+  if (stretches) return paint(block, stretches);
+  whenSeen(block, async () => {
+    const { stretches } = await connection.request("markdown.highlight", { language, code });
+    known.set(key, stretches);
+    for (const oldest of [...known.keys()].slice(0, -BLOCKS_KEPT)) known.delete(oldest);
+    paint(block, stretches);
+  });
+}
+
+/**
+ * @param {Element} block
+ * @param {Stretches} stretches
+ */
+function paint(block, stretches) {
+  const [code, painted] = [block.textContent, new DocumentFragment()];
+  let start = 0;
+  for (const [length, kind] of stretches) {
+    const text = code.slice(start, (start += length));
+    painted.append(kind ? h("span", { class: `code-${kind}` }, text) : text);
+  }
+  block.replaceChildren(painted, code.slice(start));
+}

@@ -1,0 +1,52 @@
+// The sidebar's rows for a search: each session that matches, with the places where it does.
+
+/** @import {Session} from "../state/protocol.js" */
+/** @import {Row} from "./dom.js" */
+import { app, linkTo } from "../state/app.js";
+import { h } from "./dom.js";
+import { when } from "./format.js";
+
+/**
+ * @typedef {{sessionKey: string, messageId: string, timestamp: number, snippet: string, matches: [number, number][]}} Hit
+ * @typedef {{results: Hit[], sessions: Session[], indexing: boolean, truncated: boolean}} Found
+ */
+
+/**
+ * @param {Found} found
+ * @param {(session: Session) => Row} sessionRow
+ * @returns {Row[]}
+ */
+export function searchRows({ sessions, results }, sessionRow) {
+  return sessions.flatMap((session) => [
+    sessionRow(session),
+    ...results
+      .filter(({ sessionKey }) => sessionKey === session.key)
+      .map((hit) => ({
+        key: `${hit.sessionKey} ${hit.messageId}`,
+        version: JSON.stringify(hit),
+        build: () => hitRow(hit),
+      })),
+  ]);
+}
+
+/** @param {Found} found */
+export function searchNote({ sessions, indexing, truncated }) {
+  if (indexing) return "Older messages are still being indexed, so some may be missing.";
+  if (truncated) return "These are the newest matches. Add a word to find others.";
+  return sessions.length === 0 ? "Nothing matches." : "";
+}
+
+/** @param {Hit} hit */
+function hitRow({ sessionKey, messageId, timestamp, snippet, matches }) {
+  const text = h("span", { dir: "auto" });
+  let shown = 0;
+  for (const [start, end] of matches) {
+    text.append(snippet.slice(shown, start), h("mark", {}, snippet.slice(start, end)));
+    shown = end;
+  }
+  text.append(snippet.slice(shown));
+  const link = h("a", { href: linkTo(sessionKey, messageId), title: when(timestamp) }, text);
+  // A link to the address that is open already would do nothing.
+  link.addEventListener("click", () => link.hash === location.hash && app.openFromAddress());
+  return h("li", { class: "hit" }, link);
+}
