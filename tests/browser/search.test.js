@@ -7,7 +7,7 @@ await start();
 const hits = (tab) => tab.page.locator(".hit a");
 
 test("words in German and Chinese are found and marked, and the hidden key is not", async () => {
-  const tab = await open({ key: "agent:main:zebra-7f3a" });
+  const tab = await open({ key: "agent:main:feedface0123456789abcdef01234567" });
   await tab.turn("😀 Die <b>Größe</b> stimmt. 我们明天去北京开会", "Frage");
   await tab.button("New session").click();
   const search = tab.page.getByRole("searchbox");
@@ -20,7 +20,7 @@ test("words in German and Chinese are found and marked, and the hidden key is no
   }
   await hits(tab).click();
   await expect(tab.messages.last()).toBeFocused();
-  await search.fill("zebra");
+  await search.fill("feedface");
   await expect(tab.page.getByText("Nothing matches.")).toBeVisible();
 });
 

@@ -129,7 +129,9 @@ impl Pod {
     }
 
     pub async fn metrics(&self) -> String {
-        let url = self.announced("Metrics on ").expect("a metrics port");
+        let url = || self.announced("Metrics on ");
+        eventually("a metrics port", async || url().is_some()).await;
+        let url = url().unwrap();
         get(&url).await.text().await.unwrap()
     }
 
