@@ -57,16 +57,14 @@ async fn an_error_has_its_file_line_and_key() {
 }
 
 #[tokio::test]
-async fn it_warns_of_the_ways_in_and_takes_a_large_budget() {
+async fn it_warns_of_an_unused_way_in_and_takes_a_large_budget() {
     let (passed, _, stderr) = check(
         "{
-          gateway: {auth: {allowTailscale: true, trustedProxy: {userHeader: 'x-user'}}, controlUi: {allowedOrigins: ['*']}},
+          gateway: {auth: {tokens: [{name: 'ann', token: 'anns-token'}], trustedProxy: {userHeader: 'x-user'}}},
           tenants: {entries: {ann: {dailyTokenBudget: 5000000000}}},
         }",
     )
     .await;
     assert!(passed, "{stderr}");
-    for named in ["trustedProxy: is ignored", "lets any web page act"] {
-        assert!(stderr.contains(named), "{named} in {stderr}");
-    }
+    assert!(stderr.contains("trustedProxy: is ignored"), "{stderr}");
 }

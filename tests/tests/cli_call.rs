@@ -154,7 +154,7 @@ async fn wss_needs_a_trusted_certificate() {
 
     let chat = Process::spawn(&mut trusting(
         &authority,
-        &["chat", "--session", &new_session()],
+        &["chat", "--lines", "--session", &new_session()],
     ));
     chat.write_stdin("hello\n");
     chat.prints(model::UNSCRIPTED).await;
