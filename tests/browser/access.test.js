@@ -116,6 +116,19 @@ test("the keyboard alone sends, replies, renames and searches", async () => {
   await keyboard.type("Typed\n");
   await expect(tab.page).toHaveTitle(/^Typed/);
   await expect(tab.button("Session actions")).toBeFocused();
+
+  // The focus stays near when its control goes away.
+  await tabBackTo(tab.button("Edit"));
+  for (const key of ["Enter", "End", "!", "Enter"]) {
+    await keyboard.press(key);
+    if (key === "Enter") await expect(tab.page.locator("textarea:focus")).toBeVisible();
+  }
+  await expect(tab.box).toBeFocused();
+  await tabBackTo(tab.button("Actions for Typed"));
+  for (const key of ["Enter", "ArrowDown", "Enter"]) await keyboard.press(key);
+  await expect(tab.page.getByText("Pinned")).toBeVisible();
+  await expect(tab.sessions.filter({ hasText: "Typed" })).toBeFocused();
+
   await keyboard.press("Control+k");
   await keyboard.type("typed");
   await expect(tab.sessions).toHaveText([/Typed/]);

@@ -49,3 +49,19 @@ test("a session that somebody else deletes leaves the screen, and the draft stay
   await tab.answered("Still mine");
   await expect(tab.page.getByText("This session has been deleted.")).toBeHidden();
 });
+
+test("two tabs share a session's draft, its files and its choice of model", async () => {
+  const tab = await open({ token: bob.token });
+  await tab.page.getByLabel("Model").selectOption("Deep");
+  const other = await tab.another();
+  await other.page.goto(tab.page.url());
+  await expect(other.page.getByLabel("Model")).toHaveValue("lab/deep");
+  await tab.box.fill("first, and more");
+  await tab.attach("dot.png", "image/png", PNG);
+  await expect(other.box).toHaveValue("first, and more");
+  await other.button("Remove dot.png").click();
+  await expect(tab.button("Remove dot.png")).toBeHidden();
+  await tab.button("Send").click();
+  await expect(other.box).toHaveValue("");
+  await other.answered("first, and more");
+});

@@ -141,11 +141,37 @@ test("a refused message says why, and goes back into the box with its file", asy
   await tab.attach("dot.png", "image/png", PNG);
   await tab.send("Look");
   await expect(tab.messages).toContainText([/Not sent: .*images/]);
+  expect(await tab.call("sessions.describe", { key: tab.key })).toEqual({ session: null });
   await tab.button("Edit").click();
+  await expect(tab.page.getByLabel("Model")).toHaveValue("lab/tiny");
   await expect(tab.box).toHaveValue("Look");
   await tab.page.getByLabel("Model").selectOption("Deep");
   await expect(tab.page.locator(".notice")).toHaveCount(0);
   await tab.button("Send").click();
   await tab.answered("Look");
   await expect(tab.transcript.getByAltText("dot.png")).toBeVisible();
+});
+
+test("a Regenerate that is refused leaves the answer in place", async () => {
+  const tab = await open({ token: ann.token });
+  await tab.attach("dot.png", "image/png", PNG);
+  const question = await tab.turn("A dot");
+  await tab.page.getByLabel("Model").selectOption("Tiny");
+  await expect(tab.page.getByText(/of 16k tokens/i)).toBeVisible();
+  await tab.button("Regenerate").click();
+  await tab.button("Discard").click();
+  await expect(tab.texts).toHaveText([question, "A dot"]);
+  await expect(tab.box).toBeFocused();
+});
+
+test("a message whose upload fails while another session is open is marked in the list", async () => {
+  const tab = await open({ token: ann.token });
+  const upload = new Promise((resolve) => tab.page.route("**/attachments", resolve, { times: 1 }));
+  await tab.attach("notes.txt", "text/plain", "data");
+  await tab.send("Left behind");
+  await tab.sessions.first().click();
+  await (await upload).abort();
+  await tab.sessions.filter({ hasText: /Left behind.*Not sent/ }).click();
+  await tab.button("Upload again").click();
+  await tab.answered("Left behind");
 });

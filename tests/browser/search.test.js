@@ -52,3 +52,22 @@ test("a match far back, before a reset, opens in place, and reading on from it l
   await tab.turn("At the end");
   await expect(tab.texts.last()).toBeInViewport();
 });
+
+test("a match deep in a long reply is scrolled to, and a reload does not go back to it", async () => {
+  const key = newKey();
+  const paragraphs = Array.from(
+    { length: 600 },
+    (_, at) => `${at === 550 ? "Quokka" : "Filler"} ${"word ".repeat(12)}`,
+  );
+  for (const message of [paragraphs.join("\n\n"), "The last"]) {
+    await call("sessions.patch", { key });
+    await call("chat.inject", { sessionKey: key, message });
+  }
+  const tab = await open();
+  await tab.page.getByRole("searchbox").fill("quokka");
+  await hits(tab).click();
+  await expect(tab.transcript.getByText("Quokka")).toBeInViewport();
+  expect(await tab.page.evaluate(() => String(getSelection()))).toBe("Quokka");
+  await tab.page.reload();
+  await expect(tab.texts.last()).toBeInViewport();
+});

@@ -93,3 +93,18 @@ for (const [status, state, outcome] of [
     await expect(output).toHaveText(outcome);
   });
 }
+
+test("a reply is regenerated while a background command goes on", async () => {
+  const [tab, [wait, end]] = [await open(), gate()];
+  const cue = await script({ tool: "exec", args: { command: wait, background: true } }, ["Started"]);
+  await tab.send(cue);
+  await tab.answered(cue);
+  const again = await script(["First"], ["Second"]);
+  await tab.send(again);
+  await tab.answered(again);
+  await tab.button("Regenerate").click();
+  await expect(tab.texts).toHaveText([cue, "Started", again, "Second"]);
+  await expect(tab.page.locator(".tool-state")).toHaveText("Running");
+  end();
+  await expect(tab.page.locator(".tool-state")).toHaveText("Done");
+});

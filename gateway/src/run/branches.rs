@@ -4,7 +4,7 @@ use claw_protocol::ErrorShape;
 use serde_json::json;
 
 use super::{Caller, Result, Runner, refusal, session_not_found};
-use crate::store::{Found, Locked, Session, SessionKey};
+use crate::store::{Found, Locked, RunKind, Session, SessionKey};
 use crate::transcript::{Content, new_id, show_user_text};
 
 impl Runner {
@@ -150,8 +150,13 @@ impl Runner {
     }
 }
 
+/// A background command writes nothing into the transcript, so it can go on.
 pub(super) fn require_idle(locked: &Locked) -> Result<()> {
-    if locked.runs().is_empty() {
+    if locked
+        .runs()
+        .iter()
+        .all(|run| run.kind == RunKind::Background)
+    {
         return Ok(());
     }
     let busy = ErrorShape::retry_later(

@@ -102,7 +102,9 @@ impl Runner {
         }
         let outcome = match run.abort {
             Some(cause) => Some(Outcome::Aborted { cause }),
-            None if run.kind == RunKind::Background => Some(Outcome::error("its pod died")),
+            None if run.kind == RunKind::Background => {
+                Some(Outcome::error("the gateway that ran it has stopped"))
+            }
             None if pod_died && run.resumes >= MAX_RESUMES => Some(Outcome::error(format!(
                 "the run was given up after its pod died {} times",
                 MAX_RESUMES + 1

@@ -10,6 +10,7 @@ import { textOf } from "./state/protocol.js";
 import { startBanner } from "./view/banner.js";
 import { startComposer } from "./view/composer.js";
 import { applyAccess, byId, focusComposer } from "./view/dom.js";
+import { keepFocus } from "./view/focus.js";
 import { shorten } from "./view/format.js";
 import { ignoreRepeats } from "./view/gestures.js";
 import { drawNamedIcons } from "./view/icons.js";
@@ -24,6 +25,7 @@ const ANNOUNCED_CHARS = 1000;
 
 drawNamedIcons();
 ignoreRepeats();
+keepFocus();
 startBanner();
 startSettings();
 startSignIn();

@@ -20,6 +20,24 @@ const STACK_AT_HAND: usize = 1 << 20;
 const MAX_DEPTH: usize = 32;
 /// A macro can expand a few bytes into a megabyte.
 const MACRO_COMMANDS: [&str; 3] = ["def", "let", "command"];
+/// Commands that models write and the converter lacks. None uses its argument twice, so none swells.
+const DEFINITIONS: [(&str, &str); 10] = [
+    (
+        r"\boxed",
+        r"#1{\begin{array}{|c|}\hline\displaystyle #1\\\hline\end{array}}",
+    ),
+    (r"\tag", r"#1{\qquad(\mathrm{#1})}"),
+    (r"\label", "#1{{}}"),
+    (r"\nonumber", "{{}}"),
+    (r"\notag", "{{}}"),
+    (r"\mod", r"{\bmod}"),
+    (r"\lcm", r"{\operatorname{lcm}}"),
+    (r"\bm", r"#1{\boldsymbol{#1}}"),
+    (r"\mathscr", r"#1{\mathcal{#1}}"),
+    (r"\mbox", r"#1{\text{#1}}"),
+];
+/// The most commands that one of those becomes.
+const COMMANDS_PER_DEFINED: usize = 8;
 
 pub const TAGS: &str = "math mfrac mi mn mo mover mpadded mphantom mroot mrow mspace msqrt msub msubsup msup mtable mtd mtext mtr munder munderover";
 pub const ATTRIBUTES: &str = "accent class depth display displaystyle height largeop linethickness lspace mathvariant maxsize minsize movablelimits rspace scriptlevel stretchy symmetric width";
@@ -38,8 +56,10 @@ pub fn typeset(tex: &str, mode: DisplayMode) -> Option<String> {
     if defines_macro(tex) {
         return None;
     }
-    let stack = tex.matches('\\').count() * STACK_PER_COMMAND + tex.len() * STACK_PER_BYTE;
-    let converting = || convert(tex, mode);
+    let (tex, defined) = completed(tex);
+    let commands = tex.matches('\\').count() + defined * COMMANDS_PER_DEFINED;
+    let stack = commands * STACK_PER_COMMAND + tex.len() * STACK_PER_BYTE;
+    let converting = || convert(&tex, mode);
     let converted = if stack <= STACK_AT_HAND {
         catch_unwind(converting).ok()
     } else {
@@ -48,6 +68,24 @@ pub fn typeset(tex: &str, mode: DisplayMode) -> Option<String> {
     };
     let mathml = converted?.filter(|mathml| depth(mathml) <= MAX_DEPTH)?;
     Some(SANITISER.clean(&mathml).to_string())
+}
+
+/// `tex` with the definitions and the environment that it needs, and how often it uses a definition.
+fn completed(tex: &str) -> (String, usize) {
+    let (mut whole, mut defined) = (String::new(), 0);
+    for (name, definition) in DEFINITIONS {
+        let uses = tex.matches(name).count();
+        if uses > 0 {
+            whole.extend([r"\def", name, definition]);
+            defined += uses;
+        }
+    }
+    if tex.contains(r"\\") && !tex.contains(r"\begin") && !tex.contains(r"\substack") {
+        whole.extend([r"\begin{aligned}", tex, r"\end{aligned}"]);
+    } else {
+        whole.push_str(tex);
+    }
+    (whole, defined)
 }
 
 fn defines_macro(tex: &str) -> bool {

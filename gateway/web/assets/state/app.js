@@ -5,6 +5,7 @@ import { connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
 import { draftOf } from "./drafts.js";
 import { outbox } from "./outbox.js";
+import { isMadeUp } from "./protocol.js";
 import { Signal } from "./signals.js";
 
 class App {
@@ -20,7 +21,7 @@ class App {
   changed = new Signal();
   /** Another session was opened. @type {Signal} */
   opened = new Signal();
-  /** The address names a message, whose id this gives. @type {Signal<string>} */
+  /** A message is to be shown, at the first of the phrases that it has. @type {Signal<{messageId: string, phrases: string[]}>} */
   sought = new Signal();
 
   get key() {
@@ -43,7 +44,7 @@ class App {
   get modelReference() {
     const { info } = this.conversation;
     if (info.model) return `${info.modelProvider}/${info.model}`;
-    return draftOf(this.key).model ?? this.agent?.model.primary ?? "";
+    return draftOf(this.key).model ?? outbox.of(this.key).at(-1)?.model ?? this.agent?.model.primary ?? "";
   }
 
   get model() {
@@ -70,10 +71,20 @@ class App {
       this.opened.emit();
     }
     if (messageId) {
-      this.conversation.load({ messageId });
-      this.sought.emit(messageId);
+      // A reload is not to go back there.
+      history.replaceState(null, "", linkTo(key));
+      this.seek(messageId, []);
     }
     this.changed.emit();
+  }
+
+  /**
+   * @param {string} messageId
+   * @param {string[]} phrases
+   */
+  seek(messageId, phrases) {
+    this.conversation.load({ messageId });
+    this.sought.emit({ messageId, phrases });
   }
 
   /** Call it on each new connection. */
@@ -133,6 +144,5 @@ export function linkTo(key, messageId) {
 /** @param {Session & {label?: string}} session */
 export function titleOf({ key, label, displayName }) {
   if (key === mainKeyOf(app.agentId)) return label ?? "Main";
-  const name = key.replace(/^agent:[^:]+:/, "");
-  return displayName ?? (/^[\da-f-]{32,}$/.test(name) ? "New session" : name);
+  return displayName ?? (isMadeUp(key) ? "New session" : key.replace(/^agent:[^:]+:/, ""));
 }

@@ -2,7 +2,7 @@
 
 import { Signal } from "./signals.js";
 import { Upload, uploadChanged } from "./uploads.js";
-import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
+import { loadOwn, ownNamesStarting, saveOwn, watchOwn } from "./user-storage.js";
 
 /**
  * @typedef {{id?: string, text: string}} ReplyTarget Without an id, it is quoted.
@@ -16,7 +16,7 @@ import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
 
 const PREFIX = "draft:";
 /** @type {Draft} */
-export const EMPTY_DRAFT = { text: "", uploads: [], replyTo: undefined };
+export const EMPTY_DRAFT = { text: "", uploads: [], replyTo: undefined, model: undefined };
 
 /** @type {Map<string, Draft>} */
 const drafts = new Map();
@@ -46,7 +46,7 @@ export function draftOf(key) {
 export function editDraft(key, change) {
   const draft = { ...draftOf(key), ...change };
   drafts.set(key, draft);
-  saveOwn(PREFIX + key, hasDraft(key) || draft.replyTo ? draft : null);
+  saveOwn(PREFIX + key, hasDraft(key) || draft.replyTo || draft.model ? draft : null);
   draftChanged.emit();
 }
 
@@ -89,6 +89,15 @@ export function keysWithDrafts() {
 export function hasUnfinishedUploads() {
   return [...drafts.values()].some(({ uploads }) => uploads.some(({ isUnderway }) => isUnderway));
 }
+
+// The tabs share each draft. A file that has not arrived is only in the tab that uploads it.
+watchOwn(PREFIX, (key) => {
+  const unfinished = drafts.get(key)?.uploads.filter(({ id }) => !id) ?? [];
+  drafts.delete(key);
+  const draft = draftOf(key);
+  drafts.set(key, { ...draft, uploads: [...draft.uploads.filter(({ id }) => id), ...unfinished] });
+  draftChanged.emit();
+});
 
 uploadChanged.on((upload) => {
   for (const [key, { uploads }] of drafts) if (uploads.includes(upload)) editDraft(key, {});

@@ -115,7 +115,11 @@ export class History {
   /** @param {string} messageId */
   async #readAround(messageId) {
     const page = await this.#read({ limit: PAGE_MESSAGES, messageId, acrossResets: true });
-    return page.messages.length > 0 && this.#replaceWith(page, true);
+    /** @type {Message[]} */
+    const messages = page.messages;
+    const index = messages.findIndex(({ __openclaw: meta }) => meta.id === messageId && meta.truncated);
+    if (index >= 0) messages[index] = await wholeMessage(this.#key, messageId);
+    return messages.length > 0 && this.#replaceWith(page, true);
   }
 
   async #readNewer() {

@@ -2,7 +2,7 @@
 // until the gateway answers.
 
 import { connection, RequestError } from "./connection.js";
-import { newId } from "./protocol.js";
+import { isMadeUp, newId } from "./protocol.js";
 import { coalesced, Signal } from "./signals.js";
 import { Upload, uploadChanged } from "./uploads.js";
 import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
@@ -15,6 +15,7 @@ import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
  * @property {Send} send
  * @property {Upload[]} uploads
  * @property {string} [model] For a session that this message starts.
+ * @property {string} [formerLeafId] The end of the branch that was rewound to make way for it.
  * @property {number} at
  * @property {boolean} [accepted]
  * @property {boolean} [refused]
@@ -24,6 +25,9 @@ import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
 const RETRY_MS = 1000;
 /** A refusal that lasts longer, as for a spent daily budget, is not waited out. */
 const LONGEST_WAIT_MS = 60_000;
+
+/** Later than this, the user may have gone on from the rewound place. */
+const UNDO_REWIND_MS = 10_000;
 
 class Outbox {
   /** @type {Signal} */
@@ -38,6 +42,15 @@ class Outbox {
     return this.#items.filter((item) => item.send.sessionKey === sessionKey);
   }
 
+  get sessionKeys() {
+    return this.#items.map(({ send }) => send.sessionKey);
+  }
+
+  /** Whether a message of the session waits for the user. @param {string} sessionKey */
+  isStuck(sessionKey) {
+    return this.of(sessionKey).some(({ refused, uploads }) => refused || uploads.some(({ problem }) => problem));
+  }
+
   /** Whether closing the page would lose a file on its way, or a message too large for the browser to keep. */
   get isAtRisk() {
     const unsent = this.#items.filter(({ accepted }) => !accepted);
@@ -47,10 +60,10 @@ class Outbox {
   /**
    * @param {Send} send
    * @param {Upload[]} uploads
-   * @param {string} [model]
+   * @param {Pick<Outgoing, "model" | "formerLeafId">} circumstances
    */
-  add(send, uploads, model) {
-    const item = { id: newId(), send, uploads, model, at: Date.now() };
+  add(send, uploads, circumstances) {
+    const item = { id: newId(), send, uploads, ...circumstances, at: Date.now() };
     this.#items.push(item);
     saveOwn(`outbox:${item.id}`, item);
     this.changed.emit();
@@ -102,7 +115,6 @@ class Outbox {
     let answer;
     try {
       if (model) await connection.request("sessions.patch", { key: send.sessionKey, model });
-      item.model = undefined;
       answer = await connection.request("chat.send", { ...send, attachments, idempotencyKey: item.id });
       item.accepted = true;
     } catch (error) {
@@ -112,13 +124,32 @@ class Outbox {
       item.refused = !item.accepted && (!error.isPassing || error.retryAfterMs > LONGEST_WAIT_MS);
       item.problem = connection.online && !item.accepted ? error.message : undefined;
     }
-    if (item.refused) saveOwn(`outbox:${item.id}`, item);
+    if (item.refused) {
+      saveOwn(`outbox:${item.id}`, item);
+      // If this fails, the old branch is still under Branches, and an empty session can be deleted.
+      await undoPreparations(item).catch(() => {});
+    }
     if (item.accepted) {
       saveOwn(`outbox:${item.id}`, null);
       this.accepted.emit({ key: send.sessionKey, answer });
     }
     this.changed.emit();
   }
+}
+
+/** A message that is refused leaves its session as it was. @param {Outgoing} item */
+async function undoPreparations({ send: { sessionKey }, model, formerLeafId, at }) {
+  if (formerLeafId) {
+    if (Date.now() - at < UNDO_REWIND_MS)
+      await connection.request("sessions.branches.switch", { sessionKey, leafEntryId: formerLeafId });
+    return;
+  }
+  // Only a key that the page made up is sure to be used by nobody else.
+  if (!model || !isMadeUp(sessionKey)) return;
+  const { sessionInfo } = await connection.request("chat.history", { sessionKey, limit: 1 });
+  const { activeLeafEntryId, hasActiveRun, label, sessionId } = sessionInfo;
+  if (hasActiveRun || activeLeafEntryId || label) return;
+  await connection.request("sessions.delete", { key: sessionKey, expectedSessionId: sessionId });
 }
 
 export const outbox = new Outbox();

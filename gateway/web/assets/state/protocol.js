@@ -116,3 +116,8 @@ export function newId() {
   const bytes = crypto.getRandomValues(new Uint8Array(16));
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
+
+/** Whether a client made the key up, so that it means nothing to a user. @param {string} key */
+export function isMadeUp(key) {
+  return /^agent:[^:]+:[\da-f-]{32,}$/.test(key);
+}

@@ -41,10 +41,15 @@ export function namesStarting(start) {
   }
 }
 
+/** @param {(name: string) => void} listener Hears of each name under which another tab saves. */
+export function watchAll(listener) {
+  addEventListener("storage", ({ key }) => key?.startsWith(PREFIX) && listener(key.slice(PREFIX.length)));
+}
+
 /**
  * @param {string} name
  * @param {(value: any) => void} listener Hears of what other tabs save under the name.
  */
 export function watch(name, listener) {
-  addEventListener("storage", ({ key }) => key === PREFIX + name && listener(load(name)));
+  watchAll((saved) => saved === name && listener(load(name)));
 }

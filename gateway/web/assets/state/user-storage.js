@@ -3,7 +3,7 @@
 
 import { connection } from "./connection.js";
 import { userKey } from "./protocol.js";
-import { load, namesStarting, save } from "./storage.js";
+import { load, namesStarting, save, watchAll } from "./storage.js";
 
 const prefix = () => connection.identity && `user:${userKey(connection.identity)}:`;
 
@@ -24,6 +24,17 @@ export function saveOwn(name, value) {
 export function ownNamesStarting(start) {
   const own = prefix();
   return own ? namesStarting(own + start).map((name) => name.slice(own.length)) : [];
+}
+
+/**
+ * @param {string} start
+ * @param {(rest: string) => void} listener Hears of what another tab saves under a name with that start.
+ */
+export function watchOwn(start, listener) {
+  watchAll((name) => {
+    const own = prefix();
+    if (own && name.startsWith(own + start)) listener(name.slice(own.length + start.length));
+  });
 }
 
 export function clearOwn() {

@@ -27,7 +27,7 @@ function send() {
   const quote = replyTo && !replyTo.id ? `${replyTo.text.replace(/^/gm, "> ")}\n\n` : "";
   const { sessionId } = app.conversation.info;
   const message = { sessionKey: app.key, sessionId, message: quote + text, replyToId: replyTo?.id };
-  outbox.add(message, uploads, sessionId ? undefined : model);
+  outbox.add(message, uploads, { model: sessionId ? undefined : model });
   editDraft(app.key, EMPTY_DRAFT);
   goToLatest();
   input.focus();

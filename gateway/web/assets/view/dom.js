@@ -104,20 +104,25 @@ export class KeyedList {
       const old = before.get(key);
       this.#drawn.set(key, old && old.version === version ? old : { version, element: build() });
     }
+    /** @type {HTMLElement | undefined} */
+    let focusedRow;
     for (const [key, old] of before) {
       const next = this.#drawn.get(key);
+      if (old.element.contains(document.activeElement)) focusedRow = next?.element;
       if (next === old) continue;
-      const hadFocus = old.element.contains(document.activeElement);
       if (next) old.element.replaceWith(next.element);
       else old.element.remove();
-      if (hadFocus)
-        /** @type {HTMLElement | null | undefined} */ (next?.element.querySelector("a, button, summary"))?.focus();
     }
     let place = this.#parent.firstElementChild;
     for (const { element } of this.#drawn.values()) {
       if (element === place) place = place.nextElementSibling;
       else this.#parent.insertBefore(element, place);
     }
+    // A row that is built again or moved loses the focus.
+    if (focusedRow && !focusedRow.contains(document.activeElement))
+      /** @type {HTMLElement | null} */ (focusedRow.querySelector("a, button, summary"))?.focus({
+        preventScroll: true,
+      });
   }
 }
 

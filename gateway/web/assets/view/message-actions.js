@@ -55,6 +55,7 @@ export function abortAction(runId, label) {
 export function takeBack(item) {
   outbox.remove(item);
   addToDraft(item.send.sessionKey, { text: item.send.message, uploads: item.uploads });
+  if (item.model) editDraft(item.send.sessionKey, { model: item.model });
 }
 
 /**

@@ -8,7 +8,7 @@ import { moveDraft } from "../state/drafts.js";
 import { outbox } from "../state/outbox.js";
 import { Upload } from "../state/uploads.js";
 import { ask, field } from "./dialog.js";
-import { focusComposer, h, isTouchScreen } from "./dom.js";
+import { h } from "./dom.js";
 import { wholeText } from "./message-actions.js";
 
 /**
@@ -68,8 +68,8 @@ async function resend(message, text, otherwise) {
   const { key, info } = app.conversation;
   const method = connection.mayManage(info) ? "sessions.rewind" : otherwise;
   const { sessionKey = key } = method ? await connection.request(method, { sessionKey: key, entryId }) : {};
-  outbox.add({ sessionKey, message: text, replyToId }, media.map(Upload.of));
+  const formerLeafId = method === "sessions.rewind" ? info.activeLeafEntryId : undefined;
+  outbox.add({ sessionKey, message: text, replyToId }, media.map(Upload.of), { formerLeafId });
   moveDraft(key, sessionKey);
   if (app.key === key) app.open(sessionKey);
-  if (!isTouchScreen()) focusComposer();
 }

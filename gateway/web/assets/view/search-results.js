@@ -11,6 +11,8 @@ import { when } from "./format.js";
  * @typedef {{results: Hit[], sessions: Session[], indexing: boolean, truncated: boolean}} Found
  */
 
+const PHRASE_CHARS = 16;
+
 /**
  * @param {Found} found
  * @param {(session: Session) => Row} sessionRow
@@ -46,7 +48,13 @@ function hitRow({ sessionKey, messageId, timestamp, snippet, matches }) {
   }
   text.append(snippet.slice(shown));
   const link = h("a", { href: linkTo(sessionKey, messageId), title: when(timestamp) }, text);
-  // A link to the address that is open already would do nothing.
-  link.addEventListener("click", () => link.hash === location.hash && app.openFromAddress());
+  const [start = 0, end = 0] = matches[0] ?? [];
+  link.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    app.open(sessionKey);
+    // A snippet is Markdown, so its longer phrase may not be in the page as it is.
+    app.seek(messageId, [snippet.slice(start, end + PHRASE_CHARS), snippet.slice(start, end)]);
+  };
   return h("li", { class: "hit" }, link);
 }

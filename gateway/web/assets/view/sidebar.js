@@ -6,6 +6,7 @@
 import { app, linkTo, mainKeyOf, titleOf } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { draftChanged, draftOf, hasDraft, keysWithDrafts } from "../state/drafts.js";
+import { outbox } from "../state/outbox.js";
 import { coalesced, sleep } from "../state/signals.js";
 import { byId, eachFrame, fillSelect, h, iconButton, KeyedList } from "./dom.js";
 import { age, shorten } from "./format.js";
@@ -65,7 +66,7 @@ async function readList() {
 }
 
 /**
- * The main session leads. The open one is there even before it is stored, and so is any with a draft.
+ * The main session leads. The open one is there even before it is stored, and so is any with unsent text.
  * @returns {[heading: string, session: Session][]}
  */
 function shownSessions() {
@@ -73,7 +74,7 @@ function shownSessions() {
   if (listed.archived) return sessions.map((session) => ["Archived", session]);
   const mainKey = mainKeyOf(app.agentId);
   const isUnlisted = (/** @type {string} */ key) => key !== mainKey && sessions.every((session) => session.key !== key);
-  const drafts = keysWithDrafts().filter(
+  const drafts = [...new Set([...keysWithDrafts(), ...outbox.sessionKeys])].filter(
     (key) => key !== app.key && key.startsWith(`agent:${app.agentId}:`) && isUnlisted(key),
   );
   const { info } = app.conversation;
@@ -93,7 +94,8 @@ function shownSessions() {
 
 /** @param {string} key */
 function draftTitle(key) {
-  const { text, uploads } = draftOf(key);
+  const [unsent] = outbox.of(key);
+  const { text, uploads } = unsent ? { text: unsent.send.message, uploads: unsent.uploads } : draftOf(key);
   return shorten(text.trim(), TITLE_CHARS) || uploads[0]?.fileName;
 }
 
@@ -128,7 +130,15 @@ function listRows() {
  */
 function sessionRow(session) {
   const { key, sessionId, hasActiveRun, pinned, archived } = session;
-  const version = [titleOf(session), sessionId, hasActiveRun, pinned, archived, key === app.key].join();
+  const version = [
+    titleOf(session),
+    sessionId,
+    hasActiveRun,
+    pinned,
+    archived,
+    key === app.key,
+    outbox.isStuck(key),
+  ].join();
   return { key, version, build: () => sessionItem(session) };
 }
 
@@ -141,6 +151,7 @@ function sessionItem(session) {
     "a",
     { href: linkTo(key), title, "aria-current": key === app.key ? "page" : undefined },
     h("span", { dir: "auto" }, title),
+    outbox.isStuck(key) && h("span", { class: "mark mark-problem" }, "Not sent"),
     state,
   );
   const menuButton = iconButton({

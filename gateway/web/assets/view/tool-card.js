@@ -72,10 +72,13 @@ function part(title, content) {
  */
 function followBackgroundRun(card, runId, show) {
   const params = { sessionKey: app.key, runId };
+  /** What has been seen stays, should the output be lost with its pod. */
+  let output = "";
   const follow = coalesced(async () => {
     do {
       const run = await connection.request("chat.background.get", params).catch(() => undefined);
-      if (run) show(BACKGROUND_STATES[run.state] ?? "Ended", describe(run));
+      output = run?.output || output;
+      if (run) show(BACKGROUND_STATES[run.state] ?? "Ended", describe({ ...run, output }));
       if (run && (run.state !== "running" || !card.open)) return;
       await sleep(POLL_MS);
     } while (card.isConnected);

@@ -23,7 +23,7 @@ let lastShown;
 /** Whether the view sticks to the bottom as the transcript grows. */
 let following = true;
 let lastScrollTop = 0;
-/** The id of the message to scroll to, once it is loaded. @type {string | undefined} */
+/** What to scroll to, once it is loaded. @type {{messageId: string, phrases: string[]} | undefined} */
 let sought;
 
 function bounds() {
@@ -49,7 +49,7 @@ function draw() {
   else if (history.startsAtReset) rows.unshift({ key: "earlier", build: earlierButton });
   if (reachesEnd()) rows.push(...unstoredRows(conversation));
   keepingPlace(() => list.draw(rows));
-  if (sought) showSought();
+  if (sought) showSought(sought);
   afterMove();
 }
 
@@ -61,8 +61,9 @@ function earlierButton() {
   return h("p", { class: "older" }, button({ label: "Show earlier messages", needs: "read", run }));
 }
 
-function showSought() {
-  const found = [...content.querySelectorAll("article")].find(({ dataset }) => dataset.id === sought);
+/** @param {{messageId: string, phrases: string[]}} place */
+function showSought({ messageId, phrases }) {
+  const found = [...content.querySelectorAll("article")].find(({ dataset }) => dataset.id === messageId);
   sought = undefined;
   content.querySelector(".sought")?.classList.remove("sought");
   if (!found) {
@@ -72,9 +73,33 @@ function showSought() {
   found.classList.add("sought");
   found.tabIndex = -1;
   found.focus({ preventScroll: true });
-  scroller.scrollTop = found.offsetTop - scroller.clientHeight / 4;
+  const match = phrases.map((phrase) => rangeOf(phrase, found)).find(Boolean);
+  if (match) {
+    // The last phrase is the match itself, with which the others start.
+    match.setEnd(match.startContainer, match.startOffset + (phrases.at(-1)?.length ?? 0));
+    getSelection()?.removeAllRanges();
+    getSelection()?.addRange(match);
+  }
+  const offset = (match ?? found).getBoundingClientRect().top - scroller.getBoundingClientRect().top;
+  scroller.scrollTop += offset - scroller.clientHeight / 4;
   lastScrollTop = scroller.scrollTop;
   following = reachesEnd() && distanceToBottom() < 1;
+}
+
+/**
+ * @param {string} phrase
+ * @param {Element} within
+ */
+function rangeOf(phrase, within) {
+  const texts = document.createTreeWalker(within, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const start = texts.currentNode.nodeValue?.indexOf(phrase) ?? -1;
+    if (start < 0) continue;
+    const range = new Range();
+    range.setStart(texts.currentNode, start);
+    range.setEnd(texts.currentNode, start + phrase.length);
+    return range;
+  }
 }
 
 /** Safari has no scroll anchoring, so the page does its own. @param {() => void} change */
@@ -134,8 +159,8 @@ export function startTranscript() {
     list.draw([]);
     goToLatest();
   });
-  app.sought.on((messageId) => {
-    [sought, following, lastShown] = [messageId, false, undefined];
+  app.sought.on((place) => {
+    [sought, following, lastShown] = [place, false, undefined];
   });
   latest.onclick = goToLatest;
   const size = () => `${scroller.clientWidth} ${scroller.clientHeight}`;
