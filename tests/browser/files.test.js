@@ -59,8 +59,12 @@ test("on a slow link a photo goes once, with progress, and holds up no other mes
   await tab.send(await script(["Meanwhile"]));
   await expect(tab.texts.nth(1)).toHaveText("Meanwhile");
   await expect(tab.messages.last()).toContainText("Waiting for its files");
+  const downloads = [];
+  tab.page.on("request", (request) => request.url().includes("/attachments/") && downloads.push(request.url()));
   await link.set(-1);
   await tab.answered(cue);
+  await expect(tab.transcript.getByAltText("photo.png")).toHaveJSProperty("naturalWidth", 1);
+  expect(downloads).toEqual([]);
   expect([link.uploads, imagesIn((await requests(cue))[0])]).toEqual([1, 1]);
 });
 

@@ -48,6 +48,14 @@ export class Conversation {
     return this.history.messages;
   }
 
+  /** The user's message of a run, waiting or stored. @param {string} runId */
+  messageOf(runId) {
+    return (
+      this.queued.find((input) => input.runId === runId)?.message ??
+      this.messages.find((message) => message.idempotencyKey === `${runId}:user`)
+    );
+  }
+
   /** @param {string | undefined} runId */
   mayStop(runId) {
     return connection.allows("write") && (this.info.stoppableRunIds ?? []).some((stoppable) => stoppable === runId);
@@ -161,6 +169,10 @@ export class Conversation {
     if (running) this.history.watchedRuns.add(running.runId);
     if (running && !this.#streamed.has(running.runId)) {
       this.live.set(running.runId, running.text || (this.live.get(running.runId) ?? ""));
+    }
+    for (const { id, uploads } of outbox.of(this.key)) {
+      const media = this.messageOf(id)?.__openclaw.media ?? [];
+      uploads.forEach((upload, index) => upload.noteStoredAs(media[index]));
     }
     // History was read after these were acknowledged, so it now speaks for them.
     for (const item of accepted) outbox.remove(item);

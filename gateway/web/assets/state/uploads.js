@@ -76,6 +76,12 @@ export class Upload {
     return this.id ? storedImage(this.id) : this.#file && dataUrl(this.#file);
   }
 
+  /** A message keeps its files under new ids, and the image is the same. @param {Media | undefined} media */
+  noteStoredAs(media) {
+    const image = this.id && images.get(this.id);
+    if (image && media && !images.has(media.id)) keepImage(media.id, image);
+  }
+
   /** `fetch` does not report an upload's progress. */
   send() {
     [this.progress, this.problem] = [0, ""];

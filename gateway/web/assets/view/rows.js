@@ -89,11 +89,9 @@ export function unstoredRows(conversation) {
   }
   for (const input of queued) rows.push({ key: `queued:${input.runId}`, build: () => queuedMessage(input) });
   for (const item of outbox.of(key)) {
-    const isShown =
-      queued.some(({ runId }) => runId === item.id) ||
-      messages.some((message) => message.idempotencyKey === `${item.id}:user`);
+    if (conversation.messageOf(item.id)) continue;
     const version = item.problem + uploadsVersion(item.uploads);
-    if (!isShown) rows.push({ key: `outgoing:${item.id}`, version, build: () => outgoingMessage(item) });
+    rows.push({ key: `outgoing:${item.id}`, version, build: () => outgoingMessage(item) });
   }
   if (problem)
     rows.push({
