@@ -8,7 +8,7 @@ image:
 # Secrets for pulling the operator's image, such as [{name: registry}]. Gateways name their own.
 imagePullSecrets: []
 
-# Replacements for the official images of a managed Postgres and NATS, such as those of a mirror.
+# The images of a managed Postgres and NATS. Set them to use a mirror of the official ones.
 postgresImage: ""
 natsImage: ""
 

@@ -11,10 +11,10 @@ const QUICK_EXECUTIONS: u64 = 3000;
 const QUICK_SCALED_EXECUTIONS: u64 = 150;
 const MAX_INPUT_BYTES: usize = 8192;
 const SCALED_BYTES: usize = 16 * 1024;
-/// What work may hold whatever its input.
+/// The memory that `work` may use regardless of its input's size.
 const FIXED_BYTES: u64 = 1 << 20;
 
-/// What tends to break a reader of JSON or of Unicode.
+/// Fragments that tend to break JSON parsers and Unicode handling.
 #[rustfmt::skip]
 const AWKWARD: &[&str] = &[
     "null", "true", "0", "-1", "1e999", "0.5", "18446744073709551615", "9223372036854775808", "\"\"", "[]", "{}",
@@ -22,9 +22,9 @@ const AWKWARD: &[&str] = &[
     "\0", "\r", "\n", "\r\n", "\t", " ", "\u{a0}", "\u{feff}", "\u{2028}", "é", "İ", "語", "😀",
 ];
 
-/// Calls `check` on mutations of `samples`, and names the input on which it panics.
+/// Calls `check` on mutations of `samples`, and prints the input on which it panics.
 ///
-/// It is quick, and the same each time, unless `CLAW_FUZZ_SECONDS` is set.
+/// It is quick and deterministic, unless `CLAW_FUZZ_SECONDS` is set.
 pub fn run(name: &str, samples: &[&str], check: impl FnMut(&[u8], &mut Rng)) {
     run_times(name, samples, QUICK_EXECUTIONS, check);
 }
@@ -37,11 +37,8 @@ pub fn run_scaled(name: &str, samples: &[&str], bytes_per_byte: u64, work: impl 
         let text = pattern.stretched_to(SCALED_BYTES);
         let peak = allocation_counter::measure(|| work(&text)).bytes_max;
         let allowed = bytes_per_byte * text.len() as u64 + FIXED_BYTES;
-        assert!(
-            peak <= allowed,
-            "{peak} bytes for {} of {pattern:?}",
-            text.len()
-        );
+        let length = text.len();
+        assert!(peak <= allowed, "{peak} bytes for {length} of {pattern:?}");
         if long_run().is_none() {
             return;
         }
@@ -76,11 +73,8 @@ impl Pattern {
 
     fn stretched_to(&self, bytes: usize) -> String {
         let repeating = self.0.iter().filter(|(_, repeats)| *repeats);
-        let times = bytes
-            / repeating
-                .map(|(piece, _)| piece.len())
-                .sum::<usize>()
-                .max(1);
+        let repeating_bytes: usize = repeating.map(|(piece, _)| piece.len()).sum();
+        let times = bytes / repeating_bytes.max(1);
         let pieces = self.0.iter();
         pieces
             .map(|(piece, repeats)| piece.repeat(if *repeats { times } else { 1 }))
@@ -90,9 +84,8 @@ impl Pattern {
 
 fn long_run() -> Option<Duration> {
     let seconds = std::env::var("CLAW_FUZZ_SECONDS").ok()?;
-    Some(Duration::from_secs(
-        seconds.parse().expect("CLAW_FUZZ_SECONDS"),
-    ))
+    let seconds = seconds.parse().expect("CLAW_FUZZ_SECONDS");
+    Some(Duration::from_secs(seconds))
 }
 
 fn run_times(name: &str, samples: &[&str], times: u64, mut check: impl FnMut(&[u8], &mut Rng)) {
@@ -108,11 +101,8 @@ fn run_times(name: &str, samples: &[&str], times: u64, mut check: impl FnMut(&[u
             input.truncate(MAX_INPUT_BYTES);
         }
         let checked = catch_unwind(AssertUnwindSafe(|| check(&input, &mut random)));
-        assert!(
-            checked.is_ok(),
-            "seed {seed} gave b\"{}\"",
-            input.escape_ascii()
-        );
+        let shown = input.escape_ascii();
+        assert!(checked.is_ok(), "seed {seed} gave b\"{shown}\"");
         executions += 1;
     }
     println!("{name}: {executions} executions in {:.0?}", began.elapsed());

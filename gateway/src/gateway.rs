@@ -4,30 +4,42 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use backon::{ConstantBuilder, Retryable};
 use claw_config::Config;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agents;
+use crate::api::openclaw::SocketServer;
+use crate::api::{AppState, Started};
+use crate::auth::Credentials;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
-use crate::edge::{Credentials, Edge, EdgeSlot};
+use crate::metrics::InternalError;
 use crate::model::Models;
-use crate::rpc::Api;
-use crate::run::Runner;
+use crate::service::Service;
+use crate::settings::{Settings, SettingsWatch};
 use crate::store::{OpenError, Store};
 use crate::tools::Tools;
+use crate::worker::Worker;
+use crate::writer::Writer;
 
-const RETRY_EVERY: Duration = Duration::from_millis(500);
-const REMIND_EVERY: Duration = Duration::from_secs(15);
-/// For each of the steps of a shutdown that the others can do without.
-const COURTESY_LIMIT: Duration = Duration::from_millis(500);
+const RETRIES: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(Duration::from_millis(500))
+    .without_max_times();
+const LOG_WAITING_EVERY: Duration = Duration::from_secs(15);
+// The limits on the steps of a shutdown.
+const STEP_LIMIT: Duration = Duration::from_millis(500);
+const FEED_LIMIT: Duration = Duration::from_secs(1);
+const SOCKETS_LIMIT: Duration = Duration::from_millis(4500);
 
 pub enum Database {
     Postgres { url: String },
     Sqlite(Store),
 }
 
-pub struct Settings {
+pub struct StartOptions {
     pub config: Config,
     pub database: Database,
     pub nats: Option<NatsSettings>,
@@ -36,75 +48,67 @@ pub struct Settings {
 }
 
 pub struct Gateway {
-    runner: Arc<Runner>,
-    edge: Arc<Edge>,
+    writer: Arc<Writer>,
+    worker: Arc<Worker>,
+    sockets: Arc<SocketServer>,
+    feed_flushes: mpsc::Sender<oneshot::Sender<()>>,
     /// Each of these runs for as long as the pod does.
-    services: JoinSet<()>,
+    tasks: JoinSet<()>,
 }
 
 impl Gateway {
-    /// Waits for the database and NATS, joins the other pods, and puts the edge in `slot`.
-    pub async fn start(settings: Settings, slot: &EdgeSlot) -> anyhow::Result<Self> {
-        let Settings {
-            config,
-            database,
-            nats,
-            credentials,
-            models,
-        } = settings;
-        let store = Arc::new(match database {
+    /// Waits for the database and NATS, joins the other pods, and fills `state`.
+    pub async fn start(options: StartOptions, state: &AppState) -> anyhow::Result<Self> {
+        let store = Arc::new(match options.database {
             Database::Postgres { url } => {
                 wait_for("Postgres", || Store::open_postgres(&url)).await?
             }
             Database::Sqlite(store) => store,
         });
-        let nats = match &nats {
-            Some(nats) => {
-                Some(wait_for("NATS", || NatsLink::connect(nats, store.installation())).await?)
+        let nats = match &options.nats {
+            Some(it) => {
+                Some(wait_for("NATS", || NatsLink::connect(it, store.installation())).await?)
             }
             None => None,
         };
         let membership = Arc::new(Membership::new(store.clone()));
         // The pod listens for orders before any other can learn of it.
-        let (bus, inbox) = Bus::new(membership.id(), nats).await;
-        wait_for("the database", async || {
-            membership
-                .renew()
-                .await
-                .map_err(|error| OpenError::NotYet(error.to_string()))
-        })
-        .await?;
-        bus.tell_all(Order::RingChanged);
+        let (bus, announcements, orders) = Bus::new(membership.id(), nats).await;
+        let join =
+            async || (membership.renew().await).map_err(|it| OpenError::NotYet(it.to_string()));
+        wait_for("the database", join).await?;
+        bus.tell_all(Order::PodsChanged);
 
-        let tools = Tools::new(&config, &store);
-        let runner = Arc::new(Runner::new(
-            store,
-            Arc::new(bus),
-            membership.clone(),
-            Agents::new(&config, models, tools),
-            &config,
-        ));
-        let (edge, feed) = Edge::new(
-            Api::new(runner.clone(), &config),
-            credentials,
-            &config,
-            inbox.events,
-        );
-        let mut services = JoinSet::new();
-        services.spawn(async move { membership.keep_renewing().await });
-        let on_failed_log_in = {
-            let edge = edge.clone();
-            move |address| edge.note_failed_log_in(address)
-        };
-        services.spawn(runner.clone().obey(inbox.orders, on_failed_log_in));
-        services.spawn(runner.clone().keep_sweeping());
-        services.spawn(feed);
-        slot.get_or_init(|| edge.clone());
-        tracing::info!(pod = runner.membership.id(), "ready");
+        let tools = Tools::new(&options.config, &store);
+        let settings = Arc::new(Settings {
+            agents: Agents::new(&options.config, options.models, tools),
+            config: options.config,
+            credentials: options.credentials,
+        });
+        let settings = SettingsWatch(watch::channel(settings).1);
+        let writer = Arc::new(Writer::new(store, Arc::new(bus), membership.clone()));
+        let worker = Arc::new(Worker::new(writer.clone(), settings.clone()));
+        let service = Arc::new(Service::new(writer.clone(), settings.clone()));
+        let sockets = Arc::new(SocketServer::new(service.clone()));
+        let (feed_flushes, flushes) = mpsc::channel(1);
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async move { membership.keep_renewing().await });
+        let on_failed_log_in = move |address| settings.current().credentials.note_failure(address);
+        tasks.spawn(worker.clone().follow_orders(orders, on_failed_log_in));
+        tasks.spawn(worker.clone().keep_sweeping());
+        tasks.spawn(service.feed().run(announcements, flushes));
+        state.get_or_init(|| Started {
+            service,
+            sockets: sockets.clone(),
+        });
+        tracing::info!(pod = writer.membership.id(), "ready");
         Ok(Self {
-            runner,
-            edge,
-            services,
+            writer,
+            worker,
+            sockets,
+            feed_flushes,
+            tasks,
         })
     }
 
@@ -117,52 +121,60 @@ impl Gateway {
     ) -> anyhow::Result<()> {
         tokio::select! {
             () = stop.cancelled() => {}
-            // Better to be restarted than to look alive with a part missing.
-            _ = self.services.join_next() => bail!("a part of the gateway stopped unexpectedly"),
+            // A restart is better than a pod that seems healthy and has lost a task.
+            _ = self.tasks.join_next() => bail!("a part of the gateway stopped unexpectedly"),
         }
-        let Runner {
-            store,
-            bus,
-            membership,
-            ..
-        } = &*self.runner;
+        let (store, bus) = (&self.writer.store, &self.writer.bus);
+        let membership = &self.writer.membership;
         tracing::info!("draining: runs have {grace:?} to finish");
-        let grace_is_over = tokio::time::timeout(grace, hurry.cancelled());
+        let grace_is_over = timeout(grace, hurry.cancelled());
         membership.start_draining();
-        let _ = tokio::time::timeout(COURTESY_LIMIT, membership.renew()).await;
-        bus.tell_all(Order::RingChanged);
+        if let Some(Err(error)) = step("announce the drain", STEP_LIMIT, membership.renew()).await {
+            InternalError::Shutdown.report(format_args!("cannot announce the drain: {error}"));
+        }
+        bus.tell_all(Order::PodsChanged);
 
-        self.runner.drain(async { drop(grace_is_over.await) }).await;
-        tokio::join!(self.edge.close(), bus.flush());
-        // Runs that were placed here meanwhile are on their way back.
-        let _ = tokio::time::timeout(COURTESY_LIMIT, self.runner.drain(async {})).await;
-        self.services.shutdown().await;
+        self.worker.drain(async { drop(grace_is_over.await) }).await;
+        tokio::join!(self.close_clients(), bus.flush());
+        // Runs may have been assigned to this pod in the meantime.
+        step("hand back runs", STEP_LIMIT, self.worker.drain(async {})).await;
+        self.tasks.shutdown().await;
         let leaving = async {
-            let _ = store.leave(membership.id()).await;
+            if let Err(error) = store.leave(membership.id()).await {
+                InternalError::Shutdown.report(format_args!("cannot end the lease: {error}"));
+            }
             tokio::join!(store.close(), bus.flush());
         };
-        let _ = tokio::time::timeout(COURTESY_LIMIT, leaving).await;
+        step("leave the other pods", STEP_LIMIT, leaving).await;
         Ok(())
     }
+
+    /// Clients get the ends of the last runs before they are closed.
+    async fn close_clients(&self) {
+        let (flush, flushed) = oneshot::channel();
+        let _ = self.feed_flushes.try_send(flush);
+        step("deliver the last events", FEED_LIMIT, flushed).await;
+        step("close all sockets", SOCKETS_LIMIT, self.sockets.close()).await;
+    }
+}
+
+/// A shutdown goes on without a step that takes too long.
+async fn step<T>(what: &str, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let report = |_: &_| InternalError::Shutdown.report(format_args!("could not {what} in time"));
+    timeout(limit, work).await.inspect_err(report).ok()
 }
 
 async fn wait_for<T, F: Future<Output = Result<T, OpenError>>>(
     what: &str,
-    mut attempt: impl FnMut() -> F,
-) -> anyhow::Result<T> {
-    let mut reminded: Option<Instant> = None;
-    loop {
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(OpenError::Fatal(error)) => return Err(error),
-            Err(OpenError::NotYet(cause))
-                if reminded.is_none_or(|at| at.elapsed() > REMIND_EVERY) =>
-            {
-                tracing::warn!("waiting for {what}: {cause}");
-                reminded = Some(Instant::now());
-            }
-            Err(OpenError::NotYet(_)) => {}
+    attempt: impl FnMut() -> F,
+) -> Result<T, OpenError> {
+    let mut logged_at: Option<Instant> = None;
+    let log = |cause: &OpenError, _| {
+        if logged_at.is_none_or(|at| at.elapsed() > LOG_WAITING_EVERY) {
+            tracing::warn!("waiting for {what}: {cause}");
+            logged_at = Some(Instant::now());
         }
-        tokio::time::sleep(RETRY_EVERY).await;
-    }
+    };
+    let may_pass = |error: &OpenError| matches!(error, OpenError::NotYet(_));
+    attempt.retry(RETRIES).when(may_pass).notify(log).await
 }

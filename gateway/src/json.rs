@@ -1,8 +1,8 @@
-//! What the readers of requests and of imported files both need of JSON.
+//! JSON helpers for reading requests and imported files.
 
 use serde::{Deserialize, Deserializer};
 
-/// A problem may quote the value that caused it, which can be megabytes.
+/// The limit on an error message, which may quote a value of several megabytes.
 pub const MAX_PROBLEM_CHARS: usize = 300;
 
 /// The error without its position, which counts from the start of a frame or a line.
@@ -12,7 +12,7 @@ pub fn cause_of(error: &serde_json::Error) -> String {
     cause
 }
 
-/// For a field where `null`, which clears, differs from absence, which leaves alone.
+/// Reads a field so that `null` is `Some(None)`, which differs from an absent field.
 pub fn nullable<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Option<T>>, D::Error> {

@@ -1,25 +1,30 @@
 //! Claw Gateway: a replicated chat gateway for AI agents.
 //!
-//! Imports point one way: `edge` → `rpc` → `run` → `agent` → `model`, `tools`. Below them, and
-//! knowing none of them, are `cluster`, `store` and `transcript`. `transfer` uses only the last two.
+//! `docs/architecture.md` has a map of these modules, and `tests/tests/imports.rs` says which may use which.
 
 mod agent;
+mod api;
+mod auth;
 mod cli;
 mod clock;
 mod cluster;
-mod edge;
+mod domain;
+mod events;
 #[cfg(test)]
 mod fuzz;
 mod gateway;
 mod json;
 mod metrics;
 mod model;
-mod rpc;
-mod run;
+
+mod service;
+mod settings;
 mod store;
 mod tools;
 mod transcript;
 mod transfer;
+mod worker;
 mod workspace;
+mod writer;
 
 pub use cli::main;

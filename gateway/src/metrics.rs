@@ -1,15 +1,21 @@
 //! What `/metrics` serves. Label values come from closed sets, never from users.
 
+use std::fmt::Display;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, TextEncoder,
 };
+use strum::VariantNames;
 
 const LATENCY_BUCKETS: [f64; 14] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0,
 ];
+
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Metrics {
     pub connections: IntGauge,
@@ -22,18 +28,20 @@ pub struct Metrics {
     pub time_to_first_token: Histogram,
     pub abort_latency: Histogram,
     pub tokens: IntCounterVec,
+    pub commit_conflicts: IntCounter,
     pub takeovers: IntCounter,
     pub database_up: IntGauge,
-    pub ring_pods: IntGauge,
+    pub live_pods: IntGauge,
+    internal_errors: IntCounterVec,
     tasks: IntGauge,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     connections: gauge("claw_connections", "Authenticated WebSocket connections"),
-    slow_clients: register(IntCounter::new(
+    slow_clients: counter(
         "claw_slow_clients_total",
         "Connections closed for not reading",
-    )),
+    ),
     rpc_requests: register(IntCounterVec::new(
         Opts::new("claw_rpc_requests_total", "Requests answered"),
         &["method", "outcome"],
@@ -48,10 +56,10 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "outcome",
         &["final", "aborted", "error"],
     ),
-    runs_active: gauge("claw_runs_active", "Runs that this pod holds"),
+    runs_active: gauge("claw_runs_active", "Runs that this pod works on"),
     runs_queued: gauge(
         "claw_runs_queued",
-        "Inputs waiting behind the runs that this pod holds",
+        "Inputs waiting behind the runs that this pod works on",
     ),
     time_to_first_token: register(Histogram::with_opts(latency(
         "claw_time_to_first_token_seconds",
@@ -67,24 +75,62 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "kind",
         &["input", "output", "cache_read", "cache_write"],
     ),
-    takeovers: register(IntCounter::new(
-        "claw_takeovers_total",
-        "Runs taken over from dead pods",
-    )),
+    commit_conflicts: counter(
+        "claw_commit_conflicts_total",
+        "Commits that lost a race for their session, and were decided again",
+    ),
+    takeovers: counter("claw_takeovers_total", "Runs taken over from dead pods"),
     database_up: gauge(
         "claw_database_up",
         "Whether this pod's last renewal reached the database",
     ),
-    ring_pods: gauge(
+    live_pods: gauge(
         "claw_ring_pods",
         "Live pods that take new runs, as this pod sees them",
+    ),
+    internal_errors: counters(
+        "claw_internal_errors_total",
+        "Failures that no request reports",
+        "kind",
+        InternalError::VARIANTS,
     ),
     tasks: gauge("claw_tasks", "Asynchronous tasks that are alive"),
 });
 
-/// Apart from the rest, so that it is absent where no NATS is configured.
+/// This is registered on first use, so that it is absent where no NATS is configured.
 pub static NATS_UP: LazyLock<IntGauge> =
     LazyLock::new(|| gauge("claw_nats_up", "Whether this pod is connected to NATS"));
+
+/// A failure that no request reports. `docs/operations.md` explains each.
+#[derive(Clone, Copy, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum InternalError {
+    Poll,
+    CatchUp,
+    EventsLost,
+    InboxFull,
+    Publish,
+    Subscribe,
+    Decode,
+    Unanswered,
+    Shutdown,
+}
+
+impl InternalError {
+    /// Counts the failure, and logs it unless one of its kind was just logged. `cause` must hold
+    /// no message text and no secret.
+    pub fn report(self, cause: impl Display) {
+        const KINDS: usize = InternalError::VARIANTS.len();
+        static LOGGED_AT: Mutex<[Option<Instant>; KINDS]> = Mutex::new([None; KINDS]);
+        let kind = Self::VARIANTS[self as usize];
+        METRICS.internal_errors.with_label_values(&[kind]).inc();
+        let logged_at = &mut LOGGED_AT.lock()[self as usize];
+        if logged_at.is_none_or(|at| at.elapsed() > LOG_INTERVAL) {
+            *logged_at = Some(Instant::now());
+            tracing::warn!(kind, "{cause}");
+        }
+    }
+}
 
 pub fn render() -> String {
     let runtime = tokio::runtime::Handle::current().metrics();
@@ -98,6 +144,10 @@ fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M 
     let metric = metric.expect("the metric's name is valid");
     prometheus::register(Box::new(metric.clone())).expect("the metric's name is unique");
     metric
+}
+
+fn counter(name: &str, help: &str) -> IntCounter {
+    register(IntCounter::new(name, help))
 }
 
 fn gauge(name: &str, help: &str) -> IntGauge {

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use claw_config::{Agent, SharedFiles};
 
-use crate::store::Tenant;
+use crate::domain::Tenant;
 
 /// Kubernetes mounts a ConfigMap or a Secret as links into the folder that this link names.
 const MOUNTED_DATA: &str = "..data";
@@ -19,11 +19,11 @@ impl Workspace {
     pub fn of(agent: &Agent, tenant: &Tenant) -> Option<Self> {
         Some(Self {
             root: agent.workspace.clone()?,
-            shared: (*tenant != Tenant::default()).then(|| agent.shared_files.clone()),
+            shared: (!tenant.is_default()).then(|| agent.shared_files.clone()),
         })
     }
 
-    /// The real place of `path`, if it is inside the folder and the tenant may see it.
+    /// The canonical form of `path`, if it is inside the folder and the tenant may see it.
     pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
         let root = self.root.canonicalize().ok()?;
         let path = self.root.join(path);
@@ -59,13 +59,8 @@ impl Workspace {
         let Some(shared) = &self.shared else {
             return true;
         };
-        let leaves_folder = || match (
-            self.root.join(name).canonicalize(),
-            self.root.canonicalize(),
-        ) {
-            (Ok(target), Ok(root)) => !target.starts_with(root),
-            _ => false,
-        };
+        let (target, root) = (self.root.join(name), self.root.canonicalize());
+        let leaves_folder = || matches!((target.canonicalize(), root), (Ok(it), Ok(root)) if !it.starts_with(&root));
         shared.may_read(name) && (self.resolve(name).is_some() || leaves_folder())
     }
 }

@@ -34,9 +34,9 @@ impl Namespace<'_> {
         Api::namespaced_with(self.client.clone(), self.name, &kind.resource())
     }
 
-    /// Those of `keys` that exist.
+    /// Returns those of the objects named by `keys` that exist.
     pub async fn read(&self, keys: BTreeSet<Key>) -> kube::Result<Objects> {
-        // Any other name cannot exist, and must not become part of a request's path.
+        // An object with an invalid name cannot exist, and the name must not enter a request's path.
         let is_name_char = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
         let keys = keys.into_iter().filter(|key| {
             key.name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -62,17 +62,19 @@ impl Namespace<'_> {
             let message = format!("{key} exists, and does not belong to this gateway");
             return Err(Problem::new("NameConflict", message).into());
         }
-        // Only the API server knows its defaults, and which fields belong to others.
-        let trials = wanted
+        // A dry run shows whether an object would change. Comparing here would not, because only
+        // the API server knows its defaults and which fields belong to other managers.
+        let dry_runs = wanted
             .iter()
             .map(|(key, body)| self.write(key, body, live.get(key), true));
-        let trials: Vec<_> = join_all(trials)
+        let dry_runs: Vec<_> = join_all(dry_runs)
             .await
             .into_iter()
             .collect::<Result<_, _>>()?;
-        for ((key, body), trial) in wanted.iter().zip(trials) {
+        for ((key, body), preview) in wanted.iter().zip(dry_runs) {
             let found = live.get(key);
-            if found.cloned().map(substance) != Some(substance(trial)) {
+            if found.cloned().map(without_volatile_fields) != Some(without_volatile_fields(preview))
+            {
                 let written = self.write(key, body, found, false).await?;
                 tracing::info!("applied {key}");
                 live.insert(key.clone(), written);
@@ -90,13 +92,13 @@ impl Namespace<'_> {
     ) -> Result<Value, Failure> {
         let mut body = body.clone();
         if let Some(found) = found {
-            // The write is for the object that was read. A Secret must also be unchanged since, or
-            // a credential that someone has just replaced would be put back.
-            let guard = match key.kind {
+            // The write must fail if the object was replaced after it was read. For a Secret it must
+            // fail after any change, or it would overwrite a credential that someone has just set.
+            let precondition = match key.kind {
                 Kind::Secret => "resourceVersion",
                 _ => "uid",
             };
-            body["metadata"][guard] = found["metadata"][guard].clone();
+            body["metadata"][precondition] = found["metadata"][precondition].clone();
         }
         let exists = found.is_some();
         let api = self.api(key.kind);
@@ -109,10 +111,10 @@ impl Namespace<'_> {
         let mut result = api
             .patch(&key.name, &params(exists), &Patch::Apply(&body))
             .await;
-        // Applying merges ports by number. If one was renumbered by hand, that would leave two of
-        // one name, so the list is replaced.
+        // Server-side apply merges ports by number. If someone changed a port's number, the result
+        // has two ports with the same name and is refused. A merge patch replaces the whole list.
         if exists
-            && matches!(&result, Err(kube::Error::Api(status)) if is_duplicate(&status.message))
+            && matches!(&result, Err(kube::Error::Api(status)) if is_duplicate_port_error(&status.message))
         {
             result = api
                 .patch(&key.name, &params(false), &Patch::Merge(&body))
@@ -142,12 +144,12 @@ impl Namespace<'_> {
     }
 }
 
-fn is_duplicate(message: &str) -> bool {
+fn is_duplicate_port_error(message: &str) -> bool {
     message.contains(".ports[") && message.contains("Duplicate value")
 }
 
-/// An object without the parts that change by themselves.
-fn substance(mut object: Value) -> Value {
+/// Removes the fields that change without an edit, so that two versions can be compared.
+fn without_volatile_fields(mut object: Value) -> Value {
     object["status"] = Value::Null;
     for field in ["generation", "managedFields", "resourceVersion"] {
         object["metadata"][field] = Value::Null;

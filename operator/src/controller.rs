@@ -13,19 +13,20 @@ use kube::runtime::events::Recorder;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
+use strum::IntoEnumIterator;
 use tracing::Instrument;
 
 use crate::metrics::Metrics;
 use crate::object::{Key, Kind, MANAGED_BY_LABEL, MANAGER, Names};
 use crate::reconcile::{Context, next_action, reconcile};
 use crate::references::references;
-use crate::resource::Stored;
+use crate::resource::RawGateway;
 use crate::validate::Images;
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 const RECONCILE_DEADLINE: Duration = Duration::from_secs(60);
 const ERROR_RETRY: Duration = Duration::from_secs(5);
-/// Lets the events that one change sets off arrive before they are acted on.
+/// One change causes several events. This wait lets one reconcile cover them all.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 const CONCURRENCY: u16 = 16;
 
@@ -46,34 +47,34 @@ pub async fn run(client: &Client, namespaces: &[String], images: &Images, metric
             .map(|name| Some(name.as_str()))
             .collect(),
     };
-    let mut served = served_other_than(client, &BTreeSet::new()).await;
+    let mut available_kinds = wait_for_kinds_other_than(client, &BTreeSet::new()).await;
     loop {
         let context = Arc::new(Context {
             client: client.clone(),
             recorder: Recorder::new(client.clone(), MANAGER.into()),
             metrics: metrics.clone(),
             images: images.clone(),
-            served: served.clone(),
+            available_kinds: available_kinds.clone(),
         });
-        // A controller for each, so that a namespace which cannot be read stalls no other.
+        // Each namespace has its own controller, so that one which cannot be read stalls no other.
         let controllers: Vec<_> = scopes.iter().map(|scope| watch(*scope, &context)).collect();
         let _leading = metrics.leading(controllers.iter().map(Controller::store).collect());
         let running = controllers
             .into_iter()
-            .map(|controller| drive(controller, &context));
-        // When an optional kind comes or goes, the watches start afresh.
-        served = tokio::select! {
+            .map(|controller| run_controller(controller, &context));
+        // The watches restart when the definition of an optional kind is installed or removed.
+        available_kinds = tokio::select! {
             _ = join_all(running) => return,
-            changed = served_other_than(client, &served) => changed,
+            changed = wait_for_kinds_other_than(client, &available_kinds) => changed,
         };
     }
 }
 
 /// Waits until the cluster's kinds differ from `known`.
-async fn served_other_than(client: &Client, known: &BTreeSet<Kind>) -> BTreeSet<Kind> {
+async fn wait_for_kinds_other_than(client: &Client, known: &BTreeSet<Kind>) -> BTreeSet<Kind> {
     loop {
         match tokio::time::timeout(RECONCILE_DEADLINE, discover(client)).await {
-            Ok(Ok(served)) if served != *known => return served,
+            Ok(Ok(available_kinds)) if available_kinds != *known => return available_kinds,
             Ok(Ok(_)) => {}
             Ok(Err(error)) => tracing::warn!(%error, "cannot list the cluster's APIs"),
             Err(error) => tracing::warn!(%error, "cannot list the cluster's APIs"),
@@ -88,7 +89,8 @@ async fn discover(client: &Client) -> kube::Result<BTreeSet<Kind>> {
         .into_iter()
         .flat_map(|group| group.versions)
         .collect();
-    let mut served = BTreeSet::from(Kind::BUILT_IN);
+    let mut available_kinds =
+        BTreeSet::from_iter(Kind::iter().filter(|kind| !Kind::OPTIONAL.contains(kind)));
     for kind in Kind::OPTIONAL {
         let wanted = kind.resource();
         if versions
@@ -101,14 +103,14 @@ async fn discover(client: &Client) -> kube::Result<BTreeSet<Kind>> {
                 .iter()
                 .any(|resource| resource.name == wanted.plural)
             {
-                served.insert(kind);
+                available_kinds.insert(kind);
             }
         }
     }
-    Ok(served)
+    Ok(available_kinds)
 }
 
-fn watch(namespace: Option<&str>, context: &Context) -> Controller<Stored> {
+fn watch(namespace: Option<&str>, context: &Context) -> Controller<RawGateway> {
     let client = || context.client.clone();
     let gateways = match namespace {
         Some(namespace) => Api::namespaced(client(), namespace),
@@ -119,9 +121,9 @@ fn watch(namespace: Option<&str>, context: &Context) -> Controller<Stored> {
         .concurrency(CONCURRENCY);
     let mut controller =
         Controller::new(gateways, watcher::Config::default()).with_config(settings);
-    for &kind in &context.served {
+    for &kind in &context.available_kinds {
         let resource = kind.resource();
-        // Only metadata, so that the contents of the cluster's Secrets do not pass through here.
+        // Only metadata is watched, so that the operator does not receive every Secret's contents.
         let api: Api<PartialObjectMeta<DynamicObject>> = match namespace {
             Some(namespace) => Api::namespaced_with(client(), namespace, &resource),
             None => Api::all_with(client(), &resource),
@@ -132,19 +134,19 @@ fn watch(namespace: Option<&str>, context: &Context) -> Controller<Stored> {
         };
         let store = controller.store();
         controller = controller.watches_with(api, resource, filter, move |object| {
-            concerned(&store, object.namespace(), &kind.named(object.name_any()))
+            gateways_using(&store, object.namespace(), &kind.named(object.name_any()))
         });
     }
     controller
 }
 
-/// The gateways that have or name an object.
-fn concerned(
-    store: &Store<Stored>,
+/// The gateways that own an object, or whose spec names it.
+fn gateways_using(
+    store: &Store<RawGateway>,
     namespace: Option<String>,
     key: &Key,
-) -> Vec<ObjectRef<Stored>> {
-    let concerns = |gateway: &Stored| {
+) -> Vec<ObjectRef<RawGateway>> {
+    let uses_object = |gateway: &RawGateway| {
         let mut referenced = gateway
             .spec()
             .into_iter()
@@ -154,14 +156,14 @@ fn concerned(
     };
     let gateways = store.state().into_iter();
     gateways
-        .filter(|gateway| gateway.metadata.namespace == namespace && concerns(gateway))
+        .filter(|gateway| gateway.metadata.namespace == namespace && uses_object(gateway))
         .map(|gateway| ObjectRef::from_obj(&*gateway))
         .collect()
 }
 
-async fn drive(controller: Controller<Stored>, context: &Arc<Context>) {
+async fn run_controller(controller: Controller<RawGateway>, context: &Arc<Context>) {
     let results = controller.run(
-        measured,
+        reconcile_with_deadline,
         |_, _, _| Action::requeue(ERROR_RETRY),
         context.clone(),
     );
@@ -179,15 +181,18 @@ async fn drive(controller: Controller<Stored>, context: &Arc<Context>) {
         .await;
 }
 
-async fn measured(gateway: Arc<Stored>, context: Arc<Context>) -> Result<Action, Error> {
+async fn reconcile_with_deadline(
+    gateway: Arc<RawGateway>,
+    context: Arc<Context>,
+) -> Result<Action, Error> {
     let started = Instant::now();
     let span = tracing::info_span!(
         "reconcile",
         namespace = gateway.namespace(),
         name = gateway.name_any()
     );
-    let pass = reconcile(&gateway, &context).instrument(span);
-    let result = match tokio::time::timeout(RECONCILE_DEADLINE, pass).await {
+    let attempt = reconcile(&gateway, &context).instrument(span);
+    let result = match tokio::time::timeout(RECONCILE_DEADLINE, attempt).await {
         Ok(result) => result.map_err(Error::from),
         Err(_) => Err(Error::Deadline),
     };

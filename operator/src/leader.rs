@@ -7,7 +7,7 @@ use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio_util::sync::CancellationToken;
 
 const LEASE_SECONDS: u64 = 15;
-/// How long before its end the holder renews the lease.
+/// The leader renews the lease this long before it expires.
 const RENEWAL_MARGIN_SECONDS: u64 = 10;
 const RETRY: Duration = Duration::from_secs(2);
 const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
@@ -16,7 +16,7 @@ pub struct Election<'a> {
     pub client: &'a Client,
     pub lease: &'a str,
     /// Cancelled once the lease has been read, which shows that this process could lead.
-    pub joined: &'a CancellationToken,
+    pub lease_was_read: &'a CancellationToken,
     pub stop: &'a CancellationToken,
 }
 
@@ -26,7 +26,7 @@ impl Election<'_> {
         let host = std::env::var("HOSTNAME").unwrap_or_default();
         let identity = format!("{host}_{}", uuid::Uuid::new_v4());
         while !self.stop.is_cancelled() {
-            if let Err(error) = self.stand(&identity, &lead).await {
+            if let Err(error) = self.join_election(&identity, &lead).await {
                 tracing::warn!(%error, "cannot read or renew the lease");
                 self.stop
                     .run_until_cancelled(tokio::time::sleep(RETRY))
@@ -35,8 +35,12 @@ impl Election<'_> {
         }
     }
 
-    /// Any error ends the lead, since the lease may then run out unnoticed.
-    async fn stand(&self, identity: &str, lead: &impl AsyncFn()) -> Result<(), LeaseManagerError> {
+    /// Stops leading at any error, because the lease could then expire unnoticed.
+    async fn join_election(
+        &self,
+        identity: &str,
+        lead: &impl AsyncFn(),
+    ) -> Result<(), LeaseManagerError> {
         let builder = LeaseManagerBuilder::new(self.client.clone(), self.lease)
             .with_namespace(self.client.default_namespace())
             .with_identity(identity)
@@ -47,8 +51,12 @@ impl Election<'_> {
             return Ok(());
         };
         let lease = lease?;
-        self.joined.cancel();
-        if let Some(result) = self.stop.run_until_cancelled(term(&lease, lead)).await {
+        self.lease_was_read.cancel();
+        if let Some(result) = self
+            .stop
+            .run_until_cancelled(lead_once_elected(&lease, lead))
+            .await
+        {
             return result;
         }
         let released = tokio::time::timeout(RELEASE_DEADLINE, lease.release()).await;
@@ -56,7 +64,10 @@ impl Election<'_> {
     }
 }
 
-async fn term(lease: &LeaseManager, lead: &impl AsyncFn()) -> Result<(), LeaseManagerError> {
+async fn lead_once_elected(
+    lease: &LeaseManager,
+    lead: &impl AsyncFn(),
+) -> Result<(), LeaseManagerError> {
     while !lease.changed().await? {}
     tracing::info!("leading");
     tokio::select! {

@@ -85,14 +85,14 @@ async fn run(settings: Settings) -> anyhow::Result<()> {
         .await
         .context("cannot find a cluster")?;
     let metrics = Metrics::register()?;
-    let (joined, stop) = (CancellationToken::new(), stop_on_signal()?);
+    let (lease_was_read, stop) = (CancellationToken::new(), stop_on_signal()?);
     let listener = TcpListener::bind(settings.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
-    let server = axum::serve(listener, routes(metrics.clone(), joined.clone()));
+    let server = axum::serve(listener, routes(metrics.clone(), lease_was_read.clone()));
     let election = Election {
         client: &client,
         lease: &settings.lease,
-        joined: &joined,
+        lease_was_read: &lease_was_read,
         stop: &stop,
     };
     let lead =
@@ -103,8 +103,8 @@ async fn run(settings: Settings) -> anyhow::Result<()> {
     }
 }
 
-fn routes(metrics: Arc<Metrics>, joined: CancellationToken) -> Router {
-    let ready = async move || match joined.is_cancelled() {
+fn routes(metrics: Arc<Metrics>, lease_was_read: CancellationToken) -> Router {
+    let ready = async move || match lease_was_read.is_cancelled() {
         true => StatusCode::OK,
         false => StatusCode::SERVICE_UNAVAILABLE,
     };

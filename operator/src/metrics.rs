@@ -1,3 +1,5 @@
+//! The operator's Prometheus metrics.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +9,18 @@ use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder,
 };
+use strum::{AsRefStr, EnumIter, IntoEnumIterator};
 
 use crate::problem::Problem;
-use crate::resource::{ConditionType, Stored};
+use crate::resource::{ConditionType, RawGateway};
 
-const OUTCOMES: [&str; 3] = ["ok", "problem", "error"];
+#[derive(Debug, AsRefStr, EnumIter)]
+#[strum(serialize_all = "lowercase")]
+enum OutcomeLabel {
+    Ok,
+    Problem,
+    Error,
+}
 
 pub struct Metrics {
     pub watch_errors: IntCounter,
@@ -19,7 +28,7 @@ pub struct Metrics {
     duration: Histogram,
     leader: IntGauge,
     gateways: IntGaugeVec,
-    watched: Mutex<Vec<Store<Stored>>>,
+    watched: Mutex<Vec<Store<RawGateway>>>,
 }
 
 fn register<M: Collector + Clone + 'static>(
@@ -46,28 +55,27 @@ impl Metrics {
             gateways: register(IntGaugeVec::new(gateways, &["condition"]))?,
             watched: Mutex::default(),
         };
-        // A series has to exist before its first increase, or a rate misses that.
-        for outcome in OUTCOMES {
+        // A series has to exist before its first increase, or `rate()` misses that increase.
+        for outcome in OutcomeLabel::iter() {
             metrics.reconciles.with_label_values(&[outcome]);
         }
         Ok(Arc::new(metrics))
     }
 
     pub fn reconciled<E>(&self, result: &Result<Option<Problem>, E>, took: Duration) {
-        let [ok, problem, error] = OUTCOMES;
         let outcome = match result {
-            Ok(None) => ok,
-            Ok(Some(_)) => problem,
-            Err(_) => error,
+            Ok(None) => OutcomeLabel::Ok,
+            Ok(Some(_)) => OutcomeLabel::Problem,
+            Err(_) => OutcomeLabel::Error,
         };
         self.reconciles.with_label_values(&[outcome]).inc();
         self.duration.observe(took.as_secs_f64());
     }
 
     /// Reports this process as the leader, with the gateways in `stores`, until the guard is dropped.
-    pub fn leading(&self, stores: Vec<Store<Stored>>) -> impl Drop {
+    pub fn leading(&self, stores: Vec<Store<RawGateway>>) -> impl Drop {
         *self.watched.lock() = stores;
-        Leading(self)
+        LeaderGuard(self)
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
@@ -75,22 +83,20 @@ impl Metrics {
         self.leader.set((!watched.is_empty()).into());
         let gateways = watched.iter().flat_map(Store::state);
         let statuses: Vec<_> = gateways.map(|gateway| gateway.status()).collect();
-        for type_ in ConditionType::ALL {
+        for type_ in ConditionType::iter() {
             let count = statuses
                 .iter()
-                .filter_map(|status| status.holding(type_))
+                .filter_map(|status| status.true_condition(type_))
                 .count();
-            self.gateways
-                .with_label_values(&[type_.name()])
-                .set(count as i64);
+            self.gateways.with_label_values(&[type_]).set(count as i64);
         }
         TextEncoder::new().encode_to_string(&prometheus::gather())
     }
 }
 
-struct Leading<'a>(&'a Metrics);
+struct LeaderGuard<'a>(&'a Metrics);
 
-impl Drop for Leading<'_> {
+impl Drop for LeaderGuard<'_> {
     fn drop(&mut self) {
         self.0.watched.lock().clear();
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use kube::Resource;
 use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
+use strum::{AsRefStr, EnumIter, IntoEnumIterator};
 
 use crate::resource::{ClawGateway, Labels};
 
@@ -13,7 +14,7 @@ pub const MANAGER: &str = "claw-operator";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, AsRefStr, EnumIter)]
 pub enum Kind {
     Secret,
     ConfigMap,
@@ -23,38 +24,25 @@ pub enum Kind {
     PodDisruptionBudget,
     NetworkPolicy,
     Ingress,
+    #[strum(serialize = "HTTPRoute")]
     HttpRoute,
     ServiceMonitor,
 }
 
 impl Kind {
-    pub const BUILT_IN: [Self; 8] = [
-        Self::Secret,
-        Self::ConfigMap,
-        Self::Service,
-        Self::StatefulSet,
-        Self::Deployment,
-        Self::PodDisruptionBudget,
-        Self::NetworkPolicy,
-        Self::Ingress,
-    ];
     /// Kinds whose definition a cluster may lack.
     pub const OPTIONAL: [Self; 2] = [Self::HttpRoute, Self::ServiceMonitor];
 
     pub fn resource(self) -> ApiResource {
-        let (group, kind) = match self {
-            Self::Secret => ("", "Secret"),
-            Self::ConfigMap => ("", "ConfigMap"),
-            Self::Service => ("", "Service"),
-            Self::StatefulSet => ("apps", "StatefulSet"),
-            Self::Deployment => ("apps", "Deployment"),
-            Self::PodDisruptionBudget => ("policy", "PodDisruptionBudget"),
-            Self::NetworkPolicy => ("networking.k8s.io", "NetworkPolicy"),
-            Self::Ingress => ("networking.k8s.io", "Ingress"),
-            Self::HttpRoute => ("gateway.networking.k8s.io", "HTTPRoute"),
-            Self::ServiceMonitor => ("monitoring.coreos.com", "ServiceMonitor"),
+        let group = match self {
+            Self::Secret | Self::ConfigMap | Self::Service => "",
+            Self::StatefulSet | Self::Deployment => "apps",
+            Self::PodDisruptionBudget => "policy",
+            Self::NetworkPolicy | Self::Ingress => "networking.k8s.io",
+            Self::HttpRoute => "gateway.networking.k8s.io",
+            Self::ServiceMonitor => "monitoring.coreos.com",
         };
-        ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
+        ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", self.as_ref()))
     }
 
     pub fn named(self, name: impl Into<String>) -> Key {
@@ -74,28 +62,19 @@ pub struct Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.kind.resource().kind, self.name)
+        write!(formatter, "{} {}", self.kind.as_ref(), self.name)
     }
 }
 
-/// Objects as JSON. They sort in the order in which to apply them: what a pod needs comes first.
+/// Objects as JSON. They are applied in this map's order, so `Kind` lists what a pod needs first.
 pub type Objects = BTreeMap<Key, Value>;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, AsRefStr, EnumIter)]
+#[strum(serialize_all = "lowercase")]
 pub enum Component {
     Gateway,
     Postgres,
     Nats,
-}
-
-impl Component {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gateway => "gateway",
-            Self::Postgres => "postgres",
-            Self::Nats => "nats",
-        }
-    }
 }
 
 /// The names and labels that follow from a gateway's name.
@@ -107,7 +86,7 @@ impl Names<'_> {
     pub fn of(self, component: Component) -> String {
         match component {
             Component::Gateway => self.0.to_owned(),
-            _ => format!("{}-{}", self.0, component.name()),
+            _ => format!("{}-{}", self.0, component.as_ref()),
         }
     }
 
@@ -134,7 +113,7 @@ impl Names<'_> {
     /// Every object that this gateway can have.
     pub fn children(self) -> Vec<Key> {
         let mut keys = vec![self.config()];
-        for component in [Component::Gateway, Component::Postgres, Component::Nats] {
+        for component in Component::iter() {
             keys.extend([
                 self.credential(component).0,
                 self.workload(component),
@@ -151,7 +130,7 @@ impl Names<'_> {
         let labels = [
             ("app.kubernetes.io/name", "claw-gateway"),
             (INSTANCE_LABEL, self.0),
-            ("app.kubernetes.io/component", component.name()),
+            ("app.kubernetes.io/component", component.as_ref()),
         ];
         labels.map(|(key, value)| (key.into(), value.into())).into()
     }
@@ -162,8 +141,8 @@ impl Names<'_> {
         labels
     }
 
-    /// Whether `object` was made for a gateway of this name. It goes by name and not by uid, so
-    /// that a resource which is deleted and applied again, or restored, takes up what was left.
+    /// Whether `object` was made for a gateway of this name. It compares names and not uids, so
+    /// that a resource which is created again, or restored, adopts the objects left from before.
     pub fn owns(self, object: &Value) -> bool {
         let metadata = &object["metadata"];
         let mut owners = items(&metadata["ownerReferences"]);
@@ -185,4 +164,16 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 pub fn digest(value: &Value) -> Value {
     let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, value.to_string().as_bytes());
     json!(hex::encode(&sum.as_ref()[..16]))
+}
+
+/// Leaves out the fields that were built from `None`, so that the operator does not claim them.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(list) => list.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
 }

@@ -1,4 +1,4 @@
-/// Something that a person has to mend, as the `Degraded` condition shows it.
+/// A fault that a person has to fix. The `Degraded` condition reports it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: &'static str,

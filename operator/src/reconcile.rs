@@ -13,14 +13,14 @@ use serde_json::json;
 use crate::apply::{Failure, Namespace};
 use crate::build::build;
 use crate::metrics::Metrics;
-use crate::object::{Component, Kind, MANAGER, Names, Objects};
+use crate::object::{Component, Kind, MANAGER, Names, Objects, drop_nulls};
 use crate::problem::Problem;
 use crate::references::references;
 use crate::report::{self, Outcome, Workload};
-use crate::resource::{Spec, Status, Stored};
+use crate::resource::{RawGateway, Spec, Status};
 use crate::validate::{Images, validate};
 
-/// Some problems end without an event on anything watched, such as another's object going away.
+/// Some problems end without a watch event, as when an object with a conflicting name is deleted.
 const PROBLEM_RETRY: Duration = Duration::from_secs(10);
 
 pub struct Context {
@@ -29,11 +29,11 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     pub images: Images,
     /// The kinds that this cluster has.
-    pub served: BTreeSet<Kind>,
+    pub available_kinds: BTreeSet<Kind>,
 }
 
 /// Returns the problem that the gateway has, if any.
-pub async fn reconcile(gateway: &Stored, context: &Context) -> kube::Result<Option<Problem>> {
+pub async fn reconcile(gateway: &RawGateway, context: &Context) -> kube::Result<Option<Problem>> {
     if gateway.meta().deletion_timestamp.is_some() {
         return Ok(None);
     }
@@ -47,14 +47,14 @@ pub async fn reconcile(gateway: &Stored, context: &Context) -> kube::Result<Opti
 
     let referenced = spec.iter().flat_map(references).map(|found| found.object);
     let keys = names.children().into_iter().chain(referenced);
-    let keys = keys.filter(|key| context.served.contains(&key.kind));
+    let keys = keys.filter(|key| context.available_kinds.contains(&key.kind));
     let mut live = namespace.read(keys.collect()).await?;
 
-    let converged = match &spec {
-        Ok(spec) => converge(gateway, spec, &namespace, &mut live, context).await,
+    let applied = match &spec {
+        Ok(spec) => apply_spec(gateway, spec, &namespace, &mut live, context).await,
         Err(error) => Err(Problem::new("InvalidSpec", format!("spec.{error}")).into()),
     };
-    let outcome = match converged {
+    let outcome = match applied {
         Ok(outcome) => outcome,
         Err(Failure::Api(error)) => return Err(error),
         Err(Failure::Problem(problem)) => Outcome {
@@ -66,7 +66,7 @@ pub async fn reconcile(gateway: &Stored, context: &Context) -> kube::Result<Opti
     let previous = gateway.status();
     let status = report::status(names, gateway.meta().generation, &previous, &live, outcome);
     if status != previous {
-        publish(gateway, &previous, &status, context).await?;
+        write_status(gateway, &previous, &status, context).await?;
     }
     Ok(problem)
 }
@@ -78,8 +78,8 @@ pub fn next_action(problem: &Option<Problem>) -> Action {
     }
 }
 
-async fn converge(
-    gateway: &Stored,
+async fn apply_spec(
+    gateway: &RawGateway,
     spec: &Spec,
     namespace: &Namespace<'_>,
     live: &mut Objects,
@@ -87,19 +87,19 @@ async fn converge(
 ) -> Result<Outcome, Failure> {
     let valid = validate(gateway, spec, live, &context.images)?;
     let mut wanted = build(&valid);
-    let unserved = wanted.extract_if(.., |key, _| !context.served.contains(&key.kind));
-    let unserved: Vec<_> = unserved.map(|(key, _)| key.kind.resource()).collect();
+    let missing = wanted.extract_if(.., |key, _| !context.available_kinds.contains(&key.kind));
+    let missing: Vec<_> = missing.map(|(key, _)| key.kind.resource()).collect();
     namespace.apply(valid.names, &wanted, live).await?;
     prune(valid.names, &wanted, namespace, live).await?;
 
-    let kinds = unserved
+    let kinds = missing
         .iter()
         .map(|kind| format!("{} ({})", kind.kind, kind.api_version));
     let kinds = kinds.collect::<Vec<_>>().join(" or ");
     let message = format!("the cluster has no {kinds}; everything else is applied");
     Ok(Outcome {
         url: Some(valid.url()),
-        problem: (!unserved.is_empty()).then(|| Problem::new("MissingCRD", message)),
+        problem: (!missing.is_empty()).then(|| Problem::new("MissingCRD", message)),
     })
 }
 
@@ -125,27 +125,27 @@ async fn prune(
     Ok(())
 }
 
-async fn publish(
-    gateway: &Stored,
+async fn write_status(
+    gateway: &RawGateway,
     previous: &Status,
     status: &Status,
     context: &Context,
 ) -> kube::Result<()> {
     let namespace = gateway.namespace().unwrap_or_default();
-    let api = Api::<Stored>::namespaced(context.client.clone(), &namespace);
+    let api = Api::<RawGateway>::namespaced(context.client.clone(), &namespace);
     let mut body = json!({
-        "apiVersion": Stored::api_version(&()),
-        "kind": Stored::kind(&()),
+        "apiVersion": RawGateway::api_version(&()),
+        "kind": RawGateway::kind(&()),
         "metadata": {"resourceVersion": gateway.resource_version()},
         "status": status,
     });
-    crate::build::drop_nulls(&mut body);
+    drop_nulls(&mut body);
     let params = PatchParams::apply(MANAGER).force();
     match api
         .patch_status(&gateway.name_any(), &params, &Patch::Apply(body))
         .await
     {
-        // The watch is about to bring a newer version, or the news that there is none.
+        // The resource was changed or deleted meanwhile, and the watch will report that.
         Err(kube::Error::Api(refusal)) if refusal.is_conflict() || refusal.is_not_found() => {
             return Ok(());
         }

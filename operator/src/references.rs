@@ -7,14 +7,14 @@ use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, Volume};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::{Key, Kind, items};
+use crate::object::{Key, Kind, Objects, items};
 use crate::resource::Spec;
 
 pub struct Reference {
-    /// The field of the spec that holds it.
+    /// The field of the spec that names the object.
     pub field: &'static str,
     pub object: Key,
-    /// The entries that the pods need from it.
+    /// The entries that the pods need from the object.
     pub entries: Vec<String>,
     pub optional: bool,
 }
@@ -29,7 +29,7 @@ impl Reference {
         }
     }
 
-    fn needing(mut self, entry: &str) -> Self {
+    fn with_entry(mut self, entry: &str) -> Self {
         self.entries.push(entry.to_owned());
         self
     }
@@ -41,7 +41,7 @@ impl Reference {
             (_, Some(from)) => (Kind::ConfigMap.named(&from.name), &from.key, from.optional),
             _ => return None,
         };
-        Some(Self::new(field, object, optional).needing(entry))
+        Some(Self::new(field, object, optional).with_entry(entry))
     }
 
     pub fn of_env_from(field: &'static str, source: &EnvFromSource) -> Option<Self> {
@@ -53,29 +53,30 @@ impl Reference {
         Some(Self::new(field, object, optional))
     }
 
-    /// As JSON, the sources of plain and of projected volumes have one shape.
+    /// Works on JSON, where plain and projected volumes name their sources in the same way.
     fn of_volume(volume: &Volume) -> Vec<Self> {
         let volume = serde_json::json!(volume);
-        let holders = items(&volume["projected"]["sources"]).chain([&volume]);
-        let sources = holders.flat_map(|holder| {
+        let parents = items(&volume["projected"]["sources"]).chain([&volume]);
+        let sources = parents.flat_map(|parent| {
             [
-                (Kind::Secret, &holder["secret"]),
-                (Kind::ConfigMap, &holder["configMap"]),
+                (Kind::Secret, &parent["secret"]),
+                (Kind::ConfigMap, &parent["configMap"]),
             ]
         });
         let reference = |(kind, source): (Kind, &Value)| {
             let name = source["name"].as_str().or(source["secretName"].as_str())?;
             let whole = Self::new("volumes", kind.named(name), source["optional"].as_bool());
             let entries = items(&source["items"]).filter_map(|item| item["key"].as_str());
-            Some(entries.fold(whole, Self::needing))
+            Some(entries.fold(whole, Self::with_entry))
         };
         sources.filter_map(reference).collect()
     }
 }
 
-/// All that the gateway's pods read. Pull secrets and an Ingress's certificate are read by others.
+/// Every Secret and ConfigMap that the gateway's pods read. Pull secrets and an Ingress's certificate
+/// are left out, because the kubelet and the ingress controller read those.
 pub fn references(spec: &Spec) -> Vec<Reference> {
-    let mut found = own_references(spec);
+    let mut found = startup_references(spec);
     if let Some(workspace) = &spec.workspace {
         let object = Kind::ConfigMap.named(&workspace.config_map);
         found.push(Reference::new("workspace", object, None));
@@ -100,7 +101,7 @@ pub fn references(spec: &Spec) -> Vec<Reference> {
 }
 
 /// The Secret keys that the gateway itself needs in order to start.
-pub fn own_references(spec: &Spec) -> Vec<Reference> {
+pub fn startup_references(spec: &Spec) -> Vec<Reference> {
     let fields = [
         ("tokenFrom", &spec.token_from),
         ("database.urlFrom", &spec.database.url_from),
@@ -111,7 +112,7 @@ pub fn own_references(spec: &Spec) -> Vec<Reference> {
     ];
     let references = fields.into_iter().filter_map(|(field, from)| {
         let from = from.as_ref()?;
-        Some(Reference::new(field, Kind::Secret.named(&from.name), None).needing(&from.key))
+        Some(Reference::new(field, Kind::Secret.named(&from.name), None).with_entry(&from.key))
     });
     references.collect()
 }
@@ -127,4 +128,10 @@ pub fn contents(kind: Kind, object: &Value) -> BTreeMap<String, Vec<u8>> {
     let encoded = encoded.into_iter().map(|(key, bytes)| (key, bytes.0));
     let plain = plain.into_iter().map(|(key, text)| (key, text.into()));
     encoded.chain(plain).collect()
+}
+
+/// One entry of a Secret or a ConfigMap, if both exist.
+pub fn entry_text(live: &Objects, object: &Key, entry: &str) -> Option<String> {
+    let bytes = contents(object.kind, live.get(object)?).remove(entry)?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,9 +1,10 @@
-//! The status that follows from what is running, and the events that follow from its changes.
+//! Computes a gateway's status from its live objects, and the events for a change of status.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::{Event, EventType};
 use serde_json::Value;
+use strum::IntoEnumIterator;
 
 use crate::object::{Component, Names, Objects, items};
 use crate::problem::Problem;
@@ -12,9 +13,9 @@ use crate::resource::{ConditionType, Status};
 /// The API server's limit on the note of an event.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// What a reconcile came to.
+/// The result of applying a spec.
 pub struct Outcome {
-    /// Absent if the spec could not be applied, which leaves the earlier one in force.
+    /// Absent if the spec could not be applied, in which case the status keeps its earlier URL.
     pub url: Option<String>,
     pub problem: Option<Problem>,
 }
@@ -66,8 +67,23 @@ impl<'a> Workload<'a> {
     }
 }
 
-/// Whether a condition is true, with its reason and its message.
-type Finding = (bool, &'static str, String);
+/// A condition without its type and its timestamp.
+#[derive(Clone)]
+struct ConditionState {
+    is_true: bool,
+    reason: &'static str,
+    message: String,
+}
+
+impl ConditionState {
+    fn new(is_true: bool, reason: &'static str, message: String) -> Self {
+        Self {
+            is_true,
+            reason,
+            message,
+        }
+    }
+}
 
 pub fn status(
     names: Names,
@@ -83,31 +99,32 @@ pub fn status(
         .map(|component| format!("{} has no ready pod", names.workload(component)));
     let problem = outcome.problem.or_else(|| {
         gateway?.failure().or_else(|| {
-            // While the gateway first starts, waiting for them is only progress.
-            let has_served = previous.holding(ConditionType::Ready).is_some()
+            // Waiting for Postgres or NATS is normal until the gateway has been ready once.
+            let has_served = previous.true_condition(ConditionType::Ready).is_some()
                 || previous.summary.as_deref() == Some("BackingUnavailable");
             let message = unready_backing.clone().filter(|_| has_served)?;
             Some(Problem::new("BackingUnavailable", message))
         })
     });
     let degraded = match problem {
-        Some(problem) => (true, problem.reason, problem.message),
-        None => (false, "AsExpected", String::new()),
+        Some(problem) => ConditionState::new(true, problem.reason, problem.message),
+        None => ConditionState::new(false, "AsExpected", String::new()),
     };
     let (ready, progressing) = match gateway {
-        Some(gateway) => pod_findings(gateway, unready_backing),
+        Some(gateway) => pod_conditions(gateway, unready_backing),
         None => {
-            let blocked = (false, degraded.1, degraded.2.clone());
+            let blocked = ConditionState {
+                is_true: false,
+                ..degraded.clone()
+            };
             (blocked.clone(), blocked)
         }
     };
     let summary = [&degraded, &progressing]
         .into_iter()
-        .find(|finding| finding.0);
-    let summary = summary.unwrap_or(&ready).1.to_owned();
-    let findings = ConditionType::ALL
-        .into_iter()
-        .zip([ready, progressing, degraded]);
+        .find(|state| state.is_true);
+    let summary = summary.unwrap_or(&ready).reason.to_owned();
+    let states = ConditionType::iter().zip([ready, progressing, degraded]);
     let selector = names.selector(Component::Gateway).into_iter();
     let selector: Vec<_> = selector
         .map(|(key, value)| format!("{key}={value}"))
@@ -115,8 +132,8 @@ pub fn status(
     let count = |field| Some(gateway.map_or(0, |gateway| gateway.count(field)));
     Status {
         observed_generation: generation,
-        conditions: findings
-            .map(|(type_, finding)| condition(type_, finding, generation, previous))
+        conditions: states
+            .map(|(type_, state)| condition(type_, state, generation, previous))
             .collect(),
         summary: Some(summary),
         replicas: count("replicas"),
@@ -127,37 +144,47 @@ pub fn status(
     }
 }
 
-/// `Ready` and `Progressing`.
-fn pod_findings(gateway: Workload, unready_backing: Option<String>) -> (Finding, Finding) {
+/// The states of `Ready` and `Progressing`.
+fn pod_conditions(
+    gateway: Workload,
+    unready_backing: Option<String>,
+) -> (ConditionState, ConditionState) {
     let (wanted, updated) = (gateway.wanted(), gateway.count("updatedReplicas"));
     let mut pods = format!("{} of {wanted} pods are ready", gateway.ready().min(wanted));
     pods.extend(unready_backing.map(|message| format!("; {message}")));
     let ready = match wanted {
-        0 => (false, "ScaledToZero", pods),
-        _ if gateway.ready() >= wanted => (true, "Serving", pods),
-        _ => (false, "PodsNotReady", pods),
+        0 => ConditionState::new(false, "ScaledToZero", pods),
+        _ if gateway.ready() >= wanted => ConditionState::new(true, "Serving", pods),
+        _ => ConditionState::new(false, "PodsNotReady", pods),
     };
-    let is_moving = !gateway.is_rolled_out();
-    let reason = match (is_moving, gateway.failure()) {
+    let is_rolling_out = !gateway.is_rolled_out();
+    let reason = match (is_rolling_out, gateway.failure()) {
         (false, _) => "RolledOut",
         (true, None) => "RollingOut",
         (true, Some(failure)) => failure.reason,
     };
     let message = format!("{} of {wanted} pods are up to date", updated.min(wanted));
-    (ready, (reason == "RollingOut", reason, message))
+    (
+        ready,
+        ConditionState::new(reason == "RollingOut", reason, message),
+    )
 }
 
 fn condition(
     type_: ConditionType,
-    (holds, reason, mut message): Finding,
+    ConditionState {
+        is_true,
+        reason,
+        mut message,
+    }: ConditionState,
     generation: Option<i64>,
     previous: &Status,
 ) -> Condition {
-    let status = if holds { "True" } else { "False" };
+    let status = if is_true { "True" } else { "False" };
     let unchanged = previous.condition(type_).filter(|old| old.status == status);
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
     Condition {
-        type_: type_.name().to_owned(),
+        type_: type_.as_ref().to_owned(),
         status: status.to_owned(),
         reason: reason.to_owned(),
         message,
@@ -172,9 +199,9 @@ fn condition(
 /// One event for each condition that has become true, and for each new problem.
 pub fn events(previous: &Status, status: &Status) -> Vec<Event> {
     let event = |type_| {
-        let now = status.holding(type_)?;
+        let now = status.true_condition(type_)?;
         let is_warning = type_ == ConditionType::Degraded;
-        let before = previous.holding(type_);
+        let before = previous.true_condition(type_);
         let is_new = before.is_none_or(|before| is_warning && before.message != now.message);
         is_new.then(|| Event {
             type_: if is_warning {
@@ -184,7 +211,8 @@ pub fn events(previous: &Status, status: &Status) -> Vec<Event> {
             },
             reason: now.reason.clone(),
             note: Some(now.message.clone()),
-            // The recorder counts events of one action as one, and keeps the first note.
+            // The recorder merges events with the same action and keeps only the first note, so
+            // each generation gets its own action.
             action: format!(
                 "Reconcile generation {}",
                 now.observed_generation.unwrap_or(0)
@@ -192,7 +220,7 @@ pub fn events(previous: &Status, status: &Status) -> Vec<Event> {
             secondary: None,
         })
     };
-    ConditionType::ALL.into_iter().filter_map(event).collect()
+    ConditionType::iter().filter_map(event).collect()
 }
 
 #[cfg(test)]
@@ -227,7 +255,12 @@ mod tests {
     }
 
     fn brief(status: &Status) -> ([bool; 3], &str) {
-        let holds = ConditionType::ALL.map(|type_| status.holding(type_).is_some());
+        let types = [
+            ConditionType::Ready,
+            ConditionType::Progressing,
+            ConditionType::Degraded,
+        ];
+        let holds = types.map(|type_| status.true_condition(type_).is_some());
         (holds, status.summary.as_deref().unwrap())
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use claw_protocol::client::{Client, Events, Options};
+use claw_protocol::client::{Client, Error, Events, Options};
 use claw_tests::new_session;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,6 +20,8 @@ pub struct Connection {
     events: Events,
     /// The session that it follows.
     pub session: String,
+    /// Whether a turn repeats its send after a retryable refusal, and does not fail.
+    pub repeats_refused_sends: bool,
 }
 
 /// Times are from the send.
@@ -28,6 +30,8 @@ pub struct Turn {
     pub first_delta: Duration,
     pub ended: Duration,
     pub request_bytes: usize,
+    /// How often the send was refused and repeated.
+    pub refusals: usize,
 }
 
 impl Connection {
@@ -38,6 +42,7 @@ impl Connection {
             client,
             events,
             session: session.into(),
+            repeats_refused_sends: false,
         })
     }
 
@@ -61,8 +66,16 @@ impl Connection {
         let script = Script::new(TURN_CHUNKS, Duration::ZERO);
         let mut reply = Reply::new(&script);
         let sent = Instant::now();
+        let mut refusals = 0;
         let sending = async {
-            send(&self.client, &self.session, &script).await?;
+            while let Err(error) = send(&self.client, &self.session, &script).await {
+                match error.downcast_ref() {
+                    Some(Error::Refused(it)) if it.retryable && self.repeats_refused_sends => {
+                        refusals += 1
+                    }
+                    _ => return Err(error),
+                }
+            }
             Ok(sent.elapsed())
         };
         let reading = read(&mut self.events, &mut reply, usize::MAX);
@@ -74,6 +87,7 @@ impl Connection {
             first_delta: reply.arrivals[0] - sent,
             ended,
             request_bytes: script.request.wait().await.bytes,
+            refusals,
         })
     }
 

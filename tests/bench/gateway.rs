@@ -1,8 +1,10 @@
 //! The gateway under test: ours with its servers, or another one.
 
 use std::{
+    path::PathBuf,
     process::Command,
     rc::Rc,
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -12,11 +14,12 @@ use claw_protocol::{
     client::{self, Client, Credential},
 };
 use claw_tests::{
-    Nats, PATIENCE, Pod, Port, Process, TOKEN, new_session, postgres::Postgres, scratch_dir,
+    Nats, PATIENCE, Pod, Port, Process, Relay, TOKEN, new_session, postgres::Postgres, scratch_dir,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::runtime::{self, Runtime};
 
 use crate::{Bench, Options, connection::Connection, meter::Processes, reader::Reader};
 
@@ -25,11 +28,20 @@ pub const WIDTH: usize = 16;
 const WARM_UP_TURNS: usize = 3;
 const START_LIMIT: Duration = Duration::from_secs(180);
 
+/// A relay has its own thread, so that the clients' work does not add to its delay.
+static RELAY_THREAD: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = runtime::Builder::new_multi_thread();
+    let built = builder.worker_threads(1).enable_all().build();
+    built.expect("a thread for the relay")
+});
+
 /// Postgres and NATS.
 pub struct Servers {
     pub postgres: Postgres,
     pub nats: Nats,
     monitoring: Port,
+    /// Between the pods and Postgres, if that link is delayed.
+    relay: Option<Relay>,
 }
 
 impl Servers {
@@ -41,6 +53,26 @@ impl Servers {
             postgres: Postgres::durable().await,
             nats,
             monitoring,
+            relay: None,
+        }
+    }
+
+    /// Adds `round_trip` to the link at [`Self::database_url`].
+    pub async fn with_delayed_database(mut self, round_trip: Duration) -> Result<Self> {
+        let target = self.postgres.address();
+        let starting = RELAY_THREAD.spawn(async move { Relay::to(&target).await });
+        self.relay
+            .insert(starting.await?)
+            .add_round_trip(round_trip);
+        Ok(self)
+    }
+
+    /// Where the pods reach Postgres.
+    pub fn database_url(&self) -> String {
+        let (url, address) = (self.postgres.url(), self.postgres.address());
+        match &self.relay {
+            Some(relay) => url.replace(&address, &relay.address().to_string()),
+            None => url,
         }
     }
 
@@ -61,6 +93,7 @@ pub struct Gateway {
     pub servers: Option<Rc<Servers>>,
     /// Each pod has its own database, and so is a gateway by itself.
     is_apart: bool,
+    config_file: Option<PathBuf>,
     other_process: Option<Rc<Process>>,
     other_ids: Vec<u32>,
     token: String,
@@ -76,6 +109,7 @@ impl Gateway {
             pods: Vec::new(),
             servers: None,
             is_apart: false,
+            config_file: None,
             other_process: None,
             other_ids: options.pid.clone(),
             token: options.token.clone().unwrap_or_else(|| TOKEN.into()),
@@ -95,8 +129,24 @@ impl Gateway {
         gateway.with_pods(bench, pods).await
     }
 
+    pub async fn start_configured(bench: &Bench, servers: Servers, config: &Value) -> Result<Self> {
+        let mut gateway = Self::new(&bench.options);
+        let file = gateway.home.path().join("config.json");
+        std::fs::write(&file, config.to_string())?;
+        (gateway.config_file, gateway.servers) = (Some(file), Some(Rc::new(servers)));
+        gateway.with_pods(bench, bench.options.pods.into()).await
+    }
+
+    /// The same gateway, whose new connections present `token`.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self {
+            token: token.into(),
+            ..self.clone()
+        }
+    }
+
     async fn with_pods(mut self, bench: &Bench, pods: usize) -> Result<Self> {
-        if !bench.options.bare {
+        if !bench.options.bare && self.servers.is_none() {
             self.servers = Some(Rc::new(Servers::start().await));
         }
         for _ in 0..if bench.options.bare { 1 } else { pods } {
@@ -140,6 +190,7 @@ impl Gateway {
             ("CLAW_MODEL_URL", &bench.model.url_for(index)),
             ("CLAW_MODEL", "scripted"),
         ]);
+        command.envs(self.config_file.iter().map(|file| ("CLAW_CONFIG", file)));
         if let Some(servers) = &self.servers {
             let database = match self.is_apart {
                 true => {
@@ -148,7 +199,7 @@ impl Gateway {
                         .create_database(&format!("pod{index}"))
                         .await
                 }
-                false => servers.postgres.url(),
+                false => servers.database_url(),
             };
             command.env("CLAW_DATABASE_URL", database);
             command.env("CLAW_NATS_URL", servers.nats.url());

@@ -98,7 +98,7 @@ impl fmt::Display for Report {
             writeln!(
                 out,
                 "{}",
-                format!("{name:<40} {value:>9} {unit:<14} {target}").trim_end()
+                format!("{name:<48} {value:>9} {unit:<14} {target}").trim_end()
             )?;
         }
         let targets = || self.figures.iter().filter_map(|it| it.target.as_ref());

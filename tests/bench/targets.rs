@@ -28,7 +28,7 @@ const RELATIVE: [Relative; 7] = [
     relative("start.idle-rss", 30.0, 750.0),
 ];
 
-const AT_MOST: [(&str, f64); 16] = [
+const AT_MOST: &[(&str, f64)] = &[
     ("idle.memory", 10.0),
     ("idle.memory-after-large-frames", 10.0),
     ("latency.ack-in-commits", 5.0),
@@ -45,6 +45,27 @@ const AT_MOST: [(&str, f64); 16] = [
     ("large-reply.nats-growth", 1.5),
     ("scale-out.growth", 1.25),
     ("quiet-pod.events", 0.0),
+    ("tenants.direct.one.cpu-ratio", 1.3),
+    ("tenants.direct.one.ack-ratio", 1.3),
+    ("tenants.direct.one.first-ack-ratio", 1.3),
+    ("tenants.direct.many.cpu-ratio", 1.3),
+    ("tenants.direct.many.ack-ratio", 1.3),
+    ("tenants.direct.many.first-ack-ratio", 1.3),
+    ("tenants.delayed.one.cpu-ratio", 1.3),
+    ("tenants.delayed.one.ack-ratio", 1.3),
+    ("tenants.delayed.one.first-ack-ratio", 1.3),
+    ("tenants.delayed.many.cpu-ratio", 1.3),
+    ("tenants.delayed.many.ack-ratio", 1.3),
+    ("tenants.delayed.many.first-ack-ratio", 1.3),
+    ("tenants.direct.many.default.refusals", 0.0),
+    ("tenants.direct.many.named.refusals", 0.0),
+    ("tenants.delayed.many.default.refusals", 0.0),
+    ("tenants.delayed.many.named.refusals", 0.0),
+    // These allow two round trips, and half of one for the work of the pod and of Postgres.
+    ("tenants.delayed.one.default.ack-in-trips", 2.5),
+    ("tenants.delayed.one.default.first-ack-in-trips", 2.5),
+    ("tenants.delayed.one.named.ack-in-trips", 2.5),
+    ("tenants.delayed.one.named.first-ack-in-trips", 2.5),
 ];
 
 /// Whether the scenario has a target that is relative to OpenClaw.
@@ -60,7 +81,7 @@ pub fn judge(report: &mut Report, openclaw: Option<&Report>) {
         let base = measured.map_or(target.openclaw, |figure| figure.value);
         (target.name, base / target.times_less)
     });
-    for (name, at_most) in relative.chain(AT_MOST) {
+    for (name, at_most) in relative.chain(AT_MOST.iter().copied()) {
         if let Some(figure) = report.figures.iter_mut().find(|it| it.name == name) {
             let held = figure.value <= at_most;
             figure.target = Some(Verdict { at_most, held });

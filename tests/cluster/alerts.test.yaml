@@ -118,7 +118,7 @@ tests:
         eval_time: 40m
         exp_alerts:
           - exp_labels: {severity: warning, namespace: chat, job: bad}
-            exp_annotations: {summary: "Pods of chat/bad were lost while they held runs."}
+            exp_annotations: {summary: "Pods of chat/bad were lost while they were working on runs."}
   - interval: 1m
     input_series:
       - {series: 'claw_operator_gateways{namespace="chat", job="bad", condition="Degraded"}', values: '1x60'}

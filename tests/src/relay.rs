@@ -1,4 +1,4 @@
-//! A TCP relay on loopback, which stands for a network that fails or an ingress that ends TLS.
+//! A TCP relay on loopback, which stands for a network that is slow or fails, or an ingress that ends TLS.
 
 use std::{
     io,
@@ -7,12 +7,15 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
+    sync::mpsc,
+    time::{Instant, sleep_until},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -24,6 +27,8 @@ use crate::{PrivateCa, eventually};
 const COMMIT_WORDS: [&[u8]; 2] = [b"COMMIT\0", br#"[{"type":""#];
 /// The end of an answer from Postgres that leaves no transaction open.
 const OUTSIDE_TRANSACTION: &[u8] = b"Z\0\0\0\x05I";
+/// Reading pauses while this many reads of one direction wait for their delay to pass.
+const MAX_DELAYED_READS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -34,6 +39,7 @@ pub enum Direction {
 #[derive(Default)]
 struct State {
     target: Option<String>,
+    one_way_delay: Duration,
     losing: Option<Direction>,
     is_silent: bool,
     lost_bytes: usize,
@@ -79,6 +85,11 @@ impl Relay {
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Delays each direction by half of `round_trip`. Reading goes on meanwhile, so throughput stays.
+    pub fn add_round_trip(&self, round_trip: Duration) {
+        self.state.lock().one_way_delay = round_trip / 2;
     }
 
     /// Discards the bytes that go one way, and keeps the connections open.
@@ -151,15 +162,43 @@ async fn join(
 }
 
 async fn copy(
-    mut from: impl AsyncRead + Unpin,
+    from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     direction: Direction,
     state: &Mutex<State>,
     may_commit: &AtomicBool,
 ) -> io::Result<()> {
+    let (sender, mut delayed) = mpsc::channel(MAX_DELAYED_READS);
+    let reading = async {
+        read(from, sender, direction, state, may_commit).await;
+        Ok(())
+    };
+    let writing = async {
+        while let Some((due, bytes)) = delayed.recv().await {
+            // A timer rounds up to the next millisecond, even when it is already due.
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            to.write_all(&bytes).await?;
+            to.flush().await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(biased; reading, writing).map(drop)
+}
+
+/// Queues the bytes that are to pass, each with the time at which it is due, until the connection ends.
+async fn read(
+    mut from: impl AsyncRead + Unpin,
+    delayed: mpsc::Sender<(Instant, Vec<u8>)>,
+    direction: Direction,
+    state: &Mutex<State>,
+    may_commit: &AtomicBool,
+) {
     let mut buffer = Vec::with_capacity(64 * 1024);
-    while from.read_buf(&mut buffer).await? > 0 {
+    while let Ok(1..) = from.read_buf(&mut buffer).await {
         let State {
+            one_way_delay,
             losing,
             is_silent,
             leaves_commits_unanswered,
@@ -174,11 +213,9 @@ async fn copy(
         }
         if is_silent || losing == Some(direction) {
             state.lock().lost_bytes += buffer.len();
-        } else {
-            to.write_all(&buffer).await?;
-            to.flush().await?;
+        } else if let Ok(slot) = delayed.reserve().await {
+            slot.send((Instant::now() + one_way_delay, buffer.clone()));
         }
         buffer.clear();
     }
-    Ok(())
 }

@@ -178,11 +178,13 @@ async fn missing_grants_are_named_at_the_start_and_those_named_are_enough() {
     owner.pods.clear();
     let role = unique("role");
     let create = format!(
-        "CREATE ROLE {role} LOGIN; GRANT ALL ON SCHEMA public TO {role}; GRANT SELECT ON _sqlx_migrations, sessions TO {role}"
+        "CREATE ROLE {role} LOGIN; GRANT ALL ON SCHEMA public TO {role}; GRANT SELECT ON _sqlx_migrations, sessions TO {role};
+        REVOKE EXECUTE ON FUNCTION check_tenant_limits FROM PUBLIC"
     );
     sql(&owner, &create).await;
 
     let mut gateway = plan(&database.url().replace("claw@", &format!("{role}@")))
+        .config(json!({"tenants": {"defaults": {"maxConcurrentRuns": 1}}}))
         .prepare()
         .await;
     let pod = Process::spawn(&mut gateway.serve("pod"));

@@ -1,6 +1,7 @@
 //! Metrics and logs.
 
-use claw_tests::{model::Answer, *};
+use claw_tests::{model::Answer, postgres::Postgres, *};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 on_both!(own: metrics_count_what_happened, json_logs_are_json_and_hold_no_secret);
@@ -92,4 +93,91 @@ async fn json_logs_are_json_and_hold_no_secret(plan: Plan) {
         seen += &(log + &pod.stdout());
     }
     assert!(!seen.contains(API_KEY) && !seen.contains(TOKEN));
+}
+
+fn internal_errors(kind: &str) -> String {
+    format!(r#"claw_internal_errors_total{{kind="{kind}"}}"#)
+}
+
+async fn counts_some(pod: &Pod, kind: &str) {
+    let is_counted = async || pod.metric(&internal_errors(kind)).await > 0.0;
+    eventually(&format!("an error of kind {kind}"), is_counted).await;
+}
+
+/// Connects to NATS, and captures the announcement of a commit to `key`.
+async fn captured_commit(
+    gateway: &mut Deployment,
+    writer: &Client,
+    key: &str,
+) -> (async_nats::Client, async_nats::Message) {
+    let nats = async_nats::connect(gateway.nats().url()).await.unwrap();
+    let mut commits = nats.subscribe("claw.*.session.*.*.commit").await.unwrap();
+    // The server's refusal shows that it has the subscription.
+    nats.request("nobody", "".into()).await.unwrap_err();
+    writer.seed(key, &["a note"]).await;
+    let commit = tokio::time::timeout(PATIENCE, commits.next()).await;
+    (nats, commit.unwrap().unwrap())
+}
+
+#[tokio::test]
+async fn unreadable_messages_on_the_bus_are_counted_and_logged_once_without_their_text() {
+    let (mut gateway, key) = (Plan::new(Shape::Cluster).start().await, new_session());
+    let follower = gateway.pods[0].connect().await;
+    let writer = gateway.pods[1].connect().await;
+    let (nats, commit) = captured_commit(&mut gateway, &writer, &key).await;
+    let (pod, series) = (&gateway.pods[0], internal_errors("decode"));
+    assert!(pod.metrics().await.contains(&format!("{series} 0\n")));
+
+    let (prefix, _) = commit.subject.split_once(".session.").unwrap();
+    for subject in [commit.subject.to_string(), format!("{prefix}.pods")] {
+        for payload in ["private words", r#"{"private words": 1}"#] {
+            nats.publish(subject.clone(), payload.into()).await.unwrap();
+        }
+    }
+    pod.metric_becomes(&series, 4.0).await;
+    let run = writer.hang(&key).await;
+    follower.sees(&run, "partial").await;
+
+    pod.kill().await;
+    let log = pod.stderr();
+    assert_eq!(log.matches("unreadable message").count(), 1, "{log}");
+    assert!(!log.contains("private words"), "{log}");
+}
+
+#[tokio::test]
+async fn without_postgres_a_followers_pod_reports_failed_polls_and_catch_ups() {
+    let mut postgres = Postgres::running().await;
+    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", &postgres.url());
+    let (mut gateway, key) = (plan.start().await, new_session());
+    let follower = gateway.pods[0].connect().await;
+    let (nats, commit) = captured_commit(&mut gateway, &follower, &key).await;
+    let pod = &gateway.pods[0];
+
+    postgres.stop();
+    counts_some(pod, "poll").await;
+    // A later commit, announced without its content, has to be read from the database.
+    let announced: Value = serde_json::from_slice(&commit.payload).unwrap();
+    let mut head = announced["change"]["head"].clone();
+    head["position"] = json!(100);
+    let later = json!({"head": head}).to_string();
+    nats.publish(commit.subject, later.into()).await.unwrap();
+    counts_some(pod, "catch_up").await;
+
+    pod.kill().await;
+    let log = pod.stderr();
+    assert!(
+        log.contains("cannot poll for commits") && log.contains("cannot catch up"),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn without_nats_dropped_messages_are_counted() {
+    let mut gateway = Plan::new(Shape::Cluster).start().await;
+    gateway.nats().stop();
+    let pod = &gateway.pods[0];
+    pod.metric_becomes("claw_nats_up", 0.0).await;
+    let before = pod.metric(&internal_errors("publish")).await;
+    pod.connect().await.seed(&new_session(), &["a note"]).await;
+    assert!(pod.metric(&internal_errors("publish")).await > before);
 }

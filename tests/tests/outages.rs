@@ -179,3 +179,23 @@ async fn without_postgres_an_abort_still_stops_the_model() {
     sender.ends(&run, "aborted", "partial").await;
     assert_eq!(run.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn without_nats_a_delete_that_took_very_long_still_reaches_its_followers() {
+    let (gateway, key) = (without_nats().await, new_session());
+    let [writer, follower] = gateway.clients().await;
+    writer.seed(&key, &["a note"]).await;
+    follower.call("sessions.subscribe", json!({})).await;
+    let slow_deletes = "
+        CREATE FUNCTION delay() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(15); RETURN OLD; END';
+        CREATE TRIGGER delay BEFORE DELETE ON entries FOR EACH ROW EXECUTE FUNCTION delay()";
+    let mut database = gateway.database().await;
+    sqlx::raw_sql(slow_deletes)
+        .execute(&mut database)
+        .await
+        .unwrap();
+    writer.call("sessions.delete", json!({"key": key})).await;
+    follower
+        .event("sessions.changed", json!({"reason": "delete"}))
+        .await;
+}

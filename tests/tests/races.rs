@@ -24,11 +24,15 @@ impl Gate {
     }
 
     async fn holds_back(&mut self, writers: i64) {
+        self.waiting_becomes(|waiting| waiting >= writers).await;
+    }
+
+    async fn waiting_becomes(&mut self, is_enough: impl Fn(i64) -> bool) {
         let count = "SELECT COUNT(*) FROM pg_stat_activity
                      WHERE datname = current_database() AND wait_event_type = 'Lock'";
         eventually("writers to wait for the lock", async || {
             let waiting = sqlx::query_scalar::<_, i64>(count).fetch_one(&mut self.observer);
-            waiting.await.unwrap() >= writers
+            is_enough(waiting.await.unwrap())
         })
         .await;
     }
@@ -76,7 +80,7 @@ async fn a_send_that_races_the_end_of_a_run_is_never_stranded() {
 }
 
 #[tokio::test]
-async fn a_pod_frozen_with_the_lock_in_hand_loses_both_lock_and_run() {
+async fn a_pod_frozen_while_its_commit_waits_loses_both_commit_and_run() {
     let (database, key) = (fresh_database().await, new_session());
     let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", database.url());
     let mut gateway = plan.start().await;
@@ -91,6 +95,7 @@ async fn a_pod_frozen_with_the_lock_in_hand_loses_both_lock_and_run() {
     run.release();
     gate.holds_back(1).await;
     frozen.signal(Signal::SIGSTOP);
+    gate.waiting_becomes(|writers| writers == 0).await;
     gate.open().await;
     client.ends(&run, "final", "resumed").await;
 
@@ -138,7 +143,7 @@ async fn a_commit_whose_answer_is_lost_takes_effect_once() {
     assert_has!(b.idle(&key).await, {"totalMessages": 6});
     assert_eq!(last.requests().len(), 1);
 
-    // In a session that exists, a send is one statement.
+    // This send starts from the session as its pod last saw it, without a load.
     let again = Run::answering(&key, "once");
     relay.leave_commits_unanswered(true);
     let refusal = a.refused("chat.send", again.params.clone()).await;
@@ -147,6 +152,31 @@ async fn a_commit_whose_answer_is_lost_takes_effect_once() {
     b.ends(&again, "final", "once").await;
     assert_has!(b.send(&again).await, {"status": "ok"});
     assert_has!(b.idle(&key).await, {"totalMessages": 8});
+}
+
+#[tokio::test]
+async fn parallel_tool_results_whose_answers_are_lost_are_each_stored_once() {
+    let (postgres, key) = (Postgres::running().await, new_session());
+    let relay = Relay::to(&postgres.address()).await;
+    let url = format!("postgres://claw@{}/postgres", relay.address());
+    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", &url);
+    let gateway = plan.start().await;
+    let [client] = gateway.clients().await;
+    let calls = (0..4).fold(Answer::stream().hold(), |answer, id| {
+        answer.call(&id.to_string(), "missing", json!({"id": id}))
+    });
+    let run = client
+        .start(Run::new(&key, [calls.finish(), Answer::text("done")]))
+        .await;
+    run.request(0).await;
+
+    relay.leave_commits_unanswered(true);
+    run.release();
+    client.ends(&run, "final", "done").await;
+    relay.leave_commits_unanswered(false);
+    assert_has!(client.idle(&key).await, {"totalMessages": 7});
+    let usage = client.call("usage.list", json!({})).await;
+    assert_has!(usage["days"][0]["models"], [{"calls": 2}]);
 }
 
 #[tokio::test]
@@ -207,4 +237,23 @@ async fn a_crash_between_two_tool_results_keeps_one_and_repeats_neither() {
         "{prompt:?}"
     );
     assert_eq!(starts(), 2);
+}
+
+#[tokio::test]
+async fn an_abort_stops_the_model_before_its_commit_and_still_drops_the_queue() {
+    let database = fresh_database().await;
+    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", database.url());
+    let (gateway, key) = (plan.start().await, new_session());
+    let [a, b] = gateway.clients().await;
+    let running = a.hang(&key).await;
+    let queued = a.start(Run::answering(&key, "never")).await;
+
+    let gate = Gate::close(database.url()).await;
+    let (answer, ()) = tokio::join!(b.call("chat.abort", json!({"sessionKey": key})), async {
+        running.disconnected(0).await;
+        gate.open().await;
+    });
+    assert_has!(answer, {"runIds": [running.id, queued.id]});
+    a.ends(&running, "aborted", "partial").await;
+    assert_eq!(texts(&a.idle(&key).await), [&running.cue, "partial"]);
 }

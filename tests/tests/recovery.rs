@@ -177,3 +177,22 @@ async fn a_panic_in_one_run_ends_only_that_run(plan: Plan) {
     bystander.release();
     a.ends(&bystander, "final", "partial rest").await;
 }
+
+#[tokio::test]
+async fn a_silent_run_with_a_note_after_it_ends_when_it_is_aborted_and_its_pod_dies() {
+    let (mut gateway, key) = (Plan::new(Shape::Cluster).start().await, new_session());
+    let [first] = gateway.clients().await;
+    let run = first
+        .start(Run::new(&key, [Answer::stream().hold().finish()]))
+        .await;
+    run.request(0).await;
+    first.seed(&key, &["a note"]).await;
+    let holder = gateway.take_holder(&run);
+    let [client] = gateway.clients().await;
+
+    holder.signal(Signal::SIGSTOP);
+    assert_has!(client.abort(&run).await, {"aborted": true});
+    holder.kill().await;
+    assert_has!(client.ending(&run.id).await, {"state": "aborted"});
+    assert_eq!(texts(&client.idle(&key).await), [&run.cue, "a note"]);
+}

@@ -9,6 +9,7 @@ on_both!(own:
     results_are_the_newest_of_the_callers_tenant,
     it_follows_rewinds_resets_forks_and_deletion,
     a_long_session_is_indexed_to_its_end,
+    old_matches_are_found_however_common_their_words_are,
 );
 
 async fn start(plan: Plan) -> Deployment {
@@ -278,4 +279,65 @@ async fn a_long_session_is_indexed_to_its_end(plan: Plan) {
         ),
         (100, &newest)
     );
+}
+
+/// The matches are older than the rows that a search checks first.
+async fn old_matches_are_found_however_common_their_words_are(plan: Plan) {
+    let gateway = start(plan).await;
+    let [admin, bob] = gateway.clients_with([TOKEN, "bob"]).await;
+    let all_words = "commonplace ox 数据 rarity";
+    say(&bob, "main", all_words).await;
+    assert_eq!(snippets(&bob, "common rarity").await, [all_words]);
+    let (alone, longer) = ("rarity alone", "uncommon oxen 据数 rarity");
+    admin
+        .seed("old", &[all_words, alone, longer, "left right"])
+        .await;
+    let old_notes = Vec::from_iter((0..20).map(|number| format!("occasional {number}")));
+    admin.seed("old", &old_notes).await;
+    say(&admin, "old", "later messages have later times").await;
+
+    // Ten forks make 1,100 newer messages, of which 11 have the occasional word.
+    let sides = ["left", "right"].iter().cycle().take(99);
+    let mut notes = Vec::from_iter(sides.map(|side| format!("commonplace ox 数据 {side}")));
+    notes.push("occasional commonplace".into());
+    admin.seed("new", &notes).await;
+    say(&admin, "new", "fork here").await;
+    let asked = admin.idle("new").await["messages"][100].take();
+    for _ in 0..10 {
+        let params = json!({"sessionKey": "new", "entryId": id_of(&asked)});
+        admin.call("sessions.fork", params).await;
+    }
+
+    let cases: [(&str, &[&str]); 9] = [
+        ("common rarity", &[all_words]),
+        ("rarity common", &[all_words]),
+        ("ox rari", &[all_words]),
+        ("数据 rarity", &[all_words]),
+        ("rarity alone", &[alone]),
+        ("left right", &["left right"]),
+        ("common rarity alone", &[]),
+        ("common absent", &[]),
+        ("rarity", &[all_words, alone, longer]),
+    ];
+    for (query, expected) in cases {
+        let mut found = snippets(&admin, query).await;
+        found.sort();
+        assert_eq!(found, expected, "{query}");
+    }
+
+    let times = async |query: &str, limit: usize, is_truncated: bool| {
+        let answer = search(&admin, json!({"query": query, "limit": limit})).await;
+        assert_eq!(answer["truncated"], is_truncated, "{query} {limit}");
+        Vec::from_iter(
+            items(&answer["results"])
+                .iter()
+                .map(|it| it["timestamp"].as_i64()),
+        )
+    };
+    let all = times("occasional", 100, false).await;
+    assert!(all.len() == 31 && all.iter().rev().is_sorted(), "{all:?}");
+    for limit in [5, 25, 30, 31] {
+        assert_eq!(times("occasional", limit, limit < 31).await, all[..limit]);
+    }
+    assert_eq!(times("common occasional", 25, false).await, all[..11]);
 }

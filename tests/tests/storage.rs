@@ -227,3 +227,49 @@ async fn a_vacuumed_copy_of_sqlite_is_a_backup() {
     };
     a_backup_carries_on(plan(from), back_up, plan(to)).await;
 }
+
+#[tokio::test]
+async fn a_run_limit_is_exact_under_a_stricter_default_isolation() {
+    let database = fresh_database().await;
+    let strict = "options=-c%20default_transaction_isolation%3Dserializable";
+    let plan = Plan::new(Shape::Cluster)
+        .variable("CLAW_DATABASE_URL", &format!("{}?{strict}", database.url()))
+        .config(json!({"tenants": {"defaults": {"maxConcurrentRuns": 3}}}));
+    let gateway = plan.start().await;
+    let clients = gateway.clients::<3>().await;
+    clients[0].turn(&new_session(), "ok").await;
+    let sends = (0..24).map(|number| {
+        let run = Run::hanging(&new_session());
+        let client = &clients[number % 3];
+        async move { (client.request("chat.send", run.params.clone()).await, run) }
+    });
+    let answers = join_all(sends).await;
+    let refusals = answers
+        .iter()
+        .filter_map(|(answer, _)| answer.as_ref().err());
+    for refusal in refusals.clone() {
+        assert_has!(json!(refusal), {"details": {"limit": "maxConcurrentRuns"}});
+    }
+    assert_eq!(refusals.count(), 21);
+}
+
+on_both!(own: a_run_in_a_state_of_a_newer_release_is_left_to_that_release);
+
+async fn a_run_in_a_state_of_a_newer_release_is_left_to_that_release(plan: Plan) {
+    let (gateway, key) = (plan.start().await, new_session());
+    let [client] = gateway.clients().await;
+    let waiting = client.hang(&key).await;
+    let mut database = gateway.database().await;
+    let change =
+        sqlx::raw_sql("UPDATE runs SET state = 'waiting'; UPDATE sessions SET rev = rev + 1");
+    change.execute(&mut database).await.unwrap();
+    waiting.disconnected(0).await;
+
+    let next = client.start(Run::answering(&key, "next")).await;
+    assert_has!(client.history(&key).await["pendingInputs"], {"total": 1});
+    assert_has!(client.send(&waiting).await, {"status": "in_flight"});
+    assert_has!(client.abort(&waiting).await, {"runIds": [waiting.id]});
+    let flagged = "SELECT COUNT(*) FROM runs WHERE state = 'waiting' AND abort_cause IS NOT NULL";
+    let count = sqlx::query_scalar::<_, i64>(flagged).fetch_one(&mut database);
+    assert_eq!((count.await.unwrap(), next.requests().len()), (1, 0));
+}

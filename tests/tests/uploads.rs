@@ -14,6 +14,7 @@ const SVG: &[u8] = b"<svg xmlns='http://www.w3.org/2000/svg'/>";
 
 on_both!(own:
     an_upload_is_sent_through_another_pod_and_again_after_a_failure,
+    repeats_that_race_the_send_of_an_upload_are_all_acknowledged,
     only_its_tenant_reaches_a_file_and_only_its_uploader_discards_it,
     a_file_is_refused_at_upload_or_works,
     unsent_uploads_make_room_and_expire,
@@ -319,4 +320,20 @@ async fn the_largest_file_passes_nginx_from_the_gateways_own_origin() {
     answer(posting("https://other.test", 1), 403).await;
     let own_origin = nginx.url().replacen("ws", "http", 1);
     assert_has!(answer(posting(&own_origin, 19_464_192), 201).await, {"sizeBytes": 19_464_192});
+}
+
+async fn repeats_that_race_the_send_of_an_upload_are_all_acknowledged(plan: Plan) {
+    let gateway = start(plan).await;
+    let clients = gateway.clients_with(["ann"; 12]).await;
+    for _ in 0..10 {
+        let (file, key) = (
+            upload(&gateway, "ann", "text/plain", b"figures").await,
+            new_session(),
+        );
+        let run = carrying(Run::answering(&key, "read"), &[&file]);
+        let answers = futures_util::future::join_all(clients.iter().map(|it| it.send(&run))).await;
+        let started = answers.iter().filter(|it| it["status"] == "started");
+        assert_eq!(started.count(), 1);
+        assert_has!(clients[0].idle(&key).await, {"totalMessages": 2});
+    }
 }

@@ -70,7 +70,7 @@ groups:
         expr: sum by (namespace, job) (increase(claw_takeovers_total[30m])) > 5
         labels: {severity: warning}
         annotations:
-          summary: "Pods of {{ $labels.namespace }}/{{ $labels.job }} were lost while they held runs."
+          summary: "Pods of {{ $labels.namespace }}/{{ $labels.job }} were lost while they were working on runs."
   - name: claw-operator
     rules:
       - alert: ClawGatewayDegraded

@@ -41,7 +41,7 @@ spec:
         properties:
           spec:
             default: {}
-            description: The gateway that is wanted. Every field is optional.
+            description: The desired state of the gateway. Every field is optional.
             properties:
               affinity:
                 description: The affinity of the gateway's pods.
@@ -2166,7 +2166,9 @@ spec:
                     type: array
                   tls:
                     default: true
-                    description: Whether their listeners serve TLS, which decides the URL and the allowed origin.
+                    description: >-
+                      Whether the Gateways' listeners serve TLS. This decides the URL and the allowed
+                      origin.
                     type: boolean
                 required:
                 - host
@@ -2185,7 +2187,7 @@ spec:
                 - Never
                 type: string
               imagePullSecrets:
-                description: Secrets for pulling those images.
+                description: Secrets for pulling the gateway's, Postgres's and NATS's images.
                 items:
                   properties:
                     name:
@@ -3313,9 +3315,7 @@ spec:
                   type: object
                 type: array
               volumes:
-                description: >-
-                  More volumes for the gateway's pods. Names that start with `claw-` are the
-                  operator's.
+                description: More volumes for the gateway's pods. Names that start with `claw-` are reserved.
                 items:
                   properties:
                     awsElasticBlockStore:
@@ -4142,7 +4142,7 @@ spec:
                 type: object
             type: object
           status:
-            description: What the operator last saw.
+            description: The state of the gateway when the operator last reconciled it.
             properties:
               conditions:
                 description: |-
@@ -4202,7 +4202,7 @@ spec:
                 format: int64
                 type: integer
               readyReplicas:
-                description: How many of them are ready.
+                description: The number of gateway pods that are ready.
                 format: int32
                 type: integer
               replicas:
@@ -4213,10 +4213,12 @@ spec:
                 description: The label selector of the gateway's pods, for autoscalers.
                 type: string
               summary:
-                description: The reason of the condition that matters most.
+                description: >-
+                  The reason of `Degraded` if that is true, or else of `Progressing` if that is,
+                  or else of `Ready`.
                 type: string
               updatedReplicas:
-                description: How many of them have the current settings.
+                description: The number of gateway pods that have the current settings.
                 format: int32
                 type: integer
               url:

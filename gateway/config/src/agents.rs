@@ -1,4 +1,4 @@
-//! The keys under `agents`, and the agents that they come to.
+//! The keys under `agents`, and the agents that they define.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::shared_files::DEFAULT_PATTERNS;
-use crate::{Config, SharedFiles, ToolSelection, is_unset};
+use crate::unset::is_unset;
+use crate::{SharedFiles, ToolSelection};
 
 /// The agent of a config that names none.
 pub const MAIN_AGENT: &str = "main";
@@ -20,8 +22,9 @@ const DEFAULT_BOOTSTRAP_CHARS: u32 = 20_000;
 const DEFAULT_BOOTSTRAP_TOTAL_CHARS: u32 = 60_000;
 
 /// How long a model may think before it answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ThinkingLevel {
     Off,
     Minimal,
@@ -186,7 +189,7 @@ impl JsonSchema for ModelChoice {
         "ModelChoice".into()
     }
 
-    /// A structural schema cannot say "string or object", only leave the type open.
+    /// A structural schema cannot express "string or object", so the type is left open.
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let mut schema = ModelChain::json_schema(generator);
         schema.remove("type");
@@ -218,7 +221,7 @@ impl AgentSettings {
     }
 }
 
-/// An agent with its defaults settled.
+/// An agent with its defaults applied.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Agent {
@@ -287,7 +290,7 @@ impl AgentsConfig {
         found.map_or(name, |(reference, _)| reference)
     }
 
-    fn settle(&self, Declared { id, key, entry }: Declared<'_>) -> Agent {
+    fn with_defaults(&self, Declared { id, key, entry }: Declared<'_>) -> Agent {
         let (own, shared) = (&entry.settings, &self.defaults.settings);
         let mut model_key = match own.primary() {
             Some(_) => key,
@@ -309,7 +312,7 @@ impl AgentsConfig {
             model_key,
             fallbacks: fallbacks.iter().map(|name| unalias(name)).collect(),
             workspace: own.workspace.clone().or_else(|| shared.workspace.clone()),
-            // A pattern that is not valid has been refused by then.
+            // Validation has already refused an invalid pattern.
             shared_files: match own.shared_files.as_ref().or(shared.shared_files.as_ref()) {
                 Some(patterns) => SharedFiles::new(patterns),
                 None => SharedFiles::new(&DEFAULT_PATTERNS),
@@ -334,13 +337,10 @@ impl AgentsConfig {
             tools: entry.tools.clone(),
         }
     }
-}
 
-impl Config {
-    /// Every agent, the default one first. Never empty.
-    pub fn agents(&self) -> Vec<Agent> {
+    pub(crate) fn resolved(&self) -> Vec<Agent> {
         let plain = AgentEntry::default();
-        let mut declared = self.agents.declared();
+        let mut declared = self.declared();
         if declared.is_empty() {
             declared.push(Declared {
                 id: MAIN_AGENT,
@@ -348,9 +348,7 @@ impl Config {
                 entry: &plain,
             });
         }
-        declared
-            .into_iter()
-            .map(|agent| self.agents.settle(agent))
-            .collect()
+        let declared = declared.into_iter();
+        declared.map(|agent| self.with_defaults(agent)).collect()
     }
 }

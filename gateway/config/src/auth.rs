@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Secret;
 use crate::tenants::{DEFAULT_TENANT, EVERYBODY};
-use crate::{Secret, is_unset};
+use crate::unset::is_unset;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -183,7 +184,7 @@ impl NamedToken {
 /// The name by which audit records know the shared token or password.
 pub const SHARED_SECRET_NAME: &str = "shared-secret";
 
-/// One spelling for each user: an email address counts in any letter case, and other names as they are.
+/// Normalises a user's name. Email addresses are lower-cased, and other names keep their case.
 pub fn canonical_user(name: &str) -> String {
     // Beyond ASCII, lower-casing would merge the addresses of different people.
     if name.contains('@') {
@@ -193,7 +194,7 @@ pub fn canonical_user(name: &str) -> String {
     }
 }
 
-/// Whether keys fetched from this URL are safe from changes on the way.
+/// Whether a response from this URL cannot be altered in transit.
 pub fn is_protected_url(url: &str) -> bool {
     url::Url::parse(url)
         .is_ok_and(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)))

@@ -1,20 +1,19 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::file::Sources;
-
-/// A fault in the settings. It displays as one line, `FILE:LINE: KEY: what is wrong`, which holds
+/// An error in the settings. It displays as one line, `FILE:LINE: KEY: what is wrong`, which holds
 /// no secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConfigError {
     file: Option<PathBuf>,
     line: Option<usize>,
-    key: Vec<String>,
+    pub(crate) key: Vec<String>,
     message: String,
 }
 
 impl ConfigError {
-    /// A fault at `key`, which is given from the top, a list's items by their index.
+    /// An error at `key`, which is a path from the top of the file. A list's items go by their
+    /// index.
     pub fn new(key: &[impl AsRef<str>], message: impl Into<String>) -> Self {
         Self {
             file: None,
@@ -24,26 +23,11 @@ impl ConfigError {
         }
     }
 
-    /// Adds the file that has the key, which is `path` or one that it includes, and the key's line.
-    pub fn in_file(self, path: &Path) -> Self {
-        match Sources::read(path, &|name| std::env::var(name).ok()) {
-            Ok((sources, _)) => self.in_sources(&sources),
-            Err(_) => self.at(path, None),
-        }
-    }
-
-    pub(crate) fn in_sources(self, sources: &Sources) -> Self {
-        match sources.place_of(&self.key) {
-            Some((path, line)) => self.at(path, line),
-            None => self,
-        }
-    }
-
     pub(crate) fn of_file(path: &Path, line: Option<usize>, message: String) -> Self {
         Self::new(&[] as &[&str], message).at(path, line)
     }
 
-    fn at(self, path: &Path, line: Option<usize>) -> Self {
+    pub(crate) fn at(self, path: &Path, line: Option<usize>) -> Self {
         Self {
             file: Some(path.to_owned()),
             line,
@@ -82,7 +66,8 @@ pub(crate) fn spell_key(key: &[String]) -> String {
         if !text.is_empty() {
             text.push('.');
         }
-        // In YAML `{token:secret}`, which lacks a space, is one key: show none of its value.
+        // In YAML, `{token:secret}` without a space is one key, so the part after the colon is
+        // hidden.
         match part.split_once([':', '=', ' ']) {
             Some((name, _)) if !name.contains('/') => text += &format!("{name}…"),
             _ => text += part,

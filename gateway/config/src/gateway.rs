@@ -6,7 +6,10 @@ use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AuthConfig, MIN_HISTORY_BYTES, Secret, is_unset};
+use crate::unset::is_unset;
+use crate::{AuthConfig, Secret};
+
+pub(crate) const MIN_HISTORY_BYTES: u32 = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -5,6 +5,7 @@
 
 mod agents;
 mod auth;
+mod checks;
 mod compat;
 mod error;
 mod file;
@@ -13,22 +14,15 @@ mod mcp;
 mod models;
 mod policy;
 mod providers;
+mod root;
 mod secret;
 mod shared_files;
 mod tenants;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod unset;
 mod validate;
-mod validate_auth;
-mod validate_tenants;
-
-use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::num::NonZeroU32;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 pub use agents::*;
 pub use auth::*;
@@ -40,146 +34,8 @@ pub use mcp::*;
 pub use models::*;
 pub use policy::{CoreTool, ToolPolicy};
 pub use providers::Api;
+pub use root::*;
 pub use secret::Secret;
 pub use shared_files::SharedFiles;
 pub use tenants::{DEFAULT_TENANT, TenantLimits, TenantsConfig, names_tenant};
 pub use tools::*;
-
-const DEFAULT_HISTORY_BYTES: u32 = 8192;
-const MIN_HISTORY_BYTES: u32 = 1024;
-
-/// The gateway's settings. `${VAR}` in a string is replaced by that environment variable.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Config {
-    /// Where the gateway listens, and who may connect.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub gateway: GatewayConfig,
-    /// How sessions are named, and how long they are kept.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub session: SessionConfig,
-    /// How incoming messages are handled.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub messages: MessagesConfig,
-    /// The models that agents can use.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub models: ModelsConfig,
-    /// The agents that answer. With none, there is one, `main`.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub agents: AgentsConfig,
-    /// What each tenant may use.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub tenants: TenantsConfig,
-    /// Which tools agents have.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub tools: ToolsConfig,
-    /// Servers that add tools, over the Model Context Protocol.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub mcp: McpConfig,
-    /// Variables that the settings bring along.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub env: EnvConfig,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct EnvConfig {
-    /// Values for `${VAR}` and for providers' keys, where the environment has none. Commands and
-    /// MCP servers do not get them.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub vars: BTreeMap<String, Secret>,
-}
-
-impl EnvConfig {
-    /// The variable `name`, from the process's environment `env` or else from the settings.
-    pub fn get(&self, name: &str, env: &dyn Fn(&str) -> Option<String>) -> Option<String> {
-        let own = || self.vars.get(name).map(|value| value.expose().to_owned());
-        match env(name) {
-            Some(blank) if blank.trim().is_empty() => own().or(Some(blank)),
-            set => set.or_else(own),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct SessionConfig {
-    /// The name of each agent's main session. Default: `main`.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub main_key: Option<String>,
-    /// Deletes a session, with its transcript, once it has not changed for this many seconds.
-    /// Default: sessions are kept for ever.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub delete_after_idle_seconds: Option<NonZeroU32>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct MessagesConfig {
-    /// Messages that arrive while their session is busy.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub queue: QueueConfig,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct QueueConfig {
-    /// `followup` (the default) answers each in turn, `interrupt` aborts the active run, `steer`
-    /// joins it, and `collect` answers all that waited in one turn.
-    #[serde(default, skip_serializing_if = "is_unset")]
-    pub mode: Option<QueueMode>,
-}
-
-/// What happens to a message that arrives while its session is busy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum QueueMode {
-    #[default]
-    Followup,
-    Interrupt,
-    Steer,
-    Collect,
-}
-
-impl Config {
-    /// The address to listen on, if one is set.
-    pub fn bind(&self) -> Option<IpAddr> {
-        parse_bind(self.gateway.bind.as_deref()?).ok()
-    }
-
-    /// The ranges whose forwarding headers are believed.
-    pub fn trusted_proxies(&self) -> Vec<ipnet::IpNet> {
-        let entries = self.gateway.trusted_proxies.iter();
-        entries.filter_map(|entry| parse_network(entry)).collect()
-    }
-
-    /// The name of each agent's main session, in lower case.
-    pub fn main_key(&self) -> String {
-        let key = self.session.main_key.as_deref().map(str::trim);
-        key.filter(|key| !key.is_empty())
-            .unwrap_or("main")
-            .to_lowercase()
-    }
-
-    /// The size of the page that answers a `chat.history` request with no limits of its own.
-    pub fn bare_history_bytes(&self) -> usize {
-        let bytes = self.gateway.history.default_max_bytes;
-        bytes
-            .unwrap_or(DEFAULT_HISTORY_BYTES)
-            .max(MIN_HISTORY_BYTES) as usize
-    }
-
-    /// The queue mode of a send that names none.
-    pub fn queue_mode(&self) -> QueueMode {
-        self.messages.queue.mode.unwrap_or_default()
-    }
-}
-
-fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

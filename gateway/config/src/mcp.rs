@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::checks::{check_url, has_variable};
 use crate::error::spell_key;
 use crate::policy::wildcard_matches;
-use crate::validate::{check_url, has_variable};
-use crate::{ConfigError, Secret, is_unset};
+use crate::unset::is_unset;
+use crate::{ConfigError, Secret};
 
 const MAX_PREFIX_CHARS: usize = 30;
 
@@ -96,14 +97,15 @@ impl McpConfig {
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         self.enabled().flat_map(|(name, _, server)| {
             let is_remote = server.url.is_some();
-            let idle = [
+            let unused = [
                 ("args", is_remote && !server.args.is_empty()),
                 ("env", is_remote && !server.env.is_empty()),
                 ("cwd", is_remote && server.cwd.is_some()),
                 ("headers", !is_remote && !server.headers.is_empty()),
             ];
             let transport = if is_remote { "url" } else { "command" };
-            idle.into_iter()
+            unused
+                .into_iter()
                 .filter(|(_, is_set)| *is_set)
                 .map(move |(key, _)| {
                     let key = spell_key(&["mcp", "servers", name, key].map(str::to_owned));
@@ -133,8 +135,8 @@ impl McpConfig {
     }
 }
 
-/// `NAME__`, in the characters that providers accept. Only its end is `__`, so no two servers'
-/// tools can share a name.
+/// `NAME__`, in the characters that providers accept. `__` appears only at its end, so that two
+/// servers' tools cannot have the same name.
 fn prefix_of(server: &str) -> String {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let mut name = server

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::providers::built_in;
-use crate::{Compat, Secret, is_unset};
+use crate::unset::is_unset;
+use crate::{Compat, Secret};
 
-/// The built-in stand-in for a model.
+/// The name of the built-in model, which echoes its input.
 pub const ECHO_MODEL: &str = "echo";
 
 /// The provider of the model that `--model-url` names.
@@ -93,54 +93,4 @@ pub struct ModelConfig {
     /// What the server accepts, where that differs from what the gateway assumes.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub compat: Compat,
-}
-
-impl ModelsConfig {
-    /// Splits `provider/id` into the provider's name and the id. A bare id, which may itself hold
-    /// slashes, belongs to the one provider that lists it, or else to the only provider.
-    pub fn resolve<'a>(&'a self, reference: &'a str) -> Result<(&'a str, &'a str), String> {
-        let reference = reference.trim();
-        let configured = || self.providers.keys().map(String::as_str);
-        let lists_it = |name: &&str| {
-            self.providers[*name]
-                .models
-                .iter()
-                .any(|model| model.id == reference)
-        };
-        let listing: Vec<&str> = configured().filter(lists_it).collect();
-        if let Some((prefix, id)) = reference.split_once('/') {
-            // A router lists ids such as `deepseek/deepseek-chat`, which then stay its own.
-            let is_meant =
-                |name: &&str| listing.is_empty() || matches!(*name, "openai" | "anthropic");
-            let named = configured().find(|name| name.eq_ignore_ascii_case(prefix));
-            if let Some(name) = named.or(built_in(prefix).map(|it| it.name).filter(is_meant)) {
-                return match id {
-                    "" => Err(format!("{reference:?} lacks the model's id")),
-                    _ => Ok((name, id)),
-                };
-            }
-        }
-        match (listing.as_slice(), reference.split_once('/')) {
-            ([name], _) => Ok((name, reference)),
-            ([first, second, ..], _) => Err(format!(
-                "both {first:?} and {second:?} have a model {reference:?}: write PROVIDER/MODEL"
-            )),
-            ([], None | Some((ECHO_MODEL, ECHO_MODEL)))
-                if reference.rsplit('/').next() == Some(ECHO_MODEL) =>
-            {
-                Ok((ECHO_MODEL, ECHO_MODEL))
-            }
-            ([], Some((prefix, _))) => Err(format!(
-                "there is no provider {prefix:?} under models.providers"
-            )),
-            ([], None) => match configured().next() {
-                Some(only) if self.providers.len() == 1 && !reference.is_empty() => {
-                    Ok((only, reference))
-                }
-                _ => Err(format!(
-                    "no provider lists a model {reference:?}: write PROVIDER/MODEL"
-                )),
-            },
-        }
-    }
 }

@@ -1,28 +1,27 @@
 //! The providers that need no entry under `models.providers`, and the API that each entry speaks.
 
+use strum::{EnumString, VariantNames};
 use url::Url;
 
-use crate::{ProviderConfig, Secret};
+use crate::{ECHO_MODEL, ModelsConfig, ProviderConfig, Secret};
 
 /// The APIs, as OpenClaw names them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, VariantNames)]
+#[strum(ascii_case_insensitive)]
 pub enum Api {
+    #[strum(serialize = "openai-completions")]
     OpenAiCompletions,
+    #[strum(serialize = "openai-responses")]
     OpenAiResponses,
+    #[strum(serialize = "azure-openai-responses")]
     AzureResponses,
+    #[strum(serialize = "anthropic-messages")]
     AnthropicMessages,
+    #[strum(serialize = "google-generative-ai")]
     Google,
+    #[strum(serialize = "ollama")]
     Ollama,
 }
-
-const API_NAMES: [(&str, Api); 6] = [
-    ("openai-completions", Api::OpenAiCompletions),
-    ("openai-responses", Api::OpenAiResponses),
-    ("azure-openai-responses", Api::AzureResponses),
-    ("anthropic-messages", Api::AnthropicMessages),
-    ("google-generative-ai", Api::Google),
-    ("ollama", Api::Ollama),
-];
 
 pub(crate) struct BuiltIn {
     pub name: &'static str,
@@ -92,7 +91,7 @@ impl ProviderConfig {
         if let Some(why) = &self.unavailable {
             return Err(why.clone());
         }
-        // An empty variable, as a template leaves it, counts as none.
+        // Deployment templates often leave a variable empty, so blank counts as unset.
         self.api_key.take_if(|key| key.expose().trim().is_empty());
         let Some(known) = built_in(name) else {
             return Ok(());
@@ -118,7 +117,7 @@ impl ProviderConfig {
         Ok(())
     }
 
-    /// The built-in provider that the one called `name` is, going by its host or else its name.
+    /// Which built-in provider this is, by its host or else by its `name`.
     pub fn service(&self, name: &str) -> Option<&'static str> {
         let url = self.url();
         let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
@@ -138,8 +137,8 @@ impl ProviderConfig {
         Ok(api)
     }
 
-    /// Azure, Google and Ollama serve under paths of their own. Any other path is a proxy's or a
-    /// dated deployment's, where chat completions are what is served.
+    /// Azure, Google and Ollama are recognised by their own paths. Any other path belongs to a
+    /// proxy or a dated Azure deployment, which serves chat completions.
     fn default_api(&self, name: &str) -> Api {
         let api = match self.service(name) {
             Some("azure") => Some(Api::AzureResponses),
@@ -164,10 +163,59 @@ impl ProviderConfig {
 }
 
 fn parse_api(written: &str) -> Result<Api, String> {
-    let mut known = API_NAMES.iter();
-    let found = known.find(|(name, _)| name.eq_ignore_ascii_case(written.trim()));
-    found.map(|(_, api)| *api).ok_or_else(|| {
-        let names = API_NAMES.map(|(name, _)| name).join(", ");
+    written.trim().parse().map_err(|_| {
+        let names = Api::VARIANTS.join(", ");
         format!("its api, {written:?}, is not one of {names}")
     })
+}
+
+impl ModelsConfig {
+    /// Splits `provider/id` into the provider's name and the id. A bare id, which may itself hold
+    /// slashes, belongs to the one provider that lists it, or else to the only provider.
+    pub fn resolve<'a>(&'a self, reference: &'a str) -> Result<(&'a str, &'a str), String> {
+        let reference = reference.trim();
+        let configured = || self.providers.keys().map(String::as_str);
+        let lists_it = |name: &&str| {
+            self.providers[*name]
+                .models
+                .iter()
+                .any(|model| model.id == reference)
+        };
+        let listing: Vec<&str> = configured().filter(lists_it).collect();
+        if let Some((prefix, id)) = reference.split_once('/') {
+            // A router lists ids such as `deepseek/deepseek-chat`, which then do not mean the
+            // built-in provider.
+            let is_meant =
+                |name: &&str| listing.is_empty() || matches!(*name, "openai" | "anthropic");
+            let named = configured().find(|name| name.eq_ignore_ascii_case(prefix));
+            if let Some(name) = named.or(built_in(prefix).map(|it| it.name).filter(is_meant)) {
+                return match id {
+                    "" => Err(format!("{reference:?} lacks the model's id")),
+                    _ => Ok((name, id)),
+                };
+            }
+        }
+        match (listing.as_slice(), reference.split_once('/')) {
+            ([name], _) => Ok((name, reference)),
+            ([first, second, ..], _) => Err(format!(
+                "both {first:?} and {second:?} have a model {reference:?}: write PROVIDER/MODEL"
+            )),
+            ([], None | Some((ECHO_MODEL, ECHO_MODEL)))
+                if reference.rsplit('/').next() == Some(ECHO_MODEL) =>
+            {
+                Ok((ECHO_MODEL, ECHO_MODEL))
+            }
+            ([], Some((prefix, _))) => Err(format!(
+                "there is no provider {prefix:?} under models.providers"
+            )),
+            ([], None) => match configured().next() {
+                Some(only) if self.providers.len() == 1 && !reference.is_empty() => {
+                    Ok((only, reference))
+                }
+                _ => Err(format!(
+                    "no provider lists a model {reference:?}: write PROVIDER/MODEL"
+                )),
+            },
+        }
+    }
 }

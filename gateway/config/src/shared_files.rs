@@ -13,7 +13,7 @@ pub(crate) const DEFAULT_PATTERNS: [&str; 5] = [
     "skills/**",
 ];
 
-/// An agent's `sharedFiles`. Paths are relative to the workspace, and count in any letter case.
+/// An agent's `sharedFiles`. Paths are relative to the workspace, and match in any letter case.
 #[derive(Clone, Debug, Default)]
 pub struct SharedFiles(Arc<Globs>);
 

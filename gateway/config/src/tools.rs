@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::validate::has_variable;
-use crate::{ConfigError, Secret, is_unset};
+use crate::checks::has_variable;
+use crate::unset::is_unset;
+use crate::{ConfigError, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,3 +1,4 @@
+use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 /// A permission. Each includes the ones before it.
@@ -22,8 +23,6 @@ impl Scope {
 
     /// `None` for OpenClaw's other scopes, which grant nothing here.
     pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Read, Self::Write, Self::Admin]
-            .into_iter()
-            .find(|scope| scope.name() == name)
+        Self::deserialize(StrDeserializer::<Error>::new(name)).ok()
     }
 }

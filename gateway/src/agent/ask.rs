@@ -1,30 +1,33 @@
-//! Getting one reply that a user can see, from the first of a session's models that gives one.
+//! Gets one visible reply, from the first of a session's models that gives one.
 
 use std::time::Instant;
 
 use claw_config::ThinkingLevel;
 
 use super::prompt::{self, Files};
-use super::turn::Asked;
+use super::run::{TurnError, TurnHost};
+use super::turn::Turn;
 use super::window::Window;
-use super::{Halt, Run, Turn};
+use crate::domain::ErrorKind;
 use crate::metrics::METRICS;
 use crate::model::{Model, ModelError, Progress, Request};
-use crate::store::{Context, ErrorKind};
+use crate::store::Context;
 use crate::tools::Toolset;
 use crate::transcript::{Content, Entry, Reply, StopReason, show_reply};
 
-const AFTER_OBJECTION: &str = "If later messages fail too, the provider objects to something earlier in this chat: send /compact to replace that with a summary, or /new to start afresh.";
+const REJECTION_ADVICE: &str = "If later messages fail too, the provider objects to something earlier in this chat: send /compact to replace that with a summary, or /new to start afresh.";
 const SILENT_TOKEN: &str = "NO_REPLY";
 
-impl<'a, R: Run> Turn<'a, R> {
-    /// Tries the session's models in order.
-    pub(super) async fn ask(&self, system: &str, context: &Context) -> Result<Asked<'a>, Halt> {
-        let mut models = self
-            .agents
-            .models_of(&context.session)
-            .into_iter()
-            .peekable();
+/// A reply, and the tools that its model was offered.
+pub type Asked<'a> = (Reply, Toolset<'a>);
+
+impl<'a, R: TurnHost> Turn<'a, R> {
+    pub(super) async fn ask(
+        &self,
+        system: &str,
+        context: &Context,
+    ) -> Result<Asked<'a>, TurnError> {
+        let mut models = self.agents.models_of(&context.session).into_iter();
         loop {
             let model = models
                 .next()
@@ -32,43 +35,37 @@ impl<'a, R: Run> Turn<'a, R> {
             model.prepare().await;
             let tools = self.tools(&context.session, model.clone()).await;
             match self.ask_until_visible(&tools, system, context).await {
-                Err(Halt::Failed { kind, .. })
-                    if kind != ErrorKind::ContextLength && models.peek().is_some() =>
+                Err(TurnError::Failed { kind, .. })
+                    if kind != ErrorKind::ContextLength && models.len() > 0 =>
                 {
-                    tracing::warn!(
-                        model = model.reference(),
-                        ?kind,
-                        "the model failed, so its fallback is asked"
-                    );
+                    let model = model.reference();
+                    tracing::warn!(model, ?kind, "the model failed, so its fallback is asked");
                 }
                 result => return result.map(|reply| (reply, tools)),
             }
         }
     }
 
-    /// A model that says nothing gets one more try, without thinking if that used up its tokens.
+    /// An empty reply is tried once more, without thinking if that used up the model's tokens.
     async fn ask_until_visible(
         &self,
         tools: &Toolset<'_>,
         system: &str,
         context: &Context,
-    ) -> Result<Reply, Halt> {
-        let chosen = self
-            .options
-            .thinking
-            .or(context.session.details.thinking_level);
-        let mut thinking = chosen.or(self.agent.thinking);
+    ) -> Result<Reply, TurnError> {
+        let chosen = context.session.details.thinking_level;
+        let mut thinking = self.options.thinking.or(chosen).or(self.agent.thinking);
         let mut is_last_try = false;
         loop {
             let reply = self
                 .ask_until_accepted(tools, system, &context.entries, thinking)
                 .await?;
-            if !is_silence(&reply, &context.entries) {
+            if !is_empty_reply(&reply, &context.entries) {
                 return Ok(reply);
             }
             let is_cut_off = reply.stop_reason == StopReason::Length;
             if std::mem::replace(&mut is_last_try, true) {
-                let what = match is_cut_off {
+                let problem = match is_cut_off {
                     true => {
                         "reached its limit of tokens before it wrote an answer. Lower the thinking level, or raise the model's maxTokens."
                     }
@@ -76,36 +73,35 @@ impl<'a, R: Run> Turn<'a, R> {
                         "wrote no answer, in two tries. Send the message again, or choose another model."
                     }
                 };
-                let model = tools.user.model.reference();
-                return Err(Halt::failed(format!("The model {model} {what}")));
+                let model = tools.context.model.reference();
+                return Err(TurnError::failed(format!("The model {model} {problem}")));
             }
-            thinking = if is_cut_off {
-                Some(ThinkingLevel::Off)
-            } else {
-                thinking
-            };
+            if is_cut_off {
+                thinking = Some(ThinkingLevel::Off);
+            }
         }
     }
 
-    /// What a provider objects to in the history would fail every later turn, so less is sent.
+    /// If the provider rejects the request, tries again without the likeliest causes. An earlier
+    /// message that it rejects would otherwise make every later turn fail.
     async fn ask_until_accepted(
         &self,
         tools: &Toolset<'_>,
         system: &str,
         entries: &[Entry],
         thinking: Option<ThinkingLevel>,
-    ) -> Result<Reply, Halt> {
+    ) -> Result<Reply, TurnError> {
         let request = || Request {
             system,
             tools: tools.specs(),
             thinking,
-            session: tools.user.session.row,
+            session: tools.context.session.row,
             ..Request::default()
         };
-        let model = &tools.user.model;
+        let model = &tools.context.model;
         let mut result = self.ask_once(model, request(), entries).await?;
-        if result.as_ref().is_err_and(|error| error.is_objection)
-            && let Some(fewer) = prompt::without_suspects(entries)
+        if result.as_ref().is_err_and(|error| error.is_rejection)
+            && let Some(fewer) = prompt::without_risky_messages(entries)
         {
             let request = Request {
                 alternates: true,
@@ -113,8 +109,8 @@ impl<'a, R: Run> Turn<'a, R> {
             };
             result = self.ask_once(model, request, &fewer).await?;
         }
-        result.map_err(|error| match error.is_objection && entries.len() > 1 {
-            true => Halt::from(error).advising(AFTER_OBJECTION),
+        result.map_err(|error| match error.is_rejection && entries.len() > 1 {
+            true => TurnError::from(error).with_advice(REJECTION_ADVICE),
             false => error.into(),
         })
     }
@@ -125,7 +121,7 @@ impl<'a, R: Run> Turn<'a, R> {
         model: &Model,
         request: Request<'_>,
         entries: &[Entry],
-    ) -> Result<Result<Reply, ModelError>, Halt> {
+    ) -> Result<Result<Reply, ModelError>, TurnError> {
         let inline_bytes = Window::new(self.agent, model, request.session).inline_bytes();
         let mut files = Files::default();
         for file in prompt::wanted_attachments(entries, model.takes_images()) {
@@ -144,9 +140,8 @@ impl<'a, R: Run> Turn<'a, R> {
             Progress::Restart => self.run.begin_reply(model),
             Progress::Text(text) => {
                 if let Some(asked) = awaiting_text_since.take() {
-                    METRICS
-                        .time_to_first_token
-                        .observe(asked.elapsed().as_secs_f64());
+                    let seconds = asked.elapsed().as_secs_f64();
+                    METRICS.time_to_first_token.observe(seconds);
                 }
                 self.run.emit(text);
             }
@@ -155,10 +150,10 @@ impl<'a, R: Run> Turn<'a, R> {
     }
 }
 
-/// Whether the turn would end with nothing to see, and not because the model chose that.
-fn is_silence(reply: &Reply, entries: &[Entry]) -> bool {
+/// Whether the turn would end with nothing to see, although the model did not choose silence.
+fn is_empty_reply(reply: &Reply, entries: &[Entry]) -> bool {
     let shows_nothing = match reply.text.contains(['<', '[']) {
-        // The silent token is a choice, so here it counts as text.
+        // The silent token is deliberate, so it counts as text here.
         true => show_reply(&reply.text.to_ascii_uppercase().replace(SILENT_TOKEN, "-")).is_empty(),
         false => reply.text.trim().is_empty(),
     };

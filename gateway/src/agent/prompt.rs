@@ -1,5 +1,5 @@
-//! The projection of a transcript that the model sees. It is rebuilt for each request, and is
-//! valid whatever an abort, a crash or an inject has left behind.
+//! Converts a transcript to the messages that the model sees. They are rebuilt for each request,
+//! and are valid even after an abort, a crash or an inject.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -12,13 +12,13 @@ use crate::transcript::{
     decode_file,
 };
 
-/// Keeps a request below what providers accept. The newest attachments win.
+/// Keeps a request below what providers accept. The newest attachments are included first.
 const ATTACHMENT_BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;
 const LEFT_OUT: &str =
     "[A message is left out, because the provider refused this conversation with it.]";
 
-/// An image outlasts a failed turn. But a provider may choke on it without saying so, and then every
-/// later turn would fail too, so it is left out once so many have, counting from its own.
+/// An image is left out after this many turns in a row have failed, starting with its own. A
+/// provider may fail on an image without saying so, and then every later turn would fail too.
 const FAILURES_PER_IMAGE: usize = 3;
 
 /// The attachments that a prompt may hold, by id.
@@ -31,7 +31,7 @@ enum File {
 }
 
 impl Files {
-    /// Of a text, only about `inline_bytes` are kept.
+    /// A text file is cut to about `inline_bytes`.
     pub fn add(&mut self, attachment: &Attachment, bytes: Vec<u8>, inline_bytes: usize) {
         let file = if attachment.is_image() {
             File::Image(bytes)
@@ -47,9 +47,8 @@ impl Files {
     }
 }
 
-/// The attachments worth loading for a prompt.
 pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachment> {
-    let failed_runs = failed_runs(entries);
+    let has_failed = in_failed_run(entries);
     let mut failures_since = 0;
     let mut room = ATTACHMENT_BYTES_PER_PROMPT;
     let mut wanted = Vec::new();
@@ -57,16 +56,15 @@ pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachm
         let Content::User(message) = &entry.body.content else {
             continue;
         };
-        let has_failed = (entry.body.run_id.as_ref()).is_some_and(|run| failed_runs.contains(run));
-        failures_since = if has_failed { failures_since + 1 } else { 0 };
+        failures_since = if has_failed(entry) {
+            failures_since + 1
+        } else {
+            0
+        };
         let shows_images = takes_images && failures_since < FAILURES_PER_IMAGE;
-        for file in message
-            .attachments
-            .iter()
-            .filter(|file| shows_images || !file.is_image())
-        {
-            if let Some(left) = room.checked_sub(file.size_bytes) {
-                room = left;
+        for file in &message.attachments {
+            if (shows_images || !file.is_image()) && file.size_bytes <= room {
+                room -= file.size_bytes;
                 wanted.push(file);
             }
         }
@@ -74,32 +72,22 @@ pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachm
     wanted
 }
 
-/// The conversation without what a provider is likeliest to object to: the messages of runs that
-/// failed, and the images before the newest message. `None` if it has neither.
-pub fn without_suspects(entries: &[Entry]) -> Option<Vec<Entry>> {
-    let failed_runs = failed_runs(entries);
+/// The conversation without what a provider is likeliest to reject: the messages of failed runs,
+/// and the images before the newest message. `None` if it has neither.
+pub fn without_risky_messages(entries: &[Entry]) -> Option<Vec<Entry>> {
+    let has_failed = in_failed_run(entries);
     let newest = entries
         .iter()
         .rposition(|it| matches!(it.body.content, Content::User(_)));
     let mut fewer = Vec::new();
     for (position, entry) in entries.iter().enumerate() {
-        let mut entry = entry.clone();
-        let has_failed = entry
-            .body
-            .run_id
-            .as_ref()
-            .is_some_and(|run| failed_runs.contains(run));
+        let (has_failed, mut entry) = (has_failed(entry), entry.clone());
         match &mut entry.body.content {
             Content::User(_) if Some(position) == newest => {}
-            Content::User(message) if has_failed => {
-                *message = UserMessage {
-                    text: LEFT_OUT.to_owned(),
-                    ..UserMessage::default()
-                };
-            }
+            Content::User(message) if has_failed => *message = UserMessage::of_text(LEFT_OUT),
             Content::User(message) => {
                 for image in message.attachments.iter_mut().filter(|it| it.is_image()) {
-                    // No prompt has room for it, so it is named and not shown.
+                    // An image of this size fits in no prompt, so only its name is sent.
                     image.size_bytes = usize::MAX;
                 }
             }
@@ -111,28 +99,24 @@ pub fn without_suspects(entries: &[Entry]) -> Option<Vec<Entry>> {
     (fewer != entries).then_some(fewer)
 }
 
-fn failed_runs(entries: &[Entry]) -> HashSet<&String> {
-    let has_failed = |entry: &&Entry| {
-        matches!(
-            entry.body.content,
-            Content::Assistant(Answer { error: Some(_), .. })
-        )
-    };
-    entries
+/// A test for whether an entry belongs to a run that ended with an error.
+fn in_failed_run(entries: &[Entry]) -> impl Fn(&Entry) -> bool {
+    let failed = entries
         .iter()
-        .filter(has_failed)
-        .filter_map(|entry| entry.body.run_id.as_ref())
-        .collect()
+        .filter_map(|entry| match &entry.body.content {
+            Content::Assistant(answer) if answer.error.is_some() => entry.body.run_id.as_ref(),
+            _ => None,
+        });
+    let failed: HashSet<_> = failed.collect();
+    move |entry| matches!(&entry.body.run_id, Some(run) if failed.contains(run))
 }
 
 pub fn summary_of(entries: &[Entry]) -> Option<&str> {
-    entries
-        .iter()
-        .rev()
-        .find_map(|entry| match &entry.body.content {
-            Content::Compaction(compaction) => Some(compaction.summary.as_str()),
-            _ => None,
-        })
+    let mut newest_first = entries.iter().rev();
+    newest_first.find_map(|entry| match &entry.body.content {
+        Content::Compaction(compaction) => Some(compaction.summary.as_str()),
+        _ => None,
+    })
 }
 
 pub fn messages<'a>(entries: &'a [Entry], files: &'a Files) -> Vec<Message<'a>> {
@@ -148,10 +132,9 @@ pub fn messages<'a>(entries: &'a [Entry], files: &'a Files) -> Vec<Message<'a>> 
                 messages.push(user_message(message, entry.body.author.as_ref(), files))
             }
             Content::System { text } => messages.push(Message::System(text)),
-            Content::Note { text } => messages.push(Message::Assistant(Cow::Owned(Reply {
-                text: text.clone(),
-                ..Reply::default()
-            }))),
+            Content::Note { text } => {
+                messages.push(Message::Assistant(Cow::Owned(Reply::of_text(text))))
+            }
             Content::Assistant(Answer { reply, .. })
                 if !reply.text.trim().is_empty() || !reply.tool_calls.is_empty() =>
             {
@@ -169,27 +152,23 @@ pub fn messages<'a>(entries: &'a [Entry], files: &'a Files) -> Vec<Message<'a>> 
     messages
 }
 
-/// One result for each call, whatever was stored between them. Ids may repeat, so each stored
-/// result is used once, and none is looked for past the next reply.
+/// One result for each call, in order. Ids may repeat, so each stored result is used once, and the
+/// search stops at the next reply.
 fn results<'a>(calls: &'a [ToolCall], later: &'a [Entry]) -> Vec<Message<'a>> {
     if calls.is_empty() {
         return Vec::new();
     }
-    let this_round = later
-        .iter()
-        .map(|entry| &entry.body.content)
-        .take_while(|content| !matches!(content, Content::Assistant(_)));
-    let mut stored: Vec<_> = this_round
-        .filter_map(|content| match content {
-            Content::ToolResult(result) => Some(result),
-            _ => None,
-        })
-        .collect();
+    let mut stored = Vec::new();
+    for entry in later {
+        match &entry.body.content {
+            Content::ToolResult(result) => stored.push(result),
+            Content::Assistant(_) => break,
+            _ => {}
+        }
+    }
     let results = calls.iter().map(|call| {
-        let found = stored
-            .iter()
-            .position(|result| result.call_id == call.id)
-            .map(|index| stored.remove(index));
+        let position = stored.iter().position(|result| result.call_id == call.id);
+        let found = position.map(|index| stored.remove(index));
         Message::ToolResult {
             call_id: &call.id,
             text: found.map_or(ToolResult::UNKNOWN_OUTCOME, |result| &result.text),
@@ -199,18 +178,14 @@ fn results<'a>(calls: &'a [ToolCall], later: &'a [Entry]) -> Vec<Message<'a>> {
     results.collect()
 }
 
-/// A note injected after the turn began would end the prompt, where providers take it for the
-/// start of their own answer. It goes before the input instead.
+/// Moves notes that were injected during the turn to before its input. Providers take an assistant
+/// message at the end of a prompt for the start of their own answer.
 fn move_trailing_notes_back(messages: &mut Vec<Message<'_>>) {
-    let notes = messages
-        .iter()
-        .rev()
-        .take_while(|message| matches!(message, Message::Assistant(_)))
-        .count();
-    match messages
-        .iter()
-        .rposition(|message| matches!(message, Message::User { .. } | Message::System(_)))
-    {
+    let is_note = |message: &&Message<'_>| matches!(message, Message::Assistant(_));
+    let is_input =
+        |message: &Message<'_>| matches!(message, Message::User { .. } | Message::System(_));
+    let notes = messages.iter().rev().take_while(is_note).count();
+    match messages.iter().rposition(is_input) {
         Some(input) => messages[input..].rotate_right(notes),
         None if notes > 0 || messages.is_empty() => messages.push(Message::user("(Continue.)")),
         None => {}
@@ -267,36 +242,19 @@ pub(super) mod tests {
 
     /// One entry for each letter: User, System, Answer, Empty answer, Note, Call (of two tools), Result.
     pub fn transcript(letters: &str) -> Vec<Entry> {
-        let call = |id: &str| ToolCall {
-            id: id.into(),
-            name: "look".into(),
-            arguments: "{}".into(),
-            extra: None,
+        let calling = Reply {
+            tool_calls: vec![ToolCall::new("x", "look", "{}"); 2],
+            ..Reply::default()
         };
         let entries = letters.chars().zip(1..).map(|(letter, depth)| {
             let text = format!("{letter}{depth} ").repeat(10);
             let content = match letter {
-                'U' => Content::User(UserMessage {
-                    text,
-                    ..UserMessage::default()
-                }),
+                'U' => Content::User(UserMessage::of_text(text)),
                 'S' => Content::System { text },
-                'A' => Content::Assistant(
-                    Reply {
-                        text,
-                        ..Reply::default()
-                    }
-                    .into(),
-                ),
+                'A' => Content::Assistant(Reply::of_text(text).into()),
                 'E' => Content::Assistant(Reply::default().into()),
                 'N' => Content::Note { text },
-                'C' => Content::Assistant(
-                    Reply {
-                        tool_calls: vec![call("x"), call("x")],
-                        ..Reply::default()
-                    }
-                    .into(),
-                ),
+                'C' => Content::Assistant(calling.clone().into()),
                 _ => Content::ToolResult(ToolResult {
                     call_id: "x".into(),
                     name: "look".into(),
@@ -323,10 +281,8 @@ pub(super) mod tests {
                 _ => None,
             })
             .collect();
-        assert_eq!(
-            (results.len(), results[0]),
-            (2, ("R4 ".repeat(10).as_str(), false))
-        );
+        assert_eq!(results.len(), 2);
+        assert_eq!(results[0], ("R4 ".repeat(10).as_str(), false));
         assert!(results[1].0.contains("outcome is unknown") && results[1].1);
     }
 
@@ -355,11 +311,8 @@ pub(super) mod tests {
                     _ => {}
                 }
             }
-            assert_eq!(
-                wanted_attachments(&entries, true).len(),
-                wanted,
-                "{letters}"
-            );
+            let found = wanted_attachments(&entries, true).len();
+            assert_eq!(found, wanted, "{letters}");
         }
     }
 

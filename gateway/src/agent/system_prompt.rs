@@ -6,7 +6,7 @@ use std::path::Path;
 
 use claw_config::Agent;
 
-use crate::store::Tenant;
+use crate::domain::Tenant;
 use crate::transcript::decode_file;
 use crate::workspace::Workspace;
 
@@ -20,7 +20,7 @@ const START_UP_FILES: [&str; 6] = [
     "TOOLS.md",
     "BOOTSTRAP.md",
 ];
-/// More of a file is not read, not even to count it.
+/// The rest of a file is not read, and so not counted either.
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
 
 /// The start-up files that exist, each cut to the agent's limits.
@@ -38,7 +38,7 @@ pub struct StartUpFile {
 }
 
 impl ProjectContext {
-    /// Read afresh for each turn, so that an edit or a deleted `BOOTSTRAP.md` counts at once.
+    /// Read again for each turn, so that an edit or a deleted `BOOTSTRAP.md` takes effect at once.
     pub async fn read(agent: &Agent, tenant: &Tenant) -> Self {
         let Some(workspace) = Workspace::of(agent, tenant) else {
             return Self::default();
@@ -49,8 +49,8 @@ impl ProjectContext {
         reading.await.unwrap_or_default()
     }
 
-    /// Holds no time, path or id: the same files give the same bytes on every pod and turn, which
-    /// is what a provider's cache needs.
+    /// It holds no time, path or id. The same files give the same bytes on every pod and turn,
+    /// which providers' caches need.
     pub fn system_prompt(&self) -> String {
         let mut prompt = PREAMBLE.to_owned();
         if !self.files.is_empty() {
@@ -66,13 +66,8 @@ impl ProjectContext {
     }
 
     fn read_from(workspace: &Workspace, per_file: usize, mut room: usize) -> Self {
-        let mut present: Vec<_> = (workspace.root)
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name())
-            .collect();
+        let listing = workspace.root.read_dir().into_iter().flatten().flatten();
+        let mut present = Vec::from_iter(listing.map(|entry| entry.file_name()));
         // Upper case sorts first, so it wins where a name is there in two spellings.
         present.sort();
         let mut files = Vec::new();
@@ -87,10 +82,8 @@ impl ProjectContext {
             let text = match read_start(&workspace.root.join(spelling)) {
                 Ok(bytes) => decode_file(&bytes),
                 Err(error) => {
-                    tracing::warn!(
-                        "cannot read {name} in {}: {error}",
-                        workspace.root.display()
-                    );
+                    let folder = workspace.root.display();
+                    tracing::warn!("cannot read {name} in {folder}: {error}");
                     continue;
                 }
             };

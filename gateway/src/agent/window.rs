@@ -1,15 +1,16 @@
-//! Keeping a conversation within a model's context window. Tokens are estimated, so a provider's
-//! own refusal remains the last word.
+//! Keeps a conversation within a model's context window. Tokens are only estimated, so a provider
+//! may still report an overflow.
 
 use claw_config::Agent;
 
+use super::prompt::summary_of;
 use crate::model::{
     BYTES_PER_TOKEN, Model, TOKENS_PER_IMAGE, TOKENS_PER_MESSAGE, ToolSpec, reply_tokens,
     text_tokens,
 };
 use crate::transcript::{Attachment, Content, Entry};
 
-/// The most that is kept free for the answer, and kept word for word by a compaction, unless set.
+/// The default for `reserve` and for `keep_recent`.
 const DEFAULT_MARGIN_TOKENS: u64 = 20_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,13 +26,12 @@ pub fn inline_bytes(window_tokens: u64) -> usize {
 }
 
 impl Window {
-    /// `session` is the session's row.
+    /// `session` is the session's row id.
     pub fn new(agent: &Agent, model: &Model, session: i64) -> Self {
         let tokens = model.window_of(session);
-        let margin = |set: Option<u64>| {
-            set.map_or(DEFAULT_MARGIN_TOKENS.min(tokens / 4), |set| {
-                set.min(tokens / 3)
-            })
+        let margin = |set: Option<u64>| match set {
+            Some(set) => set.min(tokens / 3),
+            None => DEFAULT_MARGIN_TOKENS.min(tokens / 4),
         };
         Self {
             tokens,
@@ -40,7 +40,7 @@ impl Window {
         }
     }
 
-    /// How much of a transcript to read. Stored JSON is larger than its text, hence the slack.
+    /// The bytes of a transcript to read, with slack because stored JSON is larger than its text.
     pub fn read_budget(self) -> usize {
         (self.tokens as usize)
             .saturating_mul(2 * BYTES_PER_TOKEN)
@@ -57,35 +57,25 @@ impl Window {
         estimated.max(self.reported(entries).unwrap_or(0)) > self.tokens - self.reserve
     }
 
+    /// The tokens of the messages and of the newest summary, which replaces the earlier ones.
     pub fn total(self, entries: &[Entry]) -> u64 {
-        let superseded = entries
-            .iter()
-            .rev()
-            .filter(|entry| matches!(entry.body.content, Content::Compaction(_)))
-            .skip(1);
-        entries.iter().map(|entry| self.cost(entry)).sum::<u64>()
-            - superseded.map(|entry| self.cost(entry)).sum::<u64>()
+        let summary = summary_of(entries).map_or(0, |it| text_tokens(it) + TOKENS_PER_MESSAGE);
+        summary + entries.iter().map(|it| self.message_cost(it)).sum::<u64>()
     }
 
-    pub fn cost(self, entry: &Entry) -> u64 {
+    /// Zero for an entry that the model does not see as a message.
+    pub fn message_cost(self, entry: &Entry) -> u64 {
         let content = match &entry.body.content {
             Content::User(message) => {
-                let quoted = message
-                    .reply_to
-                    .as_ref()
-                    .map_or(0, |target| text_tokens(&target.text));
-                let attached: u64 = message
-                    .attachments
-                    .iter()
-                    .map(|file| self.attachment_cost(file))
-                    .sum();
-                text_tokens(&message.text) + quoted + attached
+                let quoted = message.reply_to.iter().map(|it| text_tokens(&it.text));
+                let attached = message.attachments.iter().map(|it| self.file_cost(it));
+                text_tokens(&message.text) + quoted.chain(attached).sum::<u64>()
             }
             Content::System { text } | Content::Note { text } => text_tokens(text),
             Content::Assistant(answer) => reply_tokens(&answer.reply, text_tokens),
             Content::ToolResult(result) => text_tokens(&result.text),
-            Content::Compaction(compaction) => text_tokens(&compaction.summary),
-            Content::Command { .. }
+            Content::Compaction(_)
+            | Content::Command { .. }
             | Content::CommandReply { .. }
             | Content::Sent { .. }
             | Content::Reset
@@ -103,13 +93,13 @@ impl Window {
                 Content::Assistant(answer) if let Some(usage) = answer.reply.usage => {
                     return Some(since.saturating_add(usage.total()));
                 }
-                _ => since += self.cost(entry),
+                _ => since += self.message_cost(entry),
             }
         }
         None
     }
 
-    fn attachment_cost(self, file: &Attachment) -> u64 {
+    fn file_cost(self, file: &Attachment) -> u64 {
         if file.is_image() {
             TOKENS_PER_IMAGE
         } else {

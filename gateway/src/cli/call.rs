@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use serde_json::Value;
 
-use super::remote;
+use super::{output, remote};
 
-/// A method may wait for a model. A dead gateway is noticed sooner, by its missed ticks.
+/// A method may wait for a model. A dead gateway is detected sooner, by its missed ticks.
 const DEADLINE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
@@ -24,13 +24,13 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let params: Value = serde_json::from_str(&args.params).context("the params are not JSON")?;
     let remote = args.remote.resolve()?;
-    let (client, _) = remote.connect().await.map_err(|it| remote.explain(&it))?;
+    let (client, _) = remote.connect_or_explain().await?;
     let payload = (client.call_within(DEADLINE, &args.method, params).await)
         .map_err(|error| anyhow!(remote::describe(&error)))?;
-    super::print((printable_json(&payload) + "\n").as_bytes())
+    output::print(&(printable_json(&payload) + "\n"))
 }
 
-/// JSON allows DEL and the C1 controls unescaped, but terminals obey them.
+/// Escapes DEL and the C1 controls, which JSON allows but terminals act on.
 fn printable_json(value: &Value) -> String {
     let mut printable = String::new();
     for c in format!("{value:#}").chars() {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::{load_models, variable};
-use crate::edge::Credentials;
+use super::environment::{load_models, variable};
+use crate::auth::Credentials;
 use crate::model::ModelFlags;
 
 #[derive(clap::Args)]
@@ -19,10 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let path = args
-        .file
-        .or(args.config)
-        .context("name the file to check, or set CLAW_CONFIG")?;
+    let path = args.file.or(args.config);
+    let path = path.context("name the file to check, or set CLAW_CONFIG")?;
     let loaded = claw_config::load(&path, &variable)?;
     warn(&loaded.warnings);
     let token = loaded.config.gateway.auth.token.as_ref();
@@ -36,11 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     warn(models.warnings());
     println!("{} is valid", path.display());
     for agent in loaded.config.agents() {
-        let chain: Vec<String> = models
-            .of_agent(&agent.id)
-            .iter()
-            .map(|model| model.reference())
-            .collect();
+        let chain = Vec::from_iter(models.of_agent(&agent.id).iter().map(|it| it.reference()));
         println!("agent {}: {}", agent.id, chain.join(", then "));
     }
     Ok(())

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 
-use crate::store::{OpenError, Store, Tenant};
+use super::environment::{data_dir, given};
+use crate::domain::Tenant;
+use crate::store::{OpenError, Store};
 
 #[derive(clap::Args)]
 #[group(id = "database")]
@@ -26,15 +28,13 @@ pub struct Args {
 
 impl Args {
     pub fn url(&self) -> Option<String> {
-        super::given(self.database_url.clone())
+        given(self.database_url.clone())
     }
 
     pub fn made_directory(&self) -> anyhow::Result<PathBuf> {
-        let directory = super::data_dir(self.data_dir.clone())?;
-        let creating = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&directory);
+        let directory = data_dir(self.data_dir.clone())?;
+        let mut builder = DirBuilder::new();
+        let creating = builder.recursive(true).mode(0o700).create(&directory);
         creating.with_context(|| format!("cannot create {}", directory.display()))?;
         Ok(directory)
     }
@@ -49,18 +49,17 @@ impl Args {
     pub async fn open_to_read(&self) -> anyhow::Result<Store> {
         match self.url() {
             Some(url) => open_postgres(&url).await,
-            None => Store::read_sqlite(&super::data_dir(self.data_dir.clone())?).await,
+            None => Store::read_sqlite(&data_dir(self.data_dir.clone())?).await,
         }
     }
 }
 
 async fn open_postgres(url: &str) -> anyhow::Result<Store> {
-    Store::open_postgres(url)
-        .await
-        .map_err(|error| match error {
-            OpenError::NotYet(cause) => anyhow!("cannot reach the database: {cause}"),
-            OpenError::Fatal(error) => error,
-        })
+    let opened = Store::open_postgres(url).await;
+    opened.map_err(|error| match error {
+        OpenError::NotYet(cause) => anyhow!("cannot reach the database: {cause}"),
+        OpenError::Fatal(error) => error,
+    })
 }
 
 pub fn parse_tenant(name: &str) -> Result<Tenant, &'static str> {

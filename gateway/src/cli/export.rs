@@ -7,8 +7,8 @@ use anyhow::Context;
 use claw_config::MAIN_AGENT;
 use tempfile::NamedTempFile;
 
-use super::database;
-use crate::store::{SessionKey, Tenant};
+use super::{database, output};
+use crate::domain::{SessionKey, Tenant};
 use crate::transfer::export;
 
 #[derive(clap::Args)]
@@ -28,19 +28,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let store = args.database.open_to_read().await?;
+    let tenant = &args.tenant;
     let only = args
         .session
-        .map(|key| SessionKey::spelled(args.tenant.clone(), &key, MAIN_AGENT));
-    let progress = super::progress_bar("{pos}/{len} sessions");
+        .map(|key| SessionKey::spelled(tenant.clone(), &key, MAIN_AGENT));
+    let progress = output::progress_bar("{pos}/{len} sessions");
     let write_to = async |output: &mut dyn std::io::Write| {
-        export(
-            &store,
-            &args.tenant,
-            only.as_ref(),
-            BufWriter::new(output),
-            &progress,
-        )
-        .await
+        let output = BufWriter::new(output);
+        export(&store, tenant, only.as_ref(), output, &progress).await
     };
     let exported = match args.output.filter(|path| path != "-") {
         None => write_to(&mut std::io::stdout()).await?,
@@ -50,7 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 .await?
         }
         Some(path) => {
-            // Through a link, and not over it.
+            // If the path is a symbolic link, its target is replaced and the link stays.
             let path = path.canonicalize().unwrap_or(path);
             let mut file = NamedTempFile::new_in(path.with_file_name("."))
                 .with_context(|| cannot_write(&path))?;
@@ -64,12 +59,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     progress.finish_and_clear();
     store.close().await;
-    eprintln!(
-        "Sessions exported from the tenant {}: {}",
-        args.tenant.as_str(),
-        exported.sessions
-    );
-    let damaged = exported.damaged;
+    let (tenant, sessions, damaged) = (tenant.as_str(), exported.sessions, exported.damaged);
+    eprintln!("Sessions exported from the tenant {tenant}: {sessions}");
     anyhow::ensure!(
         damaged == 0,
         "sessions that are damaged and left out: {damaged}"

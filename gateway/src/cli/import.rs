@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use claw_protocol::client::Credential;
 
+use super::environment::{given, variable};
 use super::remote::{Remote, parse_url};
-use super::{database, given, variable};
-use crate::store::Tenant;
+use super::{database, output};
+use crate::domain::Tenant;
 use crate::transfer::{Importer, Tally, import_paths, import_running};
 
 #[derive(clap::Args)]
@@ -49,28 +50,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             let either = |password, token| {
                 (given(password).map(Credential::Password)).or(given(token).map(Credential::Token))
             };
-            let credential = either(args.password, args.token).or_else(|| {
-                either(
-                    variable("OPENCLAW_GATEWAY_PASSWORD"),
-                    variable("OPENCLAW_GATEWAY_TOKEN"),
-                )
-            });
+            let password = variable("OPENCLAW_GATEWAY_PASSWORD");
+            let from_environment = either(password, variable("OPENCLAW_GATEWAY_TOKEN"));
+            let credential = either(args.password, args.token).or(from_environment);
             let remote = Remote::new(&parse_url(url)?, credential);
-            Some(
-                remote
-                    .connect()
-                    .await
-                    .map_err(|error| remote.explain(&error))?
-                    .0,
-            )
+            Some(remote.connect_or_explain().await?.0)
         }
         None => None,
     };
     let store = args.database.open_to_write().await?;
-    let progress = super::progress_bar(if source.is_some() {
-        "{pos}/{len} sessions"
-    } else {
-        "{bytes}/{total_bytes}"
+    let progress = output::progress_bar(match source {
+        Some(_) => "{pos}/{len} sessions",
+        None => "{bytes}/{total_bytes}",
     });
     let mut importer = Importer {
         store: &store,
@@ -79,34 +70,28 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         progress: &progress,
         tally: Tally::default(),
     };
-    if let Some(client) = &source
-        && let Err(error) = import_running(&mut importer, client).await
-    {
-        importer.fail(&error);
+    if let Some(client) = &source {
+        let call = async |method: &str, params| Ok(client.call(method, params).await?);
+        if let Err(error) = import_running(&mut importer, &call).await {
+            importer.fail(&error);
+        }
     }
     import_paths(&mut importer, &args.paths).await;
     progress.finish_and_clear();
     store.close().await;
 
-    let Tally {
-        imported,
-        entries,
-        already_there,
-        failures,
-    } = importer.tally;
-    super::print(
-        format!(
-            "Sessions imported: {imported} ({entries} entries). Already there: {already_there}.\n"
-        )
-        .as_bytes(),
-    )?;
+    let tally = importer.tally;
+    output::print(&format!(
+        "Sessions imported: {} ({} entries). Already there: {}.\n",
+        tally.imported, tally.entries, tally.already_there
+    ))?;
     if source.is_some() {
         eprintln!(
             "A running gateway shows only what its clients see: no other branches, nothing from before a reset, no attachments, and no summaries of compactions."
         );
     }
     ensure!(
-        failures == 0,
+        tally.failures == 0,
         "not everything was imported. Mend what is named above and import again, which adds nothing twice"
     );
     Ok(())

@@ -1,7 +1,7 @@
-//! Being PID 1, as in a container, where every orphan becomes this process's child.
+//! Acts as init when the program is PID 1, as in a container, where it inherits every orphan.
 //!
-//! Reaping them in the gateway itself would steal the exit statuses that it waits for. So the
-//! gateway runs as a child, and this process only reaps and passes signals on.
+//! Reaping orphans in the gateway itself would take the exit statuses that tokio waits for. So the
+//! gateway runs as a child, and this process only reaps and forwards signals.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -22,7 +22,7 @@ pub async fn supervise() -> anyhow::Result<ExitCode> {
     let mut child_ended = signal(SignalKind::child())?;
     let gateway = Command::new(std::env::current_exe()?)
         .args(std::env::args_os().skip(1))
-        // Or a terminal's Ctrl-C would reach it twice.
+        // In the same group, it would get a terminal's Ctrl-C twice.
         .process_group(0)
         .spawn()
         .context("cannot start the gateway's process")?;
@@ -38,7 +38,7 @@ pub async fn supervise() -> anyhow::Result<ExitCode> {
     }
 }
 
-/// Returns the gateway's exit status, if it is among the dead.
+/// Reaps the children that have ended. Returns the gateway's exit status if it is one of them.
 fn reap(gateway: Pid) -> Option<u8> {
     loop {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {

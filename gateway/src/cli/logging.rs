@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use tracing_subscriber::EnvFilter;
 
-use super::variable;
+use super::environment::variable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
@@ -13,8 +13,8 @@ pub enum LogFormat {
 }
 
 pub fn start(format: LogFormat) {
-    // The NATS and MCP clients and sqlx narrate things that the gateway reports in its own words.
-    // tungstenite would trace whole frames, and so credentials.
+    // The NATS and MCP clients and sqlx log things that the gateway also reports itself.
+    // tungstenite would log whole frames, which hold credentials.
     let levels = format!(
         "info,async_nats=off,rmcp=off,sqlx=error,tungstenite=off,{}",
         variable("CLAW_LOG").unwrap_or_default()

@@ -4,26 +4,20 @@ mod call;
 mod chat;
 mod check_config;
 mod database;
+mod environment;
 mod export;
 mod import;
 mod init;
 mod logging;
+mod output;
 mod remote;
 mod serve;
 mod token_file;
 
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use claw_config::{Config, ConfigError, Secret};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::model::{ModelFlags, Models};
 
 /// A replicated chat gateway for AI agents that speaks OpenClaw's WebSocket protocol.
 #[derive(Parser)]
@@ -88,19 +82,15 @@ Examples:
     },
 }
 
-/// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Serve(_) if std::process::id() == 1 => init::supervise(),
         command => run(command).map(|()| ExitCode::SUCCESS),
     };
-    match result {
-        Ok(status) => status,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -116,80 +106,18 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Completions { shell } => print_completions(shell),
         }
     });
-    // A read of standard input cannot be cancelled, and must not keep the process.
+    // A read of standard input cannot be cancelled, and must not delay the exit.
     runtime.shutdown_background();
     result
 }
 
 fn print_completions(shell: Shell) -> anyhow::Result<()> {
     // The script for bash matches no subcommand of a program whose name has a hyphen.
-    let name = if shell == Shell::Bash {
-        "clawgateway"
-    } else {
-        "claw-gateway"
+    let name = match shell {
+        Shell::Bash => "clawgateway",
+        _ => "claw-gateway",
     };
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), name, &mut script);
-    print(
-        String::from_utf8(script)?
-            .replace(name, "claw-gateway")
-            .as_bytes(),
-    )
-}
-
-fn print(output: &[u8]) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(output) {
-        // The reader, such as `head`, has what it wants.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
-}
-
-/// Drawn only on a terminal. `counts` is what follows the bar.
-fn progress_bar(counts: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!("{{spinner}} {{wide_bar}} {counts}"))
-        .expect("a valid template");
-    let bar = ProgressBar::new(0)
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(100));
-    bar
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok()
-}
-
-/// A blank flag or variable counts as unset.
-fn given(value: Option<String>) -> Option<String> {
-    value.filter(|value| !value.trim().is_empty())
-}
-
-/// `file` is where `config` came from.
-fn load_models(
-    config: &Config,
-    file: Option<&Path>,
-    mut flags: ModelFlags,
-) -> anyhow::Result<Models> {
-    flags.api_key = variable("CLAW_MODEL_API_KEY").map(Secret::from);
-    Models::new(config, &flags, &variable).map_err(|error| {
-        match (error.downcast::<ConfigError>(), file) {
-            (Ok(error), Some(file)) => error.in_file(file).into(),
-            (Ok(error), None) => error.into(),
-            (Err(error), _) => error,
-        }
-    })
-}
-
-fn data_dir(flag: Option<PathBuf>) -> anyhow::Result<PathBuf> {
-    flag.or_else(|| Some(dirs::data_dir()?.join("claw-gateway")))
-        .context("there is no home directory: set --data-dir")
-}
-
-fn load_config(path: Option<&Path>) -> anyhow::Result<Config> {
-    Ok(path
-        .map(|path| claw_config::load(path, &variable))
-        .transpose()?
-        .map(|loaded| loaded.config)
-        .unwrap_or_default())
+    output::print(&String::from_utf8(script)?.replace(name, "claw-gateway"))
 }

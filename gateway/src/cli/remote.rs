@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use claw_config::{AuthMode, Config, Secret, is_loopback};
-use claw_protocol::{
-    DEFAULT_PORT, ErrorShape, capability,
-    client::{Client, Credential, Error, Events, Options},
-};
+use claw_protocol::client::{Client, Credential, Error, Events, Options};
+use claw_protocol::{DEFAULT_PORT, capability};
 use url::Url;
 
-use crate::transcript::inert;
+use super::environment::{data_dir, variable};
+use super::token_file;
+use crate::transcript::printable;
 
 #[derive(clap::Args, Default)]
 #[group(id = "remote")]
@@ -43,10 +43,11 @@ pub struct Remote {
 
 impl Args {
     pub fn resolve(self) -> anyhow::Result<Remote> {
-        let config = super::load_config(self.config.as_deref())?;
-        self.resolve_with(&config, |name| {
-            std::env::var(name).ok().filter(|value| !value.is_empty())
-        })
+        let config = match &self.config {
+            Some(path) => claw_config::load(path, &variable)?.config,
+            None => Config::default(),
+        };
+        self.resolve_with(&config, |name| variable(name).filter(|it| !it.is_empty()))
     }
 
     fn resolve_with(
@@ -75,13 +76,10 @@ impl Args {
         // This machine's own secret is never offered to another.
         if credential.is_none() && is_loopback(&url) {
             let auth = &gateway.auth;
-            let token = auth
-                .token
-                .clone()
-                .filter(|_| auth.mode() != AuthMode::Password);
+            let uses_token = auth.mode() != AuthMode::Password;
+            let token = auth.token.clone().filter(|_| uses_token);
             credential = match configured(&token, &auth.password) {
-                None => super::token_file::read(&super::data_dir(self.data_dir)?)?
-                    .map(Credential::Token),
+                None => token_file::read(&data_dir(self.data_dir)?)?.map(Credential::Token),
                 own => own,
             };
         }
@@ -104,6 +102,10 @@ impl Remote {
         Client::connect(&self.options).await
     }
 
+    pub async fn connect_or_explain(&self) -> anyhow::Result<(Client, Events)> {
+        self.connect().await.map_err(|error| self.explain(&error))
+    }
+
     /// Says why [`Self::connect`] failed, and what may help.
     pub fn explain(&self, error: &Error) -> anyhow::Error {
         let (name, cause) = (&self.name, describe(error));
@@ -119,17 +121,12 @@ impl Remote {
 
 /// The error in words that are safe to print, with a refusal's code and details.
 pub fn describe(error: &Error) -> String {
-    inert(&match error {
-        Error::Refused(ErrorShape {
-            code,
-            message,
-            details,
-            ..
-        }) => {
-            let code = serde_json::json!(code);
-            let details = details.as_ref().map(|it| format!(" {it}"));
+    printable(&match error {
+        Error::Refused(refusal) => {
+            let code = serde_json::json!(refusal.code);
+            let details = refusal.details.as_ref().map(|it| format!(" {it}"));
             let (code, details) = (code.as_str(), details.unwrap_or_default());
-            format!("{}: {message}{details}", code.unwrap_or_default())
+            format!("{}: {refusal}{details}", code.unwrap_or_default())
         }
         error => error.to_string(),
     })

@@ -1,4 +1,4 @@
-//! `claw-gateway serve`: settles flags, variables and the config file into one running pod.
+//! `claw-gateway serve`: starts one pod from flags, variables and the config file.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
@@ -13,15 +13,17 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::environment::{given, load_models, variable};
 use super::logging::{self, LogFormat};
-use super::{database, given, load_models, token_file, variable};
+use super::{database, token_file};
+use crate::api::{self, AppState};
+use crate::auth::Credentials;
 use crate::cluster::NatsSettings;
-use crate::edge::{self, Credentials, EdgeSlot};
-use crate::gateway::{Database, Gateway, Settings};
+use crate::gateway::{Database, Gateway, StartOptions};
 use crate::model::ModelFlags;
 use crate::store::Store;
 
-/// Room for all the clients of a dead pod, arriving at once.
+/// Large enough for all the clients of a failed pod to reconnect at once.
 const LISTEN_BACKLOG: u32 = 16_384;
 
 #[derive(clap::Args)]
@@ -92,14 +94,10 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     logging::start(args.log_format);
     let (stop, hurry) = watch_signals()?;
-    let loaded = args
-        .config
-        .as_deref()
-        .map(|path| claw_config::load(path, &variable))
-        .transpose()?;
-    let (config, warnings) = loaded
-        .map(|loaded| (loaded.config, loaded.warnings))
-        .unwrap_or_default();
+    let (config, warnings) = match &args.config {
+        Some(path) => claw_config::load(path, &variable).map(|it| (it.config, it.warnings))?,
+        None => Default::default(),
+    };
     let flags = ModelFlags {
         url: args.model_url,
         model: args.model,
@@ -108,24 +106,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let models = load_models(&config, args.config.as_deref(), flags)?;
 
-    let address = args
-        .bind
-        .or(config.bind())
-        .unwrap_or(Ipv4Addr::LOCALHOST.into());
-    let listener = listen(SocketAddr::new(
-        address,
-        args.port.or(config.gateway.port).unwrap_or(DEFAULT_PORT),
-    ))?;
-    let metrics_listener = args
-        .metrics_port
-        .map(|port| listen(SocketAddr::new(address, port)))
-        .transpose()?;
+    let bind = args.bind.or(config.bind());
+    let listen_on = |port| listen((bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), port).into());
+    let listener = listen_on(args.port.or(config.gateway.port).unwrap_or(DEFAULT_PORT))?;
+    let metrics_listener = args.metrics_port.map(listen_on).transpose()?;
 
     let auth = &config.gateway.auth;
     let token_override = given(args.token).or_else(|| given(variable("OPENCLAW_GATEWAY_TOKEN")));
-    let mut token = token_override
-        .map(Secret::from)
-        .or_else(|| auth.token.clone());
+    let mut token = token_override.map(Secret::from).or(auth.token.clone());
     let mut generated_token = None;
     let nats_url = given(args.nats_url);
     if nats_url.is_none() && (args.nats_credentials.is_some() || args.nats_ca.is_some()) {
@@ -162,63 +150,47 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut banner = format!("Listening on ws://{}\n", listener.local_addr()?);
     if let Some(listener) = metrics_listener {
         banner += &format!("Metrics on http://{}/metrics\n", listener.local_addr()?);
-        tokio::spawn(edge::serve_metrics(listener));
+        tokio::spawn(api::serve_metrics(listener));
     }
     if let Some(token) = &generated_token {
         banner += &format!("Token: {token}\n");
     }
-    let link = edge::page_link(listener.local_addr()?, generated_token.as_deref());
+    let link = api::page_link(listener.local_addr()?, generated_token.as_deref());
     banner += &format!("Chat page: {link}\n");
-    let slot = EdgeSlot::default();
-    // On SQLite there is nothing to wait for, so whoever reads the address can connect at once.
+    let state = AppState::default();
+    // On SQLite the start is quick, so the address is printed only once clients can connect.
     let waits = matches!(database, Database::Postgres { .. });
-    let serving = edge::serve_clients(
-        listener,
-        slot.clone(),
-        config.gateway.limits.max_unauthenticated_sockets(),
-    );
-    let starting = Gateway::start(
-        Settings {
-            config,
-            database,
-            nats,
-            credentials,
-            models,
-        },
-        &slot,
-    );
+    let max_unauthenticated = config.gateway.limits.max_unauthenticated_sockets();
+    let serving = api::serve_clients(listener, state.clone(), max_unauthenticated);
+    let options = StartOptions {
+        config,
+        database,
+        nats,
+        credentials,
+        models,
+    };
+    let starting = Gateway::start(options, &state);
     let announce = || {
         tokio::spawn(serving);
         print!("{banner}");
     };
     let gateway = if waits {
         announce();
-        stop.run_until_cancelled(starting).await.transpose()?
-    } else {
-        let gateway = starting.await?;
-        announce();
-        Some(gateway)
-    };
-    match gateway {
-        Some(gateway) => {
-            gateway
-                .run(
-                    &stop,
-                    &hurry,
-                    Duration::from_secs(args.drain_seconds.into()),
-                )
-                .await
+        match stop.run_until_cancelled(starting).await {
+            Some(started) => started?,
+            None => return Ok(()),
         }
-        None => Ok(()),
-    }
+    } else {
+        starting.await.inspect(|_| announce())?
+    };
+    let grace = Duration::from_secs(args.drain_seconds.into());
+    gateway.run(&stop, &hurry, grace).await
 }
 
 /// The first SIGTERM or SIGINT starts the drain, and a second ends its grace period.
 fn watch_signals() -> anyhow::Result<(CancellationToken, CancellationToken)> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let stages = [CancellationToken::new(), CancellationToken::new()];
     let watched = stages.clone();
     tokio::spawn(async move {
@@ -236,10 +208,9 @@ fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     // Each client takes a descriptor, and the usual soft limit is 1,024.
     let _ = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()?
-    } else {
-        TcpSocket::new_v6()?
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
     };
     socket.set_reuseaddr(true)?;
     socket

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 
+use super::environment::given;
 use crate::transcript::decode_file;
 
 const NAME: &str = "token";
@@ -14,7 +15,7 @@ const NAME: &str = "token";
 pub fn read(directory: &Path) -> anyhow::Result<Option<String>> {
     let path = directory.join(NAME);
     match fs::read(&path) {
-        Ok(bytes) => Ok(super::given(Some(decode_file(&bytes).trim().to_owned()))),
+        Ok(bytes) => Ok(given(Some(decode_file(&bytes).trim().to_owned()))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).context(format!("cannot read {}", path.display())),
     }
@@ -28,12 +29,9 @@ pub fn read_or_generate(directory: &Path) -> anyhow::Result<String> {
     aws_lc_rs::rand::fill(&mut random)
         .map_err(|_| anyhow!("the system has no random numbers to give"))?;
     let (token, path) = (hex::encode(random), directory.join(NAME));
-    let file = fs::OpenOptions::new()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(&path);
+    let mut options = fs::OpenOptions::new();
+    options.write(true).create(true).truncate(true);
+    let file = options.mode(0o600).open(&path);
     file.and_then(|mut file| writeln!(file, "{token}").and_then(|()| file.sync_all()))
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(token)

@@ -1,72 +1,60 @@
-//! Delivery to this pod directly, and to the others over NATS. Nothing here waits for room:
-//! what does not fit is dropped, and the store makes it good.
+//! Delivers messages to this pod directly, and to the others over NATS. Sending never waits: a
+//! message that does not fit is dropped, and a poll or a sweep later finds the change in the store.
 
 use std::time::Duration;
 
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Event, NatsLink, Order, Subscription, Topic};
+use super::{Announcement, NatsLink, Order, Request, Subscription, Topic};
+use crate::metrics::InternalError;
 
 const INBOX_CAPACITY: usize = 16_384;
 
 pub struct Bus {
     pod: String,
-    events: mpsc::Sender<Event>,
+    announcements: mpsc::Sender<Announcement>,
     orders: mpsc::Sender<Request>,
     nats: Option<NatsLink>,
 }
 
-pub struct Inbox {
-    pub events: mpsc::Receiver<Event>,
-    pub orders: mpsc::Receiver<Request>,
-}
-
-pub struct Request {
-    pub order: Order,
-    pub answer: Option<oneshot::Sender<String>>,
-}
-
 impl Bus {
-    pub async fn new(pod: &str, nats: Option<NatsLink>) -> (Self, Inbox) {
-        let (events, event_inbox) = mpsc::channel(INBOX_CAPACITY);
+    /// Also returns this pod's two inboxes.
+    pub async fn new(
+        pod: &str,
+        nats: Option<NatsLink>,
+    ) -> (Self, mpsc::Receiver<Announcement>, mpsc::Receiver<Request>) {
+        let (announcements, announcement_inbox) = mpsc::channel(INBOX_CAPACITY);
         let (orders, order_inbox) = mpsc::channel(INBOX_CAPACITY);
         if let Some(nats) = &nats {
-            nats.take_orders(pod, orders.clone()).await;
+            nats.take_orders(pod, &orders).await;
         }
-        (
-            Self {
-                pod: pod.to_owned(),
-                events,
-                orders,
-                nats,
-            },
-            Inbox {
-                events: event_inbox,
-                orders: order_inbox,
-            },
-        )
+        let bus = Self {
+            pod: pod.to_owned(),
+            announcements,
+            orders,
+            nats,
+        };
+        (bus, announcement_inbox, order_inbox)
     }
 
-    pub fn publish(&self, event: Event) {
+    pub fn publish(&self, announcement: Announcement) {
         if let Some(nats) = &self.nats {
-            nats.publish(&event);
+            nats.publish(&announcement);
         }
-        let _ = self.events.try_send(event);
+        deliver(&self.announcements, announcement);
     }
 
-    /// Brings other pods' events on `topic` to the inbox. This pod's own always come.
+    /// Brings other pods' announcements on `topic` to the inbox. This pod's own always arrive.
     pub fn subscribe(&self, topic: &Topic) -> Option<Subscription> {
-        self.nats
-            .as_ref()
-            .map(|nats| nats.subscribe(topic, self.events.clone()))
+        let nats = self.nats.as_ref()?;
+        Some(nats.subscribe(topic, self.announcements.clone()))
     }
 
     pub fn tell(&self, pod: &str, order: Order) {
         if pod == self.pod {
-            let _ = self.orders.try_send(Request {
-                order,
-                answer: None,
-            });
+            let answer = None;
+            deliver(&self.orders, Request { order, answer });
         } else if let Some(nats) = &self.nats {
             nats.tell(Some(pod), &order);
         }
@@ -79,22 +67,22 @@ impl Bus {
         self.tell(&self.pod, order);
     }
 
-    /// `None` if the pod has no answer, or gives none in time.
-    pub async fn ask(&self, pod: &str, order: Order, patience: Duration) -> Option<String> {
+    /// Returns `None` if the pod has no answer, or gives none within `limit`.
+    pub async fn ask(&self, pod: &str, order: Order, limit: Duration) -> Option<String> {
         let asking = async {
             if pod != self.pod {
                 return self.nats.as_ref()?.ask(pod, &order).await;
             }
             let (answer, answered) = oneshot::channel();
-            self.orders
-                .try_send(Request {
-                    order,
-                    answer: Some(answer),
-                })
-                .ok()?;
+            let answer = Some(answer);
+            deliver(&self.orders, Request { order, answer });
             answered.await.ok()
         };
-        tokio::time::timeout(patience, asking).await.ok()?
+        let report = |_: &_| {
+            InternalError::Unanswered.report(format_args!("pod {pod} did not answer in time"))
+        };
+        let answered = tokio::time::timeout(limit, asking).await;
+        answered.inspect_err(report).ok()?
     }
 
     /// Waits, briefly, until what was published has reached the server.
@@ -102,5 +90,12 @@ impl Bus {
         if let Some(nats) = &self.nats {
             nats.round_trip().await;
         }
+    }
+}
+
+/// An inbox is closed only at the end of a shutdown, which is no error.
+fn deliver<T>(inbox: &mpsc::Sender<T>, message: T) {
+    if let Err(TrySendError::Full(_)) = inbox.try_send(message) {
+        InternalError::InboxFull.report("dropped a message, because this pod's inbox is full");
     }
 }

@@ -8,13 +8,15 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use super::placement;
+use crate::domain::SessionKey;
 use crate::metrics::METRICS;
-use crate::store::{self, SessionKey, Store};
+use crate::store::{self, Store};
 use crate::transcript::new_id;
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 /// A pod that has not renewed for this long is dead.
 const LEASE: Duration = Duration::from_secs(5);
+const LEASE_MS: i64 = LEASE.as_millis() as i64;
 /// After a longer gap in our own renewals, the others may have had the same one.
 const STEADY_GAP: Duration = Duration::from_secs(3);
 /// A pod that has not renewed for this long stops its runs: others may have resumed them.
@@ -31,7 +33,7 @@ pub struct Membership {
 
 struct View {
     /// The live pods that take new runs, by id.
-    ring: Vec<String>,
+    live_pods: Vec<String>,
     renewed: Instant,
     /// The database's time at `renewed`.
     database_ms: i64,
@@ -40,11 +42,11 @@ struct View {
 }
 
 impl Membership {
-    /// Not yet a member: the first [`Self::renew`] joins.
+    /// The pod becomes a member with its first [`Self::renew`].
     pub fn new(store: Arc<Store>) -> Self {
         let now = Instant::now();
         let view = View {
-            ring: Vec::new(),
+            live_pods: Vec::new(),
             renewed: now,
             database_ms: 0,
             steady_since: now,
@@ -63,20 +65,17 @@ impl Membership {
         &self.id
     }
 
-    /// The pod for the session's next run. This only spreads work: the store keeps runs apart.
-    pub fn place(&self, key: &SessionKey) -> Option<String> {
+    /// The pod for the session's next run. This only spreads the load: the store prevents overlapping runs.
+    pub fn pod_for(&self, key: &SessionKey) -> Option<String> {
         let view = self.view.read();
-        let pods = view
-            .ring
-            .iter()
-            .map(String::as_str)
-            .filter(|&pod| pod != self.id || !self.is_draining());
-        placement::place(key, pods).map(str::to_owned)
+        let pods = view.live_pods.iter().map(String::as_str);
+        let pods = pods.filter(|&pod| pod != self.id || !self.is_draining());
+        placement::choose_pod(key, pods).map(str::to_owned)
     }
 
-    /// Whether it falls to this pod to do what one pod does for all.
+    /// The first pod does the work that only one pod should do.
     pub fn is_first(&self) -> bool {
-        self.view.read().ring.first() == Some(&self.id)
+        self.view.read().live_pods.first() == Some(&self.id)
     }
 
     /// The database's time, as of the last renewal and counted on from there.
@@ -86,13 +85,13 @@ impl Membership {
     }
 
     /// Pods that last renewed before this time are dead. None is, until this pod has itself been
-    /// renewing for a full lease, so that an outage of the database does not look like mass death.
+    /// renewing for a full lease, so that an outage of the database does not make all pods seem dead.
     pub fn dead_before(&self) -> i64 {
         let view = self.view.read();
         let is_steady = view.renewed.duration_since(view.steady_since) >= LEASE
             && view.renewed.elapsed() < STEADY_GAP;
         if is_steady {
-            view.database_ms - LEASE.as_millis() as i64
+            view.database_ms - LEASE_MS
         } else {
             0
         }
@@ -115,13 +114,14 @@ impl Membership {
         self.draining.store(true, Ordering::Relaxed);
     }
 
-    /// Has the view renewed now rather than within a second.
+    /// Makes the next renewal happen at once.
     pub fn refresh(&self) {
         self.refresh.notify_one();
     }
 
     pub async fn renew(&self) -> store::Result<()> {
-        let renewal = self.store.renew(&self.id, self.is_draining()).await;
+        let renewal = self.store.renew(&self.id, self.is_draining(), LEASE_MS);
+        let renewal = renewal.await;
         METRICS.database_up.set(renewal.is_ok().into());
         let mut view = self.view.write();
         let was_failing = std::mem::replace(&mut view.last_renewal_failed, renewal.is_err());
@@ -135,12 +135,8 @@ impl Membership {
         if now.duration_since(view.renewed) > STEADY_GAP {
             view.steady_since = now;
         }
-        let live = pods
-            .into_iter()
-            .filter(|pod| !pod.draining && now_ms - pod.renewed_at <= LEASE.as_millis() as i64);
-        (view.ring, view.renewed, view.database_ms) =
-            (live.map(|pod| pod.id).collect(), now, now_ms);
-        METRICS.ring_pods.set(view.ring.len() as i64);
+        (view.live_pods, view.renewed, view.database_ms) = (pods, now, now_ms);
+        METRICS.live_pods.set(view.live_pods.len() as i64);
         Ok(())
     }
 

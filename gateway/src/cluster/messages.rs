@@ -4,22 +4,30 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
-use crate::store::{Assignment, Change, Head, SessionKey, Tenant};
+use crate::domain::{Assignment, Commit, CommitHead, SessionKey, Tenant};
 use crate::transcript::AbortCause;
 
-/// What a pod can listen to.
+/// What can be followed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
-    /// Commits and live text of all of a tenant's sessions.
+    /// The runs of all of a tenant's sessions, with their live text.
     Tenant(Tenant),
-    /// Only their commits.
+    /// The messages and changes of all of a tenant's sessions, without live text.
     Commits(Tenant),
-    /// Commits and live text of one session.
+    /// The runs and messages of one session.
     Session(SessionKey),
 }
 
 impl Topic {
+    pub fn tenant(&self) -> &Tenant {
+        match self {
+            Self::Tenant(tenant) | Self::Commits(tenant) => tenant,
+            Self::Session(key) => &key.tenant,
+        }
+    }
+
     /// Every topic that carries the session's commits.
     pub fn covering(key: &SessionKey) -> [Self; 3] {
         [
@@ -30,20 +38,21 @@ impl Topic {
     }
 }
 
-/// News of a session, for the pods whose clients follow it.
+/// What a pod tells the pods that follow a session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Event {
-    Change(Arc<Change>),
-    /// Stands for a change that is too large to send.
-    Head(Head),
+pub enum Announcement {
+    #[serde(rename = "change")]
+    Commit(Arc<Commit>),
+    /// This replaces a commit that is too large to send.
+    Head(CommitHead),
     Text(Arc<TextPiece>),
 }
 
-impl Event {
+impl Announcement {
     pub fn key(&self) -> &SessionKey {
         match self {
-            Self::Change(change) => &change.head.key,
+            Self::Commit(commit) => &commit.head.key,
             Self::Head(head) => &head.key,
             Self::Text(piece) => &piece.key,
         }
@@ -83,6 +92,7 @@ impl TextPiece {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Order {
+    /// Answered, if that is asked, once the task has ended.
     Start(Assignment),
     /// Answered once the run has ended.
     Abort {
@@ -91,6 +101,8 @@ pub enum Order {
     },
     /// The store has ended the run, or given it to another pod. Answered once its task has ended.
     Release(Assignment),
+    /// An abort is about to be committed. The work stops now, and the ending waits for `Abort`.
+    AbortComing(Assignment, AbortCause),
     AbortUnrecorded(UnrecordedAbort),
     /// Publish the run's text again from its start.
     Resend {
@@ -98,15 +110,21 @@ pub enum Order {
     },
     /// Answered with the start of the run's text.
     TextSoFar(Assignment),
-    RingChanged,
-    /// So that a client cannot guess faster by trying every pod.
+    #[serde(rename = "ringChanged")]
+    PodsChanged,
+    /// Every pod counts the failure, so that a client cannot guess faster by trying them all.
     FailedLogIn {
         address: IpAddr,
         seen_by: String,
     },
 }
 
-/// An abort that could not be committed, which each holder checks against its own runs.
+pub struct Request {
+    pub order: Order,
+    pub answer: Option<oneshot::Sender<String>>,
+}
+
+/// An abort that could not be committed, which each pod checks against its own runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UnrecordedAbort {
     pub tenant: Tenant,

@@ -1,4 +1,4 @@
-//! The models that the settings, the flags and the environment come to.
+//! Builds the list of models from the settings, the flags and the environment.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -9,12 +9,13 @@ use claw_config::{
     Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig, Secret,
 };
 
-use super::endpoint::Endpoint;
-use super::profile::Told;
+use super::capabilities::table;
+use super::handle::Model;
+use super::http::endpoint::Endpoint;
 use super::remote::Remote;
-use super::{Model, echo, table};
 
-/// `--model-url`, `--model`, `--context-window` and `CLAW_MODEL_API_KEY`, which beat the file for every agent.
+/// `--model-url`, `--model`, `--context-window` and `CLAW_MODEL_API_KEY`, which override the config
+/// file for every agent.
 #[derive(Clone, Default)]
 pub struct ModelFlags {
     pub url: Option<String>,
@@ -47,7 +48,7 @@ impl Models {
             all: Vec::new(),
             warnings: Vec::new(),
         };
-        let flagged = builder.flagged(flags, &agents[0])?;
+        let flagged = builder.model_of_flags(flags, &agents[0])?;
         let mut by_agent = HashMap::new();
         for agent in &agents {
             let chain = match &flagged {
@@ -57,10 +58,8 @@ impl Models {
             by_agent.insert(agent.id.clone(), chain);
         }
         builder.window_override = None;
-        for (name, provider) in &config.models.providers {
-            for model in &provider.models {
-                builder.optional(&format!("{name}/{}", model.id));
-            }
+        for reference in listed_references(config) {
+            builder.optional(&reference);
         }
         let mut by_alias = HashMap::new();
         for (reference, entry) in &config.agents.defaults.models {
@@ -81,13 +80,11 @@ impl Models {
         self.by_agent.get(agent_id).map_or(&[], Vec::as_slice)
     }
 
-    /// By `provider/id`, alias or bare id.
     pub fn find(&self, reference: &str) -> Option<Arc<Model>> {
         let reference = reference.trim();
         let by_reference = reference.split_once('/').and_then(|(provider, id)| {
-            self.all
-                .iter()
-                .find(|model| model.provider.eq_ignore_ascii_case(provider) && model.id == id)
+            let mut all = self.all.iter();
+            all.find(|model| model.provider.eq_ignore_ascii_case(provider) && model.id == id)
         });
         by_reference
             .or_else(|| self.by_alias.get(&reference.to_lowercase()))
@@ -109,9 +106,9 @@ impl Models {
 struct Builder<'a> {
     config: &'a Config,
     env: &'a dyn Fn(&str) -> Option<String>,
-    /// The flag's key, and the one provider that gets it.
+    /// The key from `CLAW_MODEL_API_KEY`, and the one provider that gets it.
     key_override: Option<(String, Secret)>,
-    /// The flag's window, while the agents' own models are being added.
+    /// `--context-window`, which is set only while the agents' own models are added.
     window_override: Option<u64>,
     endpoints: HashMap<(String, Api), Arc<Endpoint>>,
     all: Vec<Arc<Model>>,
@@ -119,7 +116,7 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn flagged(
+    fn model_of_flags(
         &mut self,
         flags: &ModelFlags,
         default_agent: &Agent,
@@ -160,19 +157,17 @@ impl Builder<'_> {
             Err(error) => ConfigError::new(&agent.model_key, format!("{error:#}")),
         })?;
         let mut chain = vec![primary];
-        for fallback in agent
-            .fallbacks
-            .iter()
-            .filter_map(|reference| self.optional(reference))
-        {
-            if !chain.iter().any(|model| Arc::ptr_eq(model, &fallback)) {
+        for reference in &agent.fallbacks {
+            if let Some(fallback) = self.optional(reference)
+                && !chain.iter().any(|model| Arc::ptr_eq(model, &fallback))
+            {
                 chain.push(fallback);
             }
         }
         Ok(chain)
     }
 
-    /// The model of an agent that has none: echo only if the file names no model at all.
+    /// Chooses a model for an agent that has none. It is the echo only if the file names no model.
     fn unassigned(&mut self, agent: &Agent, all: &[Agent]) -> anyhow::Result<Arc<Model>> {
         let config = self.config;
         if let Some(key) = &config.models.unread_model_key {
@@ -182,16 +177,10 @@ impl Builder<'_> {
             );
             bail!(ConfigError::new(key, why));
         }
-        let listed = config.models.providers.iter().flat_map(|(name, provider)| {
-            provider
-                .models
-                .iter()
-                .map(move |model| format!("{name}/{}", model.id))
-        });
         let named = (agent.fallbacks.iter().cloned())
             .chain(all.iter().filter_map(|other| other.model.clone()))
             .chain(config.agents.defaults.models.keys().cloned())
-            .chain(listed);
+            .chain(listed_references(config));
         let mut first_error = None;
         for reference in named {
             match self.model(&reference) {
@@ -227,16 +216,13 @@ impl Builder<'_> {
     fn model(&mut self, reference: &str) -> anyhow::Result<Arc<Model>> {
         let models = &self.config.models;
         let (name, id) = models.resolve(reference).map_err(anyhow::Error::msg)?;
-        if let Some(known) = self
-            .all
-            .iter()
-            .find(|model| model.provider == name && model.id == id)
-        {
+        let is_it = |model: &&Arc<Model>| model.provider == name && model.id == id;
+        if let Some(known) = self.all.iter().find(is_it) {
             return Ok(known.clone());
         }
         let provider = models.providers.get(name);
         if name == ECHO_MODEL && provider.is_none() {
-            return Ok(self.all.push_mut(Arc::new(echo::model())).clone());
+            return Ok(self.all.push_mut(Arc::new(Model::echo())).clone());
         }
         let listed =
             provider.and_then(|provider| provider.models.iter().find(|model| model.id == id));
@@ -246,10 +232,9 @@ impl Builder<'_> {
         if let Some((_, key)) = self.key_override.as_ref().filter(|(it, _)| it == name) {
             settings.api_key = Some(key.clone());
         }
-        let completed = settings
-            .complete(name, self.env)
-            .map_err(anyhow::Error::msg);
+        let completed = settings.complete(name, self.env);
         completed
+            .map_err(anyhow::Error::msg)
             .and_then(|()| self.add(name, settings.service(name), &settings, entry))
             .with_context(|| format!("the provider {name:?} cannot be used"))
     }
@@ -267,16 +252,19 @@ impl Builder<'_> {
             Entry::Vacant(slot) => slot.insert(Endpoint::new(api, settings)?.into()).clone(),
         };
         entry.context_window = self.window_override.or(entry.context_window);
-        let (assumed, sources) = table::look_up(api, service, &entry.id);
-        let model = Model {
-            provider: provider.to_owned(),
-            id: entry.id.clone(),
-            name: entry.name.clone().unwrap_or_else(|| entry.id.clone()),
-            profile: Arc::new(assumed.clone().with(&Told::default(), &entry)).into(),
-            remote: Some(Remote::new(endpoint, assumed, sources, entry)),
-        };
+        let name = entry.name.clone().unwrap_or_else(|| entry.id.clone());
+        let (profile, sources) = table::look_up(api, service, provider, &entry.id);
+        let model = Model::new(name, Remote::new(endpoint, profile, sources, entry));
         Ok(self.all.push_mut(Arc::new(model)).clone())
     }
+}
+
+/// Every model under `models.providers`, as `provider/id`.
+fn listed_references(config: &Config) -> impl Iterator<Item = String> {
+    config.models.providers.iter().flat_map(|(name, provider)| {
+        let models = provider.models.iter();
+        models.map(move |model| format!("{name}/{}", model.id))
+    })
 }
 
 fn unlisted(id: &str) -> ModelConfig {
@@ -285,7 +273,7 @@ fn unlisted(id: &str) -> ModelConfig {
     entry
 }
 
-/// An empty variable, as a template leaves it, counts as none.
+/// Deployment templates often leave a variable empty, so blank counts as unset.
 fn is_set(text: &str) -> bool {
     !text.trim().is_empty()
 }

@@ -1,12 +1,13 @@
-//! Counting the tokens of every request to a model, however the request ends.
+//! Counts the tokens of every request to a model, however the request ends.
 
 use parking_lot::Mutex;
 
-use super::decode::Decoder;
-use super::error::Failure;
-use super::{BYTES_PER_TOKEN, Model, Request};
+use super::BYTES_PER_TOKEN;
+use super::errors::failure::Failure;
+use super::prompt::Prompt;
+use super::wire::decode::Decoder;
+use crate::domain::{Spending, Tenant};
 use crate::metrics::METRICS;
-use crate::store::{Spending, Tenant};
 use crate::transcript::{Reply, Usage};
 
 /// The tenant that a run's model calls are for, and the calls that are not yet stored as its usage.
@@ -28,14 +29,13 @@ impl Meter {
         self.unstored.lock().clone()
     }
 
-    /// Forgets the oldest `count` calls.
     pub fn mark_stored(&self, count: usize) {
         let mut unstored = self.unstored.lock();
         let count = count.min(unstored.len());
         unstored.drain(..count);
     }
 
-    pub(super) fn record(&self, model: &Model, reported: Usage, estimated: u64) {
+    pub(super) fn record(&self, model: String, reported: Usage, estimated: u64) {
         let counts = [
             ("input", reported.input),
             ("output", reported.output),
@@ -46,7 +46,7 @@ impl Meter {
             METRICS.tokens.with_label_values(&[kind]).inc_by(count);
         }
         self.unstored.lock().push(Spending {
-            model: model.reference(),
+            model,
             reported,
             estimated,
         });
@@ -56,25 +56,23 @@ impl Meter {
 /// One request to a provider. It is also counted when dropped, so that an abort cannot skip the count.
 pub(super) struct MeteredCall<'a, D: Decoder> {
     meter: &'a Meter,
-    model: &'a Model,
-    request: &'a Request<'a>,
+    prompt: &'a Prompt<'a>,
     pub decoder: D,
     has_ended: bool,
 }
 
 impl<'a, D: Decoder> MeteredCall<'a, D> {
-    pub fn new(meter: &'a Meter, model: &'a Model, request: &'a Request<'a>) -> Self {
+    pub fn new(meter: &'a Meter, prompt: &'a Prompt<'a>) -> Self {
         Self {
             meter,
-            model,
-            request,
+            prompt,
             decoder: D::default(),
             has_ended: false,
         }
     }
 
-    /// A request that fails before the provider shows any work is not counted, since users would
-    /// otherwise pay for an outage.
+    /// A request that fails before any output or usage arrives is not counted, so that users do not
+    /// pay for an outage.
     pub fn finish(mut self, exchanged: Result<(), Failure>) -> Result<Reply, Failure> {
         if exchanged.is_ok() || self.decoder.size() > 0 || self.decoder.usage().is_some() {
             self.count();
@@ -88,13 +86,13 @@ impl<'a, D: Decoder> MeteredCall<'a, D> {
         let written = self.decoder.size().div_ceil(BYTES_PER_TOKEN) as u64;
         let usage = self.decoder.usage();
         let estimated = match usage {
-            Some(_) if self.decoder.is_whole() => 0,
+            Some(_) if self.decoder.is_complete() => 0,
             // Anthropic reports the prompt's size first, and the answer's only at the end.
             Some(usage) => written.saturating_sub(usage.output),
-            None => self.request.estimated_tokens() + written,
+            None => self.prompt.request.estimated_tokens() + written,
         };
-        self.meter
-            .record(self.model, usage.unwrap_or_default(), estimated);
+        let (model, reported) = (self.prompt.profile.reference(), usage.unwrap_or_default());
+        self.meter.record(model, reported, estimated);
     }
 }
 

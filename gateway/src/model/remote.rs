@@ -1,45 +1,48 @@
-//! Calling a provider until it answers or the attempts are spent.
+//! Calls a provider, with retries and workarounds.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use claw_config::ModelConfig;
+use parking_lot::Mutex;
 
-use super::decode::Decoder;
-use super::discovery::{Discovery, Loading, Source};
-use super::endpoint::Endpoint;
-use super::error::{Failure, FailureKind};
+use super::capabilities::discovery::{Discovery, Loading, Source};
+use super::capabilities::profile::{Flag, Format, Profile, ServerInfo};
+use super::errors::failure::Failure;
+use super::errors::phrases;
+use super::errors::workaround::{self, Workaround};
+use super::expiring::ExpiringMap;
+use super::http::endpoint::Endpoint;
+use super::http::stream::{self, OnText};
 use super::meter::{Meter, MeteredCall};
-use super::profile::{Flag, Format, Profile};
 use super::prompt::Prompt;
-use super::quirks::Learned;
-use super::remedy::{self, Remedy};
-use super::{
-    Model, ModelError, OnProgress, Progress, Request, anthropic, openai, responses, stream, wording,
-};
-use crate::store::Tenant;
+use super::wire::decode::Decoder;
+use super::wire::{self, anthropic, openai, responses};
+use super::{ModelError, OnProgress, Progress, Request};
+use crate::domain::{ErrorKind, Tenant};
 use crate::transcript::{Reply, headline};
 
 const MAX_ATTEMPTS: u32 = 3;
-/// Requests that are changed after a refusal, beside those attempts.
-const MAX_REMEDIES: usize = 6;
-const MAX_LEARNED_REMEDIES: usize = 32;
+/// How often a refused request is changed and sent again. These do not count as attempts.
+const MAX_WORKAROUNDS: usize = 6;
+const MAX_REMEMBERED_WORKAROUNDS: usize = 32;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait is not tried again.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const MAX_MESSAGE_CHARS: usize = 500;
 
-type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
-
 pub struct Remote {
     endpoint: Arc<Endpoint>,
-    /// The table's profile, before what the server tells and before the settings.
+    /// The table's profile, without what the server reports and without the settings.
     assumed: Profile,
     entry: ModelConfig,
+    profile: Mutex<Arc<Profile>>,
     discovery: Discovery,
-    remedies: Learned<Tenant, Vec<Remedy>>,
-    /// The windows that overflows have named, by the session's row.
-    windows: Learned<i64, u64>,
+    /// An error can quote the request, so any user can forge one. What is learned from an error
+    /// therefore applies only to that tenant or session, and expires.
+    workarounds: ExpiringMap<Tenant, Vec<Workaround>>,
+    /// The windows that overflow errors have reported, by the session's row id.
+    windows: ExpiringMap<i64, u64>,
 }
 
 impl Remote {
@@ -51,49 +54,51 @@ impl Remote {
     ) -> Self {
         Self {
             endpoint,
+            profile: Arc::new(assumed.clone().with(&ServerInfo::default(), &entry)).into(),
             assumed,
             entry,
             discovery: Discovery::new(sources),
-            remedies: Learned::default(),
-            windows: Learned::default(),
+            workarounds: ExpiringMap::default(),
+            windows: ExpiringMap::default(),
         }
     }
 
-    pub async fn discover(&self, model: &Model, loading: Loading) {
-        let on_told = |told| {
-            let profile = self.assumed.clone().with(&told, &self.entry);
-            if profile.window != model.context_window() {
-                tracing::info!(
-                    model = model.reference(),
-                    tokens = profile.window,
-                    "the server told its context window"
-                );
+    pub fn profile(&self) -> Arc<Profile> {
+        self.profile.lock().clone()
+    }
+
+    pub async fn discover(&self, loading: Loading) {
+        let on_info = |info| {
+            let profile = self.assumed.clone().with(&info, &self.entry);
+            let (model, tokens) = (profile.reference(), profile.window);
+            if tokens != self.profile().window {
+                tracing::info!(model, tokens, "the server told its context window");
             }
-            *model.profile.lock() = Arc::new(profile);
+            *self.profile.lock() = Arc::new(profile);
         };
-        let id = model.id_on_server(&self.assumed);
+        let id = self.assumed.id_on_server();
         self.discovery
-            .refresh(&self.endpoint, &id, loading, on_told)
+            .refresh(&self.endpoint, &id, loading, on_info)
             .await;
     }
 
-    pub fn learned_window(&self, session: i64) -> Option<u64> {
-        self.windows.of(&session)
+    pub fn window_of(&self, session: i64) -> u64 {
+        let learned = self.windows.get(&session);
+        self.profile().window.min(learned.unwrap_or(u64::MAX))
     }
 
     pub async fn reply(
         &self,
-        model: &Model,
         request: &Request<'_>,
         meter: &Meter,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, ModelError> {
-        let mut known = self.remedies.of(&meter.tenant).unwrap_or_default();
-        let mut profile = model.profile();
-        for remedy in &known {
-            remedy.apply(Arc::make_mut(&mut profile));
+        let mut known = self.workarounds.get(&meter.tenant).unwrap_or_default();
+        let mut profile = self.profile();
+        for workaround in &known {
+            workaround.apply(Arc::make_mut(&mut profile));
         }
-        let window = model.window_of(request.session);
+        let window = self.window_of(request.session);
         if window < profile.window {
             Arc::make_mut(&mut profile).window = window;
         }
@@ -104,26 +109,26 @@ impl Remote {
                 has_text = true;
                 on_progress(Progress::Text(text));
             };
-            let prompt = Prompt::new(model, &profile, request);
-            let failure = match self.attempt(model, &prompt, meter, &mut on_text).await {
+            let prompt = Prompt::new(&profile, request);
+            let failure = match self.attempt(&prompt, meter, &mut on_text).await {
                 Ok(reply) => {
-                    // Only a request that succeeds confirms what its refusals said.
-                    tried.retain(Remedy::is_lasting);
-                    if !tried.is_empty() && known.len() < MAX_LEARNED_REMEDIES {
+                    // A workaround is remembered only after a request has succeeded with it.
+                    tried.retain(Workaround::is_about_server);
+                    if !tried.is_empty() && known.len() < MAX_REMEMBERED_WORKAROUNDS {
                         known.append(&mut tried);
-                        self.remedies.learn(meter.tenant.clone(), known);
+                        self.workarounds.insert(meter.tenant.clone(), known);
                     }
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
             self.note_window(&failure, &prompt);
-            let remedy = find_remedy(model, &prompt, &failure, &tried);
+            let workaround = find_workaround(&prompt, &failure, &tried);
             let pause = backoff(&failure, attempt).filter(|_| attempt < MAX_ATTEMPTS);
-            let error = self.report(model, failure, attempt);
-            if let Some((remedy, changed)) = remedy {
-                tracing::warn!(%error, ?remedy, "trying the model with another request");
-                tried.push(remedy);
+            let error = self.report(failure, attempt);
+            if let Some((workaround, changed)) = workaround {
+                tracing::warn!(%error, ?workaround, "trying the model with another request");
+                tried.push(workaround);
                 profile = Arc::new(changed);
             } else if let Some(pause) = pause {
                 tracing::warn!(%error, ?pause, "trying the model again");
@@ -140,7 +145,6 @@ impl Remote {
 
     async fn attempt(
         &self,
-        model: &Model,
         prompt: &Prompt<'_>,
         meter: &Meter,
         on_text: OnText<'_>,
@@ -148,114 +152,91 @@ impl Remote {
         if prompt.has(Flag::DropsOverflow) {
             refuse_overflow(prompt)?;
         }
-        let request = prompt.request;
         let mut reply = match prompt.profile.format() {
-            Format::Chat => {
-                let call = MeteredCall::<openai::Chunks>::new(meter, model, request);
-                self.exchange(call, "/chat/completions", prompt, on_text)
-                    .await?
-            }
-            Format::Responses => {
-                let call = MeteredCall::<responses::Events>::new(meter, model, request);
-                self.exchange(call, "/responses", prompt, on_text).await?
-            }
-            Format::Messages => {
-                let call = MeteredCall::<anthropic::Events>::new(meter, model, request);
-                self.exchange(call, "/messages", prompt, on_text).await?
-            }
-        };
+            Format::Chat => self.call::<openai::Chunks>(prompt, meter, on_text).await,
+            Format::Responses => self.call::<responses::Events>(prompt, meter, on_text).await,
+            Format::Messages => self.call::<anthropic::Events>(prompt, meter, on_text).await,
+        }?;
         if prompt.hash.is_some() && !reply.reasoning.is_empty() {
-            reply
-                .replay
-                .get_or_insert_default()
-                .prompt_hash
-                .clone_from(&prompt.hash);
+            reply.replay.get_or_insert_default().prompt_hash = prompt.hash.clone();
         }
         Ok(reply)
     }
 
-    async fn exchange(
+    async fn call<D: Decoder>(
         &self,
-        mut call: MeteredCall<'_, impl Decoder>,
-        path: &str,
         prompt: &Prompt<'_>,
+        meter: &Meter,
         on_text: OnText<'_>,
     ) -> Result<Reply, Failure> {
-        let result = stream::exchange(
-            &self.endpoint,
-            path,
-            prompt.body(),
-            &mut call.decoder,
-            on_text,
-        )
-        .await;
+        let (path, body) = (wire::path(prompt.profile.format()), wire::encode(prompt));
+        let mut call = MeteredCall::<D>::new(meter, prompt);
+        let result = stream::exchange(&self.endpoint, path, body, &mut call.decoder, on_text).await;
         call.finish(result)
     }
 
-    /// A number far above the refused request's size is not the limit that it ran into.
+    /// Remembers the window that an overflow error states. A number far above the request's size
+    /// cannot be the limit that it exceeded, so it is ignored.
     fn note_window(&self, failure: &Failure, sent: &Prompt<'_>) {
-        if failure.kind == FailureKind::ContextLength
-            && let Some(limit) = wording::stated_limit(&failure.said)
+        if failure.kind == ErrorKind::ContextLength
+            && let Some(limit) = phrases::stated_limit(&failure.error_text)
             && limit < sent.profile.window
             && limit / 4 <= sent.request.estimated_tokens() + sent.max_tokens.unwrap_or(0)
         {
-            self.windows.learn(sent.request.session, limit);
+            self.windows.insert(sent.request.session, limit);
         }
     }
 
-    fn report(&self, model: &Model, failure: Failure, attempt: u32) -> ModelError {
-        let what = headline(&self.endpoint.redact(&failure.what), MAX_MESSAGE_CHARS);
-        let mut message = format!("The model {} {what}", model.reference());
+    fn report(&self, failure: Failure, attempt: u32) -> ModelError {
+        let problem = headline(&self.endpoint.redact(&failure.problem), MAX_MESSAGE_CHARS);
+        let mut message = format!("The model {} {problem}", self.assumed.reference());
         if attempt > 1 {
             message += &format!(" (after {attempt} attempts)");
         }
         ModelError {
             kind: failure.kind,
             message,
-            is_objection: failure.is_objection(),
+            is_rejection: failure.is_rejection(),
         }
     }
 }
 
-/// Stands in for the refusal that the server would not give.
+/// Refuses a prompt that is too long, for a server that would silently cut it.
 fn refuse_overflow(prompt: &Prompt<'_>) -> Result<(), Failure> {
-    let (tokens, window) = (
-        prompt.request.closely_estimated_tokens(),
-        prompt.profile.window,
-    );
+    let tokens = prompt.request.closely_estimated_tokens();
+    let window = prompt.profile.window;
     if tokens <= window {
         return Ok(());
     }
-    let what = format!(
+    let problem = format!(
         "has a context window of {window} tokens on its server, which would drop part of this prompt of about {tokens} (OLLAMA_CONTEXT_LENGTH raises the window)"
     );
-    Err(Failure::lasting(FailureKind::ContextLength, what))
+    Err(Failure::permanent(ErrorKind::ContextLength, problem))
 }
 
-/// The first remedy that is new and changes the request, with the profile that it gives.
-fn find_remedy(
-    model: &Model,
+/// The first untried workaround that changes the request, with the profile that it gives.
+fn find_workaround(
     sent: &Prompt<'_>,
     failure: &Failure,
-    tried: &[Remedy],
-) -> Option<(Remedy, Profile)> {
-    let mut candidates = remedy::candidates(failure, sent);
+    tried: &[Workaround],
+) -> Option<(Workaround, Profile)> {
+    let mut candidates = workaround::candidates(failure, sent);
     candidates.retain(|it| !tried.iter().any(|earlier| it.revisits(earlier)));
-    if candidates.is_empty() || tried.len() == MAX_REMEDIES {
+    if candidates.is_empty() || tried.len() == MAX_WORKAROUNDS {
         return None;
     }
-    let refused = sent.body();
-    candidates.into_iter().find_map(|remedy| {
+    let refused = wire::encode(sent);
+    candidates.into_iter().find_map(|workaround| {
         let mut changed = sent.profile.clone();
-        remedy.apply(&mut changed);
+        workaround.apply(&mut changed);
         let differs = changed != *sent.profile
-            && Prompt::new(model, &changed, sent.request).body() != refused;
-        differs.then_some((remedy, changed))
+            && wire::encode(&Prompt::new(&changed, sent.request)) != refused;
+        differs.then_some((workaround, changed))
     })
 }
 
 fn backoff(failure: &Failure, attempt: u32) -> Option<Duration> {
     let own = (FIRST_BACKOFF * 2_u32.pow(attempt - 1)).mul_f64(1.0 - fastrand::f64() / 4.0);
     let pause = failure.retry_after.unwrap_or(own);
-    (failure.may_pass && pause <= MAX_RETRY_AFTER).then_some(pause)
+    (failure.is_transient && pause <= MAX_RETRY_AFTER).then_some(pause)
 }

@@ -1,4 +1,4 @@
-//! What is asked of a model, in a form that no provider owns.
+//! A request to a model, independent of any provider's format.
 
 use std::borrow::Cow;
 
@@ -20,7 +20,7 @@ pub fn reply_tokens(reply: &Reply, count: fn(&str) -> u64) -> u64 {
     count(&reply.text) + calls.sum::<u64>()
 }
 
-/// It borrows from the transcript, which each model call would otherwise copy whole.
+/// It borrows from the transcript, so that a model call does not copy the conversation.
 #[derive(Clone, Debug, Default)]
 pub struct Request<'a> {
     pub system: &'a str,
@@ -28,9 +28,9 @@ pub struct Request<'a> {
     pub messages: Vec<Message<'a>>,
     pub tools: Vec<ToolSpec>,
     pub thinking: Option<ThinkingLevel>,
-    /// A cap on the answer's tokens, below the model's own.
+    /// A limit on the answer's tokens, below the model's own.
     pub max_tokens: Option<u64>,
-    /// The row of the session that asks.
+    /// The row id of the session that asks.
     pub session: i64,
     /// Merges turns so that user and assistant alternate, even for a model not known to need that.
     pub alternates: bool,
@@ -41,7 +41,7 @@ impl Request<'_> {
         self.tokens(text_tokens)
     }
 
-    /// A slower estimate, which is seldom too low for numbers, code or other scripts than Latin.
+    /// A slower estimate, which is rarely too low for numbers, code or non-Latin scripts.
     pub fn closely_estimated_tokens(&self) -> u64 {
         self.tokens(|text| {
             let quarters = text.chars().map(|c| match c {
@@ -121,10 +121,12 @@ impl ToolSpec {
     }
 }
 
-/// What a model reports before its reply is whole.
+pub(super) type OnProgress<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
+
+/// What a model reports before its reply is complete.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress<'a> {
     Text(&'a str),
-    /// The request is being tried again: the text so far is void.
+    /// The request is being sent again, so the text so far must be discarded.
     Restart,
 }

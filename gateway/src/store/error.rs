@@ -3,13 +3,17 @@
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgDatabaseError;
 
+use crate::domain::Error;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
 /// The starts of Postgres's codes for a broken connection, a timed-out or read-only transaction, a
 /// changed password, a conflict, a lack of resources, a lock, a shutdown and an I/O error.
-const PASSING_POSTGRES_CODES: [&str; 9] =
+const TRANSIENT_POSTGRES_CODES: [&str; 9] =
     ["08", "25P03", "25006", "28", "40", "53", "55", "57", "58"];
 /// SQLite's codes for busy, locked, out of memory, read-only, interrupted, an I/O error, a full
 /// disk, a file that cannot be opened, and a race for its lock.
-const PASSING_SQLITE_CODES: [u32; 9] = [5, 6, 7, 8, 9, 10, 13, 14, 15];
+const TRANSIENT_SQLITE_CODES: [u32; 9] = [5, 6, 7, 8, 9, 10, 13, 14, 15];
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -27,13 +31,26 @@ pub enum StoreError {
     LabelTaken,
     #[error("a row with that key exists: {0}")]
     Duplicate(#[source] sqlx::Error),
-    /// See [`super::Store::lock_late`].
-    #[error("the change needs the session's lock")]
-    NeedsLock,
+    /// Nothing was written, so the decision can be made again.
+    #[error("another commit came first")]
+    Conflict,
+    #[error("the tenant has reached its limit of runs")]
+    RunLimit,
+    #[error("the tenant has used its tokens")]
+    TokenBudget,
 }
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
+        let code = error.as_database_error().and_then(|refusal| refusal.code());
+        match code.as_deref() {
+            // A lock that stayed taken, a serialization failure, a deadlock.
+            Some("55P03" | "40001" | "40P01") => return Self::Conflict,
+            // Raised by `check_tenant_limits`.
+            Some("CG001") => return Self::TokenBudget,
+            Some("CG002") => return Self::RunLimit,
+            _ => {}
+        }
         match &error {
             // Both databases name the index or its columns in the message.
             sqlx::Error::Database(refusal) if refusal.is_unique_violation() => {
@@ -42,7 +59,7 @@ impl From<sqlx::Error> for StoreError {
                     false => Self::Duplicate(error),
                 }
             }
-            sqlx::Error::Database(refusal) if !may_pass(&**refusal) => Self::Refused(error),
+            sqlx::Error::Database(refusal) if !is_transient(&**refusal) => Self::Refused(error),
             sqlx::Error::ColumnDecode { .. }
             | sqlx::Error::Decode(_)
             | sqlx::Error::AnyDriverError(_)
@@ -59,33 +76,45 @@ impl From<serde_json::Error> for StoreError {
     }
 }
 
-fn may_pass(refusal: &dyn DatabaseError) -> bool {
+fn is_transient(refusal: &dyn DatabaseError) -> bool {
     let code = refusal.code().unwrap_or_default();
     if refusal.try_downcast_ref::<PgDatabaseError>().is_some() {
-        return PASSING_POSTGRES_CODES
+        return TRANSIENT_POSTGRES_CODES
             .iter()
             .any(|start| code.starts_with(start));
     }
     // The low byte of an extended code is its primary one.
     code.parse()
-        .is_ok_and(|code: u32| PASSING_SQLITE_CODES.contains(&(code & 0xFF)))
+        .is_ok_and(|code: u32| TRANSIENT_SQLITE_CODES.contains(&(code & 0xFF)))
 }
 
 impl StoreError {
-    /// A duplicate counts: a second try reads the row that was in its way.
     pub fn is_transient(&self) -> bool {
-        matches!(
-            self,
-            Self::Unavailable(_) | Self::TimedOut | Self::Duplicate(_)
-        )
+        matches!(self, Self::Unavailable(_) | Self::TimedOut | Self::Conflict)
     }
 
     /// What users are told. The cause can name hosts and tables, so it goes to the log only.
     pub fn summary(&self) -> &'static str {
         match self {
             Self::Unreadable(_) => "the session's stored data cannot be read",
-            Self::Refused(_) => "the database refused the request: the gateway's log says why",
+            Self::Conflict => "the session is being changed by other requests",
+            Self::Refused(_) | Self::Duplicate(_) => {
+                "the database refused the request: the gateway's log says why"
+            }
             _ => "the database is unavailable",
+        }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        if matches!(error, StoreError::LabelTaken) {
+            return Self::Invalid(error.to_string());
+        }
+        tracing::warn!("{error}");
+        match error.is_transient() {
+            true => Self::Unavailable(error.summary().to_owned()),
+            false => Self::Failed(error.summary().to_owned()),
         }
     }
 }

@@ -2,39 +2,42 @@
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use sqlx::any::AnyConnectOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, Row, SqlStr};
 
-use super::pool::{CONNECT_LIMIT, Pool};
-use super::{Backend, Store, grants, late_lock, pooler};
+use super::Store;
+use super::database::{CONNECT_LIMIT, Pool, grants, pooler};
+use super::handle::Backend;
 use crate::transcript::new_id;
+
+macro_rules! migration {
+    ($name:literal, $file:literal) => {
+        (
+            $name,
+            include_str!(concat!("../../migrations/postgres/", $file)),
+            include_str!(concat!("../../migrations/sqlite/", $file)),
+        )
+    };
+}
 
 /// Name, Postgres and SQLite. A released migration is never edited, and a new one only adds.
 const MIGRATIONS: &[(&str, &str, &str)] = &[
-    (
-        "sessions",
-        include_str!("../../migrations/postgres/0001_sessions.sql"),
-        include_str!("../../migrations/sqlite/0001_sessions.sql"),
-    ),
-    (
-        "session creators",
-        include_str!("../../migrations/postgres/0002_session_creators.sql"),
-        include_str!("../../migrations/sqlite/0002_session_creators.sql"),
-    ),
-    (
-        "search and uploads",
-        include_str!("../../migrations/postgres/0003_search_and_uploads.sql"),
-        include_str!("../../migrations/sqlite/0003_search_and_uploads.sql"),
-    ),
+    migration!("sessions", "0001_sessions.sql"),
+    migration!("session creators", "0002_session_creators.sql"),
+    migration!("search and uploads", "0003_search_and_uploads.sql"),
+    migration!("tenant limits", "0004_tenant_limits.sql"),
 ];
 
 const POSTGRES_CONNECTIONS: usize = 10;
 const CACHE_CAPACITY: &str = "statement-cache-capacity";
 const SQLITE_FILE: &str = "gateway.sqlite";
 const SQLITE_READERS: usize = 4;
+/// A wait for SQLite's one writer means a queue of requests, and not an outage.
+const SQLITE_WAIT_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -47,15 +50,14 @@ pub enum OpenError {
 
 impl From<sqlx::Error> for OpenError {
     fn from(error: sqlx::Error) -> Self {
-        let code = error.as_database_error().and_then(|error| error.code());
+        let refusal = error.as_database_error();
+        let code = refusal.and_then(|refusal| refusal.code());
         // Bad credentials, an unknown database or schema, missing rights, a table in our way.
         let refused =
             code.is_some_and(|code| matches!(code.get(..2), Some("28" | "3D" | "3F" | "42")));
         if refused || matches!(error, sqlx::Error::Configuration(_)) {
             // The whole error ends with a line of Postgres's source code.
-            let cause = error
-                .as_database_error()
-                .map_or_else(|| error.to_string(), |it| it.message().to_owned());
+            let cause = refusal.map_or_else(|| error.to_string(), |it| it.message().to_owned());
             Self::Fatal(anyhow!("cannot use the database: {cause}"))
         } else {
             Self::NotYet(error.to_string())
@@ -78,36 +80,31 @@ impl Store {
                 tracing::info!(
                     "the database is behind a pooler in transaction mode, such as PgBouncer, so no statement is kept prepared"
                 );
-                options
-                    .database_url
-                    .query_pairs_mut()
-                    .append_pair(CACHE_CAPACITY, "0");
+                let url = &mut options.database_url;
+                url.query_pairs_mut().append_pair(CACHE_CAPACITY, "0");
                 let _ = connection.close().await;
                 connection = connect(&options).await?;
             }
         }
-        // Pods that start together take turns. This lock ends with its transaction, so it also
-        // works through a pooler.
-        let lock = "SET LOCAL idle_in_transaction_session_timeout = 10000; SELECT pg_advisory_xact_lock(1668047223)";
-        let installation =
-            migrate(&mut connection, Some(lock), |(_, postgres, _)| postgres).await?;
-        let reads_in_transactions =
-            cache_capacity(&options).is_some_and(|capacity| capacity == "0");
-        let locks_late = !reads_in_transactions && late_lock::is_possible(&mut connection).await?;
+        let installation = migrate(&mut connection).await?;
+        let needs_transactions = cache_capacity(&options).is_some_and(|capacity| capacity == "0")
+            || connection
+                .fetch_one("SHOW default_transaction_isolation")
+                .await?
+                .try_get::<&str, _>(0)?
+                != "read committed";
         let _ = connection.close().await;
 
-        let pool = |size| Pool::new(&options, size, None);
+        let pool = |size| Pool::new(&options, size, None, CONNECT_LIMIT);
         let shared = pool(POSTGRES_CONNECTIONS);
         Ok(Self {
             installation,
             contexts: Default::default(),
-            reserved_runs: Default::default(),
             readers: shared.clone(),
             writers: shared,
+            needs_transactions,
             backend: Backend::Postgres {
                 membership: pool(1),
-                reads_in_transactions,
-                locks_late,
             },
         })
     }
@@ -149,14 +146,14 @@ impl Store {
             .map_err(|()| anyhow!("{} is no usable path", file.display()))?;
         let options = connect_options(&format!("sqlite://{}?mode=rwc", url.path()))?;
         let pragmas = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
-        let pool = |size| Pool::new(&options, size, Some(pragmas));
+        let pool = |size| Pool::new(&options, size, Some(pragmas), SQLITE_WAIT_LIMIT);
         let migrated = async {
             let mut connection = options.connect().await?;
             match lock {
                 Some(_) => {
                     // It stays set. Two processes that set it at once would fail each other.
                     connection.execute("PRAGMA journal_mode = WAL").await?;
-                    migrate(&mut connection, None, |(_, _, sqlite)| sqlite).await
+                    migrate(&mut connection).await
                 }
                 None => Ok(installation(&mut connection).await?),
             }
@@ -168,9 +165,9 @@ impl Store {
         Ok(Self {
             installation,
             contexts: Default::default(),
-            reserved_runs: Default::default(),
             readers: pool(SQLITE_READERS),
             writers: pool(1),
+            needs_transactions: false,
             backend: Backend::Sqlite { _lock: lock },
         })
     }
@@ -210,51 +207,40 @@ async fn installation(connection: &mut AnyConnection) -> sqlx::Result<String> {
 
 fn connect_options(url: &str) -> Result<AnyConnectOptions, OpenError> {
     sqlx::any::install_default_drivers();
-    Ok(url
-        .parse::<AnyConnectOptions>()?
-        .disable_statement_logging())
+    let options: AnyConnectOptions = url.parse()?;
+    Ok(options.disable_statement_logging())
 }
 
 /// Brings the schema up to date, and returns the installation's id.
-async fn migrate(
-    connection: &mut AnyConnection,
-    lock: Option<&'static str>,
-    dialect: fn((&'static str, &'static str, &'static str)) -> &'static str,
-) -> Result<String, OpenError> {
-    let migrations = MIGRATIONS.iter().zip(1..).map(|(&migration, version)| {
-        Migration::new(
-            version,
-            migration.0.into(),
-            MigrationType::Simple,
-            SqlStr::from_static(dialect(migration)),
-            false,
-        )
-    });
+async fn migrate(connection: &mut AnyConnection) -> Result<String, OpenError> {
+    let is_postgres = connection.backend_name() == <sqlx::Postgres as sqlx::Database>::NAME;
+    let migrations = (1..)
+        .zip(MIGRATIONS)
+        .map(|(version, &(name, postgres, sqlite))| {
+            let sql = SqlStr::from_static(if is_postgres { postgres } else { sqlite });
+            Migration::new(version, name.into(), MigrationType::Simple, sql, false)
+        });
     let mut migrator = Migrator::with_migrations(migrations.collect());
     // An older release must start on a newer one's database, during a rollout or a rollback.
     migrator.set_locking(false).set_ignore_missing(true);
 
     let mut transaction = connection.begin().await?;
-    if let Some(lock) = lock {
+    if is_postgres {
+        // Pods that start together take turns. This lock ends with its transaction, so it also
+        // works through a pooler.
+        let lock = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+            SET LOCAL idle_in_transaction_session_timeout = 10000; SELECT pg_advisory_xact_lock(1668047223)";
         transaction.execute(lock).await?;
     }
-    migrator
-        .run_direct(None, &mut *transaction, false)
-        .await
-        .map_err(|error| match error {
-            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
-                OpenError::from(error)
-            }
-            error => anyhow!("cannot migrate the database: {error}").into(),
-        })?;
-    if transaction.backend_name() == <sqlx::Postgres as sqlx::Database>::NAME {
-        let missing = grants::missing(&mut transaction).await?;
+    match migrator.run_direct(None, &mut *transaction, false).await {
+        Err(MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)) => Err(error)?,
+        migrated => migrated.map_err(|error| anyhow!("cannot migrate the database: {error}"))?,
+    }
+    if is_postgres {
+        let missing = grants::missing(&mut transaction).await?.join(" ");
         if !missing.is_empty() {
-            let statements = missing.join(" ");
-            return Err(anyhow!(
-                "the database role lacks grants. As the tables' owner, run: {statements}"
-            )
-            .into());
+            let advice = format!("As the tables' owner, run: {missing}");
+            return Err(anyhow!("the database role lacks grants. {advice}").into());
         }
     }
     let name = sqlx::query("INSERT INTO installation VALUES (1, $1) ON CONFLICT DO NOTHING")

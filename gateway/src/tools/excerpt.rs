@@ -34,7 +34,7 @@ impl Excerpt {
             self.head += start;
         }
         self.tail += text;
-        // Trimmed only now and then, so that a chatty command costs linear time.
+        // Trimming only at twice the limit keeps the total time linear in the output.
         if self.tail.len() > 2 * self.limit {
             self.tail = end_of(&self.tail, self.limit).to_owned();
         }

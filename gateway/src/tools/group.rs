@@ -1,4 +1,4 @@
-//! Process groups that do not outlive their owner, however the gateway ends.
+//! Process groups that are killed when their owner drops them, or when the gateway dies.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,19 +9,20 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 
-/// Shell commands that end their own process group, and themselves, once their input closes.
-pub const WATCH: &str = "read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
-/// Lets [`WATCH`] outlast the signals that its group gets.
-pub const BE_DEAF: &str = r#"trap "" HUP INT TERM"#;
+/// A shell script that waits for its stdin to close, and then kills its own process group.
+pub const KILL_GROUP_AT_EOF: &str = "read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
+/// Lets [`KILL_GROUP_AT_EOF`] survive the signals that are sent to its group.
+pub const IGNORE_SIGNALS: &str = r#"trap "" HUP INT TERM"#;
 
 const INHERITED_VARIABLES: [&str; 5] = ["HOME", "LANG", "PATH", "TMPDIR", "TZ"];
 
-/// Holds the input of a watcher in the group. The kernel closes it even after a SIGKILL.
-pub struct Lifeline {
+/// Kills the group when dropped, by closing the stdin of a watcher process in it. The kernel also
+/// closes that pipe if the gateway is killed.
+pub struct GroupGuard {
     _watcher: Option<Child>,
 }
 
-/// A program with `variables`, and of the gateway's own only the harmless ones.
+/// A command whose environment has only `variables` and the harmless ones of the gateway.
 pub fn clean_command(program: &str, variables: &BTreeMap<String, Secret>) -> Command {
     let inherited = INHERITED_VARIABLES.into_iter();
     let mut command = Command::new(program);
@@ -32,15 +33,15 @@ pub fn clean_command(program: &str, variables: &BTreeMap<String, Secret>) -> Com
     command
 }
 
-/// The program leads its group, so that asking for a group of its own does not get it out. It and
-/// the watcher are both the gateway's children, which tokio reaps.
+/// Starts `command` as the leader of a new group, so that it cannot leave by creating a group. It
+/// and the watcher are both the gateway's children, which tokio reaps.
 ///
 /// The watcher keeps `held` open for as long as the group lives.
-pub fn spawn(mut command: Command, held: Stdio) -> io::Result<(Child, Lifeline)> {
+pub fn spawn(mut command: Command, held: Stdio) -> io::Result<(Child, GroupGuard)> {
     let mut leader = command.process_group(0).spawn()?;
     let group = leader.id().expect("not yet waited for").cast_signed();
     let watcher = clean_command("/bin/sh", &BTreeMap::new())
-        .args(["-c", &format!("{BE_DEAF}; {WATCH}")])
+        .args(["-c", &format!("{IGNORE_SIGNALS}; {KILL_GROUP_AT_EOF}")])
         .process_group(group)
         .stdin(Stdio::piped())
         .stdout(held)
@@ -50,10 +51,10 @@ pub fn spawn(mut command: Command, held: Stdio) -> io::Result<(Child, Lifeline)>
         Ok(watcher) => Some(watcher),
         Err(error) => {
             let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
-            // Some systems let nobody join a group whose leader has finished already.
+            // Some systems refuse to add a process to a group whose leader has already exited.
             leader.try_wait()?.and_then(|it| it.code()).ok_or(error)?;
             None
         }
     };
-    Ok((leader, Lifeline { _watcher: watcher }))
+    Ok((leader, GroupGuard { _watcher: watcher }))
 }

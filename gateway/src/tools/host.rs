@@ -7,11 +7,10 @@ use parking_lot::Mutex;
 
 use super::excerpt::end_of;
 
-/// How much of a background run's output is kept: the newest bytes.
 const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
 
 /// An `Err` is text for the model.
-pub trait Host: Sync {
+pub trait ToolHost: Sync {
     /// Shows `text` in this chat and stores it, once.
     fn send_message(&self, text: String) -> impl Future<Output = Result<(), String>> + Send;
 
@@ -47,7 +46,7 @@ impl Output {
     pub fn push(&self, text: &str) {
         let mut kept = self.0.lock();
         kept.push_str(text);
-        // Trimmed only now and then, so that a chatty command costs linear time.
+        // Trimming only at twice the limit keeps the total time linear in the output.
         if kept.len() > 2 * KEPT_OUTPUT_BYTES {
             *kept = end_of(&kept, KEPT_OUTPUT_BYTES).to_owned();
         }

@@ -3,10 +3,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{About, Host, Outcome, given, schema};
-use crate::store::SessionKey;
+use super::ToolHost;
+use super::definition::{About, Outcome, non_blank, schema};
+use crate::domain::SessionKey;
 
-/// The one channel that there is.
+/// The only channel.
 pub const CHANNEL: &str = "webchat";
 
 pub const ABOUT: About = About {
@@ -34,8 +35,9 @@ pub fn parameters() -> Value {
     schema(properties, &["message"])
 }
 
-pub async fn call(arguments: Arguments, session: &SessionKey, host: &impl Host) -> Outcome {
-    let differs = |argument, own| given(argument).is_some_and(|it| !it.eq_ignore_ascii_case(own));
+pub async fn call(arguments: Arguments, session: &SessionKey, host: &impl ToolHost) -> Outcome {
+    let differs =
+        |argument, own| non_blank(argument).is_some_and(|it| !it.eq_ignore_ascii_case(own));
     if differs(&arguments.action, "send") {
         return Err("The only action is send.".to_owned());
     }

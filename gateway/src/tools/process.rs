@@ -1,10 +1,11 @@
-//! The `process` tool, which looks after the session's background commands.
+//! The `process` tool, which lists, reads and stops the session's background commands.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::definition::{About, Outcome, non_blank, schema};
 use super::excerpt::end_of;
-use super::{About, BackgroundRun, Host, Outcome, given, schema};
+use super::{BackgroundRun, ToolHost};
 
 pub const ABOUT: About = About {
     label: "Background commands",
@@ -38,8 +39,8 @@ pub fn parameters() -> Value {
     schema(properties, &["action"])
 }
 
-pub async fn call(arguments: Arguments, host: &impl Host, limit: usize) -> Outcome {
-    let run_id = given(&arguments.run_id).ok_or("This action needs a runId.");
+pub async fn call(arguments: Arguments, host: &impl ToolHost, limit: usize) -> Outcome {
+    let run_id = non_blank(&arguments.run_id).ok_or("This action needs a runId.");
     match arguments.action {
         Action::List => {
             let runs = host.background_runs().await?;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{About, Outcome, User, schema};
+use super::ToolContext;
+use super::definition::{About, Outcome, schema};
 use crate::transcript::decode_file;
 use crate::workspace::Workspace;
 
@@ -38,11 +39,11 @@ pub fn parameters() -> Value {
     schema(properties, &["path"])
 }
 
-pub async fn call(arguments: Arguments, user: &User<'_>, limit: usize) -> Outcome {
-    let workspace =
-        Workspace::of(user.agent, &user.session.key.tenant).ok_or("There is no workspace.")?;
+pub async fn call(arguments: Arguments, context: &ToolContext<'_>, limit: usize) -> Outcome {
+    let workspace = Workspace::of(context.agent, &context.session.key.tenant)
+        .ok_or("There is no workspace.")?;
     let reading = tokio::task::spawn_blocking(move || {
-        // One answer for every cause, which tells nothing of files that the tenant may not see.
+        // Every cause gets one error, so that it reveals nothing about hidden files.
         let path = workspace
             .resolve(&arguments.path)
             .ok_or("There is no such file or folder inside the workspace.")?;

@@ -1,4 +1,4 @@
-//! Mending a call whose name or arguments are a little off, where only one meaning is possible.
+//! Repairs a call whose name or arguments are slightly wrong, when its meaning is unambiguous.
 
 use serde_json::{Map, Value};
 
@@ -18,24 +18,19 @@ const WRAPPERS: [&str; 4] = ["arguments", "args", "parameters", "input"];
 /// The one of `names` that `written` stands for.
 pub fn tool_name<'a>(written: &str, names: impl Iterator<Item = &'a String>) -> Option<&'a String> {
     let bare = written.trim();
-    let bare = NAME_PREFIXES
-        .iter()
-        .find_map(|it| bare.strip_prefix(it))
-        .unwrap_or(bare);
+    let unprefixed = NAME_PREFIXES.iter().find_map(|it| bare.strip_prefix(it));
+    let bare = unprefixed.unwrap_or(bare);
     let bare = bare.split(['<', ':', '(']).next().unwrap_or(bare).trim();
     only(names.filter(|name| name.eq_ignore_ascii_case(bare)))
 }
 
 /// Gives the arguments the names and types that `schema` has for them.
 pub fn arguments(mut written: Map<String, Value>, schema: &Value) -> Map<String, Value> {
-    let is_wrapper = |key: &str| {
-        WRAPPERS.contains(&key)
-            && schema["properties"]
-                .as_object()
-                .is_some_and(|it| !it.is_empty() && !it.contains_key(key))
-    };
     if let Some((key, Value::Object(inner))) = only(written.iter_mut())
-        && is_wrapper(key)
+        && WRAPPERS.contains(&key.as_str())
+        && let Some(properties) = schema["properties"].as_object()
+        && !properties.is_empty()
+        && !properties.contains_key(key)
     {
         written = std::mem::take(inner);
     }
@@ -47,23 +42,15 @@ fn fit_object(fields: &mut Map<String, Value>, schema: &Value) {
     let Some(properties) = schema["properties"].as_object() else {
         return;
     };
-    let unknown = Vec::from_iter(
-        fields
-            .keys()
-            .filter(|key| !properties.contains_key(*key))
-            .cloned(),
-    );
-    for key in unknown {
+    let unknown = fields.keys().filter(|key| !properties.contains_key(*key));
+    for key in Vec::from_iter(unknown.cloned()) {
         if let Some(own) = own_name(&key, properties).filter(|own| !fields.contains_key(*own)) {
             let value = fields.remove(&key).unwrap_or_default();
             fields.insert(own.clone(), value);
         }
     }
-    let is_required = |key: &str| {
-        schema["required"]
-            .as_array()
-            .is_some_and(|it| it.iter().any(|name| name == key))
-    };
+    let required = schema["required"].as_array();
+    let is_required = |key: &str| required.into_iter().flatten().any(|name| name == key);
     fields.retain(|key, value| {
         let Some(property) = properties.get(key) else {
             return true;
@@ -105,9 +92,7 @@ fn fit(value: &mut Value, schema: &Value) {
     };
     match value {
         Value::Object(fields) => fit_object(fields, schema),
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| fit(item, &schema["items"])),
+        Value::Array(items) => items.iter_mut().for_each(|it| fit(it, &schema["items"])),
         _ => {}
     }
 }

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use claw_config::{CoreTool, ToolProfile};
+use claw_config::{CoreTool, ToolProfile, ToolsConfig};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::definition::{About, Outcome, schema};
 use super::excerpt::Excerpt;
-use super::{
-    Host, McpTool, Outcome, Tools, User, about, exec, mcp, message, parse, process, read, repair,
-    schema, status,
-};
+use super::mcp::{self, McpTool};
+use super::{ToolContext, ToolHost, exec, message, process, read, repair, status};
 use crate::model::ToolSpec;
 use crate::transcript::{ToolCall, ToolResult, headline};
+
+const DEFAULT_OUTPUT_BYTES: u32 = 32 * 1024;
 
 pub enum Tool<'a> {
     Core(CoreTool),
@@ -24,24 +26,24 @@ pub struct Toolset<'a> {
     pub profile: ToolProfile,
     /// In the order of their names, so that a prompt is the same bytes on every pod and turn.
     pub tools: BTreeMap<String, Tool<'a>>,
-    pub user: User<'a>,
-    places: exec::Places<'a>,
+    pub context: ToolContext<'a>,
+    targets: exec::Targets<'a>,
     max_output_bytes: usize,
-    /// It is fair, which keeps one reply's messages in their order.
+    /// Tokio's mutex is fair, so one reply's messages are sent in order.
     sending: Mutex<()>,
 }
 
 impl<'a> Toolset<'a> {
     pub(super) fn new(
-        all: &'a Tools,
-        user: User<'a>,
+        config: &'a ToolsConfig,
+        context: ToolContext<'a>,
         listings: Vec<(&'a mcp::Server, Vec<Arc<McpTool>>)>,
     ) -> Self {
-        let policy = all.policy(&user);
-        let places = exec::Places::new(&all.config.exec, &policy, &user);
+        let policy = context.policy(config);
+        let targets = exec::Targets::new(&config.exec, &policy, &context);
         let mut tools = BTreeMap::new();
         for &tool in CoreTool::ALL {
-            if policy.permits(tool) && tool.is_usable(user.agent, !places.is_empty()) {
+            if policy.permits(tool) && tool.is_usable(context.agent, !targets.is_empty()) {
                 tools.insert(tool.name().to_owned(), Tool::Core(tool));
             }
         }
@@ -56,9 +58,9 @@ impl<'a> Toolset<'a> {
         Self {
             profile: policy.profile(),
             tools,
-            user,
-            places,
-            max_output_bytes: all.max_output_bytes(),
+            context,
+            targets,
+            max_output_bytes: config.max_output_bytes.unwrap_or(DEFAULT_OUTPUT_BYTES) as usize,
             sending: Mutex::default(),
         }
     }
@@ -75,7 +77,7 @@ impl<'a> Toolset<'a> {
 
     fn parameters(&self, tool: &Tool<'_>) -> Value {
         match tool {
-            Tool::Core(CoreTool::Exec) => self.places.parameters(),
+            Tool::Core(CoreTool::Exec) => self.targets.parameters(),
             Tool::Core(CoreTool::Message) => message::parameters(),
             Tool::Core(CoreTool::Process) => process::parameters(),
             Tool::Core(CoreTool::Read) => read::parameters(),
@@ -85,7 +87,7 @@ impl<'a> Toolset<'a> {
     }
 
     /// The result has at most `room` bytes, or fewer if the settings say so.
-    pub async fn call(&self, call: &ToolCall, host: &impl Host, room: usize) -> ToolResult {
+    pub async fn call(&self, call: &ToolCall, host: &impl ToolHost, room: usize) -> ToolResult {
         let limit = room.min(self.max_output_bytes);
         let outcome = self.dispatch(call, host, limit).await;
         let (Ok(text) | Err(text)) = &outcome;
@@ -100,7 +102,7 @@ impl<'a> Toolset<'a> {
         }
     }
 
-    async fn dispatch(&self, call: &ToolCall, host: &impl Host, limit: usize) -> Outcome {
+    async fn dispatch(&self, call: &ToolCall, host: &impl ToolHost, limit: usize) -> Outcome {
         let repaired = || {
             self.tools
                 .get(repair::tool_name(&call.name, self.tools.keys())?)
@@ -113,16 +115,16 @@ impl<'a> Toolset<'a> {
             format!("The arguments are no JSON object, so nothing was done: {error}")
         })?;
         let arguments = repair::arguments(arguments, &self.parameters(tool));
-        let key = &self.user.session.key;
+        let key = &self.context.session.key;
         match tool {
-            Tool::Core(CoreTool::Exec) => self.places.call(parse(arguments)?, host, limit).await,
+            Tool::Core(CoreTool::Exec) => self.targets.call(parse(arguments)?, host, limit).await,
             Tool::Core(CoreTool::Message) => {
                 let _in_order = self.sending.lock().await;
                 message::call(parse(arguments)?, key, host).await
             }
             Tool::Core(CoreTool::Process) => process::call(parse(arguments)?, host, limit).await,
-            Tool::Core(CoreTool::Read) => read::call(parse(arguments)?, &self.user, limit).await,
-            Tool::Core(CoreTool::SessionStatus) => Ok(status::report(&self.user)),
+            Tool::Core(CoreTool::Read) => read::call(parse(arguments)?, &self.context, limit).await,
+            Tool::Core(CoreTool::SessionStatus) => Ok(status::report(&self.context)),
             Tool::Mcp(server, tool) => server.call(&key.tenant, tool, arguments).await,
         }
     }
@@ -135,4 +137,19 @@ impl Tool<'_> {
             Self::Mcp(_, tool) => &tool.description,
         }
     }
+}
+
+pub fn about(tool: CoreTool) -> About {
+    match tool {
+        CoreTool::Exec => exec::ABOUT,
+        CoreTool::Message => message::ABOUT,
+        CoreTool::Process => process::ABOUT,
+        CoreTool::Read => read::ABOUT,
+        CoreTool::SessionStatus => status::ABOUT,
+    }
+}
+
+fn parse<T: DeserializeOwned>(arguments: serde_json::Map<String, Value>) -> Result<T, String> {
+    serde_path_to_error::deserialize(Value::Object(arguments))
+        .map_err(|error| format!("The arguments are not valid: {error}"))
 }

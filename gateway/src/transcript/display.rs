@@ -1,4 +1,4 @@
-//! The projection of an entry that clients see.
+//! Converts an entry to the message that clients see.
 
 use std::borrow::Cow;
 
@@ -7,8 +7,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Answer, Author, Body, Content, ToolCall, Usage, UserMessage, headline, prefix, show_note,
-    show_partial_reply, show_reply, show_user_text,
+    Answer, Author, Body, Content, Entry, ToolCall, Usage, UserMessage, headline, prefix,
+    show_note, show_partial_reply, show_reply, show_user_text,
 };
 
 /// The most that one message takes of a history page, as JSON.
@@ -20,7 +20,7 @@ const REPLY_PREVIEW_CHARS: usize = 200;
 /// A message as clients see it, before any cut. Large entries are stored with one as a preview.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Shown {
+pub struct ShownMessage {
     pub role: String,
     pub text: String,
     calls: Vec<ToolCall>,
@@ -28,15 +28,15 @@ pub struct Shown {
     meta: Map<String, Value>,
 }
 
-/// A shown message and its place in the transcript.
+/// A shown message with its id and depth in the transcript.
 #[derive(Clone, Copy)]
-pub struct Placed<'a> {
+pub struct PlacedMessage<'a> {
     pub id: &'a str,
     pub depth: i64,
-    pub shown: &'a Shown,
+    pub shown: &'a ShownMessage,
 }
 
-impl Shown {
+impl ShownMessage {
     /// `None` for an entry that is hidden.
     pub fn of(body: &Body) -> Option<Self> {
         let mut shown = match &body.content {
@@ -79,15 +79,10 @@ impl Shown {
         Self::of(&Body::unreadable()).unwrap_or_default()
     }
 
-    /// Drops what no page of up to `max_chars` can show. One character more is kept, so that such
-    /// a page still marks the cut.
+    /// Cuts each text to `max_chars` and one more character, so that a page still marks the cut.
     pub fn preview(mut self, max_chars: usize) -> Self {
-        let texts = self
-            .calls
-            .iter_mut()
-            .map(|call| &mut call.arguments)
-            .chain([&mut self.text]);
-        for text in texts {
+        let arguments = self.calls.iter_mut().map(|call| &mut call.arguments);
+        for text in arguments.chain([&mut self.text]) {
             text.truncate(text.ceil_char_boundary(prefix(text, max_chars).len() + 1));
         }
         self
@@ -97,7 +92,7 @@ impl Shown {
         self.fields.get("timestamp")?.as_i64()
     }
 
-    /// Whether its text is not the model's, but stands in for a reply that failed before it began.
+    /// Whether its text is only the error of a reply that failed before the model wrote anything.
     pub fn is_only_an_error(&self) -> bool {
         self.fields
             .get("errorMessage")
@@ -147,13 +142,11 @@ impl Shown {
     }
 
     fn note(text: String) -> Option<Self> {
-        let shown = (!text.is_empty()).then(|| Self::new("assistant", text))?;
-        Some(
-            shown
-                .field("provider", "claw-gateway")
-                .field("model", "gateway-injected")
-                .field("stopReason", "stop"),
-        )
+        let shown = Self::new("assistant", text)
+            .field("provider", "claw-gateway")
+            .field("model", "gateway-injected")
+            .field("stopReason", "stop");
+        (!shown.text.is_empty()).then_some(shown)
     }
 
     fn answer(answer: &Answer, run_id: Option<&str>) -> Option<Self> {
@@ -167,10 +160,8 @@ impl Shown {
             shown = shown.field("usage", usage_json(usage));
         }
         if let Some(cause) = answer.abort {
-            shown = shown.field(
-                "openclawAbort",
-                json!({"aborted": true, "origin": cause.origin(), "runId": run_id}),
-            );
+            let abort = json!({"aborted": true, "origin": cause.origin(), "runId": run_id});
+            shown = shown.field("openclawAbort", abort);
         }
         if let Some(error) = &answer.error {
             if shown.text.is_empty() {
@@ -179,6 +170,13 @@ impl Shown {
             shown = shown.field("errorMessage", &**error);
         }
         (!shown.text.is_empty() || !shown.calls.is_empty()).then_some(shown)
+    }
+}
+
+impl Entry {
+    pub fn placed<'a>(&'a self, shown: &'a ShownMessage) -> PlacedMessage<'a> {
+        let (id, depth) = (self.id.as_str(), self.depth);
+        PlacedMessage { id, depth, shown }
     }
 }
 
@@ -256,22 +254,16 @@ struct WireMeta<'a> {
     reason: Option<&'static str>,
 }
 
-impl Placed<'_> {
+impl PlacedMessage<'_> {
     /// The message with each of its texts cut at `max_chars`.
     pub fn to_json(self, max_chars: usize) -> Box<RawValue> {
-        let texts = self
-            .shown
-            .calls
-            .iter()
-            .map(|call| &call.arguments)
-            .chain([&self.shown.text]);
-        let was_cut = texts
-            .into_iter()
-            .any(|text| prefix(text, max_chars).len() < text.len());
+        let arguments = self.shown.calls.iter().map(|call| &call.arguments);
+        let mut texts = arguments.chain([&self.shown.text]);
+        let was_cut = texts.any(|text| prefix(text, max_chars).len() < text.len());
         self.write(max_chars, was_cut.then_some("display-cap"))
     }
 
-    /// Like [`Self::to_json`], but a message that is still too large gives way to a placeholder.
+    /// Like [`Self::to_json`], but a message that is still too large is replaced by a placeholder.
     pub fn to_bounded_json(self, max_chars: usize) -> Box<RawValue> {
         let message = self.to_json(max_chars);
         if message.get().len() <= MAX_MESSAGE_BYTES {
@@ -300,14 +292,9 @@ impl Placed<'_> {
     }
 
     fn placeholder(self) -> Box<RawValue> {
-        let shown = Shown::new(&self.shown.role, PLACEHOLDER.to_owned())
+        let shown = &ShownMessage::new(&self.shown.role, PLACEHOLDER.to_owned())
             .field("timestamp", self.shown.timestamp());
-        Placed {
-            id: self.id,
-            depth: self.depth,
-            shown: &shown,
-        }
-        .write(usize::MAX, Some("oversized"))
+        PlacedMessage { shown, ..self }.write(usize::MAX, Some("oversized"))
     }
 
     fn write(self, max_chars: usize, reason: Option<&'static str>) -> Box<RawValue> {

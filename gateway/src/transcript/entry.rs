@@ -29,7 +29,7 @@ pub struct Body {
 /// Who wrote a message in a tenant that several people share.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Author {
-    /// Spelt like a run's owner.
+    /// In the same form as a run's owner.
     pub id: String,
     pub name: String,
 }
@@ -45,17 +45,10 @@ impl Body {
         }
     }
 
-    /// Stands for a stored entry that cannot be read. Users see it, and the model does not.
+    /// Replaces a stored entry that cannot be read. Users see it, and the model does not.
     pub fn unreadable() -> Self {
         let text = "(This message is damaged in the database, and cannot be read.)".to_owned();
         Self::new(Content::CommandReply { text })
-    }
-
-    pub fn of_run(run_id: &str, content: Content) -> Self {
-        Self {
-            run_id: Some(run_id.to_owned()),
-            ..Self::new(content)
-        }
     }
 }
 
@@ -68,7 +61,7 @@ pub enum Content {
         text: String,
     },
     Assistant(Answer),
-    /// Injected text that stands as the assistant's.
+    /// Injected text that is shown and sent as the assistant's.
     Note {
         text: String,
     },
@@ -101,7 +94,16 @@ pub struct UserMessage {
     pub reply_to: Option<ReplyTarget>,
 }
 
-/// Describes a file. Its bytes are stored apart, under `id`.
+impl UserMessage {
+    pub fn of_text(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// Describes a file. Its bytes are stored separately, under `id`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Attachment {
@@ -199,7 +201,7 @@ pub struct ToolResult {
 impl ToolResult {
     pub const UNKNOWN_OUTCOME: &str = "The run was interrupted before this call returned. Its outcome is unknown: it may or may not have taken effect.";
 
-    /// Stands for the result of a call that an abort or a crash cut short. It is never run again.
+    /// The result of a call that an abort or a crash interrupted. The call is never run again.
     pub fn unknown(call: &ToolCall) -> Self {
         Self {
             call_id: call.id.clone(),
@@ -210,7 +212,7 @@ impl ToolResult {
     }
 }
 
-/// From here on the model sees `summary` in place of all before the first kept entry.
+/// After this entry, the model sees `summary` in place of everything before the first kept entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Compaction {
@@ -222,7 +224,7 @@ pub struct Compaction {
     pub tokens_after: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CompactionReason {
     Manual,

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
-/// Grammars are regular expressions, whose time on a long line has no useful bound.
+/// Grammars are regular expressions, which can take very long on a long line.
 const MAX_LINE_BYTES: usize = 1000;
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
-/// The grammars that may be used, by a file extension and with the other names that models write.
-/// Each takes memory from its first use on, so the rare ones are left out.
+/// The languages that are highlighted: a file extension, then the other names that models write.
+/// Rare ones are left out, because each grammar stays in memory after its first use.
 const LANGUAGES: &[&str] = &[
     "bash sh shell zsh console",
     "c h",
@@ -51,7 +51,7 @@ const LANGUAGES: &[&str] = &[
     "yaml yml",
 ];
 
-/// The grammars' scopes, and the kind that each is shown as. The first that fits counts.
+/// The grammars' scopes, and the kind that each is shown as. The first match is used.
 const KINDS: &[(&str, &str)] = &[
     ("comment", "comment"),
     ("string", "string"),
@@ -78,36 +78,30 @@ static SCOPES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
     scopes.collect()
 });
 
-/// The code's stretches from its start: each one's length in UTF-16 units, and its kind, which is
-/// empty for plain text. They add up to the whole code.
+/// Splits the code into spans. Each has a length in UTF-16 units and a kind, which is empty for
+/// plain text. The lengths add up to the whole code.
 pub fn highlight(language: &str, code: &str) -> Vec<(usize, &'static str)> {
-    let mut stretches = parsed_stretches(language, code);
-    let parsed: usize = stretches.iter().map(|(length, _)| length).sum();
+    let mut spans = parsed_spans(language, code);
+    let parsed: usize = spans.iter().map(|(length, _)| length).sum();
     let rest = code.encode_utf16().count().saturating_sub(parsed);
-    stretches.extend((rest > 0).then_some((rest, "")));
-    stretches
+    spans.extend((rest > 0).then_some((rest, "")));
+    spans
 }
 
-/// They end early if the grammar fails or is too slow, and there are none for an unknown language.
-fn parsed_stretches(language: &str, code: &str) -> Vec<(usize, &'static str)> {
-    let is_named = |names: &&&str| {
-        names
-            .split(' ')
-            .any(|name| name.eq_ignore_ascii_case(language))
-    };
-    let extension = LANGUAGES
-        .iter()
-        .find(is_named)
-        .and_then(|names| names.split(' ').next());
+/// The spans end early if the grammar fails or is too slow. An unknown language has none.
+fn parsed_spans(language: &str, code: &str) -> Vec<(usize, &'static str)> {
+    let is_wanted = |name: &str| name.eq_ignore_ascii_case(language);
+    let names = LANGUAGES.iter().find(|it| it.split(' ').any(is_wanted));
+    let extension = names.and_then(|names| names.split(' ').next());
     let Some(syntax) = extension.and_then(|it| SYNTAXES.find_syntax_by_token(it)) else {
         return Vec::new();
     };
     let (mut state, mut stack) = (ParseState::new(syntax), ScopeStack::new());
-    let mut stretches: Vec<(usize, &str)> = Vec::new();
-    let mut add = |text: &str, kind| match (text.encode_utf16().count(), stretches.last_mut()) {
+    let mut spans: Vec<(usize, &str)> = Vec::new();
+    let mut add = |text: &str, kind| match (text.encode_utf16().count(), spans.last_mut()) {
         (0, _) => {}
         (length, Some(last)) if last.1 == kind => last.0 += length,
-        (length, _) => stretches.push((length, kind)),
+        (length, _) => spans.push((length, kind)),
     };
     let mut began = None;
     for line in code.split_inclusive('\n') {
@@ -127,7 +121,7 @@ fn parsed_stretches(language: &str, code: &str) -> Vec<(usize, &'static str)> {
             break;
         }
     }
-    stretches
+    spans
 }
 
 fn kind_of(stack: &ScopeStack) -> &'static str {
@@ -145,15 +139,13 @@ mod tests {
     fn every_listed_language_has_a_grammar() {
         for names in LANGUAGES {
             let extension = names.split(' ').next().unwrap();
-            assert!(
-                SYNTAXES.find_syntax_by_token(extension).is_some(),
-                "{names}"
-            );
+            let syntax = SYNTAXES.find_syntax_by_token(extension);
+            assert!(syntax.is_some(), "{names}");
         }
     }
 
     #[test]
-    fn stretches_are_counted_as_a_browser_counts() {
+    fn spans_are_measured_in_utf16_units() {
         let expected = [
             (2, "keyword"),
             (1, ""),

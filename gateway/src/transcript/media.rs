@@ -20,38 +20,22 @@ const TEXT_SUBTYPES: [&str; 11] = [
     "csv",
 ];
 
-/// The bytes decide, because providers refuse an image whose declared type is wrong.
+/// Detects the type from the bytes, because providers refuse an image whose declared type is wrong.
 pub fn image_type(content: &[u8]) -> Option<&'static str> {
     match content {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, form @ ..] if form.starts_with(b"WEBP") => {
+            Some("image/webp")
+        }
         _ => None,
     }
 }
 
 pub fn text_type(declared: &str, content: &[u8]) -> Option<String> {
-    let is_token = |subtype: &str| {
-        subtype.len() <= 64
-            && subtype
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
-    };
+    let is_token_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
+    let is_token = |subtype: &str| subtype.len() <= 64 && subtype.bytes().all(is_token_byte);
     match declared.split_once('/') {
         Some(("text", subtype)) if is_token(subtype) => Some(declared.to_owned()),
         Some(("application", subtype)) if TEXT_SUBTYPES.contains(&subtype) => {
@@ -63,7 +47,7 @@ pub fn text_type(declared: &str, content: &[u8]) -> Option<String> {
     }
 }
 
-/// A character that no text file has. Logs hold escapes and backspaces, and DOS ended files with SUB.
+/// Whether `c` rules out a text file. Logs hold escapes and backspaces, and DOS files end in SUB.
 fn is_binary(c: char) -> bool {
     c == char::REPLACEMENT_CHARACTER || (c < ' ' && !matches!(c, '\x07'..='\r' | '\x1a' | '\x1b'))
 }

@@ -1,8 +1,8 @@
-//! Filling a history page, newest message first.
+//! Fills a history page, newest message first.
 
 use serde_json::value::RawValue;
 
-use super::Placed;
+use super::PlacedMessage;
 
 #[derive(Clone, Copy, Debug)]
 pub struct PageLimits {
@@ -28,13 +28,12 @@ impl Page {
         }
     }
 
-    /// How many more messages the page may take.
     pub fn room(&self) -> usize {
         self.limits.messages - self.newest_first.len()
     }
 
     /// Adds the next older message if it fits. The first always does: it is cut to fit.
-    pub fn offer(&mut self, message: Placed<'_>) -> bool {
+    pub fn offer(&mut self, message: PlacedMessage<'_>) -> bool {
         // Each message is followed by a comma or the closing bracket.
         let space = self.limits.bytes.saturating_sub(self.bytes + 1);
         let mut json = message.to_bounded_json(self.limits.chars);
@@ -63,7 +62,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::transcript::{Body, Content, Shown};
+    use crate::transcript::{Body, Content, ShownMessage};
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -76,8 +75,8 @@ mod tests {
         ) {
             let mut page = Page::new(PageLimits { messages: 10, bytes, chars });
             for (index, text) in texts.into_iter().enumerate() {
-                let shown = Shown::of(&Body::new(Content::System { text })).unwrap();
-                if !page.offer(Placed { id: &index.to_string(), depth: 1, shown: &shown }) {
+                let shown = ShownMessage::of(&Body::new(Content::System { text })).unwrap();
+                if !page.offer(PlacedMessage { id: &index.to_string(), depth: 1, shown: &shown }) {
                     break;
                 }
             }

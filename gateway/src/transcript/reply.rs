@@ -1,4 +1,4 @@
-//! What a model says in one call, in a form that no provider owns.
+//! A model's reply, independent of any provider's format.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,6 +23,15 @@ pub struct Reply {
     pub replay: Option<Box<Replay>>,
 }
 
+impl Reply {
+    pub fn of_text(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
+    }
+}
+
 /// What else a provider needs to get back with its reply. No client sees it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -41,7 +50,7 @@ pub struct Replay {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ReplyItem {
-    /// These bytes of the reply's text.
+    /// A range of the reply's text.
     Text {
         start: usize,
         end: usize,
@@ -52,7 +61,7 @@ pub enum ReplyItem {
     Reasoning,
     /// The next of the reply's `tool_calls`.
     Call,
-    /// A reasoning item of the Responses API, as it goes back.
+    /// A reasoning item of the Responses API, in the form in which it is sent back.
     Encrypted { item: Value },
     /// Written by a newer release during a rollout.
     #[serde(other)]
@@ -89,6 +98,17 @@ pub struct ToolCall {
     pub extra: Option<Value>,
 }
 
+impl ToolCall {
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: &str) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            arguments: arguments.to_owned(),
+            extra: None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum StopReason {
@@ -118,3 +138,6 @@ impl Usage {
             .fold(0, u64::saturating_add)
     }
 }
+
+/// Between the answers of one run, which has several after steering.
+pub const ANSWER_SEPARATOR: &str = "\n\n";

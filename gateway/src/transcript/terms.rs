@@ -1,5 +1,5 @@
-//! The terms by which a text is found. They are made here because the two databases would cut and
-//! fold words differently, and neither finds a word in Chinese.
+//! Splits text into search terms. The databases do not do this, because they would split and fold
+//! words differently, and neither can find a word in Chinese.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -9,11 +9,11 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::headline;
 
-/// A longer word is indexed and looked for by its start.
+/// A longer word is cut to this length, in the index and in queries.
 const MAX_TERM_CHARS: usize = 32;
 const MAX_TERMS_IN_TEXT: usize = 10_000;
 const MAX_TERMS_IN_QUERY: usize = 16;
-/// A shorter start would match most of the index.
+/// A shorter prefix would match most of the index.
 const MIN_PREFIX_CHARS: usize = 3;
 const SNIPPET_CHARS: usize = 160;
 const SNIPPET_LEAD_CHARS: usize = 30;
@@ -96,7 +96,7 @@ impl Wanted {
 struct Word {
     range: Range<usize>,
     term: String,
-    /// In a script without spaces each character is a word, and this is it with the next one.
+    /// In a script without spaces, where each character is a word: this one with the next.
     pair: Option<String>,
 }
 
@@ -127,7 +127,7 @@ fn words(text: &str) -> impl Iterator<Item = Word> {
     words.filter(|word| !word.term.is_empty())
 }
 
-/// Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, whose particles join their words.
+/// Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, which attaches particles to words.
 fn is_unspaced(c: char) -> bool {
     matches!(
         c,
@@ -136,8 +136,8 @@ fn is_unspaced(c: char) -> bool {
     )
 }
 
-/// Without case and accents, so that `Straße`, `STRASSE`, `Müller` and `muller` meet. The only ASCII
-/// left is letters and digits, so a term needs no quoting.
+/// Removes case and accents, so that `Straße` matches `STRASSE` and `Müller` matches `muller`. The
+/// only ASCII left is letters and digits, so a term needs no quoting.
 fn fold(word: &str) -> String {
     let is_accent = |c: &char| ('\u{300}'..='\u{36f}').contains(c);
     let plain = word

@@ -1,4 +1,4 @@
-//! Measuring and shortening text.
+//! Measures, shortens and decodes text.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
@@ -34,8 +34,8 @@ pub fn headline(text: &str, limit: usize) -> String {
     line
 }
 
-/// Text from elsewhere, without the control characters that a terminal would obey.
-pub fn inert(text: &str) -> String {
+/// Replaces the control characters in untrusted text, which a terminal would act on.
+pub fn printable(text: &str) -> String {
     let harmless = |c: char| !c.is_control() || matches!(c, '\n' | '\t');
     let shown = |c| if harmless(c) { c } else { '\u{fffd}' };
     text.chars().filter(|&c| c != '\r').map(shown).collect()
@@ -43,8 +43,8 @@ pub fn inert(text: &str) -> String {
 
 /// A file's text, whatever encoding and line ends it was saved with.
 pub fn decode_file(bytes: &[u8]) -> String {
-    // The detector is slow, and start-up files are read at every turn. So it is shown nothing of
-    // valid UTF-8, which it then guesses, and of another file only the start of what is not ASCII.
+    // The detector is slow, and start-up files are read at every turn. It gets no input for valid
+    // UTF-8, which is its default guess, and otherwise a sample from the first non-ASCII byte.
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     if str::from_utf8(bytes).is_err() {
         let end = Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES;

@@ -7,15 +7,14 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::format::{Frame, VERSION};
-use super::report;
-use crate::store::{
-    Dump, EntryRecord, Record, SessionFilter, SessionKey, Store, StoreError, Tenant,
-};
+use super::progress::{report, warn};
+use crate::domain::{SessionKey, Tenant};
+use crate::store::{Dump, EntryRecord, Record, SessionFilter, Store, StoreError};
 use crate::transcript::Content;
 
 pub struct Exported {
     pub sessions: u64,
-    /// Sessions that could not be read, and were passed over.
+    /// Sessions that could not be read, and were skipped.
     pub damaged: u64,
 }
 
@@ -27,20 +26,15 @@ pub async fn export(
     mut output: impl Write,
     progress: &ProgressBar,
 ) -> anyhow::Result<Exported> {
-    let (mut exported, mut damaged) = (0, 0);
+    let (mut sessions, mut damaged) = (0, 0);
     if let Some(key) = only {
         let dump = store.dump(key).await?;
-        let dump = dump.with_context(|| {
-            format!(
-                "the tenant {} has no session {}",
-                tenant.as_str(),
-                key.as_str()
-            )
-        })?;
+        let (tenant, key) = (tenant.as_str(), key.as_str());
+        let dump = dump.with_context(|| format!("the tenant {tenant} has no session {key}"))?;
         progress.set_length(1);
         write_line(&mut output, &Frame::Export { version: VERSION })?;
         write_session(dump, &mut output, progress).await?;
-        exported += 1;
+        sessions += 1;
     } else {
         let (_, total) = store
             .list_sessions(tenant, &SessionFilter::default(), 0, 0)
@@ -54,7 +48,7 @@ pub async fn export(
                     // It may have been deleted since it was listed.
                     if let Some(dump) = store.dump(key).await? {
                         write_session(dump, &mut output, progress).await?;
-                        exported += 1;
+                        sessions += 1;
                     }
                     anyhow::Ok(())
                 };
@@ -73,10 +67,7 @@ pub async fn export(
     }
     write_line(&mut output, &Frame::End)?;
     output.flush().context("cannot write the export")?;
-    Ok(Exported {
-        sessions: exported,
-        damaged,
-    })
+    Ok(Exported { sessions, damaged })
 }
 
 async fn write_session(
@@ -86,21 +77,11 @@ async fn write_session(
 ) -> anyhow::Result<()> {
     let key = dump.session.key.clone();
     if dump.session.is_busy() {
-        report(
-            progress,
-            &format!(
-                "warning: {} is busy: its unfinished reply and waiting messages are left out",
-                key.as_str()
-            ),
-        );
+        let problem = "is busy: its unfinished reply and waiting messages are left out";
+        warn(progress, &format!("{} {problem}", key.as_str()));
     }
-    write_line(
-        output,
-        &Frame::Session {
-            head: Box::new(dump.head()),
-            records: dump.records,
-        },
-    )?;
+    let (head, records) = (Box::new(dump.head()), dump.records);
+    write_line(output, &Frame::Session { head, records })?;
     dump.each_record(|record| {
         let is_unknown = matches!(&record, Record::Entry(EntryRecord { body, .. }) if body.content == Content::Unknown);
         ensure!(!is_unknown, "{} was written by a newer release: export it with that one", key.as_str());

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::SessionRecord;
 
-/// Rises when an older release could no longer read an export whole.
+/// Increase this when an older release could no longer read all of an export.
 pub const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub enum Frame {
     Session {
         #[serde(flatten)]
         head: Box<SessionRecord>,
-        /// How many records follow, so that a session that was cut short is known as such.
+        /// How many records follow, so that a truncated session can be detected.
         records: u64,
     },
     End,

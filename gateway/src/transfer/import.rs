@@ -1,12 +1,12 @@
-//! Takes sessions from any source into the store: each wholly or not at all, and never over another.
+//! Writes sessions from any source to the store. Each is imported completely or not at all, and
+//! never replaces another.
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use indicatif::ProgressBar;
 
-use super::report;
-use crate::store::{
-    Record, Restore, RestoreError, Session, SessionKey, SessionRecord, Store, StoreError, Tenant,
-};
+use super::progress::{report, warn};
+use crate::domain::{Session, SessionKey, Tenant};
+use crate::store::{Record, Restore, RestoreError, SessionRecord, Store, StoreError};
 use crate::transcript::Content;
 
 /// For keys, ids and labels. Clients can make none that is longer, and Postgres can index this much.
@@ -30,23 +30,23 @@ pub struct Importer<'a> {
     pub tally: Tally,
 }
 
-/// One session on its way in. Dropping it imports nothing.
+/// A session that is being imported. Dropping it imports nothing.
 pub struct Incoming<'a> {
     store: &'a Store,
     head: SessionRecord,
-    target: Target,
+    target: Target<'a>,
     entries: u64,
 }
 
-enum Target {
-    Empty(Box<Restore>),
-    /// It has content, which the records are only compared with.
+enum Target<'a> {
+    Empty(Box<Restore<'a>>),
+    /// The session already has content, so the records are only compared with it.
     Existing(Box<Session>),
 }
 
-/// Adds to a problem the place in the source that has it.
-pub trait Locate: FnOnce(anyhow::Error) -> anyhow::Error {}
-impl<F: FnOnce(anyhow::Error) -> anyhow::Error> Locate for F {}
+/// Adds the position in the source, such as a file and line, to an error.
+pub trait Locate: Fn(anyhow::Error) -> anyhow::Error {}
+impl<F: Fn(anyhow::Error) -> anyhow::Error> Locate for F {}
 
 const OTHER_CONTENT: &str = "a session of that key exists, with other content: \
     --prefix imports under other names, and --tenant into another tenant";
@@ -64,12 +64,10 @@ impl<'a> Importer<'a> {
         head.label = head.label.map(|label| format!("{}{label}", self.prefix));
         let target = match self.store.restore(&key).await? {
             Some(restore) => Target::Empty(Box::new(restore)),
-            None => Target::Existing(Box::new(
-                self.store
-                    .session(&key)
-                    .await?
-                    .ok_or_else(|| anyhow!("it was deleted meanwhile"))?,
-            )),
+            None => {
+                let session = self.store.session(&key).await?;
+                Target::Existing(Box::new(session.context("it was deleted meanwhile")?))
+            }
         };
         Ok(Incoming {
             store: self.store,
@@ -81,7 +79,7 @@ impl<'a> Importer<'a> {
 
     /// Commits a session that was read to its end, or reports why it is left out. Only the loss of
     /// the database is an error, since every later session would fail too.
-    pub async fn settle(
+    pub async fn finish(
         &mut self,
         name: &str,
         read: anyhow::Result<Incoming<'_>>,
@@ -110,7 +108,7 @@ impl<'a> Importer<'a> {
     }
 
     pub fn warn(&self, warning: &str) {
-        report(self.progress, &format!("warning: {warning}"));
+        warn(self.progress, warning);
     }
 
     fn key_of(&self, spelling: &str, agent: &str) -> SessionKey {
@@ -127,9 +125,7 @@ impl<'a> Importer<'a> {
 
 impl Incoming<'_> {
     pub async fn add(&mut self, record: Record, locate: impl Locate) -> anyhow::Result<()> {
-        if let Err(problem) = check(&record) {
-            return Err(locate(problem));
-        }
+        check(&record).map_err(&locate)?;
         self.entries += u64::from(matches!(record, Record::Entry(_)));
         match &mut self.target {
             Target::Empty(restore) => restore.add(record).await.map_err(|error| match error {
@@ -160,7 +156,7 @@ impl Incoming<'_> {
     }
 }
 
-/// The session may have gone on since, on any branch.
+/// Whether the session has this record, on any branch. It may have grown since the export.
 async fn has(store: &Store, session: &Session, record: Record) -> Result<bool, StoreError> {
     Ok(match record {
         Record::Entry(entry) => store.entry(session, &entry.id).await?.is_some_and(|found| {
@@ -176,12 +172,8 @@ async fn has(store: &Store, session: &Session, record: Record) -> Result<bool, S
 
 fn check_head(head: &SessionRecord) -> anyhow::Result<()> {
     ensure!(!head.key.trim().is_empty(), "the session's key is blank");
-    check_names(
-        [&head.key, &head.session_id]
-            .into_iter()
-            .chain(&head.label)
-            .chain(&head.details.title),
-    )
+    let names = [&head.key, &head.session_id].into_iter();
+    check_names(names.chain(&head.label).chain(&head.details.title))
 }
 
 fn check(record: &Record) -> anyhow::Result<()> {

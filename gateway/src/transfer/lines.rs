@@ -1,4 +1,4 @@
-//! Reads JSON Lines as users really save them.
+//! Reads JSON Lines, allowing for byte order marks, blank lines and a truncated last line.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -10,33 +10,29 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
 
-use super::report;
+use super::progress::warn;
 use crate::json::{MAX_PROBLEM_CHARS, cause_of};
 use crate::transcript::headline;
 
-/// Five times the largest frame, which is what the largest message or attachment came in.
+/// Five times the largest frame, which bounds the size of a message or an attachment.
 const MAX_LINE_BYTES: u64 = 128 * 1024 * 1024;
 
 pub struct Lines {
     pub name: String,
     reader: Box<dyn BufRead>,
     line: Vec<u8>,
-    /// Of the line that was read last.
+    /// The number of the line that was read last.
     pub number: u64,
     /// Blank lines after that one, which were read to see whether it is the last.
     skipped_lines: u64,
     /// The number of a last line that was skipped, because its writer had not finished it.
-    torn: Option<u64>,
+    truncated: Option<u64>,
 }
 
 /// UTF-8, or what a byte order mark says. Invalid UTF-8 is passed on, for the parser to find.
 pub fn decoded(bytes: impl Read + 'static) -> impl BufRead {
-    BufReader::new(
-        DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(bytes),
-    )
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
 impl Lines {
@@ -47,8 +43,7 @@ impl Lines {
             line: Vec::new(),
             number: 0,
             skipped_lines: 0,
-
-            torn: None,
+            truncated: None,
         }
     }
 
@@ -58,13 +53,13 @@ impl Lines {
         Ok(Self::new(&name, file, progress))
     }
 
-    /// The next line's value or, for a bad line, its problem. After the outer error nothing can be read.
+    /// The next line's value, or an inner error for a bad line. An outer error ends the reading.
     pub fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<Option<anyhow::Result<T>>> {
         if !self.advance()? {
             return Ok(None);
         }
         if self.line.len() as u64 > MAX_LINE_BYTES {
-            // It may have no end.
+            // The line may never end, so reading stops here.
             self.reader = Box::new(std::io::empty());
             let limit = MAX_LINE_BYTES >> 20;
             return Ok(Some(Err(self.problem(format_args!(
@@ -77,14 +72,12 @@ impl Lines {
         };
         let is_unfinished = error.is_eof() && self.line.trim_ascii_start().starts_with(b"{");
         if is_unfinished && self.is_at_end()? {
-            self.torn = Some(self.number);
+            self.truncated = Some(self.number);
             return Ok(None);
         }
         let kind = if error.is_data() { "" } else { "not JSON: " };
-        Ok(Some(Err(self.problem(format_args!(
-            "{kind}{}",
-            headline(&cause_of(&error), MAX_PROBLEM_CHARS)
-        )))))
+        let cause = headline(&cause_of(&error), MAX_PROBLEM_CHARS);
+        Ok(Some(Err(self.problem(format_args!("{kind}{cause}")))))
     }
 
     /// An error that names the line that was read last.
@@ -92,29 +85,26 @@ impl Lines {
         anyhow!("{}:{}: {problem}", self.name, self.number)
     }
 
-    /// Returns whether the last line was torn.
-    pub fn warn_if_torn(&self, progress: &ProgressBar) -> bool {
-        if let Some(number) = self.torn {
-            report(
-                progress,
-                &format!(
-                    "warning: {}:{number}: the last line is torn, and was skipped",
-                    self.name
-                ),
-            );
+    /// Adds the line that was read last to an error.
+    pub fn at(&self) -> impl Fn(anyhow::Error) -> anyhow::Error {
+        |problem| self.problem(problem)
+    }
+
+    /// Returns whether the last line was truncated.
+    pub fn warn_if_truncated(&self, progress: &ProgressBar) -> bool {
+        if let Some(number) = self.truncated {
+            let problem = "the last line is torn, and was skipped";
+            warn(progress, &format!("{}:{number}: {problem}", self.name));
         }
-        self.torn.is_some()
+        self.truncated.is_some()
     }
 
     /// Moves to the next line that is not blank.
     fn advance(&mut self) -> anyhow::Result<bool> {
         loop {
             self.line.clear();
-            let read = self
-                .reader
-                .by_ref()
-                .take(MAX_LINE_BYTES + 1)
-                .read_until(b'\n', &mut self.line);
+            let mut bounded = self.reader.by_ref().take(MAX_LINE_BYTES + 1);
+            let read = bounded.read_until(b'\n', &mut self.line);
             let read = read.with_context(|| format!("cannot read {}", self.name))? as u64;
             if read == 0 {
                 return Ok(false);
@@ -129,12 +119,9 @@ impl Lines {
     /// Whether only blank lines remain. It reads none but those.
     fn is_at_end(&mut self) -> anyhow::Result<bool> {
         loop {
-            match self
-                .reader
-                .fill_buf()
-                .with_context(|| format!("cannot read {}", self.name))?
-                .first()
-            {
+            let buffered = self.reader.fill_buf();
+            let buffered = buffered.with_context(|| format!("cannot read {}", self.name))?;
+            match buffered.first() {
                 None => return Ok(true),
                 Some(byte) if !byte.is_ascii_whitespace() => return Ok(false),
                 Some(&byte) => self.skipped_lines += u64::from(byte == b'\n'),

@@ -6,6 +6,7 @@ mod import;
 mod lines;
 mod openclaw;
 mod own;
+mod progress;
 
 use std::path::{Path, PathBuf};
 
@@ -18,9 +19,6 @@ use openclaw::Listings;
 pub use openclaw::import_running;
 use serde_json::Value;
 
-use crate::transcript::inert;
-
-/// The name that stands for standard input.
 const STDIN: &str = "-";
 
 /// Each is an export, or OpenClaw's folder, `sessions.json` or transcript.
@@ -39,16 +37,13 @@ async fn import_path(
     path: &Path,
 ) -> anyhow::Result<()> {
     if path == STDIN {
-        return own::import(
-            importer,
-            Lines::new("standard input", std::io::stdin(), importer.progress),
-        )
-        .await;
+        let lines = Lines::new("standard input", std::io::stdin(), importer.progress);
+        return own::import(importer, lines).await;
     }
     let metadata = path
         .metadata()
         .with_context(|| format!("cannot read {}", path.display()))?;
-    // Only an export is read in one pass, which is all that a pipe allows.
+    // A pipe can be read only once, so it must hold an export. OpenClaw's files are read twice.
     if metadata.is_dir() || openclaw::is_index(path) || (metadata.is_file() && !is_export(path)?) {
         return openclaw::import_files(importer, listings, path).await;
     }
@@ -58,15 +53,10 @@ async fn import_path(
 
 fn is_export(path: &Path) -> anyhow::Result<bool> {
     let first = Lines::open(path, &ProgressBar::hidden())?.next::<Value>()?;
-    // What is not JSON at all gets the export reader's explanation.
+    // A file that is not JSON goes to the export reader, which explains what is wrong.
     let Some(Ok(line)) = first else {
         return Ok(true);
     };
     let is_typed = line["type"].is_string() && line["type"] != "export" && line["key"].is_null();
     Ok(!is_typed && !line["message"].is_object())
-}
-
-/// Prints a line above the progress bar.
-pub fn report(progress: &ProgressBar, line: &str) {
-    progress.suspend(|| eprintln!("{}", inert(line)));
 }

@@ -46,7 +46,7 @@ pub async fn import(importer: &mut Importer<'_>, mut lines: Lines) -> anyhow::Re
         lines,
         put_back: first,
     };
-    // After a failure, the rest of the session is passed over without a word.
+    // After a failure, the session's remaining records are skipped without further errors.
     let (mut has_ended, mut is_skipping) = (false, false);
     while let Some(line) = reader.next()? {
         has_ended = matches!(line, Ok(Line::Frame(Frame::End)));
@@ -62,7 +62,7 @@ pub async fn import(importer: &mut Importer<'_>, mut lines: Lines) -> anyhow::Re
                 let name = head.key.clone();
                 let read = reader.session(importer, *head, records).await;
                 is_skipping = read.is_err();
-                importer.settle(&name, read).await?;
+                importer.finish(&name, read).await?;
             }
             Ok(Line::Record(_)) if is_skipping => {}
             Ok(Line::Record(_)) => {
@@ -75,14 +75,12 @@ pub async fn import(importer: &mut Importer<'_>, mut lines: Lines) -> anyhow::Re
             }
         }
     }
-    let is_torn = reader.lines.warn_if_torn(importer.progress);
+    let is_truncated = reader.lines.warn_if_truncated(importer.progress);
     if !has_ended {
-        let cut_short = format!(
-            "{} has no end line, so sessions may be missing from it",
-            reader.lines.name
-        );
-        // The torn line may have been the end.
-        ensure!(is_torn, cut_short);
+        let name = &reader.lines.name;
+        let cut_short = format!("{name} has no end line, so sessions may be missing from it");
+        // The truncated line may have been the end line.
+        ensure!(is_truncated, cut_short);
         importer.warn(&cut_short);
     }
     Ok(())
@@ -102,16 +100,10 @@ impl Reader {
         head: SessionRecord,
         records: u64,
     ) -> anyhow::Result<Incoming<'a>> {
-        let mut incoming = importer
-            .begin(head, MAIN_AGENT, |problem| self.lines.problem(problem))
-            .await?;
+        let mut incoming = importer.begin(head, MAIN_AGENT, self.lines.at()).await?;
         for read in 0..records {
             match self.next()?.transpose()? {
-                Some(Line::Record(record)) => {
-                    incoming
-                        .add(*record, |problem| self.lines.problem(problem))
-                        .await?
-                }
+                Some(Line::Record(record)) => incoming.add(*record, self.lines.at()).await?,
                 early => {
                     self.put_back = early.map(Ok);
                     bail!(self.lines.problem(format_args!(

@@ -1,4 +1,4 @@
-// Starts the page, and wires what belongs to no single part of it.
+// Starts each part of the page, and adds the listeners that concern several parts.
 
 import { closePanel } from "./panels/panel.js";
 import { app } from "./state/app.js";
@@ -12,19 +12,19 @@ import { startComposer } from "./view/composer.js";
 import { applyAccess, byId, focusComposer } from "./view/dom.js";
 import { keepFocus } from "./view/focus.js";
 import { shorten } from "./view/format.js";
-import { ignoreRepeats } from "./view/gestures.js";
+import { ignoreRepeatedInput } from "./view/gestures.js";
 import { drawNamedIcons } from "./view/icons.js";
 import { startSessionStatus } from "./view/session-status.js";
 import { startSettings } from "./view/settings.js";
 import { focusSearch, showSidebar, startSidebar } from "./view/sidebar.js";
 import { signInFromLink, startSignIn } from "./view/sign-in.js";
-import { attempt } from "./view/toast.js";
+import { showingErrors } from "./view/toast.js";
 import { startTranscript } from "./view/transcript.js";
 
 const ANNOUNCED_CHARS = 1000;
 
 drawNamedIcons();
-ignoreRepeats();
+ignoreRepeatedInput();
 keepFocus();
 startBanner();
 startSettings();
@@ -36,10 +36,10 @@ startSessionStatus();
 
 connection.changed.on(() => {
   document.querySelectorAll("button").forEach(applyAccess);
-  if (connection.online) attempt(() => app.resume());
+  if (connection.online) showingErrors(() => app.resume());
 });
 
-// A screen reader hears a reply once, when it is whole.
+// A reply is announced to screen readers once, when it is complete.
 connection.events.on(({ event, payload }) => {
   if (event !== "chat" || payload.state !== "final" || !payload.message) return;
   byId("announcer", HTMLElement).textContent = shorten(textOf(payload.message), ANNOUNCED_CHARS);
@@ -54,7 +54,7 @@ addEventListener("online", () => connection.check());
 addEventListener("offline", () => connection.check());
 document.addEventListener("visibilitychange", () => document.hidden || connection.check());
 addEventListener("beforeunload", (event) => {
-  if (!isLeaving && (hasUnfinishedUploads() || outbox.isAtRisk)) event.preventDefault();
+  if (!isLeaving && (hasUnfinishedUploads() || outbox.wouldLoseData)) event.preventDefault();
 });
 
 addEventListener("keydown", (event) => {

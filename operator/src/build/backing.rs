@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Builder;
+use super::builder::Builder;
 use super::pod::{CONFIG_PATH, Pod, USER, resources, secret_variable};
 use crate::object::{Component, Kind};
 
@@ -27,7 +27,7 @@ impl Builder<'_> {
                 "pg_hba.conf",
                 "host all claw all scram-sha-256\n".to_owned(),
             ),
-            // initdb insists on an entry for its user, and images differ in the ids that they have.
+            // initdb needs a passwd entry for its user, and the image may have none for this user id.
             ("passwd", format!("claw:x:{USER}:{USER}::/tmp:/bin/sh\n")),
         ]);
         let (secret, entry) = names.credential(component);
@@ -42,16 +42,16 @@ impl Builder<'_> {
                     "--max_connections=300",
                     format!("--hba_file={CONFIG_PATH}/pg_hba.conf"),
                 ],
-                // All but the first let psql and pg_dump run in the pod without arguments.
+                // The variables after PGDATA let psql and pg_dump run in the pod without arguments.
                 "env": [
                     {"name": "PGDATA", "value": "/data/postgres"},
                     {"name": "PGHOST", "value": "127.0.0.1"},
                     {"name": "PGDATABASE", "value": "postgres"},
                     secret_variable("PGPASSWORD", &secret.name, entry),
                 ],
-                "ports": [{"name": component.name(), "containerPort": POSTGRES_PORT}],
+                "ports": [{"name": component.as_ref(), "containerPort": POSTGRES_PORT}],
                 "readinessProbe": {"tcpSocket": {"port": POSTGRES_PORT}, "periodSeconds": 2},
-                // On SIGTERM Postgres would wait for the gateways to hang up.
+                // After SIGTERM Postgres waits for its clients to disconnect. After SIGINT it does not.
                 "lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", "kill -INT 1"]}}},
                 "resources": resources(&database.resources, "50m", "256Mi"),
             }),
@@ -103,7 +103,7 @@ impl Builder<'_> {
             container: json!({
                 "image": nats.image.as_ref().unwrap_or(&self.valid.images.nats_image),
                 "command": ["nats-server", "--config", format!("{CONFIG_PATH}/nats.conf")],
-                "ports": [{"name": component.name(), "containerPort": NATS_PORT}],
+                "ports": [{"name": component.as_ref(), "containerPort": NATS_PORT}],
                 "readinessProbe": {"tcpSocket": {"port": NATS_PORT}, "periodSeconds": 2},
                 "resources": resources(&nats.resources, "50m", "32Mi"),
             }),
@@ -114,7 +114,7 @@ impl Builder<'_> {
         });
         let deployment = json!({"spec": {
             "replicas": 1,
-            // Two servers at once would split the gateways into groups that cannot hear each other.
+            // Two servers at once would split the gateway's pods into groups that exchange no messages.
             "strategy": {"type": "Recreate"},
             "selector": {"matchLabels": names.selector(component)},
             "template": template,
@@ -125,7 +125,10 @@ impl Builder<'_> {
 
     fn expose_to_gateway(&mut self, component: Component, port: u16, password: &str) {
         self.add_credential(component, password);
-        self.add_service(component, json!([{"name": component.name(), "port": port}]));
+        self.add_service(
+            component,
+            json!([{"name": component.as_ref(), "port": port}]),
+        );
         if self.valid.spec.network_policy.is_some() {
             let gateway = self.valid.names.selector(Component::Gateway);
             let from = json!([{"podSelector": {"matchLabels": gateway}}]);

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Builder;
 use super::backing::{DATABASE_URL, NATS_URL};
+use super::builder::Builder;
 use super::pod::{CONFIG_PATH, Pod, resources, restrict, secret_variable, unless_empty};
 use crate::object::{Component, Kind};
 use crate::resource::SecretKey;
@@ -13,7 +13,7 @@ pub const CHAT_PORT_NAME: &str = "http";
 pub const METRICS_PORT_NAME: &str = "metrics";
 
 const CONFIG_FILE: &str = "config.json";
-/// Time for proxies to learn that a pod is leaving, before it stops taking connections.
+/// Time for proxies to learn that a pod is stopping, before it stops taking connections.
 const PRE_STOP_SECONDS: i32 = 5;
 /// Time after the drain, in which the gateway hands back its runs and closes its sockets.
 const EXIT_SECONDS: i32 = 10;
@@ -88,7 +88,10 @@ impl Builder<'_> {
     fn gateway_pod(&self) -> Pod<'static> {
         let (valid, spec) = (self.valid, self.valid.spec);
         let mut env = self.secret_variables();
-        env.extend([plain("HOME", "/tmp"), plain("CLAW_LOG_FORMAT", "json")]);
+        env.extend([
+            plain_variable("HOME", "/tmp"),
+            plain_variable("CLAW_LOG_FORMAT", "json"),
+        ]);
         let mut volumes: Vec<_> = spec.volumes.iter().map(|volume| json!(volume)).collect();
         let mut mounts: Vec<_> = spec
             .volume_mounts
@@ -118,10 +121,10 @@ impl Builder<'_> {
                 &folder,
                 json!({"secret": {"secretName": from.name, "items": items}}),
             );
-            env.push(plain(variable, &format!("{folder}/{name}")));
+            env.push(plain_variable(variable, &format!("{folder}/{name}")));
         }
         if spec.database.ca_from.is_some() {
-            env.push(plain("PGSSLMODE", "verify-full"));
+            env.push(plain_variable("PGSSLMODE", "verify-full"));
         }
         if let Some(workspace) = &spec.workspace {
             mount(
@@ -203,6 +206,6 @@ impl Builder<'_> {
     }
 }
 
-fn plain(name: &str, value: &str) -> Value {
+fn plain_variable(name: &str, value: &str) -> Value {
     json!({"name": name, "value": value})
 }

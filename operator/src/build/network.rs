@@ -1,8 +1,8 @@
 //! How clients and Prometheus reach the gateway.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Builder;
+use super::builder::Builder;
 use super::gateway::{CHAT_PORT_NAME, METRICS_PORT_NAME};
 use crate::object::{Component, Kind};
 use crate::resource::{HttpRoute, Ingress, Monitoring, NetworkPolicy};
@@ -41,7 +41,7 @@ impl Builder<'_> {
 
     fn ingress(&mut self, ingress: &Ingress) {
         let mut annotations = ingress.annotations.clone();
-        // ingress-nginx would cut a socket that is silent for a minute.
+        // ingress-nginx would close a socket that is silent for a minute.
         if ingress.class_name.as_deref() == Some("nginx") {
             for direction in ["read", "send"] {
                 let key = format!("nginx.ingress.kubernetes.io/proxy-{direction}-timeout");
@@ -87,19 +87,10 @@ impl Builder<'_> {
             (CHAT_PORT_NAME, json!(policy.from)),
             (METRICS_PORT_NAME, metrics_from),
         ];
-        // An empty list means nobody here, but in a rule it would mean anyone.
+        // An empty list means nobody in the spec but anyone in a rule, so such a rule is left out.
         let rules = rules.into_iter().filter(|(_, from)| *from != json!([]));
         let rules = rules.map(|(port, from)| json!({"from": from, "ports": [{"port": port}]}));
         self.add_policy(GATEWAY, rules.collect());
-    }
-
-    pub(super) fn add_policy(&mut self, component: Component, rules: Value) {
-        let body = json!({"spec": {
-            "podSelector": {"matchLabels": self.valid.names.selector(component)},
-            "policyTypes": ["Ingress"],
-            "ingress": rules,
-        }});
-        self.add_named(component, Kind::NetworkPolicy, body);
     }
 
     fn service_monitor(&mut self, monitoring: &Monitoring) {

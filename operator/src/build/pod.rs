@@ -3,14 +3,14 @@
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use serde_json::{Value, json};
 
-use super::Builder;
+use super::builder::Builder;
 use crate::object::{Component, digest};
 
 pub const USER: u32 = 65532;
 pub const CONFIG_PATH: &str = "/etc/claw/config";
 const INPUTS_ANNOTATION: &str = "clawgateway.dev/inputs";
 
-/// What is particular to one component's pods.
+/// The parts of a pod template that differ between components.
 pub struct Pod<'a> {
     pub component: Component,
     pub container: Value,
@@ -40,7 +40,7 @@ impl Builder<'_> {
             json!({"name": "claw-tmp", "mountPath": "/tmp"}),
         ]);
         let mut container = pod.container;
-        container["name"] = pod.component.name().into();
+        container["name"] = pod.component.as_ref().into();
         container["imagePullPolicy"] = json!(spec.image_pull_policy);
         container["volumeMounts"] = pod.mounts.into();
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
@@ -63,7 +63,7 @@ impl Builder<'_> {
                     "runAsUser": USER,
                     "runAsGroup": USER,
                     "fsGroup": USER,
-                    // Postgres refuses a data directory that was made writable for the group again.
+                    // The default policy makes the data group-writable at each mount, which Postgres refuses.
                     "fsGroupChangePolicy": "OnRootMismatch",
                     "seccompProfile": {"type": "RuntimeDefault"},
                 },
@@ -76,7 +76,7 @@ impl Builder<'_> {
     }
 }
 
-/// Fills in what the `restricted` level asks of a container, where it says nothing itself.
+/// Adds the settings that the `restricted` level requires, unless the container sets them itself.
 pub fn restrict(container: &mut Value) {
     let context = &mut container["securityContext"];
     let defaults = [

@@ -7,13 +7,13 @@ use super::build;
 use crate::object::{Kind, Names, Objects, items};
 use crate::problem::Problem;
 use crate::references::contents;
-use crate::resource::Stored;
+use crate::resource::RawGateway;
 use crate::validate::{Images, validate};
 
 fn try_build(spec: Value, live: &Objects) -> Result<Objects, Problem> {
     let resource =
         json!({"metadata": {"name": "demo", "namespace": "ns", "uid": "1"}, "spec": spec});
-    let gateway: Stored = serde_json::from_value(resource).unwrap();
+    let gateway: RawGateway = serde_json::from_value(resource).unwrap();
     let images = Images {
         gateway_image: "claw".into(),
         postgres_image: "postgres".into(),

@@ -2,7 +2,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Labels;
+use super::common::Labels;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -41,12 +41,12 @@ pub struct HttpRoute {
     /// The Gateways that the route attaches to.
     #[schemars(length(min = 1, max = 32))]
     pub parent_refs: Vec<ParentRef>,
-    /// Whether their listeners serve TLS, which decides the URL and the allowed origin.
-    #[serde(default = "yes")]
+    /// Whether the Gateways' listeners serve TLS. This decides the URL and the allowed origin.
+    #[serde(default = "default_tls")]
     pub tls: bool,
 }
 
-fn yes() -> bool {
+fn default_tls() -> bool {
     true
 }
 

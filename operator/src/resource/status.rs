@@ -1,8 +1,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{AsRefStr, EnumIter};
 
-/// What the operator last saw.
+/// The state of the gateway when the operator last reconciled it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
@@ -13,13 +14,13 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// The reason of the condition that matters most.
+    /// The reason of `Degraded` if that is true, or else of `Progressing` if that is, or else of `Ready`.
     pub summary: Option<String>,
     /// The number of gateway pods.
     pub replicas: Option<i32>,
-    /// How many of them are ready.
+    /// The number of gateway pods that are ready.
     pub ready_replicas: Option<i32>,
-    /// How many of them have the current settings.
+    /// The number of gateway pods that have the current settings.
     pub updated_replicas: Option<i32>,
     /// The label selector of the gateway's pods, for autoscalers.
     pub selector: Option<String>,
@@ -27,33 +28,20 @@ pub struct Status {
     pub url: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, AsRefStr, EnumIter)]
 pub enum ConditionType {
     Ready,
     Progressing,
     Degraded,
 }
 
-impl ConditionType {
-    pub const ALL: [Self; 3] = [Self::Ready, Self::Progressing, Self::Degraded];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ready => "Ready",
-            Self::Progressing => "Progressing",
-            Self::Degraded => "Degraded",
-        }
-    }
-}
-
 impl Status {
     pub fn condition(&self, type_: ConditionType) -> Option<&Condition> {
         let mut conditions = self.conditions.iter();
-        conditions.find(|condition| condition.type_ == type_.name())
+        conditions.find(|condition| condition.type_ == type_.as_ref())
     }
 
-    /// The condition, if it is true.
-    pub fn holding(&self, type_: ConditionType) -> Option<&Condition> {
+    pub fn true_condition(&self, type_: ConditionType) -> Option<&Condition> {
         self.condition(type_)
             .filter(|condition| condition.status == "True")
     }

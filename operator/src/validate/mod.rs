@@ -1,20 +1,21 @@
-//! From a spec and the objects that it names to a gateway with everything settled.
+//! Checks a spec and the objects that it names, and fills in defaults and credentials.
 
 mod config;
+mod environment;
 
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::object::{Component, Key, Kind, Names, Objects, digest};
 use crate::problem::Problem;
-use crate::references::{contents, own_references, references};
-use crate::resource::{SecretKey, Spec, Stored};
+use crate::references::{contents, entry_text, references, startup_references};
+use crate::resource::{RawGateway, SecretKey, Spec};
 
 pub use config::{METRICS_PORT, WORKSPACE_PATH};
 
 const CREDENTIAL_BYTES: usize = 24;
 
-/// The images of resources that name none.
+/// The images to use where a resource names none.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Images {
     /// The default image of gateways
@@ -29,7 +30,7 @@ pub struct Images {
 }
 
 /// A gateway whose objects can be built.
-pub struct Valid<'a> {
+pub struct ValidGateway<'a> {
     pub names: Names<'a>,
     pub namespace: String,
     pub owner: Value,
@@ -38,7 +39,7 @@ pub struct Valid<'a> {
     /// The configuration file, with its `${VAR}`s still in it.
     pub config: Value,
     pub port: u16,
-    /// The credentials that the operator keeps. Each is absent where the user brings their own.
+    /// This and the two passwords are generated. Each is absent if the user supplies their own.
     pub token: Option<String>,
     pub postgres_password: Option<String>,
     pub nats_password: Option<String>,
@@ -47,22 +48,22 @@ pub struct Valid<'a> {
 }
 
 pub fn validate<'a>(
-    gateway: &'a Stored,
+    gateway: &'a RawGateway,
     spec: &'a Spec,
     live: &Objects,
     images: &'a Images,
-) -> Result<Valid<'a>, Problem> {
+) -> Result<ValidGateway<'a>, Problem> {
     let names = Names(gateway.meta().name.as_deref().unwrap_or_default());
     let references_digest = check_references(spec, live)?;
-    check_own_entries(spec, live)?;
-    let config = config::settle(spec, live)?;
-    let keep = |component, wanted: bool| {
+    check_startup_entries(spec, live)?;
+    let config = config::resolve(spec, live)?;
+    let generated = |component, wanted: bool| {
         let (secret, entry) = names.credential(component);
         wanted.then(|| credential(live, &secret, entry))
     };
     let password = |component, url_from: &Option<SecretKey>| {
-        let password = keep(component, url_from.is_none());
-        // It goes unquoted into a URL, an SQL statement and a configuration file.
+        let password = generated(component, url_from.is_none());
+        // The password goes unquoted into a URL, an SQL statement and a configuration file.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         if password.iter().all(|text| text.chars().all(is_plain)) {
             return Ok(password);
@@ -71,19 +72,19 @@ pub fn validate<'a>(
         let message = format!("the {entry} in {secret} may hold only letters, digits, -, _ and .");
         Err(Problem::new("InvalidSecret", message))
     };
-    Ok(Valid {
+    Ok(ValidGateway {
         names,
         namespace: gateway.namespace().unwrap_or_default(),
         owner: json!({
-            "apiVersion": Stored::api_version(&()),
-            "kind": Stored::kind(&()),
+            "apiVersion": RawGateway::api_version(&()),
+            "kind": RawGateway::kind(&()),
             "name": names.0,
             "uid": gateway.uid(),
             "controller": true,
         }),
         spec,
         images,
-        token: keep(Component::Gateway, config.needs_token),
+        token: generated(Component::Gateway, config.needs_token),
         postgres_password: password(Component::Postgres, &spec.database.url_from)?,
         nats_password: password(Component::Nats, &spec.nats.url_from)?,
         config: config.file,
@@ -92,7 +93,7 @@ pub fn validate<'a>(
     })
 }
 
-/// Returns a digest of all that is referenced.
+/// Checks that the referenced objects and entries exist, and returns a digest of their contents.
 fn check_references(spec: &Spec, live: &Objects) -> Result<Value, Problem> {
     let mut seen = Vec::new();
     for reference in references(spec) {
@@ -119,10 +120,10 @@ fn check_references(spec: &Spec, live: &Objects) -> Result<Value, Problem> {
     Ok(digest(&json!(seen)))
 }
 
-fn check_own_entries(spec: &Spec, live: &Objects) -> Result<(), Problem> {
-    for reference in own_references(spec) {
+fn check_startup_entries(spec: &Spec, live: &Objects) -> Result<(), Problem> {
+    for reference in startup_references(spec) {
         let (field, object, entry) = (reference.field, &reference.object, &reference.entries[0]);
-        let value = text(live, object, entry).unwrap_or_default();
+        let value = entry_text(live, object, entry).unwrap_or_default();
         let value = value.trim().to_ascii_lowercase();
         let is_postgres = value.starts_with("postgres://") || value.starts_with("postgresql://");
         let fault = if value.is_empty() {
@@ -138,14 +139,9 @@ fn check_own_entries(spec: &Spec, live: &Objects) -> Result<(), Problem> {
     Ok(())
 }
 
-fn text(live: &Objects, object: &Key, entry: &str) -> Option<String> {
-    let bytes = contents(object.kind, live.get(object)?).remove(entry)?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
-}
-
 /// The credential that is stored, or else a new one.
 fn credential(live: &Objects, secret: &Key, entry: &str) -> String {
-    let stored = text(live, secret, entry).filter(|text| !text.is_empty());
+    let stored = entry_text(live, secret, entry).filter(|text| !text.is_empty());
     stored.unwrap_or_else(|| {
         let mut bytes = [0; CREDENTIAL_BYTES];
         aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
@@ -153,7 +149,7 @@ fn credential(live: &Objects, secret: &Key, entry: &str) -> String {
     })
 }
 
-impl Valid<'_> {
+impl ValidGateway<'_> {
     /// Where clients connect.
     pub fn url(&self) -> String {
         let public = |tls, host| format!("{}://{host}", if tls { "wss" } else { "ws" });

@@ -1,4 +1,4 @@
-//! The chart's own life: values, upgrade and removal.
+//! The chart's values, upgrade and removal.
 
 use claw_tests::scratch_dir;
 use serde_json::{Value, json};

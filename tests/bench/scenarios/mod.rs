@@ -5,6 +5,7 @@ mod floor;
 mod growth;
 mod requests;
 mod streams;
+mod tenants;
 mod turns;
 
 use std::time::{Duration, Instant};
@@ -48,6 +49,8 @@ pub enum Scenario {
     ScaleOut,
     /// What NATS sends to a pod whose connections follow none of the busy sessions
     QuietPod,
+    /// A tenant with limits against tenant `default`, on a direct and on a delayed database link
+    Tenants,
 }
 
 impl Scenario {
@@ -57,7 +60,7 @@ impl Scenario {
     }
 
     pub fn needs_our_cluster(self) -> bool {
-        matches!(self, Self::ScaleOut | Self::QuietPod)
+        matches!(self, Self::ScaleOut | Self::QuietPod | Self::Tenants)
     }
 
     pub async fn run(self, bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
@@ -78,6 +81,7 @@ impl Scenario {
             Self::LargeReply => growth::large_reply(bench, out).await,
             Self::ScaleOut => turns::scale_out(bench, out).await,
             Self::QuietPod => turns::quiet_pod(bench, out).await,
+            Self::Tenants => tenants::tenants(bench, out).await,
         }
     }
 }

@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
 use super::Sources;
-use super::ignored::Ignored;
+use super::ignored::{Ignored, is_misspelling_of, similarity};
 use super::secrets::Secrets;
 use super::variables::expand;
 use crate::ConfigError;
@@ -29,14 +29,12 @@ const STRICT_KEYS: [&str; 14] = [
     "mcp.servers.*.tenants",
     "mcp.servers.*.toolFilter",
 ];
-/// A name this close to one of a strict key is a misspelling of it.
-const MIN_MISSPELLING_SIMILARITY: f64 = 0.8;
 const MIN_SUGGESTION_SIMILARITY: f64 = 0.65;
 
 /// The keys of a provider whose variable or secret may be missing while no agent depends on it.
 const CONNECTION_KEYS: [&str; 3] = ["apiKey", "baseUrl", "headers"];
 
-/// What a walk sets aside.
+/// What was removed from the file while it was checked.
 #[derive(Default)]
 pub struct Findings {
     pub ignored: Ignored,
@@ -192,7 +190,7 @@ impl Walk<'_> {
             .find(|choice| choice.eq_ignore_ascii_case(text.trim()))
         {
             Some(choice) => Ok((*choice).to_owned()),
-            // OpenClaw's one thinking level beyond ours.
+            // OpenClaw has one thinking level above the highest here.
             None if text == "ultra" && choices.contains(&"max") => Ok("max".to_owned()),
             None => Err(self.fault(format!("must be one of {}", choices.join(", ")))),
         }
@@ -260,12 +258,4 @@ fn hint(name: &str, schema: &Value) -> String {
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, key)| format!(" (did you mean {key}?)"))
         .unwrap_or_default()
-}
-
-pub fn is_misspelling_of(name: &str, known: &str) -> bool {
-    similarity(name, known) >= MIN_MISSPELLING_SIMILARITY
-}
-
-fn similarity(a: &str, b: &str) -> f64 {
-    strsim::normalized_damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
 }

@@ -1,4 +1,4 @@
-//! The file's text, its two syntaxes, and where in it a key stands.
+//! Reads a YAML or JSON5 file, and finds the line of a key in it.
 
 use std::cell::Cell;
 use std::fmt;
@@ -98,7 +98,8 @@ impl Document {
         })
     }
 
-    /// A YAML scalar as it was typed: the token `0x10` is not 16, nor the model `4.10` 4.1.
+    /// A YAML scalar as it was typed, so that the token `0x10` does not become 16 or the model
+    /// `4.10` 4.1.
     pub fn spelling_of(&self, key: &[String]) -> Option<String> {
         if self.is_json {
             return None;
@@ -201,7 +202,7 @@ impl<'de> DeserializeSeed<'de> for Seek<'_> {
     }
 }
 
-/// A scalar is refused by the default methods, which is as near to the key as the file gets.
+/// The default methods fail on a scalar, which gives the position nearest to the key.
 impl<'de> Visitor<'de> for Seek<'_> {
     type Value = ();
 

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::conform::is_misspelling_of;
 use crate::error::spell_key;
+
+/// A name at least this similar to a known one counts as a misspelling of it.
+const MIN_MISSPELLING_SIMILARITY: f64 = 0.8;
 
 #[derive(Default)]
 pub struct Ignored {
@@ -65,4 +67,12 @@ fn model_key(key: &[String], value: &Value) -> Option<Vec<String>> {
         }
         _ => None,
     }
+}
+
+pub fn is_misspelling_of(name: &str, known: &str) -> bool {
+    similarity(name, known) >= MIN_MISSPELLING_SIMILARITY
+}
+
+pub fn similarity(a: &str, b: &str) -> f64 {
+    strsim::normalized_damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Env;
 use super::document::Document;
+use super::variables::Env;
 use crate::ConfigError;
 
 const INCLUDE: &str = "$include";
@@ -14,10 +14,10 @@ const MAX_DEPTH: usize = 10;
 /// A few files that each include the next one many times would otherwise take for ever.
 const MAX_FILES: usize = 256;
 
-/// Where settings were written.
+/// The files that the settings came from.
 #[derive(Default)]
 pub struct Sources {
-    /// Each file with the key that it stands at. A file comes before those that it overrides.
+    /// Each file with the key at which it is included. A file comes before those that it overrides.
     files: Vec<(Vec<String>, Document)>,
 }
 
@@ -43,7 +43,8 @@ impl Sources {
         self.files.first().map(|(_, file)| file.path.as_path())
     }
 
-    /// The file that has the most of `key`, the part of `key` within it, and the line.
+    /// The file that has the longest prefix of `key`, the part of `key` within that file, and the
+    /// line.
     fn find<'k>(&self, key: &'k [String]) -> Option<(&Document, &'k [String], Option<usize>)> {
         let candidates = self.files.iter().rev().filter_map(|(at, file)| {
             let rest = key.strip_prefix(at.as_slice())?;
@@ -169,5 +170,22 @@ fn merge(earlier: Value, later: Value) -> Value {
         (Value::Array(items), Value::Array(more)) => [items, more].concat().into(),
         (earlier, Value::Null) => earlier,
         (_, later) => later,
+    }
+}
+
+impl ConfigError {
+    /// Adds the file that has the key, which is `path` or one that it includes, and the key's line.
+    pub fn in_file(self, path: &Path) -> Self {
+        match Sources::read(path, &|name| std::env::var(name).ok()) {
+            Ok((sources, _)) => self.in_sources(&sources),
+            Err(_) => self.at(path, None),
+        }
+    }
+
+    pub(super) fn in_sources(self, sources: &Sources) -> Self {
+        match sources.place_of(&self.key) {
+            Some((path, line)) => self.at(path, line),
+            None => self,
+        }
     }
 }

@@ -13,19 +13,19 @@ mod tools_tests;
 mod tree;
 mod variables;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use crate::{Agent, Config, ConfigError, EnvConfig};
 use conform::{Findings, conform};
-pub(crate) use include::Sources;
+use include::Sources;
 use secrets::Secrets;
+use variables::{Env, absolute_path};
+
+use crate::{Agent, Config, ConfigError, EnvConfig};
 
 const TOKEN_VARIABLE: &str = "OPENCLAW_GATEWAY_TOKEN";
-
-type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// A file's settings, and what in it was ignored.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -112,7 +112,7 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
         auth.token = env(TOKEN_VARIABLE).map(Into::into);
     }
     config.models.unread_model_key = findings.ignored.model_key.take();
-    warnings.extend(set_aside(&mut config, findings.unavailable)?);
+    warnings.extend(disable_unavailable(&mut config, findings.unavailable)?);
     warnings.extend(findings.ignored.warnings());
     config.validate_keys()?;
     let file = sources.main_path().unwrap_or(Path::new("./settings.json"));
@@ -121,13 +121,15 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
             .workspace
             .take()
             .filter(|path| !path.as_os_str().is_empty());
-        settings.workspace = written.map(|path| anchor(&path, file, env)).transpose()?;
+        settings.workspace = written
+            .map(|path| absolute_path(&path, file, env))
+            .transpose()?;
     }
     let hosts = config.tools.exec.hosts.values_mut();
     let servers = config.mcp.servers.values_mut();
     let keys = hosts.map(|host| &mut host.identity_file);
     for path in keys.chain(servers.filter_map(|server| server.cwd.as_mut())) {
-        *path = anchor(path, file, env)?;
+        *path = absolute_path(path, file, env)?;
     }
     for server in config
         .mcp
@@ -136,7 +138,9 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
         .filter(|it| it.cwd.is_none())
     {
         if let Some(command) = server.command.as_mut().filter(|it| it.contains('/')) {
-            *command = anchor(command.as_ref(), file, env)?.display().to_string();
+            *command = absolute_path(command.as_ref(), file, env)?
+                .display()
+                .to_string();
         }
     }
     warnings.extend(config.mcp.warnings());
@@ -147,7 +151,7 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
 
 /// Turns off the providers that lack a variable or a secret. It is an error if an agent may start
 /// with one of them.
-fn set_aside(
+fn disable_unavailable(
     config: &mut Config,
     unavailable: Vec<(String, ConfigError)>,
 ) -> Result<Vec<String>, ConfigError> {
@@ -166,18 +170,4 @@ fn set_aside(
         }
     }
     Ok(warnings)
-}
-
-/// Makes a path independent of the working directory.
-fn anchor(path: &Path, file: &Path, env: Env) -> Result<PathBuf, ConfigError> {
-    let fault = |why: String| ConfigError::of_file(file, None, format!("the path {path:?}: {why}"));
-    let joined = match path.strip_prefix("~") {
-        Ok(rest) => {
-            let home = env("HOME").map(PathBuf::from).or_else(std::env::home_dir);
-            home.ok_or_else(|| fault("HOME is not set".to_owned()))?
-                .join(rest)
-        }
-        Err(_) => file.with_file_name("").join(path),
-    };
-    std::path::absolute(joined).map_err(|error| fault(error.to_string()))
 }

@@ -1,9 +1,10 @@
-//! What an `openclaw.json` may hold that we spell differently or lack, and can safely go without.
+//! Adapts the settings of an `openclaw.json` that are named differently here, or are safe to
+//! ignore.
 
 use serde_json::Value;
 
 use super::ignored::Ignored;
-use super::{Env, variables::expand};
+use super::variables::{Env, expand};
 use crate::ProviderConfig;
 
 /// A key, the values of it that only OpenClaw has, and what happens instead.
@@ -48,7 +49,7 @@ pub fn adapt(tree: &mut Value, env: Env, ignored: &mut Ignored) -> Vec<String> {
         }
     }
     let pairing = "gateway.auth.trustedProxy.deviceAutoApprove";
-    // Scopes that leave out writing are a restriction, which stays to be refused.
+    // Scopes without write access are a restriction, so the key is kept and later refused.
     let scopes = tree.pointer(&format!("/{}/scopes", pairing.replace('.', "/")));
     let may_write = |scope: &Value| scope == "operator.write" || scope == "operator.admin";
     let is_harmless = scopes
@@ -81,7 +82,7 @@ pub fn adapt(tree: &mut Value, env: Env, ignored: &mut Ignored) -> Vec<String> {
     warnings
 }
 
-/// Keeps only what shows the provider to be unusable, so that its variables need not be set.
+/// Removes the other keys of a provider that cannot be used, so that its variables need not be set.
 fn empty_if_unusable(
     name: &str,
     provider: &mut Value,

@@ -1,5 +1,5 @@
-//! OpenClaw's settings for tools that we lack. One that would hold back a tool which is on here
-//! must not be ignored.
+//! OpenClaw's tool settings that are not supported here. One is an error if it would restrict a
+//! tool that is enabled, and is ignored otherwise.
 
 use serde_json::{Map, Value, json};
 
@@ -7,14 +7,14 @@ use crate::error::spell_key;
 use crate::policy::Subject;
 use crate::{Agent, Config, ConfigError, CoreTool, ToolPolicy, ToolRules};
 
-// These are about what is not here, or ask for what always holds.
-const IDLE_TOOLS_KEYS: &str = "agentToAgent codeMode elevated experimental fs github links \
+// These configure features that do not exist here, or ask for what is always the case.
+const IGNORED_TOOLS_KEYS: &str = "agentToAgent codeMode elevated experimental fs github links \
     loopDetection media message sandbox sessions sessions_spawn subagents swarm toolSearch \
     toolsBySender updatePlan web";
-const IDLE_EXEC_KEYS: &str = "applyPatch approvalRunningNoticeMs backgroundMs cleanupMs \
+const IGNORED_EXEC_KEYS: &str = "applyPatch approvalRunningNoticeMs backgroundMs cleanupMs \
     commandHighlighting grantExpiryDays notifyOnExit notifyOnExitEmptySuccess pathPrepend reviewer";
 
-/// Keys under `exec`, each with the values at which it holds nothing back.
+/// Keys under `exec`, each with the values at which it restricts nothing.
 const EXEC_GUARDS: [(&str, &[&str]); 10] = [
     ("allowlist", &[]),
     ("ask", &["off"]),
@@ -90,7 +90,7 @@ impl Removed {
         removed
     }
 
-    /// Returns the warnings, unless one of the restrictions would have counted.
+    /// Returns the warnings, or an error if a removed restriction would have applied to a tool.
     pub fn check(self, config: &Config) -> Result<Vec<String>, ConfigError> {
         for agent in config.agents() {
             for Restriction { key, rules, .. } in self
@@ -98,7 +98,7 @@ impl Removed {
                 .iter()
                 .filter(|it| it.agent.as_ref().is_none_or(|id| *id == agent.id))
             {
-                if let Some(tool) = held_back(config, &agent, rules) {
+                if let Some(tool) = restricted_tool(config, &agent, rules) {
                     let why = format!(
                         "is not supported, and ignoring it would leave {tool} unrestricted: remove it, or add {tool} to tools.deny"
                     );
@@ -142,7 +142,7 @@ impl Removed {
         let Some(tools) = tools.as_object_mut() else {
             return;
         };
-        for name in IDLE_TOOLS_KEYS.split(' ') {
+        for name in IGNORED_TOOLS_KEYS.split(' ') {
             self.take(tools, scope.key(&format!("tools.{name}")));
         }
         if let Some(Value::Object(exec)) = tools.get_mut("exec") {
@@ -158,7 +158,7 @@ impl Removed {
             exec.entry("timeoutSeconds").or_insert(seconds);
         }
         let key = |name: &str| scope.key(&format!("tools.exec.{name}"));
-        for name in IDLE_EXEC_KEYS.split(' ') {
+        for name in IGNORED_EXEC_KEYS.split(' ') {
             self.take(exec, key(name));
         }
         let own_timeout = scope.agent.as_ref().map(|_| ("timeoutSeconds", &[][..]));
@@ -212,8 +212,8 @@ impl Removed {
     }
 }
 
-/// A tool that the agent has with some model, and that `rules` would not leave it.
-fn held_back(config: &Config, agent: &Agent, rules: &ToolRules) -> Option<String> {
+/// A tool that the agent has with some model, and that `rules` would deny.
+fn restricted_tool(config: &Config, agent: &Agent, rules: &ToolRules) -> Option<String> {
     let global = &config.tools.selection;
     let restriction = ToolPolicy::of(rules);
     let named = global.by_provider.keys();

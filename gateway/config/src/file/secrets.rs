@@ -5,8 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::document::read_text;
-use super::variables::expand;
-use super::{Env, anchor};
+use super::variables::{Env, absolute_path, expand};
 
 /// The `secrets` section, which says where the files are.
 pub struct Secrets<'a> {
@@ -40,10 +39,10 @@ impl Secrets<'_> {
                 format!("needs secrets.providers.{name}, with source file and a path")
             })?;
         let Some(config_file) = self.config_file else {
-            // Checks let a value pass that still holds a variable.
+            // Validation skips a value that still holds a variable.
             return Ok("${SECRET_FROM_A_FILE}".to_owned());
         };
-        let path = anchor(expand(written, self.env)?.as_ref(), config_file, self.env)
+        let path = absolute_path(expand(written, self.env)?.as_ref(), config_file, self.env)
             .map_err(|error| error.to_string())?;
         let fault = |why: &str| format!("the secret's file {} {why}", path.display());
         let text = read_text(&path).map_err(|why| fault(&why))?;

@@ -49,8 +49,8 @@ fn unmatched(config: &Config, key: &str, rules: &ToolRules) -> Vec<String> {
         ("deny", &rules.deny[..]),
     ];
     let warnings = lists.into_iter().filter_map(|(list, entries)| {
-        let idle: Vec<_> = entries.iter().filter(matches_nothing).collect();
-        (!idle.is_empty()).then(|| format!("{key}.{list}: no tool here matches {idle:?}"))
+        let unused: Vec<_> = entries.iter().filter(matches_nothing).collect();
+        (!unused.is_empty()).then(|| format!("{key}.{list}: no tool here matches {unused:?}"))
     });
     warnings.collect()
 }

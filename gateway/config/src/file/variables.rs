@@ -1,8 +1,12 @@
-//! `${VAR}` in strings, and the variables that a file sets itself.
+//! Expands `${VAR}` in strings and `~` in paths, and collects the variables that a file sets.
+
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Env;
+use crate::ConfigError;
+
+pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// OpenClaw also takes a variable directly under `env`.
 pub fn gather_under_vars(section: &mut Value) {
@@ -46,4 +50,18 @@ pub fn expand(text: &str, env: Env) -> Result<String, String> {
 fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Resolves `~`, and a relative path against the folder of `file`.
+pub fn absolute_path(path: &Path, file: &Path, env: Env) -> Result<PathBuf, ConfigError> {
+    let fault = |why: String| ConfigError::of_file(file, None, format!("the path {path:?}: {why}"));
+    let joined = match path.strip_prefix("~") {
+        Ok(rest) => {
+            let home = env("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+            home.ok_or_else(|| fault("HOME is not set".to_owned()))?
+                .join(rest)
+        }
+        Err(_) => file.with_file_name("").join(path),
+    };
+    std::path::absolute(joined).map_err(|error| fault(error.to_string()))
 }

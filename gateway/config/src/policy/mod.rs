@@ -1,4 +1,4 @@
-//! Which tools the settings permit. It lives here because loading a file needs the answer too.
+//! Which tools the settings permit. It is in this crate because loading a file also needs to know.
 
 mod subject;
 #[cfg(test)]
@@ -11,8 +11,8 @@ use crate::{ToolProfile, ToolRules, ToolSelection};
 
 /// The rules that hold for one agent with one model.
 pub struct ToolPolicy<'a> {
-    /// For all, for the provider and for the channel. A tool must pass each layer. Within one, the
-    /// most specific rules come first.
+    /// The general rules, the provider's and the channel's. A tool must pass each layer. Within a
+    /// layer, the most specific rules come first.
     layers: Vec<Vec<&'a ToolRules>>,
 }
 
@@ -51,7 +51,7 @@ impl<'a> ToolPolicy<'a> {
         self.admits(Subject::Core(tool))
     }
 
-    /// Neither a profile nor a bare `*` is enough: a rule has to ask for it.
+    /// A profile or a bare `*` is not enough: an `allow` or `alsoAllow` entry has to match `exec`.
     pub fn permits_local_exec(&self) -> bool {
         let exec = Subject::Core(CoreTool::Exec);
         let mut asked = self.layers.iter().flat_map(|layer| {

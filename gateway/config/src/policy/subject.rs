@@ -1,12 +1,14 @@
 //! What an entry of `allow`, `alsoAllow` or `deny` stands for.
 
+use strum::VariantArray;
+
 use crate::Agent;
 use crate::ToolProfile::{self, Coding, Full, Messaging, Minimal};
 
 const MCP_GROUPS: [&str; 2] = ["group:plugins", "bundle-mcp"];
 
 /// A tool that is part of the gateway.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum CoreTool {
     Exec,
     Message,
@@ -16,13 +18,7 @@ pub enum CoreTool {
 }
 
 impl CoreTool {
-    pub const ALL: &[Self] = &[
-        Self::Exec,
-        Self::Message,
-        Self::Process,
-        Self::Read,
-        Self::SessionStatus,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
         self.names()[0]
@@ -36,7 +32,7 @@ impl CoreTool {
         }
     }
 
-    /// Whether the tool has what it works on. `has_exec` is whether commands can run anywhere.
+    /// Whether the tool can work for this agent. `has_exec` is whether commands can run anywhere.
     pub fn is_usable(self, agent: &Agent, has_exec: bool) -> bool {
         match self {
             Self::Exec | Self::Process => has_exec,
@@ -57,8 +53,7 @@ impl CoreTool {
     }
 }
 
-/// What a policy is asked about. A server stands for its tools by their prefix, since they may not
-/// be known yet.
+/// What a policy is asked about. A server's tools may not be known yet, so their prefix is used.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
     Core(CoreTool),
@@ -92,7 +87,8 @@ impl Subject<'_> {
         }
     }
 
-    /// To leave a server no tool, an entry has to deny every one, and the other way round.
+    /// "Some tool" is denied only if the entry matches every tool, and "every tool" if it matches
+    /// some.
     pub fn is_denied_by(self, entry: &str) -> bool {
         match self {
             Self::SomeToolOf(prefix) => Self::EveryToolOf(prefix).is_allowed_by(entry),

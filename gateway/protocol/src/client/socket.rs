@@ -1,13 +1,14 @@
 //! The handshake, and the task that owns the socket after it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::{SinkExt, Stream, StreamExt};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
     net::TcpStream,
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     time::timeout,
 };
 use tokio_tungstenite::{
@@ -15,10 +16,12 @@ use tokio_tungstenite::{
     tungstenite::{self, Message, protocol::WebSocketConfig},
 };
 
-use super::{Closed, Credential, Error, Event, Options, Waiting, request};
+use super::{Closed, Credential, Error, Event, Options};
 use crate::{ErrorShape, MAX_BUFFERED_BYTES, VERSION};
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+/// The calls that await a response, by request id.
+pub type Waiting = Arc<Mutex<HashMap<String, oneshot::Sender<Result<Value, ErrorShape>>>>>;
 
 /// RFC 6455's code for a close frame that has none.
 const NO_STATUS: u16 = 1005;
@@ -92,7 +95,7 @@ pub struct Task {
 }
 
 impl Task {
-    /// Reads and writes at once: a gateway may stop reading until its own frames are taken.
+    /// Reads and writes concurrently, because a gateway may stop reading until its frames are read.
     pub async fn run(self, socket: Socket, mut requests: mpsc::Receiver<String>) -> Closed {
         let (mut sink, stream) = socket.split();
         let write = async {
@@ -155,4 +158,10 @@ async fn read_frame(stream: &mut impl Incoming) -> Result<(Frame, u32), Closed> 
 
 fn broken(cause: impl ToString) -> Closed {
     Closed::Broken(cause.to_string())
+}
+
+pub fn request(id: &str, method: &str, params: Value) -> String {
+    let mut frame = json!({"type": "req", "id": id, "method": method});
+    frame["params"] = params;
+    frame.to_string()
 }

@@ -5,13 +5,12 @@ use std::io::{self, IsTerminal, Read, Write};
 use anyhow::Context;
 use claw_protocol::MAX_PAYLOAD;
 use rustyline_async::ReadlineEvent;
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    sync::{mpsc, watch},
-};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{mpsc, watch};
 
-use super::{Activity, Command, Output, terminal::Terminal};
-use crate::transcript::{decode_file, inert};
+use super::messages::{Activity, Command, Output};
+use super::terminal::Terminal;
+use crate::transcript::{decode_file, printable};
 
 pub struct Console {
     device: Device,
@@ -72,7 +71,7 @@ impl Console {
         }
     }
 
-    /// Shows what is left, and gives the terminal back.
+    /// Shows the remaining output, and restores the terminal.
     pub async fn close(mut self) -> anyhow::Result<()> {
         while let Ok(output) = self.to_show.try_recv() {
             self.device.show(output).await?;
@@ -91,11 +90,8 @@ impl Device {
             Self::Pipes(lines) => {
                 // Each line waits for the reply to the one before it.
                 activity.wait_for(|now| *now == Activity::Idle).await?;
-                let line = lines
-                    .recv()
-                    .await
-                    .transpose()
-                    .context("cannot read stdin")?;
+                let line = lines.recv().await.transpose();
+                let line = line.context("cannot read stdin")?;
                 Ok(line.map_or(ReadlineEvent::Eof, |line| {
                     ReadlineEvent::Line(line.trim_start_matches('\u{feff}').to_owned())
                 }))
@@ -104,23 +100,22 @@ impl Device {
     }
 
     async fn show(&mut self, output: Output) -> anyhow::Result<()> {
-        match (self, output) {
-            (Self::Terminal(terminal), Output::Text(text)) => terminal.print(&inert(&text)).await?,
-            (Self::Terminal(terminal), Output::Notice(text)) => {
-                terminal.print_line(&format!("[{}]", inert(&text))).await?;
+        let (text, is_notice) = match output {
+            Output::Text(text) => (printable(&text), false),
+            Output::Notice(text) => (format!("[{}]", printable(&text)), true),
+        };
+        match self {
+            Self::Terminal(terminal) if is_notice => terminal.print_line(&text).await,
+            Self::Terminal(terminal) => terminal.print(&text).await,
+            Self::Pipes(_) if is_notice => Ok(writeln!(io::stderr(), "{text}")?),
+            Self::Pipes(_) => {
+                Ok(write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush())?)
             }
-            (Self::Pipes(_), Output::Text(text)) => {
-                let mut stdout = io::stdout();
-                stdout.write_all(inert(&text).as_bytes())?;
-                stdout.flush()?;
-            }
-            (Self::Pipes(_), Output::Notice(text)) => writeln!(io::stderr(), "[{}]", inert(&text))?,
         }
-        Ok(())
     }
 }
 
-/// A thread of our own, because the runtime would wait at exit for a read of its stdin to end.
+/// Uses its own thread, because the runtime would wait at exit for a read of tokio's stdin to end.
 fn read_stdin(by_lines: bool) -> mpsc::Receiver<io::Result<String>> {
     let (sender, messages) = mpsc::channel(1);
     std::thread::spawn(move || match by_lines {
@@ -133,15 +128,12 @@ fn read_stdin(by_lines: bool) -> mpsc::Receiver<io::Result<String>> {
 }
 
 fn whole_input() -> io::Result<String> {
-    let mut bytes = Vec::new();
-    io::stdin()
-        .take(MAX_PAYLOAD as u64 + 1)
-        .read_to_end(&mut bytes)?;
+    let (mut bytes, mut input) = (Vec::new(), io::stdin().take(MAX_PAYLOAD as u64 + 1));
+    input.read_to_end(&mut bytes)?;
     if bytes.len() > MAX_PAYLOAD {
         let limit = MAX_PAYLOAD >> 20;
-        return Err(io::Error::other(format!(
-            "it is over the {limit} MiB that a message may have"
-        )));
+        let problem = format!("it is over the {limit} MiB that a message may have");
+        return Err(io::Error::other(problem));
     }
     Ok(decode_file(&bytes).trim_end().to_owned())
 }

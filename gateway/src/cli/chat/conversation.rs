@@ -1,19 +1,16 @@
 //! The gateway's side of a chat: it sends, follows the session, and reconnects.
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use claw_protocol::client::{Client, Error, Event, Events};
 use serde_json::{Value, json};
-use tokio::{
-    sync::{mpsc, watch},
-    time::{Instant, sleep},
-};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep};
 
-use super::{
-    Activity, Command,
-    view::{Ending, View, id_of, run_of, text_of},
-};
+use super::messages::{Activity, Command};
+use super::view::{Ending, View, id_of, run_of, text_of};
 use crate::cli::remote::{Remote, describe};
 
 const RECENT_MESSAGES: u32 = 20;
@@ -21,10 +18,10 @@ const CATCH_UP_MESSAGES: u32 = 200;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// A refusal that lasts longer, as for a spent daily budget, is not waited out.
+/// A refusal with a longer `retryAfterMs`, as for a spent daily budget, is not retried.
 const LONGEST_WAIT_MS: u64 = 60_000;
 
-/// A message of ours whose run has not ended.
+/// A message that this client sent, whose run has not ended.
 struct Input {
     /// The idempotency key, which is also the run's id.
     run: String,
@@ -35,7 +32,7 @@ struct Input {
 /// Where the last page of history ended.
 struct Bookmark {
     session_id: Value,
-    newest_message: Option<String>,
+    newest_id: Option<String>,
 }
 
 pub struct Conversation {
@@ -46,7 +43,7 @@ pub struct Conversation {
     inputs: Vec<Input>,
     /// The session's running turn, whoever started it.
     active_run: Option<String>,
-    /// The turn's text, put together from its deltas. A connection's first delta has all before it.
+    /// The turn's text, joined from its deltas. A connection's first delta holds all so far.
     streamed: String,
     streamed_run: String,
     to_abort: Vec<String>,
@@ -78,21 +75,21 @@ impl Conversation {
         }
     }
 
-    /// Runs until the gateway refuses us for good, or stays away longer than `patience`.
+    /// Runs until the gateway refuses permanently, or is unreachable for longer than `max_offline`.
     pub async fn run(
         &mut self,
         remote: &Remote,
         connection: (Client, Events),
-        patience: Option<Duration>,
+        max_offline: Option<Duration>,
     ) -> anyhow::Error {
         let mut connection = Ok(connection);
         loop {
             let error = match connection {
                 Ok((client, events)) => match self.converse(&client, events).await {
-                    Err(error) if is_final(&error) => return anyhow!(describe(&error)),
+                    Err(error) if is_permanent(&error) => return anyhow!(describe(&error)),
                     Err(error) => error,
                 },
-                Err(error) if is_final(&error) => return remote.explain(&error),
+                Err(error) if is_permanent(&error) => return remote.explain(&error),
                 Err(error) => error,
             };
             let since = *self.offline_since.get_or_insert_with(|| {
@@ -100,7 +97,7 @@ impl Conversation {
                     .notice(format!("{}; reconnecting", describe(&error)));
                 Instant::now()
             });
-            if patience.is_some_and(|patience| since.elapsed() > patience) {
+            if max_offline.is_some_and(|max_offline| since.elapsed() > max_offline) {
                 return remote.explain(&error);
             }
             let pause = sleep(since.elapsed().clamp(FIRST_PAUSE, LONGEST_PAUSE));
@@ -118,7 +115,7 @@ impl Conversation {
         }
     }
 
-    /// Finishes the screen, and returns how many of our messages were refused or failed.
+    /// Finishes the output, and returns how many of this client's messages were refused or failed.
     pub fn leave(mut self) -> usize {
         self.view.close_paragraph();
         if self.inputs.iter().any(|input| !input.acknowledged) || !self.commands.is_empty() {
@@ -136,13 +133,13 @@ impl Conversation {
             self.view.notice("reconnected");
         }
         self.catch_up(client).await?;
-        // Sending a key again starts nothing, and tells how its run ended in our absence.
+        // Sending a key again starts no run, and reports how its run ended while this was offline.
         for input in &mut self.inputs {
             input.acknowledged = false;
         }
         let retry = sleep(Duration::ZERO);
         tokio::pin!(retry);
-        let mut held_back = false;
+        let mut is_retrying = false;
         loop {
             self.report_activity();
             let unsent = self.inputs.iter().any(|input| !input.acknowledged);
@@ -152,14 +149,14 @@ impl Conversation {
                 () = &mut retry, if unsent || !self.to_abort.is_empty() => {
                     match self.deliver(client).await {
                         Err(Error::Refused(refusal)) => {
-                            if !std::mem::replace(&mut held_back, true) {
+                            if !std::mem::replace(&mut is_retrying, true) {
                                 self.view.notice(format!("{refusal}; trying again"));
                             }
                             retry.set(sleep(RETRY_PAUSE));
                         }
                         delivered => {
                             delivered?;
-                            held_back = false;
+                            is_retrying = false;
                         }
                     }
                 }
@@ -195,13 +192,13 @@ impl Conversation {
         });
     }
 
-    /// Sends what waits. A refusal comes back only if trying again may help.
+    /// Sends the pending aborts and messages. It returns a refusal only if trying again may help.
     async fn deliver(&mut self, client: &Client) -> Result<(), Error> {
         // Newest first, so that ending one run does not start the next.
         while let Some(run) = self.to_abort.last().cloned() {
             let params = json!({"sessionKey": self.session, "runId": run});
             match client.call("chat.abort", params).await {
-                Err(error) if !is_final(&error) => return Err(error),
+                Err(error) if !is_permanent(&error) => return Err(error),
                 Err(error) => self.view.notice(describe(&error)),
                 // The gateway never got this one, or has ended it already.
                 Ok(result) if result["aborted"] == false && self.is_unsent(&run) => {
@@ -222,7 +219,7 @@ impl Conversation {
             }
             let run = run.clone();
             let ending = match client.call("chat.send", params).await {
-                Err(error) if !is_final(&error) => return Err(error),
+                Err(error) if !is_permanent(&error) => return Err(error),
                 Err(error) => Ending::Failed(error.to_string()),
                 Ok(ack) => match ack["status"].as_str() {
                     Some("started" | "in_flight") => {
@@ -275,30 +272,24 @@ impl Conversation {
         }
     }
 
-    /// Shows what the session gained since the last look, or at first its recent messages.
+    /// Shows the messages added since the last call or, at the first call, the recent ones.
     async fn catch_up(&mut self, client: &Client) -> Result<(), Error> {
         let returning = self.bookmark.is_some();
-        let limit = if returning {
-            CATCH_UP_MESSAGES
-        } else {
-            RECENT_MESSAGES
+        let limit = match returning {
+            true => CATCH_UP_MESSAGES,
+            false => RECENT_MESSAGES,
         };
         let params = json!({"sessionKey": self.session, "limit": limit});
         let page = client.call("chat.history", params).await?;
         let messages = page["messages"].as_array().map_or(&[][..], Vec::as_slice);
-        let seen = (self
-            .bookmark
-            .as_ref()
-            .and_then(|it| it.newest_message.as_ref()))
-        .and_then(|newest| messages.iter().position(|it| id_of(it) == newest));
+        let newest = self.bookmark.as_ref().and_then(|it| it.newest_id.as_ref());
+        let seen = newest.and_then(|newest| messages.iter().position(|it| id_of(it) == newest));
         let running = page["inFlightRun"]["runId"].as_str();
 
         let unseen = &messages[seen.map_or(0, |index| index + 1)..];
         for (index, message) in unseen.iter().enumerate() {
-            if returning
-                && message["__openclaw"]["truncated"] == true
-                && !self.view.has_shown(message)
-            {
+            let is_cut = message["__openclaw"]["truncated"] == true;
+            if returning && is_cut && !self.view.has_shown(message) {
                 let params = json!({"sessionKey": self.session, "messageId": id_of(message)});
                 let whole = client.call("chat.message.get", params).await?;
                 self.view.stored(whole.get("message").unwrap_or(message));
@@ -312,7 +303,7 @@ impl Conversation {
                 match message["stopReason"].as_str() {
                     Some("toolUse") => {}
                     Some("aborted") => self.end(&run, Ending::Aborted),
-                    // Sending our key again will tell why.
+                    // Sending the key again returns the error.
                     Some("error") if self.inputs.iter().any(|input| input.run == run) => {}
                     Some("error") => self.end(&run, failure(message)),
                     _ => self.end(&run, Ending::Final),
@@ -320,30 +311,25 @@ impl Conversation {
             }
         }
 
-        self.active_run = running
-            .filter(|run| !self.view.has_ended(run))
-            .map(Into::into);
+        let unended = running.filter(|run| !self.view.has_ended(run));
+        self.active_run = unended.map(Into::into);
         if let (Some(run), Some(text)) = (running, page["inFlightRun"]["text"].as_str()) {
             self.view.stream(run, text, false);
         }
-        self.turn_page(Bookmark {
-            session_id: page["sessionId"].clone(),
-            newest_message: messages.last().map(|it| id_of(it).to_owned()),
-        });
-        Ok(())
-    }
-
-    /// A deleted session has forgotten our keys, so sending them again would run them again.
-    fn turn_page(&mut self, next: Bookmark) {
+        // A deleted session has lost its idempotency keys, so its inputs would run again if resent.
+        let session_id = page["sessionId"].clone();
         let before = self.bookmark.as_ref().map(|it| &it.session_id);
-        let replaced = before.is_some_and(|id| !id.is_null() && *id != next.session_id);
-        if replaced || next.session_id.is_null() {
+        if session_id.is_null() || before.is_some_and(|id| !id.is_null() && *id != session_id) {
             let lost = self.inputs.iter().filter(|input| input.acknowledged);
-            for run in lost.map(|input| input.run.clone()).collect::<Vec<_>>() {
+            for run in Vec::from_iter(lost.map(|input| input.run.clone())) {
                 self.end(&run, Ending::Aborted);
             }
         }
-        self.bookmark = Some(next);
+        self.bookmark = Some(Bookmark {
+            session_id,
+            newest_id: messages.last().map(|it| id_of(it).to_owned()),
+        });
+        Ok(())
     }
 
     fn end(&mut self, run: &str, ending: Ending) {
@@ -362,7 +348,7 @@ fn failure(source: &Value) -> Ending {
 }
 
 /// Whether trying again, on this connection or another, cannot help.
-fn is_final(error: &Error) -> bool {
+fn is_permanent(error: &Error) -> bool {
     match error {
         Error::Refused(refusal) => {
             !refusal.retryable || refusal.retry_after_ms > Some(LONGEST_WAIT_MS)

@@ -15,7 +15,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn open() -> anyhow::Result<Self> {
         let (mut editor, above) = Readline::new("> ".into())?;
-        // The view echoes a message, as it knows where the reply above it ends.
+        // The view echoes each message itself, because only it knows where the reply above ends.
         editor.should_print_line_on(false, false);
         Ok(Self {
             editor,
@@ -37,8 +37,8 @@ impl Terminal {
         if std::mem::take(&mut self.line_was_broken) && text == "\n" {
             return Ok(());
         }
-        // The editor loses its place in an unfinished line that the terminal wraps, or that
-        // arrives in one piece with finished lines.
+        // The editor misplaces the cursor if the terminal wraps an unfinished line, or if one is
+        // written together with finished lines.
         let width = usize::from(crossterm::terminal::size()?.0).max(20) - 1;
         let wrapped = wrap(&text.replace('\t', "    "), &mut self.column, width);
         let (finished, unfinished) = wrapped.split_at(wrapped.rfind('\n').map_or(0, |at| at + 1));

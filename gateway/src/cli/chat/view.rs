@@ -1,11 +1,11 @@
-//! Turns events and history into text, so that what arrives by both ways is shown once.
+//! Turns events and history into text, and shows a message only once even if it arrives in both.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::Output;
+use super::messages::Output;
 
 pub enum Ending {
     Final,
@@ -21,13 +21,12 @@ pub struct View {
     reply: Option<Reply>,
 }
 
-/// The reply being streamed.
 struct Reply {
     run: String,
     text: String,
     /// False once something else has been printed below it.
     is_last: bool,
-    /// The text is a whole message, so other text of its run takes nothing back.
+    /// The message is complete, so different text from its run is a new one and not a restart.
     is_stored: bool,
 }
 
@@ -91,8 +90,8 @@ impl View {
         }
     }
 
-    /// Shows a run's whole text so far. Text that is merely behind the screen is ignored,
-    /// unless it `replaces` what is there.
+    /// Shows a run's whole text so far. Text that is only a prefix of what is shown is ignored,
+    /// unless it `replaces` that.
     pub fn stream(&mut self, run: &str, text: &str, replaces: bool) {
         if self.has_ended(run) {
             return;

@@ -1,7 +1,7 @@
 use claw_config::{Api, Config, ProviderConfig};
 use serde_json::{Value, json};
 
-use crate::model::endpoint::Endpoint;
+use crate::model::http::endpoint::Endpoint;
 use crate::model::{ModelFlags, Models};
 
 pub fn models(config: Value, url: Option<&str>, model: Option<&str>) -> anyhow::Result<Models> {
@@ -17,24 +17,17 @@ pub fn models(config: Value, url: Option<&str>, model: Option<&str>) -> anyhow::
 }
 
 fn chain(models: &Models) -> Vec<String> {
-    models
-        .of_agent("main")
-        .iter()
-        .map(|model| model.reference())
-        .collect()
+    let chain = models.of_agent("main").iter();
+    chain.map(|model| model.reference()).collect()
 }
 
 #[test]
 fn flags_beat_the_file_and_echo_is_the_last_resort() {
     let broken = || json!({"agents": {"defaults": {"model": "gone/model"}}});
-    assert_eq!(
-        chain(&models(json!({}), None, None).unwrap()),
-        ["echo/echo"]
-    );
-    assert_eq!(
-        chain(&models(broken(), None, Some("anthropic/c")).unwrap()),
-        ["anthropic/c"]
-    );
+    let unset = models(json!({}), None, None).unwrap();
+    assert_eq!(chain(&unset), ["echo/echo"]);
+    let flagged = models(broken(), None, Some("anthropic/c")).unwrap();
+    assert_eq!(chain(&flagged), ["anthropic/c"]);
     let served = models(broken(), Some("http://127.0.0.1:1/v1"), Some("openai/oss")).unwrap();
     assert_eq!(chain(&served), ["custom/openai/oss"]);
     assert!(served.find("openai/oss").unwrap().takes_images());
@@ -52,12 +45,8 @@ fn flags_beat_the_file_and_echo_is_the_last_resort() {
 fn an_unusable_fallback_is_left_out_with_a_warning() {
     let model =
         json!({"primary": "anthropic/a", "fallbacks": ["openai/g", "anthropic/a", "anthropic/b"]});
-    let models = models(
-        json!({"agents": {"defaults": {"model": model}}}),
-        None,
-        None,
-    )
-    .unwrap();
+    let config = json!({"agents": {"defaults": {"model": model}}});
+    let models = models(config, None, None).unwrap();
     assert_eq!(chain(&models), ["anthropic/a", "anthropic/b"]);
     assert_eq!(models.warnings().len(), 1);
 }

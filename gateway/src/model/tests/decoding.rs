@@ -3,24 +3,33 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
-use crate::model::FailureKind;
-use crate::model::anthropic::Events;
-use crate::model::decode::Decoder;
-use crate::model::error::Failure;
-use crate::model::openai::Chunks;
+use crate::domain::ErrorKind;
+use crate::model::errors::failure::Failure;
+use crate::model::wire::anthropic::Events;
+use crate::model::wire::decode::Decoder;
+use crate::model::wire::openai::Chunks;
 use crate::transcript::{Reasoning, Reply, StopReason, Usage};
 
 const DONE: &str = "[DONE]";
 const STOP: &str = r#"{"choices":[{"finish_reason":"stop"}]}"#;
 
-fn decode(mut decoder: impl Decoder, events: &[&str]) -> Result<Reply, Failure> {
-    let mut streamed = String::new();
+fn decode<D: Decoder>(events: &[&str]) -> Result<Reply, Failure> {
+    let (mut decoder, mut streamed) = (D::default(), String::new());
     for event in events {
         decoder.decode(event, &mut |text| streamed += text)?;
     }
-    decoder
-        .finish()
-        .inspect(|reply| assert_eq!(reply.text, streamed))
+    let reply = decoder.finish()?;
+    assert_eq!(reply.text, streamed);
+    Ok(reply)
+}
+
+fn usage(input: u64, output: u64, cache_read: u64) -> Option<Usage> {
+    Some(Usage {
+        input,
+        output,
+        cache_read,
+        cache_write: 0,
+    })
 }
 
 fn delta(json: &str) -> String {
@@ -33,85 +42,51 @@ fn fragment(index: u8, id: &str, name: &str, arguments: &str) -> Value {
 
 /// Each call as its name and arguments.
 fn calls(fragments: &[Value]) -> Vec<String> {
-    let reply = decode(
-        Chunks::default(),
-        &[&delta(&json!({"tool_calls": fragments}).to_string()), DONE],
-    )
-    .unwrap();
+    let event = delta(&json!({"tool_calls": fragments}).to_string());
+    let reply = decode::<Chunks>(&[&event, DONE]).unwrap();
     assert_eq!(reply.stop_reason, StopReason::ToolUse);
     let ids: std::collections::HashSet<_> = reply.tool_calls.iter().map(|call| &call.id).collect();
     assert_eq!(ids.len(), reply.tool_calls.len());
-    reply
-        .tool_calls
-        .iter()
-        .map(|call| format!("{}{}", call.name, call.arguments))
-        .collect()
+    let calls = reply.tool_calls.into_iter();
+    calls.map(|call| call.name + &call.arguments).collect()
 }
 
 #[test]
 fn usage_after_the_finish_counts_and_none_is_unknown() {
     let text = delta(r#"{"content":"hi","reasoning_content":"r","reasoning":"r"}"#);
-    let usage = r#"{"choices":null,"usage":{"prompt_tokens":11,"completion_tokens":3,"prompt_tokens_details":{"cached_tokens":4}}}"#;
-    let reply = decode(Chunks::default(), &[&text, STOP, usage, DONE]).unwrap();
-    assert_eq!(
-        reply.usage,
-        Some(Usage {
-            input: 7,
-            output: 3,
-            cache_read: 4,
-            cache_write: 0
-        })
-    );
-    assert_eq!(
-        reply.reasoning,
-        [Reasoning::Plain {
-            field: "reasoning_content".into(),
-            text: "r".into()
-        }]
-    );
-    assert_eq!(
-        decode(Chunks::default(), &[&text, DONE]).unwrap().usage,
-        None
-    );
+    let counts = r#"{"choices":null,"usage":{"prompt_tokens":11,"completion_tokens":3,"prompt_tokens_details":{"cached_tokens":4}}}"#;
+    let reply = decode::<Chunks>(&[&text, STOP, counts, DONE]).unwrap();
+    assert_eq!(reply.usage, usage(7, 3, 4));
+    let reasoning = Reasoning::Plain {
+        field: "reasoning_content".into(),
+        text: "r".into(),
+    };
+    assert_eq!(reply.reasoning, [reasoning]);
+    assert_eq!(decode::<Chunks>(&[&text, DONE]).unwrap().usage, None);
 }
 
 #[test]
 fn a_cut_stream_or_an_error_event_fails() {
     let text = delta(r#"{"content":"hi"}"#);
-    assert!(decode(Chunks::default(), &[&text]).unwrap_err().may_pass);
-    let failure = decode(
-        Chunks::default(),
-        &[&text, r#"{"error":{"code":401,"message":"no"}}"#],
-    )
-    .unwrap_err();
-    assert_eq!(
-        (failure.what.as_str(), failure.may_pass),
-        ("reported an error: no", false)
-    );
+    assert!(decode::<Chunks>(&[&text]).unwrap_err().is_transient);
+    let error = r#"{"error":{"code":401,"message":"no"}}"#;
+    let failure = decode::<Chunks>(&[&text, error]).unwrap_err();
+    assert_eq!(failure.problem, "reported an error: no");
+    assert!(!failure.is_transient);
     let overloaded =
         r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#;
-    assert!(
-        decode(Events::default(), &[overloaded])
-            .unwrap_err()
-            .may_pass
-    );
+    assert!(decode::<Events>(&[overloaded]).unwrap_err().is_transient);
 }
 
 #[test]
 fn text_comes_in_odd_shapes() {
-    let (first, second) = (
-        delta(r#"{"content":"a\ud83d"}"#),
-        delta(r#"{"content":"\ude00\u0000"}"#),
-    );
+    let first = delta(r#"{"content":"a\ud83d"}"#);
+    let second = delta(r#"{"content":"\ude00\u0000"}"#);
     let parts = delta(
         r#"{"content":[{"type":"thinking"},{"type":"text","text":"x","isReasoning":true},{"type":"text","text":"b"}]}"#,
     );
-    assert_eq!(
-        decode(Chunks::default(), &[&first, &second, &parts, STOP])
-            .unwrap()
-            .text,
-        "a😀\0b"
-    );
+    let reply = decode::<Chunks>(&[&first, &second, &parts, STOP]).unwrap();
+    assert_eq!(reply.text, "a😀\0b");
 }
 
 #[test]
@@ -124,25 +99,13 @@ fn tool_fragments_join_whatever_their_shape() {
     ];
     assert_eq!(calls(&interleaved), expected);
     for (first, second) in [("1", "2"), ("1", "1"), ("", "")] {
-        assert_eq!(
-            calls(&[
-                fragment(0, first, "a", "{\"x\":1}"),
-                fragment(0, second, "b", "{}")
-            ]),
-            expected
-        );
+        let first = fragment(0, first, "a", "{\"x\":1}");
+        assert_eq!(calls(&[first, fragment(0, second, "b", "{}")]), expected);
     }
-    assert_eq!(
-        calls(&[
-            fragment(0, "1", "a", "{\"x\":"),
-            fragment(0, "1", "a", "{}}")
-        ]),
-        ["a{\"x\":{}}"]
-    );
-    assert_eq!(
-        calls(&[json!({"function": {"name": "a", "arguments": {"x": 1}}})]),
-        ["a{\"x\":1}"]
-    );
+    let nested = ["{\"x\":", "{}}"].map(|arguments| fragment(0, "1", "a", arguments));
+    assert_eq!(calls(&nested), ["a{\"x\":{}}"]);
+    let unquoted = json!({"function": {"name": "a", "arguments": {"x": 1}}});
+    assert_eq!(calls(&[unquoted]), ["a{\"x\":1}"]);
     assert_eq!(calls(&[fragment(0, "1", "a", "{\"x")]), ["a{\"x"]);
 }
 
@@ -161,83 +124,41 @@ fn anthropic_blocks_become_one_reply() {
         r#"{"type":"content_block_delta","index":4,"delta":{"type":"input_json_delta","partial_json":"{\"x\":1}"}}"#,
         r#"{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":8}}"#,
     ];
-    let reply = decode(Events::default(), &events).unwrap();
-    assert_eq!(
-        (reply.text.as_str(), reply.stop_reason),
-        ("hi", StopReason::ToolUse)
-    );
-    assert_eq!(
-        reply.reasoning,
-        [Reasoning::Signed {
-            text: String::new(),
-            signature: "sig".into()
-        }]
-    );
-    assert_eq!(
-        reply
-            .tool_calls
-            .iter()
-            .map(|call| &call.arguments)
-            .collect::<Vec<_>>(),
-        ["{}", "{\"x\":1}"]
-    );
-    assert_eq!(
-        reply.usage,
-        Some(Usage {
-            input: 5,
-            output: 8,
-            cache_read: 9,
-            cache_write: 0
-        })
-    );
-    assert!(decode(Events::default(), &events[..10]).is_err());
+    let reply = decode::<Events>(&events).unwrap();
+    assert_eq!(reply.text, "hi");
+    assert_eq!(reply.stop_reason, StopReason::ToolUse);
+    let reasoning = Reasoning::Signed {
+        text: String::new(),
+        signature: "sig".into(),
+    };
+    assert_eq!(reply.reasoning, [reasoning]);
+    let arguments = Vec::from_iter(reply.tool_calls.iter().map(|call| &call.arguments));
+    assert_eq!(arguments, ["{}", "{\"x\":1}"]);
+    assert_eq!(reply.usage, usage(5, 8, 9));
+    assert!(decode::<Events>(&events[..10]).is_err());
 }
 
 #[test]
 fn failures_are_told_apart() {
-    use FailureKind::{ContextLength, RateLimit, Unknown};
-    let cases = [
-        (
-            400,
-            r#"{"error":{"message":"Too long","code":"context_length_exceeded"}}"#,
-            ContextLength,
-            false,
-        ),
-        (
-            400,
-            r#"{"error":{"message":"prompt is too long: 9 tokens > 8 maximum"}}"#,
-            ContextLength,
-            false,
-        ),
-        (
-            400,
-            r#"{"error":{"message":"request exceeds the available context size"}}"#,
-            ContextLength,
-            false,
-        ),
-        (
-            400,
-            r#"{"message":"This model's maximum context length is 8 tokens"}"#,
-            ContextLength,
-            false,
-        ),
-        (429, "slow down", RateLimit, true),
-        (
-            429,
-            r#"{"error":{"code":"insufficient_quota"}}"#,
-            RateLimit,
-            false,
-        ),
-        (401, "", Unknown, false),
-        (529, "", Unknown, true),
-    ];
-    for (status, body, kind, may_pass) in cases {
+    use ErrorKind::{ContextLength, RateLimit, Unknown};
+    let classify = |status, body: &str| {
         let failure = Failure::of_response(status, &HeaderMap::new(), body);
-        assert_eq!((failure.kind, failure.may_pass), (kind, may_pass), "{body}");
+        (failure.kind, failure.is_transient)
+    };
+    for body in [
+        r#"{"error":{"message":"Too long","code":"context_length_exceeded"}}"#,
+        r#"{"error":{"message":"prompt is too long: 9 tokens > 8 maximum"}}"#,
+        r#"{"error":{"message":"request exceeds the available context size"}}"#,
+        r#"{"message":"This model's maximum context length is 8 tokens"}"#,
+    ] {
+        assert_eq!(classify(400, body), (ContextLength, false), "{body}");
     }
+    assert_eq!(classify(429, "slow down"), (RateLimit, true));
+    let unpaid = r#"{"error":{"code":"insufficient_quota"}}"#;
+    assert_eq!(classify(429, unpaid), (RateLimit, false));
+    assert_eq!(classify(401, ""), (Unknown, false));
+    assert_eq!(classify(529, ""), (Unknown, true));
     let headers = HeaderMap::from_iter([(reqwest::header::RETRY_AFTER, 2.into())]);
-    assert_eq!(
-        Failure::of_response(429, &headers, "").retry_after,
-        Some(Duration::from_secs(2))
-    );
+    let failure = Failure::of_response(429, &headers, "");
+    assert_eq!(failure.retry_after, Some(Duration::from_secs(2)));
 }

@@ -4,18 +4,18 @@ use claw_config::ThinkingLevel;
 use serde_json::{Value, json};
 
 use super::catalog::models;
-use crate::model::profile::{Flag, Profile};
+use crate::model::capabilities::profile::{Flag, Profile};
 use crate::model::prompt::Prompt;
-use crate::model::{Image, Message, Model, Request};
+use crate::model::{Image, Message, Model, Request, wire};
 use crate::transcript::{Reasoning, Reply, ToolCall};
 
-const FREE: &[Flag] = &[];
-const STRICT: &[Flag] = &[Flag::Alternates];
+const NO_FLAGS: &[Flag] = &[];
+const ALTERNATING: &[Flag] = &[Flag::Alternates];
 
 fn body(model: &Model, request: &Request, flags: &[Flag]) -> Value {
     let mut profile = Profile::clone(&model.profile());
     profile.flags.extend(flags);
-    serde_json::from_str(&Prompt::new(model, &profile, request).body()).unwrap()
+    serde_json::from_str(&wire::encode(&Prompt::new(&profile, request))).unwrap()
 }
 
 fn for_openai(id: &str, request: &Request, flags: &[Flag]) -> Value {
@@ -25,7 +25,7 @@ fn for_openai(id: &str, request: &Request, flags: &[Flag]) -> Value {
 
 fn for_anthropic(id: &str, request: &Request) -> Value {
     let models = models(json!({}), None, Some(&format!("anthropic/{id}"))).unwrap();
-    body(&models.all()[0], request, FREE)
+    body(&models.all()[0], request, NO_FLAGS)
 }
 
 fn request(messages: impl IntoIterator<Item = Message<'static>>) -> Request<'static> {
@@ -36,19 +36,11 @@ fn request(messages: impl IntoIterator<Item = Message<'static>>) -> Request<'sta
 }
 
 fn said(text: &str) -> Message<'static> {
-    Message::Assistant(Cow::Owned(Reply {
-        text: text.into(),
-        ..Reply::default()
-    }))
+    Message::Assistant(Cow::Owned(Reply::of_text(text)))
 }
 
 fn round(provider: &str, reasoning: Vec<Reasoning>, arguments: &str) -> [Message<'static>; 3] {
-    let call = ToolCall {
-        id: "fn.look:0".into(),
-        name: "look".into(),
-        arguments: arguments.into(),
-        extra: None,
-    };
+    let call = ToolCall::new("fn.look:0", "look", arguments);
     [
         Message::user("q"),
         Message::Assistant(Cow::Owned(Reply {
@@ -69,14 +61,14 @@ fn round(provider: &str, reasoning: Vec<Reasoning>, arguments: &str) -> [Message
 fn foreign_and_repeated_ids_become_valid_and_the_prefix_stays() {
     let first = round("other", vec![], "{\"q\":\"ab");
     let both = request([first.clone(), round("other", vec![], "{}")].concat());
-    let messages = &for_openai("m", &both, FREE)["messages"];
+    let messages = &for_openai("m", &both, NO_FLAGS)["messages"];
     for (at, id) in [(1, "fn_look_0"), (5, "fn_look_0_1")] {
         assert_eq!(messages[at]["tool_calls"][0]["id"], id);
         assert_eq!(messages[at + 1]["tool_call_id"], id);
     }
     assert_eq!(
         json!(messages.as_array().unwrap()[..3]),
-        for_openai("m", &request(first), FREE)["messages"]
+        for_openai("m", &request(first), NO_FLAGS)["messages"]
     );
 
     let messages = &for_anthropic("c", &both)["messages"];
@@ -93,29 +85,26 @@ fn foreign_and_repeated_ids_become_valid_and_the_prefix_stays() {
 
 #[test]
 fn reasoning_returns_only_to_its_provider() {
-    let plain = || {
-        vec![Reasoning::Plain {
-            field: "reasoning_content".into(),
-            text: "r".into(),
-        }]
+    let plain = Reasoning::Plain {
+        field: "reasoning_content".into(),
+        text: "r".into(),
     };
-    let replayed = |provider, form| {
-        for_openai("m", &request(round(provider, plain(), "{}")), form)["messages"][1]["reasoning_content"].clone()
+    let replayed = |provider, flags| {
+        let request = request(round(provider, vec![plain.clone()], "{}"));
+        for_openai("m", &request, flags)["messages"][1]["reasoning_content"].clone()
     };
-    assert_eq!(replayed("custom", FREE), "r");
-    assert_eq!(replayed("other", FREE), Value::Null);
+    assert_eq!(replayed("custom", NO_FLAGS), "r");
+    assert_eq!(replayed("other", NO_FLAGS), Value::Null);
     assert_eq!(replayed("custom", &[Flag::NoEarlierReasoning]), Value::Null);
 
-    let signed = || {
-        vec![Reasoning::Signed {
-            text: String::new(),
-            signature: "sig".into(),
-        }]
+    let signed = Reasoning::Signed {
+        text: String::new(),
+        signature: "sig".into(),
     };
     let body = |provider| {
         let request = Request {
             thinking: Some(ThinkingLevel::Low),
-            ..request(round(provider, signed(), "{}"))
+            ..request(round(provider, vec![signed.clone()], "{}"))
         };
         for_anthropic("claude-sonnet-4-20250514", &request)
     };
@@ -152,9 +141,9 @@ fn strict_templates_get_alternating_turns() {
         {"role": "assistant", "content": "note\n\nmore"},
         {"role": "user", "content": "a\n\n[System message]\nrule\n\nb"},
     ]);
-    assert_eq!(for_openai("m", &request, STRICT)["messages"], expected);
+    assert_eq!(for_openai("m", &request, ALTERNATING)["messages"], expected);
     assert_eq!(
-        for_openai("m", &request, FREE)["messages"][3],
+        for_openai("m", &request, NO_FLAGS)["messages"][3],
         json!({"role": "system", "content": "rule"})
     );
     let body = for_anthropic("c", &request);
@@ -172,33 +161,17 @@ fn thinking_and_limits_suit_the_model() {
         max_tokens: Some(100),
         ..request([Message::user("q")])
     };
-    let (plain, reasoning) = (
-        for_openai("llama", &request, FREE),
-        for_openai("o3", &request, FREE),
-    );
-    assert_eq!(
-        (plain.get("reasoning_effort"), &plain["max_tokens"]),
-        (None, &json!(100))
-    );
-    assert_eq!(
-        (
-            &reasoning["reasoning_effort"],
-            &reasoning["max_completion_tokens"]
-        ),
-        (&json!("high"), &json!(8292))
-    );
-    assert_eq!(
-        for_anthropic("claude-3-5-haiku-latest", &request).get("thinking"),
-        None
-    );
-    assert_eq!(
-        for_anthropic("claude-haiku-4-5", &request)["max_tokens"],
-        16_484
-    );
-    assert_eq!(
-        for_anthropic("claude-opus-4-7", &request)["thinking"],
-        json!({"type": "adaptive"})
-    );
+    let plain = for_openai("llama", &request, NO_FLAGS);
+    assert_eq!(plain.get("reasoning_effort"), None);
+    assert_eq!(plain["max_tokens"], 100);
+    let reasoning = for_openai("o3", &request, NO_FLAGS);
+    assert_eq!(reasoning["reasoning_effort"], "high");
+    assert_eq!(reasoning["max_completion_tokens"], 8292);
+    let claude = |id| for_anthropic(id, &request);
+    assert_eq!(claude("claude-3-5-haiku-latest").get("thinking"), None);
+    assert_eq!(claude("claude-haiku-4-5")["max_tokens"], 16_484);
+    let adaptive = json!({"type": "adaptive"});
+    assert_eq!(claude("claude-opus-4-7")["thinking"], adaptive);
 }
 
 #[test]
@@ -212,7 +185,7 @@ fn images_are_sent_inline() {
         images,
     }]);
     assert_eq!(
-        for_openai("m", &request, FREE)["messages"][0]["content"][0]["image_url"]["url"],
+        for_openai("m", &request, NO_FLAGS)["messages"][0]["content"][0]["image_url"]["url"],
         "data:image/png;base64,cG5n"
     );
     assert_eq!(

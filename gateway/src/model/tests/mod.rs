@@ -1,4 +1,4 @@
 mod catalog;
 mod decoding;
 mod encoding;
-mod wording;
+mod phrases;

@@ -13,10 +13,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use super::context::{ToolContext, is_granted};
+use super::definition::{About, Outcome, non_blank, schema};
 use super::excerpt::Excerpt;
 use super::group::clean_command;
-use super::{About, Host, Job, Outcome, Output, User, given, is_granted, schema};
-use crate::store::Tenant;
+use super::{Job, Output, ToolHost};
 
 const FOREGROUND_SECONDS: u32 = 300;
 const BACKGROUND_SECONDS: u32 = 24 * 3600;
@@ -27,7 +28,7 @@ pub const ABOUT: About = About {
         All that it starts ends with it, so for a server or a long job set background, and use no &.",
 };
 
-/// A working directory or the like must not be ignored.
+/// Unknown arguments are refused, because ignoring one such as a working directory would be unsafe.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
@@ -37,23 +38,23 @@ pub struct Arguments {
 }
 
 /// Where a session may run commands.
-pub struct Places<'a> {
+pub struct Targets<'a> {
     config: &'a ExecConfig,
     workspace: Option<&'a Path>,
     local: bool,
     hosts: BTreeMap<&'a str, &'a SshHost>,
 }
 
-impl<'a> Places<'a> {
-    pub fn new(config: &'a ExecConfig, policy: &ToolPolicy<'_>, user: &User<'a>) -> Self {
-        let tenant = &user.session.key.tenant;
-        let is_default = *tenant == Tenant::default();
+impl<'a> Targets<'a> {
+    pub fn new(config: &'a ExecConfig, policy: &ToolPolicy<'_>, context: &ToolContext<'a>) -> Self {
+        let tenant = &context.session.key.tenant;
+        let is_default = tenant.is_default();
         let hosts = config.hosts.iter().filter(|(_, host)| {
             policy.permits(CoreTool::Exec) && is_granted(tenant, host.tenants.as_deref())
         });
         Self {
             config,
-            workspace: user.agent.workspace.as_deref(),
+            workspace: context.agent.workspace.as_deref(),
             local: policy.permits_local_exec()
                 && (is_default || is_granted(tenant, Some(&config.tenants))),
             hosts: hosts.map(|(name, host)| (name.as_str(), host)).collect(),
@@ -84,7 +85,7 @@ impl<'a> Places<'a> {
         }
     }
 
-    pub async fn call(&self, arguments: Arguments, host: &impl Host, limit: usize) -> Outcome {
+    pub async fn call(&self, arguments: Arguments, host: &impl ToolHost, limit: usize) -> Outcome {
         let command = self.command(&arguments)?;
         if arguments.background == Some(true) {
             let output = Output::default();
@@ -112,7 +113,7 @@ impl<'a> Places<'a> {
         if arguments.command.trim().is_empty() {
             return Err("The command is empty.".to_owned());
         }
-        match given(&arguments.host) {
+        match non_blank(&arguments.host) {
             Some(name) if let Some(host) = self.hosts.get(name) => {
                 Ok(ssh::command(host, &arguments.command))
             }

@@ -1,4 +1,4 @@
-//! A command from its start to its end.
+//! Runs one command to its end, and passes on its output.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::tools::group;
 
-/// Longer than the group takes to die. A process that has left it may hold the pipe for ever.
+/// Bounded, because a process that has left the group may keep the pipe open for ever.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(2);
 const CHUNK_BYTES: usize = 16 * 1024;
 
@@ -41,18 +41,18 @@ async fn supervise(
     on_output: impl FnMut(&str),
 ) -> io::Result<Option<ExitStatus>> {
     let (reader, writer) = io::pipe()?;
-    // With no reader left, a command that says anything while it cleans up would die of SIGPIPE.
+    // Without a reader, a command that writes while it cleans up would be killed by SIGPIPE.
     let spare_reader = reader.try_clone()?;
     let mut copying = pin!(copy(Receiver::from_owned_fd(reader.into())?, on_output));
     command.stdout(writer.try_clone()?).stderr(writer);
-    let (mut leader, lifeline) = group::spawn(command, spare_reader.into())?;
-    // Waiting would close it, which ends a remote command.
+    let (mut leader, guard) = group::spawn(command, spare_reader.into())?;
+    // `wait` would close stdin, and that ends a remote command.
     let _input = leader.stdin.take();
 
     let mut waiting = pin!(timeout(time_limit, leader.wait()));
     let status = tokio::select! {
         status = &mut waiting => {
-            drop(lifeline);
+            drop(guard);
             let _ = timeout(LAST_OUTPUT_WAIT, copying).await;
             status
         }
@@ -64,7 +64,7 @@ async fn supervise(
 async fn copy(mut pipe: Receiver, mut on_output: impl FnMut(&str)) {
     let mut decoder = encoding_rs::UTF_8.new_decoder();
     let mut bytes = vec![0; CHUNK_BYTES];
-    // A byte that is not UTF-8 becomes three.
+    // An invalid byte becomes U+FFFD, which takes three bytes.
     let mut text = String::with_capacity(4 * CHUNK_BYTES);
     loop {
         let count = pipe.read(&mut bytes).await.unwrap_or(0);

@@ -6,9 +6,9 @@ use std::process::Stdio;
 use claw_config::SshHost;
 use tokio::process::Command;
 
-use crate::tools::group::{BE_DEAF, WATCH, clean_command};
+use crate::tools::group::{IGNORE_SIGNALS, KILL_GROUP_AT_EOF, clean_command};
 
-/// Nothing is asked, and nothing of the local user's SSH set-up counts.
+/// SSH never prompts, and ignores the local user's keys, agent and known hosts.
 const OPTIONS: [&str; 11] = [
     "BatchMode=yes",
     "ConnectTimeout=15",
@@ -23,36 +23,39 @@ const OPTIONS: [&str; 11] = [
     "UserKnownHostsFile=/dev/null",
 ];
 
-/// Where the system allows it, keeps a reader on the output, which spares a command SIGPIPE while it
-/// cleans up.
+/// Keeps a reader on the output where the system allows it, so that a command which writes while it
+/// cleans up is not killed by SIGPIPE.
 const HOLD_OUTPUT: &str = "command exec 2>/dev/null 4</proc/self/fd/1";
 
-/// The remote command lasts only as long as this one's input and connection do.
+/// The remote command is killed when this command's stdin or connection closes.
 pub fn command(host: &SshHost, script: &str) -> Command {
     let key = host.pinned_key().unwrap_or_default();
     let mut command = clean_command("ssh", &BTreeMap::new());
     command
         .args(["-T", "-F", "/dev/null"])
         .args(OPTIONS.map(|option| format!("-o{option}")))
-        // In place of a file, since a pod may have nowhere to write one.
+        // A command replaces the known hosts file, because a pod may have nowhere to write one.
         .arg(format!("-oKnownHostsCommand=/bin/echo pinned {key}"))
         .arg("-i")
         .arg(&host.identity_file)
         .args(host.port.map(|port| format!("-p{port}")))
         .args(["-l", &host.user, "--", &host.address])
-        .arg(watched(script))
+        .arg(with_watcher(script))
         .stdin(Stdio::piped());
     command
 }
 
-/// A command line for the remote login shell. sshd makes that shell the leader of a new process
-/// group. Where it is not, ending its group would hit others, so nothing is run.
-fn watched(script: &str) -> String {
+/// Wraps `script` so that its process group is killed when stdin closes. sshd makes the login shell
+/// the leader of a new group. If it is not, nothing is run, because the kill would hit other
+/// processes.
+fn with_watcher(script: &str) -> String {
     let steps = [
         r#"kill -0 -$$ || { echo "the login shell leads no process group" >&2; exit 125; }"#,
         "exec 3<&0 </dev/null 2>&1",
-        // Forked twice, so that the command has no child that it does not know of.
-        &format!("({BE_DEAF}; {HOLD_OUTPUT}; {{ {WATCH}; }} <&3 >/dev/null 2>&1 &)"),
+        // The watcher is forked twice, so that it does not become a child of the command.
+        &format!(
+            "({IGNORE_SIGNALS}; {HOLD_OUTPUT}; {{ {KILL_GROUP_AT_EOF}; }} <&3 >/dev/null 2>&1 &)"
+        ),
         r#"exec sh -c -- "$1" 3<&-"#,
     ];
     format!(

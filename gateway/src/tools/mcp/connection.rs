@@ -1,4 +1,4 @@
-//! One connection to an MCP server, over either transport and in either generation of the protocol.
+//! One connection to an MCP server, over stdio or HTTP.
 
 use std::process::Stdio;
 use std::sync::Arc;
@@ -27,9 +27,9 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{result, subscription};
-use crate::tools::Outcome;
+use crate::tools::definition::Outcome;
 use crate::tools::excerpt::Excerpt;
-use crate::tools::group::{self, Lifeline};
+use crate::tools::group::{self, GroupGuard};
 use crate::transcript::headline;
 
 const MAX_PAGES: usize = 100;
@@ -38,19 +38,20 @@ const MAX_CONCURRENT_CALLS: usize = 1024;
 const PING_LIMIT: Duration = Duration::from_secs(5);
 const STDERR_WAIT: Duration = Duration::from_secs(2);
 const MAX_CAUSE_BYTES: usize = 1000;
-/// Shorter values, such as `1` or `--stdio`, are no secrets.
+/// Shorter values, such as `1` or `--stdio`, are not treated as secrets.
 const MIN_SECRET_BYTES: usize = 8;
 
 pub struct Connection {
     service: RunningService<RoleClient, Client>,
     /// `None` over HTTP.
-    process: Option<Lifeline>,
+    process: Option<GroupGuard>,
     subscription: Option<AbortOnDropHandle<()>>,
 }
 
+#[derive(Default)]
 pub struct Listed {
     pub tools: Vec<Value>,
-    /// How long the list holds, where the server says so and announces no changes.
+    /// How long the list is valid, if the server says so and does not announce changes.
     pub validity: Option<Duration>,
 }
 
@@ -87,23 +88,26 @@ impl Connection {
             && let Some(tools) = &server.capabilities.tools
             && !server.protocol_version.has_initialize()
         {
-            let (changed, is_promised) = (
-                service.service().tools_changed.clone(),
-                tools.list_changed == Some(true),
-            );
+            let changed = service.service().tools_changed.clone();
+            let is_promised = tools.list_changed == Some(true);
             connection.subscription =
                 subscription::watch(service.peer().clone(), changed, is_promised).await;
         }
         Ok(connection)
     }
 
+    fn new(service: RunningService<RoleClient, Client>, process: Option<GroupGuard>) -> Self {
+        Self {
+            service,
+            process,
+            subscription: None,
+        }
+    }
+
     async fn open_as(server: &McpServer, mode: ClientLifecycleMode) -> Result<Self, String> {
-        match (&server.command, &server.url) {
-            (Some(program), _) => Self::over_stdio(server, program, mode).await,
-            (None, url) => {
-                let url = url.as_ref().map_or("", Secret::expose);
-                Self::over_http(server, url, mode).await
-            }
+        match &server.command {
+            Some(program) => Self::over_stdio(server, program, mode).await,
+            None => Self::over_http(server, mode).await,
         }
     }
 
@@ -119,29 +123,22 @@ impl Connection {
         if let Some(folder) = &server.cwd {
             command.current_dir(folder);
         }
-        let (mut child, lifeline) = group::spawn(command, Stdio::null())
+        let (mut child, guard) = group::spawn(command, Stdio::null())
             .map_err(|error| format!("cannot start {program}: {error}"))?;
         let pipes = child.stdout.take().zip(child.stdin.take()).expect("piped");
         let stderr = tokio::spawn(drain(child.stderr.take().expect("piped")));
         match Client::default().serve_with_lifecycle(pipes, mode).await {
-            Ok(service) => Ok(Self {
-                service,
-                process: Some(lifeline),
-                subscription: None,
-            }),
+            Ok(service) => Ok(Self::new(service, Some(guard))),
             Err(error) => {
-                drop(lifeline);
-                let said = timeout(STDERR_WAIT, stderr).await.ok().and_then(Result::ok);
-                Err(format!("{error}; it wrote: {}", said.unwrap_or_default()))
+                drop(guard);
+                let output = timeout(STDERR_WAIT, stderr).await.ok().and_then(Result::ok);
+                Err(format!("{error}; it wrote: {}", output.unwrap_or_default()))
             }
         }
     }
 
-    async fn over_http(
-        server: &McpServer,
-        url: &str,
-        mode: ClientLifecycleMode,
-    ) -> Result<Self, String> {
+    async fn over_http(server: &McpServer, mode: ClientLifecycleMode) -> Result<Self, String> {
+        let url = server.url.as_ref().map_or("", Secret::expose);
         let headers = server.headers.iter().map(|(name, value)| {
             let value = HeaderValue::from_str(value.expose().trim()).ok();
             let header = HeaderName::try_from(name).ok().zip(value);
@@ -150,31 +147,25 @@ impl Connection {
         let config = StreamableHttpClientTransportConfig::with_uri(url)
             .custom_headers(headers.collect::<Result<_, _>>()?)
             .max_concurrent_requests(MAX_CONCURRENT_CALLS)
-            // It would send a call again.
+            // Otherwise rmcp would send a call again, and it might take effect twice.
             .reinit_on_expired_session(false);
-        // A redirect would take the headers to another host, and so would a proxy for a sidecar.
+        // A redirect would send the headers to another host. So would a proxy, for a local server.
         let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         if url.parse().is_ok_and(|url| claw_config::is_loopback(&url)) {
             http = http.no_proxy();
         }
         let http = http.build().map_err(|error| error.to_string())?;
         let transport = StreamableHttpClientTransport::with_client(http, config);
-        match Client::default()
-            .serve_with_lifecycle(transport, mode)
-            .await
-        {
-            Ok(service) => Ok(Self {
-                service,
-                process: None,
-                subscription: None,
-            }),
+        let serving = Client::default().serve_with_lifecycle(transport, mode);
+        match serving.await {
+            Ok(service) => Ok(Self::new(service, None)),
             Err(ClientInitializeError::TransportError { error, .. }) => Err(cause_of(&error)),
             Err(error) => Err(error.to_string()),
         }
     }
 
-    /// A server that has restarted has forgotten its sessions. A ping finds that out, so that no
-    /// call has to, and then be sent again.
+    /// A restarted HTTP server has lost its sessions. A ping detects that before a call fails,
+    /// because a call must not be sent twice.
     pub async fn is_alive(&self) -> bool {
         if self.service.is_transport_closed() {
             return false;
@@ -197,13 +188,10 @@ impl Connection {
         self.service.service().tools_changed.load(Relaxed)
     }
 
-    /// rmcp's own listing would fail as a whole over one malformed tool, and may answer from a cache.
+    /// rmcp's own listing is not used, because it fails over one bad tool and may be cached.
     pub async fn list(&self) -> Result<Listed, String> {
         self.service.service().tools_changed.store(false, Relaxed);
-        let mut listed = Listed {
-            tools: Vec::new(),
-            validity: None,
-        };
+        let mut listed = Listed::default();
         let peer = self.service.peer_info();
         if peer.is_some_and(|peer| peer.capabilities.tools.is_none()) {
             return Ok(listed);
@@ -215,17 +203,13 @@ impl Connection {
             let answer = self.service.send_request(request).await;
             let mut page = json!(answer.map_err(|error| explain(&error))?);
             let tools = page.get_mut("tools").and_then(Value::as_array_mut);
-            listed
-                .tools
-                .append(tools.ok_or("its list of tools cannot be read")?);
-            let validity = page["ttlMs"]
-                .as_u64()
-                .filter(|_| self.subscription.is_none());
-            listed.validity = listed.validity.or(validity.map(Duration::from_millis));
-            cursor = page["nextCursor"]
-                .as_str()
-                .filter(|it| !it.is_empty())
-                .map(str::to_owned);
+            let tools = tools.ok_or("its list of tools cannot be read")?;
+            listed.tools.append(tools);
+            if self.subscription.is_none() && listed.validity.is_none() {
+                listed.validity = page["ttlMs"].as_u64().map(Duration::from_millis);
+            }
+            let next = page["nextCursor"].as_str().filter(|it| !it.is_empty());
+            cursor = next.map(str::to_owned);
             if cursor.is_none() {
                 break;
             }
@@ -233,7 +217,7 @@ impl Connection {
         Ok(listed)
     }
 
-    /// When this is dropped, rmcp cancels the call in the way of the transport and generation.
+    /// Dropping the future makes rmcp cancel the call on the server.
     pub async fn call(self: Arc<Self>, name: &str, arguments: Map<String, Value>) -> Outcome {
         let params = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
         match self.service.call_tool(params).await {
@@ -246,14 +230,14 @@ impl Connection {
     }
 }
 
-/// A server whose error stream nobody reads would block on it.
+/// Reads stderr to its end, because a server would block once the pipe is full.
 async fn drain(mut stderr: ChildStderr) -> String {
-    let mut said = Excerpt::new(MAX_CAUSE_BYTES);
+    let mut output = Excerpt::new(MAX_CAUSE_BYTES);
     let mut bytes = vec![0; 4096];
     while let Ok(count @ 1..) = stderr.read(&mut bytes).await {
-        said.push(&String::from_utf8_lossy(&bytes[..count]));
+        output.push(&String::from_utf8_lossy(&bytes[..count]));
     }
-    said.finish()
+    output.finish()
 }
 
 fn explain(error: &ServiceError) -> String {

@@ -31,7 +31,7 @@ pub struct McpTool {
 pub fn convert(server_prefix: &str, listed: &[Value]) -> Vec<Arc<McpTool>> {
     let named = listed
         .iter()
-        .filter_map(|tool| Some((tool["name"].as_str()?, tool)));
+        .filter_map(|it| Some((it["name"].as_str()?, it)));
     let by_name: BTreeMap<_, _> = named.collect();
     let plain = |name: &str| format!("{server_prefix}{}", name.replace(|c| !is_safe(c), "-"));
     let mut spellings = BTreeMap::<String, usize>::new();
@@ -53,7 +53,7 @@ pub fn convert(server_prefix: &str, listed: &[Value]) -> Vec<Arc<McpTool>> {
             own_name: own_name.to_owned(),
             label: label.to_owned(),
             description: prefix(description.unwrap_or(label), MAX_DESCRIPTION_CHARS).to_owned(),
-            parameters: schema::mend(&tool["inputSchema"]),
+            parameters: schema::repair(&tool["inputSchema"]),
         })
     });
     tools.collect()

@@ -11,34 +11,37 @@ use std::time::{Duration, Instant};
 
 use claw_config::McpServer;
 use connection::Connection;
+use hashlink::LruCache;
 pub use listing::McpTool;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Outcome, is_granted};
-use crate::store::{Store, StoreError, Tenant};
+use super::context::is_granted;
+use super::definition::Outcome;
+use crate::domain::Tenant;
+use crate::store::{Store, StoreError};
 
 const CONNECTION_TIMEOUT_MS: u32 = 30_000;
 const REQUEST_TIMEOUT_MS: u32 = 60_000;
-/// Past this, the tenant that has gone longest without the server loses its connection.
+/// With more tenants than this, the least recently used connection is closed.
 const MAX_TENANTS: usize = 64;
 const RELIST_AFTER: Duration = Duration::from_secs(300);
-/// However short a time a server gives its list, the rounds of a quick turn share one.
+/// A list is valid for at least this long, so that the rounds of a quick turn share one.
 const MIN_VALIDITY: Duration = Duration::from_secs(1);
-/// A failed listing rests this many times as long as it took, so a hung server delays few turns.
-const REST_FACTOR: u32 = 10;
+/// After a listing fails, the next try waits this many times as long as the failed one took, so
+/// that a hung server delays few turns.
+const RETRY_DELAY_FACTOR: u32 = 10;
 
 pub struct Server {
     pub name: String,
     pub prefix: String,
     settings: McpServer,
-    /// Changes with the settings that say which server this is.
+    /// A hash of the settings that identify the server.
     fingerprint: String,
     store: Arc<Store>,
-    /// The most recently used is last.
-    links: Mutex<Vec<Arc<Link>>>,
+    states: Mutex<LruCache<Tenant, SharedState>>,
 }
 
 /// What the store knows of a server's tools.
@@ -58,19 +61,16 @@ impl Discovery {
     }
 }
 
-/// One tenant's side of a server.
-struct Link {
-    tenant: Tenant,
-    /// Held while connecting, so that many turns at once start one process.
-    state: tokio::sync::Mutex<State>,
-}
+/// The lock is held while connecting, so that concurrent turns start only one process.
+type SharedState = Arc<tokio::sync::Mutex<State>>;
 
+/// One tenant's connection to a server.
 #[derive(Default)]
 struct State {
     connection: Option<Arc<Connection>>,
     tools: Vec<Arc<McpTool>>,
     relist_at: Option<Instant>,
-    /// Logged once, not at every turn.
+    /// The last failure, kept so that it is logged once and not at every turn.
     failure: Option<String>,
 }
 
@@ -84,7 +84,7 @@ impl Server {
             settings,
             fingerprint: format!("{:016x}", xxh3_64(identity.as_bytes())),
             store,
-            links: Mutex::default(),
+            states: LruCache::new(MAX_TENANTS).into(),
         }
     }
 
@@ -100,17 +100,16 @@ impl Server {
         })
     }
 
-    /// A server that is away keeps its last known tools, so that the prompt stays the same.
+    /// An unreachable server keeps its last known tools, so that the prompt stays the same.
     pub async fn tools(&self, tenant: &Tenant) -> Vec<Arc<McpTool>> {
-        let link = self.link(tenant);
-        let mut state = link.state.lock().await;
+        let mut state = self.state_of(tenant).lock_owned().await;
         let began = Instant::now();
         let has_changed = state.connection.as_ref().is_some_and(|it| it.has_changed());
         if (has_changed || state.relist_at.is_none_or(|at| at <= began))
             && self.refresh(tenant, &mut state).await.is_err()
         {
-            let rest = (began.elapsed() * REST_FACTOR).min(RELIST_AFTER);
-            state.relist_at = Some(Instant::now() + rest);
+            let delay = (began.elapsed() * RETRY_DELAY_FACTOR).min(RELIST_AFTER);
+            state.relist_at = Some(Instant::now() + delay);
             if let Ok(Discovery::Listed(tools)) = self.stored(tenant).await {
                 state.tools = tools;
             }
@@ -118,7 +117,7 @@ impl Server {
         state.tools.clone()
     }
 
-    /// A call is sent once, whatever becomes of it.
+    /// A call is never retried, because it may have taken effect.
     pub async fn call(
         &self,
         tenant: &Tenant,
@@ -142,17 +141,17 @@ impl Server {
     }
 
     async fn connection(&self, tenant: &Tenant) -> Result<Arc<Connection>, ()> {
-        let link = self.link(tenant);
-        let kept = link.state.lock().await.connection.clone();
+        let state = self.state_of(tenant);
+        let kept = state.lock().await.connection.clone();
         if let Some(connection) = kept
             && connection.is_alive().await
         {
             return Ok(connection);
         }
-        self.refresh(tenant, &mut *link.state.lock().await).await
+        self.refresh(tenant, &mut *state.lock().await).await
     }
 
-    /// Connects if need be, and lists the tools. Why it fails is for the operator, so it is logged.
+    /// Connects if necessary, and lists the tools. Only the log gets a failure's cause.
     async fn refresh(&self, tenant: &Tenant, state: &mut State) -> Result<Arc<Connection>, ()> {
         let limit = self.connection_limit();
         let listing = async {
@@ -163,23 +162,21 @@ impl Server {
             state.connection = Some(connection.clone());
             Ok((connection.list().await?, connection))
         };
-        let (listed, connection) = timeout(limit, listing)
-            .await
-            .unwrap_or_else(|_| Err(format!("it did not answer within {limit:?}")))
-            .map_err(|why: String| {
-                let why = connection::redact(&self.settings, why);
-                if state.failure.replace(why.clone()).as_ref() != Some(&why) {
-                    tracing::warn!(server = self.name, "an MCP server cannot be used: {why}");
-                }
-            })?;
+        let late = |_| Err(format!("it did not answer within {limit:?}"));
+        let listed = timeout(limit, listing).await.unwrap_or_else(late);
+        let (listed, connection) = listed.map_err(|why: String| {
+            let why = connection::redact(&self.settings, why);
+            if state.failure.replace(why.clone()).as_ref() != Some(&why) {
+                tracing::warn!(server = self.name, "an MCP server cannot be used: {why}");
+            }
+        })?;
         state.failure = None;
         let tools = listing::convert(&self.prefix, &listed.tools);
         let storing = self
             .store
             .put_mcp_listing(tenant, &self.name, &self.fingerprint, &tools);
-        let validity = listed
-            .validity
-            .map_or(RELIST_AFTER, |it| it.clamp(MIN_VALIDITY, RELIST_AFTER));
+        let validity = listed.validity.unwrap_or(RELIST_AFTER);
+        let validity = validity.clamp(MIN_VALIDITY, RELIST_AFTER);
         state.relist_at = storing.await.ok().map(|()| Instant::now() + validity);
         state.tools = self.filtered(tools);
         Ok(connection)
@@ -190,20 +187,11 @@ impl Server {
         tools
     }
 
-    fn link(&self, tenant: &Tenant) -> Arc<Link> {
-        let mut links = self.links.lock();
-        let link = match links.iter().position(|link| link.tenant == *tenant) {
-            Some(position) => links.remove(position),
-            None => Arc::new(Link {
-                tenant: tenant.clone(),
-                state: tokio::sync::Mutex::default(),
-            }),
-        };
-        if links.len() == MAX_TENANTS {
-            links.remove(0);
-        }
-        links.push(link.clone());
-        link
+    fn state_of(&self, tenant: &Tenant) -> SharedState {
+        let mut states = self.states.lock();
+        let state = states.remove(tenant).unwrap_or_default();
+        states.insert(tenant.clone(), state.clone());
+        state
     }
 
     fn connection_limit(&self) -> Duration {

@@ -3,7 +3,7 @@
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
-use crate::tools::Outcome;
+use crate::tools::definition::Outcome;
 
 pub fn as_text(result: CallToolResult) -> Outcome {
     let mut parts: Vec<_> = result.content.into_iter().map(text_of).collect();
@@ -17,16 +17,15 @@ pub fn as_text(result: CallToolResult) -> Outcome {
     }
 }
 
-/// Servers are meant to repeat their data as text. Some wrap a plain value as `{"result": …}` first.
+/// Whether `text` only repeats `data`, as MCP recommends. Some servers wrap a plain value in `data`
+/// as `{"result": …}`.
 fn repeats(text: &str, data: &Value) -> bool {
     let wrapped = data
         .get("result")
         .filter(|_| data.as_object().is_some_and(|it| it.len() == 1));
     let parsed = serde_json::from_str::<Value>(text).ok();
-    [data]
-        .into_iter()
-        .chain(wrapped)
-        .any(|data| data == text || Some(data) == parsed.as_ref())
+    let mut forms = [data].into_iter().chain(wrapped);
+    forms.any(|data| data == text || Some(data) == parsed.as_ref())
 }
 
 fn text_of(block: ContentBlock) -> String {

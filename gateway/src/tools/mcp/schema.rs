@@ -1,16 +1,15 @@
-//! Mending an MCP tool's schema. MCP allows any JSON Schema and servers send broken ones, while a
-//! provider refuses the whole request over one. The server still checks arguments against its own.
+//! Repairs an MCP tool's schema. Servers send broken or unusual schemas, and a provider refuses the
+//! whole request over one. The server still validates arguments against its own schema.
 
 use serde_json::{Map, Value, json};
 
 use crate::model::subschemas;
 
-/// Below this depth, and after this many schemas, anything is allowed. Both bound a `$ref` that
-/// is written out.
+/// These limits bound the inlining of `$ref`s. A schema beyond them is replaced by `{}`.
 const MAX_DEPTH: usize = 16;
 const MAX_SCHEMAS: usize = 2000;
 const MAX_COPIED_BYTES: usize = 256 * 1024;
-/// Names that schemas written by hand or by other languages' libraries use, after the right one.
+/// Each JSON Schema type, then the other names that schemas use for it.
 const TYPE_NAMES: [&[&str]; 7] = [
     &["string", "str", "text"],
     &["integer", "int", "long"],
@@ -21,28 +20,28 @@ const TYPE_NAMES: [&[&str]; 7] = [
     &["null", "none"],
 ];
 
-pub fn mend(written: &Value) -> Value {
-    let mut mender = Mender {
+pub fn repair(written: &Value) -> Value {
+    let mut repairer = Repairer {
         root: written,
         open: vec!["#".to_owned()],
         schemas: 0,
         copied_bytes: 0,
     };
     let mut schema = written.clone();
-    mender.mend(&mut schema, 0);
+    repairer.repair(&mut schema, 0);
     as_plain_object(schema)
 }
 
-struct Mender<'a> {
+struct Repairer<'a> {
     root: &'a Value,
-    /// The references being written out.
+    /// The references that are being inlined.
     open: Vec<String>,
     schemas: usize,
     copied_bytes: usize,
 }
 
-impl Mender<'_> {
-    fn mend(&mut self, schema: &mut Value, depth: usize) {
+impl Repairer<'_> {
+    fn repair(&mut self, schema: &mut Value, depth: usize) {
         self.schemas += 1;
         let mut fields = match schema.take() {
             _ if depth > MAX_DEPTH || self.schemas > MAX_SCHEMAS => Map::new(),
@@ -57,30 +56,25 @@ impl Mender<'_> {
             }
         }
         fields.retain(|keyword, value| is_well_formed(keyword, value));
-        mend_type(&mut fields);
-        mend_items(&mut fields);
+        repair_type(&mut fields);
+        repair_items(&mut fields);
         for inner in subschemas(&mut fields) {
-            self.mend(inner, depth + 1);
+            self.repair(inner, depth + 1);
         }
-        mend_required(&mut fields);
+        repair_required(&mut fields);
         self.open.truncate(opened);
         *schema = fields.into();
     }
 
     /// Of a schema that refers to itself, only the type is kept the second time.
     fn follow(&mut self, reference: String) -> Map<String, Value> {
-        let target = reference
-            .strip_prefix('#')
-            .and_then(|pointer| self.root.pointer(pointer));
-        let Some(Value::Object(target)) = target else {
+        let pointer = reference.strip_prefix('#');
+        let Some(Value::Object(target)) = pointer.and_then(|it| self.root.pointer(it)) else {
             return Map::new();
         };
         if self.open.contains(&reference) || self.copied_bytes > MAX_COPIED_BYTES {
-            return target
-                .get("type")
-                .map(|kind| ("type".to_owned(), kind.clone()))
-                .into_iter()
-                .collect();
+            let kind = target.get("type").cloned();
+            return Map::from_iter(kind.map(|kind| ("type".to_owned(), kind)));
         }
         self.open.push(reference);
         self.copied_bytes += json!(target).to_string().len();
@@ -110,21 +104,19 @@ fn is_well_formed(keyword: &str, value: &Value) -> bool {
     }
 }
 
-fn mend_type(fields: &mut Map<String, Value>) {
+fn repair_type(fields: &mut Map<String, Value>) {
     let written = match fields.remove("type") {
         Some(Value::Array(names)) => names,
         name => Vec::from_iter(name),
     };
     let mut kinds = Vec::new();
     for name in written.iter().filter_map(Value::as_str) {
-        let known = TYPE_NAMES
-            .iter()
-            .find(|names| names.contains(&name.to_lowercase().as_str()));
-        kinds.extend(
-            known
-                .map(|names| names[0])
-                .filter(|kind| !kinds.contains(kind)),
-        );
+        let name = name.to_lowercase();
+        if let Some([kind, ..]) = TYPE_NAMES.iter().find(|names| names.contains(&&*name))
+            && !kinds.contains(&kind)
+        {
+            kinds.push(kind);
+        }
     }
     match kinds.as_slice() {
         [] => None,
@@ -134,7 +126,7 @@ fn mend_type(fields: &mut Map<String, Value>) {
 }
 
 /// An array needs `items`, as one schema and not as a tuple.
-fn mend_items(fields: &mut Map<String, Value>) {
+fn repair_items(fields: &mut Map<String, Value>) {
     let is_array = match fields.get("type") {
         Some(Value::Array(kinds)) => kinds.iter().any(|kind| kind == "array"),
         kind => kind.is_some_and(|kind| kind == "array"),
@@ -148,18 +140,17 @@ fn mend_items(fields: &mut Map<String, Value>) {
     fields.insert("items".to_owned(), items);
 }
 
-/// Each name once, and only those of the properties.
-fn mend_required(fields: &mut Map<String, Value>) {
+/// Removes duplicates from `required`, and names that are not properties.
+fn repair_required(fields: &mut Map<String, Value>) {
     let Some(Value::Array(written)) = fields.remove("required") else {
         return;
     };
-    let properties = fields.get("properties").and_then(Value::as_object);
     let mut required = Vec::new();
     for name in written {
-        let is_known = name
+        let property = name
             .as_str()
-            .is_some_and(|name| properties.is_some_and(|it| it.contains_key(name)));
-        if is_known && !required.contains(&name) {
+            .and_then(|it| fields.get("properties")?.get(it));
+        if property.is_some() && !required.contains(&name) {
             required.push(name);
         }
     }
@@ -168,7 +159,7 @@ fn mend_required(fields: &mut Map<String, Value>) {
     }
 }
 
-/// At its top, a schema must be an object with properties and no alternatives.
+/// Providers need the top level to be an object with properties, so alternatives are merged.
 fn as_plain_object(mut schema: Value) -> Value {
     let mut properties = Map::new();
     for keyword in ["allOf", "anyOf", "oneOf", "enum", "const", "not", "items"] {
@@ -183,18 +174,14 @@ fn as_plain_object(mut schema: Value) -> Value {
             }
         }
     }
-    properties.extend(
-        schema["properties"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default(),
-    );
+    let own = schema["properties"].as_object().cloned();
+    properties.extend(own.unwrap_or_default());
     schema["type"] = json!("object");
     schema["properties"] = properties.into();
     schema
 }
 
-/// A property that alternatives define differently, such as the one that tells them apart, takes each form.
+/// A property that the alternatives define differently becomes an `anyOf` of those definitions.
 fn merge_property(merged: &mut Value, other: &Value) {
     if merged == other {
         return;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use rmcp::model::SubscriptionFilter;
 use rmcp::service::Subscription;
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -12,8 +13,10 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 const ACKNOWLEDGEMENT_LIMIT: Duration = Duration::from_secs(2);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(60))
+    .without_max_times();
 /// A subscription that ends sooner than this counts as a failure.
 const STEADY_AFTER: Duration = Duration::from_secs(5);
 
@@ -32,15 +35,13 @@ pub async fn watch(
     changed: Arc<AtomicBool>,
     is_promised: bool,
 ) -> Option<AbortOnDropHandle<()>> {
-    let mut listening = listen(&peer).await;
-    if matches!(
-        (&listening, is_promised),
-        (Listening::Declined, _) | (Listening::Failed, false)
-    ) {
-        return None;
-    }
+    let mut listening = match listen(&peer).await {
+        Listening::Declined => return None,
+        Listening::Failed if !is_promised => return None,
+        listening => listening,
+    };
     let watching = async move {
-        let mut pause = FIRST_PAUSE;
+        let mut pauses = PAUSES.build();
         while !peer.is_transport_closed() {
             let began = Instant::now();
             match listening {
@@ -53,12 +54,11 @@ pub async fn watch(
                 Listening::Declined => return,
             }
             if began.elapsed() > STEADY_AFTER {
-                pause = FIRST_PAUSE;
+                pauses = PAUSES.build();
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(pauses.next().expect("the pauses have no end")).await;
             listening = listen(&peer).await;
-            // A change may have fallen between the two subscriptions.
+            // A change between the two subscriptions would have been missed.
             changed.fetch_or(matches!(listening, Listening::To(_)), Relaxed);
         }
     };

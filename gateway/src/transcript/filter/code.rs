@@ -1,4 +1,4 @@
-//! Follows Markdown code through the visible text.
+//! Tracks whether the visible text is in a Markdown code span or fence.
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Place {
@@ -6,10 +6,8 @@ pub enum Place {
     Prose,
     /// After this many backticks. It is code only if as many follow within the paragraph.
     Span(usize),
-    Fence {
-        mark: u8,
-        length: usize,
-    },
+    /// After a line that starts with this mark, this many times.
+    Fence(u8, usize),
 }
 
 /// What the line holds so far.
@@ -46,7 +44,7 @@ impl Code {
         }
     }
 
-    /// Where the next character stands, given that it is no backtick or tilde.
+    /// Where the next character is, assuming that it is not a backtick or a tilde.
     pub fn place(&mut self) -> Place {
         self.end_run();
         self.place
@@ -56,8 +54,8 @@ impl Code {
         self.line == Line::Blank && self.run.is_none()
     }
 
-    /// A copy to read ahead with, to learn how the present span ends.
-    pub fn scout(&self) -> Self {
+    /// A copy that reads ahead, to find out whether the current span is closed.
+    pub fn lookahead(&self) -> Self {
         Self {
             has_closed_span: false,
             ..*self
@@ -113,33 +111,23 @@ impl Code {
         };
         let line = std::mem::replace(&mut self.line, Line::Text);
         match (self.place, line) {
-            // Backticks later in the line make it a span after all.
-            (
-                Place::Fence {
-                    mark: b'`',
-                    length: opening,
-                },
-                Line::OpeningFence,
-            ) if mark == b'`' => {
+            // More backticks on the line of an opening fence mean that it was a span.
+            (Place::Fence(b'`', opening), Line::OpeningFence) if mark == b'`' => {
                 self.place = if length == opening {
                     Place::Prose
                 } else {
                     Place::Span(opening)
                 };
             }
-            (Place::Fence { .. }, Line::OpeningFence) => self.line = line,
-            (
-                Place::Fence {
-                    mark: opener,
-                    length: opening,
-                },
-                Line::Blank | Line::Quoted,
-            ) if mark == opener && length >= opening => {
+            (Place::Fence(..), Line::OpeningFence) => self.line = line,
+            (Place::Fence(opener, opening), Line::Blank | Line::Quoted)
+                if mark == opener && length >= opening =>
+            {
                 self.line = Line::ClosingFence;
             }
-            (Place::Fence { .. }, _) => {}
+            (Place::Fence(..), _) => {}
             (_, Line::Blank | Line::Quoted | Line::Listed) if length >= 3 => {
-                (self.place, self.line) = (Place::Fence { mark, length }, Line::OpeningFence);
+                (self.place, self.line) = (Place::Fence(mark, length), Line::OpeningFence);
             }
             (Place::Prose, _) if mark == b'`' => self.place = Place::Span(length),
             (Place::Span(opening), _) if mark == b'`' && length == opening => {

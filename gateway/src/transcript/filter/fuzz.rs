@@ -20,9 +20,9 @@ fn deltas_finals_and_history_agree() {
             filter.push(chunk, &mut shown);
             rest = after;
         }
-        let is_taken_back = !show_reply(raw).starts_with(&shown) && raw.contains("</");
-        assert!(show_partial_reply(raw).starts_with(&shown) || is_taken_back);
-        filter.finish(&mut shown);
+        let is_retracted = !show_reply(raw).starts_with(&shown) && raw.contains("</");
+        assert!(show_partial_reply(raw).starts_with(&shown) || is_retracted);
+        filter.0.finish(Ending::Complete, &mut shown);
         assert_eq!(shown, show_reply(raw));
         for shown in [shown, show_note(raw), show_user_text(raw)] {
             assert!(shown.len() <= raw.len());
@@ -37,7 +37,7 @@ fn time_and_memory_are_linear() {
         for chunk in raw.split_inclusive([' ', '<', '\n']) {
             filter.push(chunk, &mut shown);
         }
-        filter.finish(&mut shown);
+        filter.0.finish(Ending::Complete, &mut shown);
         show_reply(raw);
         show_user_text(raw);
     });

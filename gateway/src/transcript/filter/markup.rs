@@ -1,11 +1,10 @@
-//! Takes tags, and the blocks that they open, out of a stream of text.
+//! Removes tags, and the blocks that they open, from a stream of text.
 
-use super::Ending;
 use super::code::{Code, Place};
 use super::tags::{CONTEXT_BEGIN, CONTEXT_END, Miss, THINK_NAMES, Tag, recognise, starts_tool_tag};
-use super::tidy::{Gap, Tidy};
+use super::tidy::{Ending, Gap, Tidy};
 
-/// A code span that goes on for longer after a tag is taken for a stray backtick.
+/// If a code span is not closed within this many bytes after a tag, its backtick counts as stray.
 const MAX_SPAN_LOOKAHEAD: usize = 4096;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -20,25 +19,24 @@ enum State {
     #[default]
     Visible,
     /// At a tag after an opening backtick, reading ahead to learn whether it is code.
-    Scouting {
-        scout: Code,
+    InOpenSpan {
+        lookahead: Code,
         scanned: usize,
     },
-    /// At a think tag that reads like a mention, which it is unless it gets closed.
-    Doubting {
+    /// At a think tag in mid-sentence. It is ordinary text unless a closing tag follows.
+    MaybeThinking {
         scanned: usize,
     },
     Thinking,
-    Tool {
-        name: &'static str,
-        json: Option<Json>,
-    },
+    /// In the tool call of this tag name.
+    Tool(&'static str),
+    JsonTool(&'static str, Json),
     Context {
         depth: usize,
     },
 }
 
-/// A closing tag within a JSON string closes nothing.
+/// The position in a tool call's JSON. A closing tag inside a string does not end the call.
 #[derive(Clone, Copy, PartialEq)]
 enum Json {
     Outside,
@@ -57,11 +55,11 @@ pub struct Markup {
     literal_bytes: usize,
     /// The rest of the text is known to close no think tag.
     lacks_think_end: bool,
-    /// A think tag has come, so the chat template did not open one.
+    /// A think tag has been seen, so the chat template did not open one.
     has_think_tag: bool,
     /// Where this text begins in what is shown.
     shown_from: Option<usize>,
-    has_started_over: bool,
+    has_retracted: bool,
     ending: Option<Ending>,
     tidy: Tidy,
 }
@@ -74,7 +72,7 @@ impl Markup {
         }
     }
 
-    /// Returns whether it took back what it had shown before.
+    /// Returns whether it retracted what it had shown before.
     pub fn push(&mut self, chunk: &str, shown: &mut String) -> bool {
         self.shown_from.get_or_insert(shown.len());
         let mut pending = std::mem::take(&mut self.pending);
@@ -86,7 +84,7 @@ impl Markup {
             pending.drain(..taken);
         }
         self.pending = pending;
-        std::mem::take(&mut self.has_started_over)
+        std::mem::take(&mut self.has_retracted)
     }
 
     pub fn finish(mut self, ending: Ending, shown: &mut String) {
@@ -95,19 +93,18 @@ impl Markup {
         self.tidy.finish(ending, shown);
     }
 
-    /// Returns the part that has to wait. After the ending, that part is dropped.
+    /// Returns the part that needs more text to be decided. The stream's end drops that part.
     fn consume<'a>(&mut self, mut text: &'a str, shown: &mut String) -> &'a str {
         while !text.is_empty() {
             let taken = match self.state {
                 State::Visible => self.visible(text, shown),
-                State::Scouting { scout, scanned } => self.scout(text, scout, scanned),
-                State::Doubting { scanned } => self.doubt(text, scanned),
+                State::InOpenSpan { lookahead, scanned } => {
+                    self.scan_span(text, lookahead, scanned)
+                }
+                State::MaybeThinking { scanned } => self.maybe_thinking(text, scanned),
                 State::Thinking => self.hidden(text, THINK_NAMES),
-                State::Tool { name, json: None } => self.hidden(text, &[name]),
-                State::Tool {
-                    name,
-                    json: Some(json),
-                } => self.hidden_json(text, name, json),
+                State::Tool(name) => self.hidden(text, &[name]),
+                State::JsonTool(name, json) => self.hidden_json(text, name, json),
                 State::Context { depth } => self.context(text, depth),
             };
             let Some(taken) = taken else { break };
@@ -120,10 +117,8 @@ impl Markup {
     // Each of these steps returns the bytes that it took, or `None` if it needs more text.
 
     fn visible(&mut self, text: &str, shown: &mut String) -> Option<usize> {
-        let plain = text
-            .bytes()
-            .position(|byte| byte == b'<' || byte == b'[')
-            .unwrap_or(text.len());
+        let tag_start = text.bytes().position(|byte| byte == b'<' || byte == b'[');
+        let plain = tag_start.unwrap_or(text.len());
         if plain > 0 {
             return self.show(&text[..plain], shown);
         }
@@ -132,36 +127,33 @@ impl Markup {
         if self.rules == Rules::All {
             match recognise(text, |cursor| cursor.context_begin(is_at_line_start)) {
                 Ok(((), length)) => return self.enter(State::Context { depth: 1 }, length),
-                Err(Miss::NotYet) if !self.is_ordinary_after_all(text) => return None,
+                Err(Miss::NotYet) if !self.shows_incomplete_tag(text) => return None,
                 Err(_) => {}
             }
         }
         let found = match (place, self.rules) {
-            (Place::Fence { .. }, _) => Err(Miss::No),
+            (Place::Fence(..), _) => Err(Miss::No),
             _ if self.literal_bytes > 0 => Err(Miss::No),
             (_, Rules::All) if text.starts_with('<') => recognise(text, |cursor| cursor.angled()),
             _ => recognise(text, |cursor| cursor.directive()),
         };
         match found {
-            Err(Miss::NotYet) if !self.is_ordinary_after_all(text) => None,
+            Err(Miss::NotYet) if !self.shows_incomplete_tag(text) => None,
             Err(_) => self.show(&text[..1], shown),
-            Ok(_) if place != Place::Prose => self.enter(
-                State::Scouting {
-                    scout: self.code.scout(),
-                    scanned: 0,
-                },
-                0,
-            ),
+            Ok(_) if place != Place::Prose => {
+                let (lookahead, scanned) = (self.code.lookahead(), 0);
+                self.enter(State::InOpenSpan { lookahead, scanned }, 0)
+            }
             Ok((tag, length)) => self.take_tag(tag, text, length, shown),
         }
     }
 
-    /// Whether `text`, which is the start of a tag and the last of what has come, is to be shown.
-    fn is_ordinary_after_all(&self, text: &str) -> bool {
+    /// Whether to show `text`, which is an incomplete tag at the end of what has arrived.
+    fn shows_incomplete_tag(&self, text: &str) -> bool {
         match self.ending {
             None => false,
             Some(Ending::CutShort) => text.len() == 1 && self.tidy.has_text(),
-            Some(Ending::Whole) => {
+            Some(Ending::Complete) => {
                 let is_sentence = self.tidy.follows_space() && !self.code.is_at_line_start();
                 is_sentence || !starts_tool_tag(text)
             }
@@ -179,25 +171,21 @@ impl Markup {
         match tag {
             Tag::Directive => self.tidy.gap(Gap::Directive),
             Tag::ControlToken => self.tidy.gap(Gap::ControlToken),
-            Tag::Lone => {}
+            Tag::SelfClosing => {}
             Tag::ThinkEnd if self.has_think_tag => {}
             Tag::ThinkEnd => return self.end_opened_thinking(text, length, shown),
-            Tag::Tool { name, holds_json } => {
-                self.state = State::Tool {
-                    name,
-                    json: holds_json.then_some(Json::Outside),
-                }
-            }
+            Tag::Tool(name) => self.state = State::Tool(name),
+            Tag::JsonTool(name) => self.state = State::JsonTool(name, Json::Outside),
             Tag::Think if self.code.is_at_line_start() || !self.tidy.follows_space() => {
                 self.state = State::Thinking
             }
             Tag::Think => match text[length..].chars().next() {
-                None if self.ending != Some(Ending::Whole) => return None,
+                None if self.ending != Some(Ending::Complete) => return None,
                 None | Some(' ' | ',' | '.' | ')') if self.lacks_think_end => {
                     return self.show(&text[..length], shown);
                 }
                 None | Some(' ' | ',' | '.' | ')') => {
-                    return self.enter(State::Doubting { scanned: length }, 0);
+                    return self.enter(State::MaybeThinking { scanned: length }, 0);
                 }
                 Some(_) => self.state = State::Thinking,
             },
@@ -205,8 +193,8 @@ impl Markup {
         Some(length)
     }
 
-    /// Some chat templates open the think tag themselves, so that all before the closing one is
-    /// reasoning. A tag in the middle of a sentence is only a mention.
+    /// Handles a closing think tag without an opening one. Some chat templates open it themselves,
+    /// so everything before it is reasoning. In mid-sentence, the tag is ordinary text.
     fn end_opened_thinking(
         &mut self,
         text: &str,
@@ -215,11 +203,11 @@ impl Markup {
     ) -> Option<usize> {
         let is_mention = match self.tidy.last() {
             Some('"' | '\'' | '(') => match text[length..].chars().next() {
-                None if self.ending != Some(Ending::Whole) => return None,
+                None if self.ending != Some(Ending::Complete) => return None,
                 next => matches!(next, Some('"' | '\'' | ')')),
             },
             Some(' ') if !self.code.is_at_line_start() => match &text.as_bytes()[length..] {
-                [] | [b' '] if self.ending != Some(Ending::Whole) => return None,
+                [] | [b' '] if self.ending != Some(Ending::Complete) => return None,
                 after => matches!(
                     after,
                     [] | [b',' | b'.' | b')' | b':' | b';', ..] | [b' ', b'a'..=b'z', ..]
@@ -232,24 +220,24 @@ impl Markup {
         }
         shown.truncate(self.shown_from.unwrap_or(0));
         (self.code, self.tidy) = Default::default();
-        (self.has_think_tag, self.has_started_over) = (true, true);
+        (self.has_think_tag, self.has_retracted) = (true, true);
         Some(length)
     }
 
-    fn scout(&mut self, text: &str, mut scout: Code, mut scanned: usize) -> Option<usize> {
+    fn scan_span(&mut self, text: &str, mut lookahead: Code, mut scanned: usize) -> Option<usize> {
         let is_closed = loop {
-            if let Some(is_closed) = scout.span_outcome() {
+            if let Some(is_closed) = lookahead.span_outcome() {
                 break is_closed;
             }
             match text.as_bytes().get(scanned) {
                 _ if scanned == MAX_SPAN_LOOKAHEAD => break false,
-                Some(byte) => scout.read_byte(*byte),
+                Some(byte) => lookahead.read_byte(*byte),
                 None if self.ending.is_some() => {
-                    scout.read_byte(b'\n');
-                    break scout.span_outcome() == Some(true);
+                    lookahead.read_byte(b'\n');
+                    break lookahead.span_outcome() == Some(true);
                 }
                 None => {
-                    self.state = State::Scouting { scout, scanned };
+                    self.state = State::InOpenSpan { lookahead, scanned };
                     return None;
                 }
             }
@@ -264,17 +252,16 @@ impl Markup {
         self.enter(State::Visible, 0)
     }
 
-    fn doubt(&mut self, text: &str, scanned: usize) -> Option<usize> {
+    fn maybe_thinking(&mut self, text: &str, scanned: usize) -> Option<usize> {
         match find_closing(&text[scanned..], THINK_NAMES) {
             Ok(end) => self.enter(State::Visible, scanned + end),
-            Err(_) if self.ending == Some(Ending::Whole) => {
+            Err(_) if self.ending == Some(Ending::Complete) => {
                 self.lacks_think_end = true;
                 self.enter(State::Visible, 0)
             }
             Err(cleared) => {
-                self.state = State::Doubting {
-                    scanned: scanned + cleared,
-                };
+                let scanned = scanned + cleared;
+                self.state = State::MaybeThinking { scanned };
                 None
             }
         }
@@ -301,17 +288,14 @@ impl Markup {
                         }
                     }
                 }
-                // No JSON string holds a line break, so a lost quote hides one line at most.
+                // JSON strings hold no line breaks, so a missing quote hides one line at most.
                 (_, b'\n') | (Json::InString, b'"') => Json::Outside,
                 (Json::Outside, b'"') | (Json::Escaped, _) => Json::InString,
                 (Json::InString, b'\\') => Json::Escaped,
                 _ => json,
             };
         }
-        self.state = State::Tool {
-            name,
-            json: Some(json),
-        };
+        self.state = State::JsonTool(name, json);
         (taken > 0).then_some(taken)
     }
 
@@ -321,12 +305,10 @@ impl Markup {
             Ok((_, length)) if depth > 1 => self.enter(State::Context { depth: depth - 1 }, length),
             Ok((_, length)) => self.enter(State::Visible, length),
             Err(Miss::NotYet) => None,
-            Err(Miss::No) => Some(
-                text.bytes()
-                    .skip(1)
-                    .position(|byte| byte == b'<')
-                    .map_or(text.len(), |at| at + 1),
-            ),
+            Err(Miss::No) => {
+                let next = text.bytes().skip(1).position(|byte| byte == b'<');
+                Some(next.map_or(text.len(), |at| at + 1))
+            }
         }
     }
 
@@ -342,7 +324,7 @@ impl Markup {
     }
 }
 
-/// The end of the first closing tag, or else the bytes that are sure to hold none.
+/// The end of the first closing tag or, as the error, how many bytes are known to hold none.
 fn find_closing(text: &str, names: &[&'static str]) -> Result<usize, usize> {
     for (at, _) in text.match_indices('<') {
         match recognise(&text[at..], |cursor| cursor.closing(names)) {

@@ -1,7 +1,7 @@
-//! The display rules: what clients see of raw text. Deltas, finals and history all come from here.
+//! The display rules: what clients see of raw text, in deltas, final messages and history.
 //!
-//! [`markup`] takes tags out, asking [`code`] where they are literal. [`tidy`] mends the gaps, and
-//! holds back white space and the silent token in case nothing follows them.
+//! [`markup`] removes tags, unless [`code`] finds them in Markdown code. [`tidy`] fixes the spacing
+//! around them, and holds back white space and the silent token until more text follows.
 
 mod code;
 #[cfg(test)]
@@ -14,36 +14,23 @@ mod tidy;
 mod user;
 
 use markup::{Markup, Rules};
+use tidy::Ending;
 pub use user::show_user_text;
 
-/// Filters a model's text as it streams. The result does not depend on how the text is cut.
+/// Filters a model's text as it streams. The result does not depend on how it is split into chunks.
 #[derive(Default)]
 pub struct DisplayFilter(Markup);
 
 impl DisplayFilter {
-    /// Appends to `shown` what is now visible. Returns whether it first took back all that it had
-    /// appended, which happens once at most: when that text turns out to have been reasoning.
+    /// Appends to `shown` what is now visible. Returns whether it first removed all that it had
+    /// appended, which happens at most once, when that text turns out to be reasoning.
     pub fn push(&mut self, chunk: &str, shown: &mut String) -> bool {
         self.0.push(chunk, shown)
     }
-
-    /// Appends what was held back and turned out to be ordinary text.
-    pub fn finish(self, shown: &mut String) {
-        self.0.finish(Ending::Whole, shown);
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    Whole,
-    CutShort,
 }
 
 pub fn show_reply(raw: &str) -> String {
-    let (mut filter, mut shown) = (DisplayFilter::default(), String::new());
-    filter.push(raw, &mut shown);
-    filter.finish(&mut shown);
-    shown
+    show(raw, Rules::All, Ending::Complete)
 }
 
 /// For an aborted or failed reply: a half-written tag or silent token at the end is dropped.
@@ -53,7 +40,7 @@ pub fn show_partial_reply(raw: &str) -> String {
 
 /// For an injected note, which loses only directives and the silent token.
 pub fn show_note(raw: &str) -> String {
-    show(raw, Rules::DirectivesOnly, Ending::Whole)
+    show(raw, Rules::DirectivesOnly, Ending::Complete)
 }
 
 fn show(raw: &str, rules: Rules, ending: Ending) -> String {

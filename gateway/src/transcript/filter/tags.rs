@@ -21,7 +21,7 @@ const NESTED_CALL_STARTS: &[&str] = &[
     "</function",
 ];
 const BARS: &[&str] = &["|", "｜"];
-/// Anything longer is text. This bounds what is held back, and the work for each character.
+/// A longer tag is treated as text. This bounds what is held back, and the work per character.
 const MAX_TAG_BYTES: usize = 320;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,14 +36,13 @@ pub enum Tag {
     Directive,
     ControlToken,
     /// An element with no content.
-    Lone,
+    SelfClosing,
     Think,
     /// A closing think tag with no opening one.
     ThinkEnd,
-    Tool {
-        name: &'static str,
-        holds_json: bool,
-    },
+    /// The start of a tool call, with the tag's name.
+    Tool(&'static str),
+    JsonTool(&'static str),
 }
 
 /// The text that is still to be matched.
@@ -146,7 +145,7 @@ impl Cursor<'_> {
         let is_closing = self.takes("/")?;
         if self.name(THINK_NAMES)?.is_some() {
             return Ok(match (self.tag_end()?, is_closing) {
-                (true, _) => Tag::Lone,
+                (true, _) => Tag::SelfClosing,
                 (false, true) => Tag::ThinkEnd,
                 (false, false) => Tag::Think,
             });
@@ -156,19 +155,18 @@ impl Cursor<'_> {
         }
         let name = self.name(TOOL_NAMES)?.ok_or(Miss::No)?;
         if self.tag_end()? {
-            return Ok(Tag::Lone);
+            return Ok(Tag::SelfClosing);
         }
         let mut content = *self;
-        let holds_json = matches!(content.skip(char::is_whitespace)?, '{' | '[');
-        if !holds_json {
-            // Some models put the tool's name first, right after the tag.
-            if content.0.len() == self.0.len() {
-                content.skip(is_name_char)?;
-                content.skip(|c| c == '\n')?;
-            }
-            content.one_of(NESTED_CALL_STARTS)?;
+        if matches!(content.skip(char::is_whitespace)?, '{' | '[') {
+            return Ok(Tag::JsonTool(name));
         }
-        Ok(Tag::Tool { name, holds_json })
+        // Some models put the tool's name first, right after the tag.
+        if content.0.len() == self.0.len() {
+            content.skip(is_name_char)?;
+            content.skip(|c| c == '\n')?;
+        }
+        content.one_of(NESTED_CALL_STARTS).map(|_| Tag::Tool(name))
     }
 
     pub fn closing(&mut self, names: &[&'static str]) -> Result<(), Miss> {
@@ -178,7 +176,7 @@ impl Cursor<'_> {
         self.one_of(&[">"]).map(drop)
     }
 
-    /// The marker counts at the start of a line or at its end. Within a sentence it is a mention.
+    /// The marker counts only at the start or the end of a line.
     pub fn context_begin(&mut self, is_at_line_start: bool) -> Result<(), Miss> {
         self.one_of(&[CONTEXT_BEGIN])?;
         if is_at_line_start || matches!(self.skip_spaces()?, '\r' | '\n') {
@@ -189,7 +187,6 @@ impl Cursor<'_> {
     }
 }
 
-/// Whether `text` starts like an opening tool tag.
 pub fn starts_tool_tag(text: &str) -> bool {
     let starts = recognise(text, |cursor| cursor.one_of(&["<tool_", "<function_"]));
     starts.is_ok()

@@ -8,7 +8,7 @@ fn stream<'a>(chunks: impl IntoIterator<Item = &'a str>) -> (String, String) {
         filter.push(chunk, &mut shown);
     }
     let live = shown.clone();
-    filter.finish(&mut shown);
+    filter.0.finish(Ending::Complete, &mut shown);
     (live, shown)
 }
 
@@ -277,10 +277,10 @@ fn any_chunking_shows_the_same_as_the_whole() {
             rest = after;
         }
         // Only the end may show that a closing think tag is in no code span.
-        let is_taken_back = !whole.starts_with(&live) && raw.contains("</think>");
+        let is_retracted = !whole.starts_with(&live) && raw.contains("</think>");
         assert_eq!(stream(chunks), (live.clone(), whole), "{raw:?}");
         assert!(
-            show_partial_reply(&raw).starts_with(&live) || is_taken_back,
+            show_partial_reply(&raw).starts_with(&live) || is_retracted,
             "{raw:?}"
         );
     }

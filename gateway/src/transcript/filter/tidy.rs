@@ -1,14 +1,19 @@
-//! Trims the visible text, cuts a trailing silent token, and mends the gaps that tags leave.
-
-use super::Ending;
+//! Trims the visible text, drops a trailing silent token, and fixes spacing where tags were.
 
 const SILENT_TOKEN: &str = "NO_REPLY";
 
 #[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Complete,
+    CutShort,
+}
+
+/// What was removed from the text.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Gap {
-    /// Keeps two words apart.
+    /// A space is added if two words would otherwise join.
     ControlToken,
-    /// Does that too, and leaves no double space.
+    /// Likewise, and a double space is avoided.
     Directive,
 }
 
@@ -16,7 +21,7 @@ pub enum Gap {
 pub struct Tidy {
     /// White space, silent tokens and the start of one.
     held: String,
-    /// How much of the token the last word spells.
+    /// How many bytes of the silent token the last word matches.
     matched: usize,
     /// The last character taken, whether shown or held.
     last: Option<char>,
@@ -38,10 +43,9 @@ impl Tidy {
     }
 
     pub fn gap(&mut self, gap: Gap) {
-        self.gap = self
-            .gap
-            .filter(|earlier| *earlier == Gap::Directive)
-            .or(Some(gap));
+        if self.gap != Some(Gap::Directive) {
+            self.gap = Some(gap);
+        }
     }
 
     pub fn push(&mut self, mut text: &str, shown: &mut String) {
@@ -57,7 +61,7 @@ impl Tidy {
         {
             self.take(' ', shown);
         }
-        // All up to the last character that could be in no token is shown at once.
+        // Everything up to the last character that cannot be part of the token is shown at once.
         let certain = text.trim_end_matches(|c: char| {
             c.is_whitespace() || SILENT_TOKEN.contains(c.to_ascii_uppercase())
         });
@@ -72,7 +76,7 @@ impl Tidy {
 
     pub fn finish(mut self, ending: Ending, shown: &mut String) {
         let word = &self.held[self.held.len() - self.matched..];
-        // "No" is a word, and so is "NO" after other words.
+        // "No" is an ordinary word, and so is "NO" after other words, so neither is dropped.
         let is_half_token =
             word.contains('_') || (!self.has_shown && SILENT_TOKEN.starts_with(word));
         if self.is_within_token() && !(ending == Ending::CutShort && is_half_token) {

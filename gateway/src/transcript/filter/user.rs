@@ -1,4 +1,4 @@
-//! A user's text loses what a channel or the runtime wrapped around it, and nothing else.
+//! Removes from a user's text what a channel or OpenClaw's runtime wrapped around it.
 
 use super::tags::{CONTEXT_BEGIN, CONTEXT_END};
 

@@ -1,5 +1,5 @@
-//! Markdown's events as a chat shows them: HTML is text, an image is a link, and a line end is a
-//! break. No HTML of the text's gets past this, so the only markup is what is made here.
+//! Adapts Markdown's events for a chat: HTML becomes text, an image a link, and a line end a break.
+//! The output therefore has only the markup that is made here.
 
 use std::collections::VecDeque;
 
@@ -7,10 +7,11 @@ use linkify::{LinkFinder, LinkKind};
 use pulldown_cmark::{
     Alignment, CodeBlockKind, CowStr, Event, LinkType, Parser, Tag, TagEnd, TextMergeStream,
 };
+use pulldown_cmark_escape::escape_html;
 use url::Url;
 
 use super::masked::{Masked, Piece};
-use super::{escaped, parser};
+use super::parse::parser;
 
 /// A browser's time grows with the square of the nesting.
 const MAX_DEPTH: usize = 40;
@@ -18,7 +19,7 @@ const LINK_SCHEMES: [&str; 3] = ["http", "https", "mailto"];
 
 pub struct Events<'a> {
     masked: &'a Masked<'a>,
-    /// How many more are typeset. Each costs as much as a paragraph, however short it is.
+    /// How many more formulas are typeset. Even a short one costs as much as a paragraph.
     formulas_left: usize,
     parsed: TextMergeStream<'a, Parser<'a>>,
     ready: VecDeque<Event<'a>>,
@@ -54,7 +55,7 @@ impl<'a> Events<'a> {
         })
     }
 
-    /// The events have then ended early.
+    /// Whether the events ended early because of their nesting.
     pub fn nests_too_deeply(&self) -> bool {
         self.open.len() > MAX_DEPTH
     }
@@ -75,7 +76,7 @@ impl<'a> Events<'a> {
                 self.take_prose(&line, false);
                 line_break()
             }
-            // Models break a table cell's lines this way, having no other.
+            // Models use `<br>` in table cells, where Markdown has no line break.
             Event::InlineHtml(tag) if matches!(&*tag, "<br>" | "<br/>" | "<br />") => line_break(),
             Event::InlineHtml(tag) => return self.take_prose(&tag, false),
             Event::SoftBreak | Event::HardBreak => line_break(),
@@ -180,7 +181,7 @@ fn line_break<'a>() -> Event<'a> {
     markup("<br>\n")
 }
 
-/// A link to anything else keeps its text, and leads nowhere.
+/// A link with another scheme keeps its text but gets no target.
 fn link_start<'a>(target: &str) -> Event<'a> {
     let url = Url::parse(target).ok();
     let Some(url) = url.filter(|url| LINK_SCHEMES.contains(&url.scheme())) else {
@@ -190,4 +191,10 @@ fn link_start<'a>(target: &str) -> Event<'a> {
     markup(format!(
         "<a href=\"{target}\" target=\"_blank\" rel=\"noopener noreferrer\">"
     ))
+}
+
+pub fn escaped(text: &str) -> String {
+    let mut html = String::with_capacity(text.len());
+    escape_html(&mut html, text).expect("a String takes any text");
+    html
 }

@@ -1,4 +1,4 @@
-//! Finding TeX formulas in text.
+//! Finds TeX formulas in text.
 
 use std::ops::Range;
 
@@ -17,13 +17,13 @@ pub struct Formula<'a> {
     is_quoted: bool,
 }
 
-/// The formulas within one stretch of `source`. None goes past a blank line.
-pub fn find(source: &str, stretch: Range<usize>) -> Vec<Formula<'_>> {
-    let (mut found, mut start) = (Vec::new(), stretch.start);
+/// The formulas within a range of `source`. A formula never crosses a blank line.
+pub fn find(source: &str, range: Range<usize>) -> Vec<Formula<'_>> {
+    let (mut found, mut start) = (Vec::new(), range.start);
     let mut end = start;
-    for line in source[stretch.clone()].split_inclusive('\n') {
+    for line in source[range.clone()].split_inclusive('\n') {
         end += line.len();
-        if line.trim().is_empty() || end == stretch.end {
+        if line.trim().is_empty() || end == range.end {
             find_in_paragraph(source, start..end, &mut found);
             start = end;
         }
@@ -35,16 +35,14 @@ fn find_in_paragraph<'a>(source: &'a str, paragraph: Range<usize>, found: &mut V
     const DELIMITERS: [(&str, &str); 4] =
         [("$$", "$$"), ("\\[", "\\]"), ("\\(", "\\)"), ("$", "$")];
     let text = &source[..paragraph.end];
-    // Where each closing delimiter was last found, so that no stretch is searched twice.
+    // Where each closing delimiter was last found, so that no text is searched twice.
     let mut closings = [0; DELIMITERS.len()];
     let is_quoted = text[paragraph.start..].trim_start().starts_with('>');
     let mut at = paragraph.start;
     while let Some(offset) = text[at..].find(['$', '\\']) {
         at += offset;
-        let Some(kind) = DELIMITERS
-            .iter()
-            .position(|(opening, _)| text[at..].starts_with(opening))
-        else {
+        let starts_here = |(opening, _): &(&str, &str)| text[at..].starts_with(opening);
+        let Some(kind) = DELIMITERS.iter().position(starts_here) else {
             // A backslash escapes what follows it.
             at = text.ceil_char_boundary(at + 2);
             continue;
@@ -56,10 +54,8 @@ fn find_in_paragraph<'a>(source: &'a str, paragraph: Range<usize>, found: &mut V
                 .find(closing)
                 .map_or(text.len(), |offset| inside + offset);
         }
-        let (tex, end) = (
-            &text[inside..closings[kind]],
-            closings[kind] + closing.len(),
-        );
+        let tex = &text[inside..closings[kind]];
+        let end = closings[kind] + closing.len();
         if end > text.len()
             || tex.len() > MAX_BYTES
             || !is_formula(opening, &text[..at], tex, &text[end..])
@@ -82,15 +78,11 @@ fn find_in_paragraph<'a>(source: &'a str, paragraph: Range<usize>, found: &mut V
 fn is_formula(opening: &str, before: &str, tex: &str, after: &str) -> bool {
     let has_tex = || tex.contains(['\\', '^', '_', '=']);
     let has_operator = || has_tex() || tex.contains(['+', '<', '>', '*', '/', '(']);
-    let starts_line = matches!(
-        before.trim_end_matches([' ', '>']).chars().next_back(),
-        None | Some('\n')
-    );
+    let previous = before.trim_end_matches([' ', '>']).chars().next_back();
+    let starts_line = matches!(previous, None | Some('\n'));
     let ends_line = || {
-        matches!(
-            after.trim_start_matches([' ', '.', ',']).chars().next(),
-            None | Some('\r' | '\n')
-        )
+        let next = after.trim_start_matches([' ', '.', ',']).chars().next();
+        matches!(next, None | Some('\r' | '\n'))
     };
     let starts_word = after.starts_with(|c: char| c.is_ascii_alphanumeric() || "${(_".contains(c));
     match opening {

@@ -3,12 +3,11 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::ops::Range;
 
-use pulldown_cmark::{Event, Tag};
+use pulldown_cmark::{Event, Parser, Tag};
 
 use super::formulas::{self, Formula};
-use super::parser;
+use super::parse::parser;
 
 const STAR: char = '\u{fdd0}';
 const TILDE: char = '\u{fdd1}';
@@ -42,15 +41,12 @@ impl<'a> Masked<'a> {
             copied = formula.range.end;
         }
         text += &without_masks(&source[copied..]);
-        masked.text = text
-            .split_inclusive('\n')
-            .map(mask_arithmetic)
-            .collect::<String>()
-            .into();
+        let lines = text.split_inclusive('\n').map(mask_arithmetic);
+        masked.text = Cow::Owned(lines.collect());
         masked
     }
 
-    /// A parsed text, with what was hidden in it.
+    /// Splits parsed text into plain pieces and the formulas that were masked in it.
     pub fn pieces<'s>(&'s self, text: &'s str) -> impl Iterator<Item = Piece<'s>> {
         text.split(FORMULA).enumerate().map(|(position, part)| {
             let index = part.parse::<usize>().ok().filter(|_| position % 2 == 1);
@@ -64,7 +60,7 @@ impl<'a> Masked<'a> {
         })
     }
 
-    /// A parsed text as it was written.
+    /// Replaces the masks in parsed text with what was written there.
     pub fn restore(&self, text: &str) -> String {
         let written = self.pieces(text).map(|piece| match piece {
             Piece::Text(text) => text,
@@ -74,20 +70,17 @@ impl<'a> Masked<'a> {
     }
 }
 
-/// The formulas outside code.
 pub fn find_formulas(source: &str) -> Vec<Formula<'_>> {
     if !source.contains('$') && !source.contains("\\(") && !source.contains("\\[") {
         return Vec::new();
     }
     let events = parser(source)
         .into_iter()
-        .flat_map(|parser| parser.into_offset_iter());
+        .flat_map(Parser::into_offset_iter);
     let code = events
         .filter(|(event, _)| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
-    let code = code.map(|(_, range)| range).chain([Range {
-        start: source.len(),
-        end: source.len(),
-    }]);
+    let end = source.len()..source.len();
+    let code = code.map(|(_, range)| range).chain([end]);
     let (mut found, mut start) = (Vec::new(), 0);
     for range in code {
         found.extend(formulas::find(source, start..range.start.max(start)));
@@ -102,23 +95,14 @@ fn mask_arithmetic(line: &str) -> String {
     // Whether emphasis with one star, and with two, is open.
     let mut is_open = [false; 2];
     while let Some(start) = rest.find(['*', '~']) {
-        let mark = if rest[start..].starts_with('*') {
-            '*'
-        } else {
-            '~'
-        };
+        let mark = char::from(rest.as_bytes()[start]);
         let after = rest[start..].trim_start_matches(mark);
         let run = &rest[start..rest.len() - after.len()];
-        let before = line[..line.len() - rest.len() + start]
-            .chars()
-            .next_back()
-            .unwrap_or(' ');
-        let next = after
-            .trim_start_matches(['-', '.'])
-            .chars()
-            .next()
-            .filter(char::is_ascii_digit);
-        let next = next.or(after.chars().next()).unwrap_or(' ');
+        let earlier = &line[..line.len() - rest.len() + start];
+        let before = earlier.chars().next_back().unwrap_or(' ');
+        let unsigned = after.trim_start_matches(['-', '.']);
+        let digit = unsigned.chars().next().filter(char::is_ascii_digit);
+        let next = digit.or(after.chars().next()).unwrap_or(' ');
         let joins_operands = (is_operand(before) || ")]%".contains(before))
             && (is_operand(next) || "($".contains(next));
         let is_arithmetic = match run {
@@ -150,7 +134,7 @@ fn mask_arithmetic(line: &str) -> String {
     masked + rest
 }
 
-/// Scripts that put no spaces around emphasis, such as Chinese, have none.
+/// Only Latin and Greek count, because scripts such as Chinese put no spaces around emphasis.
 fn is_operand(c: char) -> bool {
     c.is_ascii_alphanumeric() || ('Α'..='ω').contains(&c)
 }

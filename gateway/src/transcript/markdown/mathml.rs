@@ -1,4 +1,4 @@
-//! Typesetting TeX as MathML, which browsers draw unaided.
+//! Typesets TeX as MathML, which browsers render without scripts.
 
 use std::convert::Infallible;
 use std::panic::catch_unwind;
@@ -10,17 +10,18 @@ use pulldown_latex::config::DisplayMode;
 use pulldown_latex::event::{Content, Event};
 use pulldown_latex::{Parser, RenderConfig, Storage, push_mathml};
 
-/// The converter recurses without a limit, and an overflow would end the process. These are well
-/// over what it takes in a debug build.
+/// The converter recurses without a limit, and a stack overflow would end the process. These sizes
+/// are well above what it needs in a debug build.
 const STACK_PER_COMMAND: usize = 64 << 10;
 const STACK_PER_BYTE: usize = 2 << 10;
 /// Half of a thread's default stack.
-const STACK_AT_HAND: usize = 1 << 20;
+const AVAILABLE_STACK: usize = 1 << 20;
 /// The sanitiser's time grows with the square of the nesting.
 const MAX_DEPTH: usize = 32;
 /// A macro can expand a few bytes into a megabyte.
 const MACRO_COMMANDS: [&str; 3] = ["def", "let", "command"];
-/// Commands that models write and the converter lacks. None uses its argument twice, so none swells.
+/// Commands that models write and the converter lacks. None uses its argument twice, so nesting
+/// them cannot grow the text exponentially.
 const DEFINITIONS: [(&str, &str); 10] = [
     (
         r"\boxed",
@@ -36,7 +37,7 @@ const DEFINITIONS: [(&str, &str); 10] = [
     (r"\mathscr", r"#1{\mathcal{#1}}"),
     (r"\mbox", r"#1{\text{#1}}"),
 ];
-/// The most commands that one of those becomes.
+/// The most commands that one of those expands to.
 const COMMANDS_PER_DEFINED: usize = 8;
 
 pub const TAGS: &str = "math mfrac mi mn mo mover mpadded mphantom mroot mrow mspace msqrt msub msubsup msup mtable mtd mtext mtr munder munderover";
@@ -60,17 +61,17 @@ pub fn typeset(tex: &str, mode: DisplayMode) -> Option<String> {
     let commands = tex.matches('\\').count() + defined * COMMANDS_PER_DEFINED;
     let stack = commands * STACK_PER_COMMAND + tex.len() * STACK_PER_BYTE;
     let converting = || convert(&tex, mode);
-    let converted = if stack <= STACK_AT_HAND {
+    let converted = if stack <= AVAILABLE_STACK {
         catch_unwind(converting).ok()
     } else {
-        let roomy = thread::Builder::new().stack_size(STACK_AT_HAND + stack);
-        thread::scope(|scope| roomy.spawn_scoped(scope, converting).ok()?.join().ok())
+        let builder = thread::Builder::new().stack_size(AVAILABLE_STACK + stack);
+        thread::scope(|scope| builder.spawn_scoped(scope, converting).ok()?.join().ok())
     };
     let mathml = converted?.filter(|mathml| depth(mathml) <= MAX_DEPTH)?;
     Some(SANITISER.clean(&mathml).to_string())
 }
 
-/// `tex` with the definitions and the environment that it needs, and how often it uses a definition.
+/// `tex` with the definitions and the environment that it needs, and how many uses of them it has.
 fn completed(tex: &str) -> (String, usize) {
     let (mut whole, mut defined) = (String::new(), 0);
     for (name, definition) in DEFINITIONS {
@@ -111,20 +112,14 @@ fn convert(tex: &str, display_mode: DisplayMode) -> Option<String> {
         ..RenderConfig::default()
     };
     let mut mathml = String::new();
-    push_mathml(
-        &mut mathml,
-        events.into_iter().map(Ok::<_, Infallible>),
-        config,
-    )
-    .ok()?;
+    let events = events.into_iter().map(Ok::<_, Infallible>);
+    push_mathml(&mut mathml, events, config).ok()?;
     Some(mathml)
 }
 
 fn depth(markup: &str) -> usize {
-    let tags = markup
-        .split('<')
-        .skip(1)
-        .map(|rest| rest.split('>').next().unwrap_or_default());
+    let tags = markup.split('<').skip(1);
+    let tags = tags.map(|rest| rest.split('>').next().unwrap_or_default());
     let depths = tags.scan(0_usize, |depth, tag| {
         *depth = match tag {
             _ if tag.starts_with('/') => depth.saturating_sub(1),

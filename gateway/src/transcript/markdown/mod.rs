@@ -3,23 +3,21 @@
 //! Time and memory are linear in the text. Text that would break that is shown as one code block.
 
 mod chat;
-mod cost;
 mod formulas;
 #[cfg(test)]
 mod fuzz;
 mod masked;
 mod mathml;
+mod parse;
 
 use std::fmt;
 
+use chat::escaped;
 use masked::Masked;
-use pulldown_cmark::{Event, Options, Parser, html};
-use pulldown_cmark_escape::escape_html;
+use parse::parser;
+use pulldown_cmark::{Event, Parser, html};
 
-const OPTIONS: Options = Options::ENABLE_TABLES
-    .union(Options::ENABLE_STRIKETHROUGH)
-    .union(Options::ENABLE_TASKLISTS);
-/// A link's definition is repeated at each use, and markup is longer than its Markdown.
+/// How much larger than the text the HTML may be. A link's definition is repeated at each use.
 const MAX_GROWTH: usize = 32;
 const MAX_SPLITS_TRIED: usize = 16;
 
@@ -39,12 +37,9 @@ fn render(text: &str) -> Option<String> {
     (!events.nests_too_deeply() && !is_lost).then_some(output.text)
 }
 
-fn parser(text: &str) -> Option<Parser<'_>> {
-    cost::is_linear(text).then(|| Parser::new_ext(text, OPTIONS))
-}
-
-/// Splits text that is still growing into what is settled and what more text may yet change. That
-/// is its last two blocks: a paragraph "2" can still become an item of the list above it.
+/// Splits streaming text into a finished part and a part that more text may still change. The
+/// latter is the last two blocks, because a paragraph "2" can still become an item of the list
+/// above it.
 pub fn split_unfinished(text: &str) -> (&str, &str) {
     let (mut depth, mut starts) = (0_usize, Vec::new());
     for (event, range) in parser(text).into_iter().flat_map(Parser::into_offset_iter) {
@@ -58,26 +53,15 @@ pub fn split_unfinished(text: &str) -> (&str, &str) {
         }
     }
     // A formula's lines can look like blocks of their own, but none of them is blank.
-    let may_hold_formula = ["$$", "\\[", "\\("]
-        .iter()
-        .any(|opening| text.contains(opening));
-    let line_starts = starts
-        .iter()
-        .rev()
-        .skip(1)
-        .map(|&start| text[..start].rfind('\n').map_or(0, |end| end + 1));
+    let may_hold_formula = ["$$", "\\[", "\\("].iter().any(|it| text.contains(it));
+    let line_start = |&start: &usize| text[..start].rfind('\n').map_or(0, |end| end + 1);
+    let line_starts = starts.iter().rev().skip(1).map(line_start);
     let follows_blank_line =
         |&start: &usize| text[..start].ends_with("\n\n") || text[..start].ends_with("\n\r\n");
     let mut splits = line_starts
         .take(MAX_SPLITS_TRIED)
         .filter(|start| !may_hold_formula || follows_blank_line(start));
     text.split_at(splits.next().unwrap_or(0))
-}
-
-fn escaped(text: &str) -> String {
-    let mut html = String::with_capacity(text.len());
-    escape_html(&mut html, text).expect("a String takes any text");
-    html
 }
 
 struct BoundedString {

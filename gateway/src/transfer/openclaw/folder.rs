@@ -11,6 +11,7 @@ use anyhow::{Context, anyhow, ensure};
 use claw_config::MAIN_AGENT;
 use serde_json::value::RawValue;
 
+use super::message::file_name;
 use super::settings::Settings;
 use super::transcript::Transcript;
 use crate::transfer::import::Importer;
@@ -21,7 +22,7 @@ const INDEX: &str = "sessions.json";
 const MAX_INDEX_BYTES: u64 = 512 * 1024 * 1024;
 
 #[derive(Clone)]
-struct Found {
+struct FoundSession {
     key: String,
     settings: Settings,
     /// `None` for a session that has had no message.
@@ -30,13 +31,12 @@ struct Found {
     problem: Option<String>,
 }
 
-/// Each folder's sessions by their transcripts' names, so that a thousand named transcripts do not
-/// each read the index.
+/// Each folder's sessions by their transcripts' names, so that its index is read only once.
 #[derive(Default)]
-pub struct Listings(HashMap<PathBuf, HashMap<OsString, Found>>);
+pub struct Listings(HashMap<PathBuf, HashMap<OsString, FoundSession>>);
 
 impl Listings {
-    fn session_of(&mut self, folder: &Path, transcript: &Path) -> anyhow::Result<Found> {
+    fn session_of(&mut self, folder: &Path, transcript: &Path) -> anyhow::Result<FoundSession> {
         if !self.0.contains_key(folder) {
             // Of two keys for one transcript, the first wins.
             let sessions = sessions_in(folder)?.into_iter().rev();
@@ -44,12 +44,9 @@ impl Listings {
                 .filter_map(|found| Some((found.file.as_ref()?.file_name()?.to_owned(), found)));
             self.0.insert(folder.to_owned(), named.collect());
         }
-        let listed = transcript
-            .file_name()
-            .and_then(|name| self.0[folder].get(name));
-        Ok(listed
-            .cloned()
-            .unwrap_or_else(|| unlisted(transcript.to_owned(), false)))
+        let name = transcript.file_name();
+        let listed = name.and_then(|name| self.0[folder].get(name)).cloned();
+        Ok(listed.unwrap_or_else(|| unlisted(transcript.to_owned(), false)))
     }
 }
 
@@ -58,14 +55,7 @@ pub fn is_index(path: &Path) -> bool {
         .is_some_and(|name| name.eq_ignore_ascii_case(INDEX))
 }
 
-/// The last part of a path that any system wrote.
-pub fn file_name(path: &str) -> Option<&str> {
-    path.rsplit(['/', '\\'])
-        .next()
-        .filter(|name| !matches!(*name, "" | "." | ".."))
-}
-
-/// `path` is the state folder, one on the way down from it, a `sessions.json` or a transcript.
+/// `path` is the state folder, a folder below it, a `sessions.json` or a transcript.
 pub async fn import_files(
     importer: &mut Importer<'_>,
     listings: &mut Listings,
@@ -82,16 +72,10 @@ pub async fn import_files(
     }
     let agents =
         [path.join("agents"), path.to_owned()].map(|agents| children(&agents).unwrap_or_default());
-    let below = agents
-        .into_iter()
-        .flatten()
-        .chain([path.to_owned()])
-        .map(|agent| agent.join("sessions"));
+    let agents = agents.into_iter().flatten().chain([path.to_owned()]);
+    let folders = agents.map(|agent| agent.join("sessions"));
     let mut found_any = false;
-    for folder in below
-        .chain([path.to_owned()])
-        .filter(|folder| folder.is_dir())
-    {
+    for folder in folders.chain([path.to_owned()]).filter(|it| it.is_dir()) {
         match sessions_in(&folder) {
             Ok(sessions) if sessions.is_empty() => continue,
             Ok(sessions) => import_sessions(importer, &folder, sessions).await?,
@@ -110,7 +94,7 @@ pub async fn import_files(
 async fn import_sessions(
     importer: &mut Importer<'_>,
     folder: &Path,
-    sessions: Vec<Found>,
+    sessions: Vec<FoundSession>,
 ) -> anyhow::Result<()> {
     let absolute = std::fs::canonicalize(Path::new(".").join(folder))?;
     let above: Vec<_> = absolute.ancestors().skip(1).take(3).collect();
@@ -122,56 +106,41 @@ async fn import_sessions(
         _ => (None, None),
     };
     let agent = agent.unwrap_or(MAIN_AGENT);
-    let sizes = sessions
-        .iter()
-        .filter_map(|found| found.file.as_ref()?.metadata().ok());
-    importer
-        .progress
-        .inc_length(sizes.map(|metadata| metadata.len()).sum());
-    for Found {
-        key,
-        settings,
-        file,
-        problem,
-    } in sessions
-    {
-        let read = match &file {
-            _ if let Some(problem) = problem => Err(anyhow!(
-                "its entry in {}: {problem}",
-                folder.join(INDEX).display()
-            )),
-            Some(file) => {
-                Transcript {
-                    file,
-                    media: media.as_deref(),
-                    agent,
-                    key: &key,
-                }
-                .read(importer, settings)
-                .await
-            }
-            None => {
-                importer.warn(&format!(
-                    "{key} has no transcript in {}, so it is empty",
-                    folder.display()
-                ));
-                importer
-                    .begin(settings.into_head(&key, 0), agent, |problem| problem)
-                    .await
-            }
+    let files = sessions.iter().filter_map(|found| found.file.as_ref());
+    let sizes = files.map(|file| file.metadata().map_or(0, |it| it.len()));
+    importer.progress.inc_length(sizes.sum());
+    for found in sessions {
+        let (key, media) = (&found.key, media.as_deref());
+        let read = if let Some(problem) = found.problem {
+            let index = folder.join(INDEX);
+            Err(anyhow!("its entry in {}: {problem}", index.display()))
+        } else if let Some(file) = &found.file {
+            let transcript = Transcript {
+                file,
+                media,
+                agent,
+                key,
+            };
+            transcript.read(importer, found.settings).await
+        } else {
+            let folder = folder.display();
+            importer.warn(&format!(
+                "{key} has no transcript in {folder}, so it is empty"
+            ));
+            let head = found.settings.into_head(key, 0);
+            importer.begin(head, agent, |problem| problem).await
         };
-        importer.settle(&key, read).await?;
+        importer.finish(key, read).await?;
     }
     Ok(())
 }
 
-/// Those that the index lists, and then the transcripts that a reset or the index's limit left behind.
-fn sessions_in(folder: &Path) -> anyhow::Result<Vec<Found>> {
-    let files = children(folder).with_context(|| format!("cannot read {}", folder.display()))?;
-    let index = files
-        .iter()
-        .find(|file| is_index(file))
-        .map(|file| read_index(file).with_context(|| format!("cannot read {}", file.display())));
+/// The sessions that the index lists, then the transcripts that it no longer lists.
+fn sessions_in(folder: &Path) -> anyhow::Result<Vec<FoundSession>> {
+    let cannot_read = |path: &Path| format!("cannot read {}", path.display());
+    let files = children(folder).with_context(|| cannot_read(folder))?;
+    let read = |file: &PathBuf| read_index(file).with_context(|| cannot_read(file));
+    let index = files.iter().find(|file| is_index(file)).map(read);
     let has_index = index.is_some();
     let mut sessions = Vec::new();
     for (key, listed) in index.transpose()?.unwrap_or_default() {
@@ -184,25 +153,18 @@ fn sessions_in(folder: &Path) -> anyhow::Result<Vec<Found>> {
             settings.session_file.clone(),
             settings.session_id.as_ref().map(|id| format!("{id}.jsonl")),
         ];
-        let file = names
-            .iter()
-            .flatten()
-            .filter_map(|name| Some(folder.join(file_name(name)?)))
-            .find(|file| file.is_file());
-        sessions.push(Found {
+        let in_folder = |name: &Option<String>| Some(folder.join(file_name(name.as_ref()?)?));
+        let file = names.iter().filter_map(in_folder).find(|it| it.is_file());
+        sessions.push(FoundSession {
             key,
             settings,
             file,
             problem,
         });
     }
-    let listed: BTreeSet<_> = sessions
-        .iter()
-        .filter_map(|found| found.file.clone())
-        .collect();
-    let others = files
-        .into_iter()
-        .filter(|file| is_transcript(file) && !listed.contains(file));
+    let listed = BTreeSet::from_iter(sessions.iter().filter_map(|found| found.file.clone()));
+    let is_unlisted = |file: &PathBuf| is_transcript(file) && !listed.contains(file);
+    let others = files.into_iter().filter(is_unlisted);
     sessions.extend(others.map(|file| unlisted(file, has_index)));
     Ok(sessions)
 }
@@ -218,7 +180,7 @@ fn read_index(file: &Path) -> anyhow::Result<BTreeMap<String, Box<RawValue>>> {
     Ok(claw_protocol::from_json(&json)?)
 }
 
-/// Not what the user deleted, nor OpenClaw's traces, checkpoints and backups.
+/// False for transcripts that the user deleted, and for OpenClaw's traces, checkpoints and backups.
 fn is_transcript(file: &Path) -> bool {
     let name = lower_case_name(file);
     let is_live = name.ends_with(".jsonl")
@@ -227,12 +189,13 @@ fn is_transcript(file: &Path) -> bool {
     file.is_file() && (is_live || name.contains(".jsonl.reset."))
 }
 
-/// It is named after its file, and is archived if OpenClaw no longer showed it.
-fn unlisted(file: PathBuf, is_forgotten: bool) -> Found {
+/// A session for a transcript that no index lists. It is named after its file, and is archived if
+/// OpenClaw no longer showed it.
+fn unlisted(file: PathBuf, is_hidden: bool) -> FoundSession {
     let name = lower_case_name(&file);
     let mut settings = Settings::default();
-    settings.archived = is_forgotten || name.contains(".jsonl.reset.");
-    Found {
+    settings.archived = is_hidden || name.contains(".jsonl.reset.");
+    FoundSession {
         key: name.replacen(".jsonl", "", 1),
         settings,
         file: Some(file),
@@ -241,17 +204,14 @@ fn unlisted(file: PathBuf, is_forgotten: bool) -> Found {
 }
 
 fn lower_case_name(file: &Path) -> String {
-    file.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
+    let name = file.file_name().unwrap_or_default();
+    name.to_string_lossy().to_lowercase()
 }
 
 fn children(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let listed = std::fs::read_dir(Path::new(".").join(folder))?;
-    let mut paths = listed
-        .map(|child| Ok(folder.join(child?.file_name())))
-        .collect::<std::io::Result<Vec<_>>>()?;
+    let paths = listed.map(|child| Ok(folder.join(child?.file_name())));
+    let mut paths = paths.collect::<std::io::Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }

@@ -1,4 +1,4 @@
-//! OpenClaw's messages, as its transcripts and its history have them, turned into entries.
+//! Converts OpenClaw's messages, from its transcripts or its history, to entries.
 
 use std::path::Path;
 
@@ -70,13 +70,7 @@ pub enum Block {
     Text {
         text: String,
     },
-    Thinking {
-        #[serde(default)]
-        thinking: String,
-        thinking_signature: Option<String>,
-        #[serde(default)]
-        redacted: bool,
-    },
+    Thinking(Thinking),
     ToolCall {
         id: String,
         name: String,
@@ -91,7 +85,31 @@ pub enum Block {
     Other,
 }
 
-/// What an entry holds, and what of the message it could not.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Thinking {
+    thinking: String,
+    thinking_signature: Option<String>,
+    redacted: bool,
+}
+
+impl Thinking {
+    fn into_reasoning(self, api: &str) -> Reasoning {
+        let text = self.thinking;
+        match (api, self.thinking_signature) {
+            ("anthropic-messages", Some(data)) if self.redacted => Reasoning::Redacted { data },
+            ("anthropic-messages", Some(signature)) => Reasoning::Signed { text, signature },
+            // For chat completions, the "signature" is the field that the text came in.
+            (_, field) => {
+                let field = field.filter(|field| field == "reasoning");
+                let field = field.unwrap_or("reasoning_content".to_owned());
+                Reasoning::Plain { field, text }
+            }
+        }
+    }
+}
+
+/// A message as an entry's content and files, with a count of the files that could not be kept.
 pub struct Converted {
     pub content: Content,
     files: Vec<Vec<u8>>,
@@ -120,30 +138,19 @@ impl Message {
         )
     }
 
-    /// History shows one entry as several messages, such as a remark and the call that it came with.
-    pub fn continuing(mut self, earlier: Self) -> Self {
-        let blocks = [earlier.content, self.content.take()]
-            .into_iter()
-            .flatten()
-            .flat_map(Blocks::into_list);
-        Self {
-            content: Some(Blocks::List(blocks.collect())),
-            ..self
-        }
+    /// History splits one entry into several messages, such as its text and its call.
+    pub fn appended_to(mut self, earlier: Self) -> Self {
+        let contents = [earlier.content, self.content.take()].into_iter().flatten();
+        self.content = Some(Blocks::List(contents.flat_map(Blocks::into_list).collect()));
+        self
     }
 
     /// `media` is the folder of the files that users sent.
     pub fn convert(mut self, media: Option<&Path>) -> Converted {
-        let blocks = self
-            .content
-            .take()
-            .map(Blocks::into_list)
-            .unwrap_or_default();
+        let blocks = self.content.take().map_or(Vec::new(), Blocks::into_list);
         let text = text_of(&blocks);
-        let files = blocks
-            .iter()
-            .filter(|block| matches!(block, Block::Image { .. } | Block::Other))
-            .count();
+        let is_file = |block: &&Block| matches!(block, Block::Image { .. } | Block::Other);
+        let files = blocks.iter().filter(is_file).count();
         let content = match (self.role.as_str(), self.meta.kind.as_deref()) {
             ("user", _) => return self.into_user(text, blocks, media),
             ("assistant", _) => self.into_assistant(text, blocks),
@@ -162,65 +169,48 @@ impl Message {
         }
     }
 
-    /// A file is inline, or else named. A message may have both, for the same files.
+    /// A message holds its files inline, names them by path, or does both for the same files.
     fn into_user(mut self, text: String, blocks: Vec<Block>, media: Option<&Path>) -> Converted {
-        let mut files: Vec<_> = blocks
-            .into_iter()
-            .filter_map(|block| match block {
-                Block::Other => Some(None),
-                Block::Image { data } => {
-                    Some(data.and_then(|data| STANDARD_PAD_INDIFFERENT.decode(data).ok()))
-                }
-                _ => None,
-            })
-            .collect();
-        if self.media_paths.is_empty() {
-            self.media_paths.extend(self.media_path);
-        }
-        let urls = self.meta.media.iter().map(|file| {
-            file["url"]
-                .as_str()
-                .or(file["path"].as_str())
-                .unwrap_or_default()
+        let inline = blocks.into_iter().filter_map(|block| match block {
+            Block::Other => Some(None),
+            Block::Image { data } => {
+                Some(data.and_then(|it| STANDARD_PAD_INDIFFERENT.decode(it).ok()))
+            }
+            _ => None,
         });
-        if self.media_paths.is_empty() {
-            self.media_paths.extend(urls.map(str::to_owned));
+        let mut contents: Vec<_> = inline.collect();
+        let paths = &mut self.media_paths;
+        if paths.is_empty() {
+            paths.extend(self.media_path);
         }
-        if files.iter().flatten().count() < self.media_paths.len() {
-            let named: Vec<_> = self
-                .media_paths
-                .iter()
-                .map(|path| read_media(media?, path))
-                .collect();
-            if named.iter().flatten().count() >= files.iter().flatten().count() {
-                files = named;
+        if paths.is_empty() {
+            let files = self.meta.media.iter();
+            let urls = files.map(|file| file["url"].as_str().or(file["path"].as_str()));
+            paths.extend(urls.map(|url| url.unwrap_or_default().to_owned()));
+        }
+        let readable = contents.iter().flatten().count();
+        if readable < paths.len() {
+            let named = Vec::from_iter(paths.iter().map(|path| read_media(media?, path)));
+            if named.iter().flatten().count() >= readable {
+                contents = named;
             }
         }
-        let sent = files.len().max(self.media_paths.len());
-        let (attachments, files): (Vec<_>, Vec<_>) = files
-            .into_iter()
-            .flatten()
-            .filter_map(|content| {
-                let mime_type = image_type(&content)
-                    .map(str::to_owned)
-                    .or_else(|| text_type("", &content))?;
-                Some((
-                    Attachment {
-                        id: String::new(),
-                        mime_type,
-                        file_name: None,
-                        size_bytes: content.len(),
-                    },
-                    content,
-                ))
-            })
-            .unzip();
+        let sent = contents.len().max(paths.len());
+        let (mut message, mut files) = (UserMessage::of_text(text), Vec::new());
+        for content in contents.into_iter().flatten() {
+            let image = image_type(&content).map(str::to_owned);
+            if let Some(mime_type) = image.or_else(|| text_type("", &content)) {
+                message.attachments.push(Attachment {
+                    id: String::new(),
+                    mime_type,
+                    file_name: None,
+                    size_bytes: content.len(),
+                });
+                files.push(content);
+            }
+        }
         Converted {
-            content: Content::User(UserMessage {
-                text,
-                attachments,
-                reply_to: None,
-            }),
+            content: Content::User(message),
             lost_files: sent - files.len(),
             files,
         }
@@ -238,10 +228,9 @@ impl Message {
             provider: self.provider,
             model: self.model,
             text,
-            stop_reason: if is_aborted {
-                StopReason::Aborted
-            } else {
-                self.stop_reason.unwrap_or_default()
+            stop_reason: match is_aborted {
+                true => StopReason::Aborted,
+                false => self.stop_reason.unwrap_or_default(),
             },
             usage: self.usage.filter(|usage| usage.total() > 0),
             ..Reply::default()
@@ -253,49 +242,18 @@ impl Message {
                     name,
                     arguments,
                 } => {
-                    let arguments = if arguments.is_null() {
-                        "{}".to_owned()
-                    } else {
-                        arguments.to_string()
+                    let arguments = match arguments {
+                        Value::Null => "{}".to_owned(),
+                        arguments => arguments.to_string(),
                     };
-                    reply.tool_calls.push(ToolCall {
-                        id,
-                        name,
-                        arguments,
-                        extra: None,
-                    });
+                    reply.tool_calls.push(ToolCall::new(id, name, &arguments));
                 }
-                Block::Thinking {
-                    thinking: text,
-                    thinking_signature,
-                    redacted,
-                } => {
-                    reply
-                        .reasoning
-                        .push(match (self.api.as_str(), thinking_signature) {
-                            ("anthropic-messages", Some(data)) if redacted => {
-                                Reasoning::Redacted { data }
-                            }
-                            ("anthropic-messages", Some(signature)) => {
-                                Reasoning::Signed { text, signature }
-                            }
-                            // For chat completions, the "signature" is the field that the text came in.
-                            (_, Some(field)) if field == "reasoning" => {
-                                Reasoning::Plain { field, text }
-                            }
-                            _ => Reasoning::Plain {
-                                field: "reasoning_content".to_owned(),
-                                text,
-                            },
-                        });
-                }
+                Block::Thinking(block) => reply.reasoning.push(block.into_reasoning(&self.api)),
                 _ => {}
             }
         }
-        let error = (reply.stop_reason == StopReason::Error).then(|| {
-            self.error_message
-                .unwrap_or_else(|| "the run failed".to_owned())
-        });
+        let error = (reply.stop_reason == StopReason::Error)
+            .then(|| self.error_message.unwrap_or("the run failed".into()));
         Content::Assistant(Answer {
             reply,
             abort: is_aborted.then_some(AbortCause::Rpc),
@@ -327,7 +285,7 @@ impl Converted {
         let mut records = Vec::new();
         if let Content::User(message) = &mut self.content {
             for (attachment, content) in message.attachments.iter_mut().zip(self.files) {
-                // From the content, so that a second import is seen to be the same.
+                // The id is derived from the content, so that a second import gives the same one.
                 let mut hash = Xxh3::with_seed(records.len() as u64);
                 hash.update(id.as_bytes());
                 hash.update(&content);
@@ -346,15 +304,13 @@ impl Converted {
             timestamp,
             ..Body::new(self.content)
         };
-        records.insert(
-            0,
-            Record::Entry(EntryRecord {
-                id,
-                parent_id,
-                active,
-                body,
-            }),
-        );
+        let entry = EntryRecord {
+            id,
+            parent_id,
+            active,
+            body,
+        };
+        records.insert(0, Record::Entry(entry));
         records
     }
 }
@@ -367,13 +323,17 @@ fn text_of(blocks: &[Block]) -> String {
     texts.collect::<Vec<_>>().join("\n")
 }
 
-/// Only the name counts: the path is from wherever OpenClaw ran, and must not lead to other files here.
+/// Only the name is used, so that a path from another machine cannot reach other files.
 fn read_media(folder: &Path, path: &str) -> Option<Vec<u8>> {
-    let file = folder.join(super::folder::file_name(path)?);
-    let size = file
-        .metadata()
-        .ok()
-        .filter(|metadata| metadata.is_file())?
-        .len();
-    (size <= MAX_ATTACHMENT_BYTES as u64).then(|| std::fs::read(file).ok())?
+    let file = folder.join(file_name(path)?);
+    let metadata = file.metadata().ok()?;
+    let fits = metadata.is_file() && metadata.len() <= MAX_ATTACHMENT_BYTES as u64;
+    fits.then(|| std::fs::read(file).ok())?
+}
+
+/// The last part of a Unix or Windows path.
+pub fn file_name(path: &str) -> Option<&str> {
+    path.rsplit(['/', '\\'])
+        .next()
+        .filter(|name| !matches!(*name, "" | "." | ".."))
 }

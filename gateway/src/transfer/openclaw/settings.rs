@@ -1,12 +1,12 @@
 //! What OpenClaw keeps about a session, in `sessions.json` and in the rows of `sessions.list`.
 
+use claw_config::ThinkingLevel;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer};
 use serde_json::Value;
 
-use claw_config::ThinkingLevel;
-
-use crate::store::{SendPolicy, SessionRecord};
+use crate::domain::SendPolicy;
+use crate::store::SessionRecord;
 use crate::transcript::headline;
 
 const TITLE_CHARS: usize = 200;
@@ -44,20 +44,16 @@ impl Settings {
             ..SessionRecord::default()
         };
         let details = &mut head.details;
-        details.title = self
-            .display_name
-            .map(|name| headline(&name, TITLE_CHARS))
-            .filter(|title| !title.is_empty());
+        let title = self.display_name.map(|name| headline(&name, TITLE_CHARS));
+        details.title = title.filter(|title| !title.is_empty());
         details.pinned = self.pinned || self.pinned_at.is_some();
         details.model = match (self.provider_override, self.model_override) {
             (Some(provider), Some(model)) => Some(format!("{provider}/{model}")),
             (_, model) => model,
         };
-        (
-            details.thinking_level,
-            details.verbose_level,
-            details.send_policy,
-        ) = (self.thinking_level, self.verbose_level, self.send_policy);
+        details.thinking_level = self.thinking_level;
+        details.verbose_level = self.verbose_level;
+        details.send_policy = self.send_policy;
         head
     }
 }

@@ -1,4 +1,4 @@
-//! Reads one `.jsonl` transcript: first for its shape, and then for its content.
+//! Reads one `.jsonl` transcript twice: first for its tree, and then for its content.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -66,27 +66,19 @@ impl Line {
     }
 
     fn time(&self) -> Option<i64> {
-        let written = || {
-            self.timestamp
-                .as_str()?
-                .parse::<jiff::Timestamp>()
-                .ok()
-                .map(|at| at.as_millisecond())
-        };
         let sent = self.message.as_ref().and_then(|message| message.timestamp);
-        sent.or(self.timestamp.as_f64())
-            .map(|at| at as i64)
-            .or_else(written)
+        if let Some(milliseconds) = sent.or(self.timestamp.as_f64()) {
+            return Some(milliseconds as i64);
+        }
+        let written: jiff::Timestamp = self.timestamp.as_str()?.parse().ok()?;
+        Some(written.as_millisecond())
     }
 
     fn convert(self, tree: &Tree, node: usize, media: Option<&Path>) -> Converted {
         let summary = self.summary.unwrap_or_default();
-        match (self.kind.as_deref(), self.message) {
+        Converted::from(match (self.kind.as_deref(), self.message) {
             (Some("compaction"), _) => {
-                let kept = tree.first_kept(
-                    node,
-                    self.first_kept_entry_id.as_deref().unwrap_or_default(),
-                );
+                let kept = tree.first_kept(node, &self.first_kept_entry_id.unwrap_or_default());
                 Content::Compaction(Compaction {
                     summary,
                     first_kept_id: kept.id.clone(),
@@ -95,15 +87,13 @@ impl Line {
                     tokens_before: self.tokens_before.unwrap_or_default() as u64,
                     tokens_after: self.tokens_after.unwrap_or_default() as u64,
                 })
-                .into()
             }
-            (Some("reset"), _) => Content::Reset.into(),
-            (_, Some(message)) => message.convert(media),
+            (Some("reset"), _) => Content::Reset,
+            (_, Some(message)) => return message.convert(media),
             (_, None) => Content::System {
                 text: self.content.map_or(summary, Blocks::into_text),
-            }
-            .into(),
-        }
+            },
+        })
     }
 }
 
@@ -120,14 +110,9 @@ impl Transcript<'_> {
         importer: &Importer<'a>,
         mut settings: Settings,
     ) -> anyhow::Result<Incoming<'a>> {
-        let (tree, newest) = self.shape(importer, &mut settings)?;
-        let mut incoming = importer
-            .begin(
-                settings.into_head(self.key, newest),
-                self.agent,
-                |problem| problem,
-            )
-            .await?;
+        let (tree, newest) = self.read_tree(importer, &mut settings)?;
+        let head = settings.into_head(self.key, newest);
+        let mut incoming = importer.begin(head, self.agent, |problem| problem).await?;
         let mut lines = Lines::open(self.file, importer.progress)?;
         let (mut time, mut lost_files) = (0, 0);
         for (index, node) in tree.nodes.iter().enumerate() {
@@ -143,9 +128,7 @@ impl Transcript<'_> {
             lost_files += converted.lost_files;
             let parent_id = node.parent.map(|parent| tree.nodes[parent].id.clone());
             for record in converted.into_records(node.id.clone(), parent_id, node.active, time) {
-                incoming
-                    .add(record, |problem| lines.problem(problem))
-                    .await?;
+                incoming.add(record, lines.at()).await?;
             }
         }
         if lost_files > 0 {
@@ -155,7 +138,7 @@ impl Transcript<'_> {
     }
 
     /// Also returns the time of the newest line.
-    fn shape(
+    fn read_tree(
         &self,
         importer: &Importer<'_>,
         settings: &mut Settings,
@@ -172,11 +155,8 @@ impl Transcript<'_> {
                     continue;
                 }
                 ("leaf", _) => {
-                    tree.move_leaf(
-                        line.id.as_deref(),
-                        line.target_id.as_deref(),
-                        line.append_parent_id.as_deref(),
-                    );
+                    let (id, target) = (line.id.as_deref(), line.target_id.as_deref());
+                    tree.move_leaf(id, target, line.append_parent_id.as_deref());
                     continue;
                 }
                 ("export", _) => bail!(
@@ -188,7 +168,7 @@ impl Transcript<'_> {
                 (_, Some(message)) => drop(unknown.insert(format!("{:?}", message.role))),
                 (kind, None) => drop(unknown.insert(format!("{kind:?}"))),
             }
-            // Not the line's number, which blank lines would change.
+            // Entries are counted and not lines, so that blank lines do not change the ids.
             let made_id = format!("entry-{}", tree.nodes.len() + 1);
             if let Some(id) = line.id.as_deref().or(line.is_entry().then_some(&made_id)) {
                 let link = Link {
@@ -196,10 +176,9 @@ impl Transcript<'_> {
                     parent_id: line.parent_id.as_ref().map(Option::as_deref),
                     is_aside: line.append_mode.as_deref() == Some("side"),
                 };
-                ensure!(
-                    tree.add(&link, line.is_entry()),
-                    lines.problem("an earlier line has the same id")
-                );
+                if !tree.add(&link, line.is_entry()) {
+                    return Err(lines.problem("an earlier line has the same id"));
+                }
             }
         }
         ensure!(
@@ -207,13 +186,10 @@ impl Transcript<'_> {
             "{} is neither an export nor a transcript of OpenClaw's",
             lines.name
         );
-        lines.warn_if_torn(importer.progress);
+        lines.warn_if_truncated(importer.progress);
         if !unknown.is_empty() {
-            importer.warn(&format!(
-                "{}: left out the lines of kind {}",
-                lines.name,
-                Vec::from_iter(unknown).join(", ")
-            ));
+            let (name, kinds) = (&lines.name, Vec::from_iter(unknown).join(", "));
+            importer.warn(&format!("{name}: left out the lines of kind {kinds}"));
         }
         tree.mark_active_branch();
         Ok((tree, newest))

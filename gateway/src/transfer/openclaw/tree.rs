@@ -1,7 +1,7 @@
-//! The shape of an OpenClaw transcript: which entry follows which, and which branch is current.
+//! The tree of an OpenClaw transcript: which entry follows which, and which branch is current.
 //!
-//! Its lines form a tree by `parentId`, bookkeeping included. A `leaf` line moves the current end,
-//! and what is appended "aside" leaves it alone. Only the lines that become entries are nodes here.
+//! All lines, including bookkeeping, form a tree by `parentId`. A `leaf` line moves the end of the
+//! current branch, and a line with `appendMode: side` does not. Only entries become nodes here.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ pub struct Node {
     pub active: bool,
 }
 
-/// Where a line says that it belongs.
+/// A line's id and the parent that it names.
 pub struct Link<'a> {
     pub id: &'a str,
     /// `None` in the oldest format, which is a plain list.
@@ -24,27 +24,27 @@ pub struct Link<'a> {
 pub struct Tree {
     pub nodes: Vec<Node>,
     /// By a line's id: its node or, for bookkeeping, the nearest one before it.
-    places: HashMap<String, Option<usize>>,
+    node_of_line: HashMap<String, Option<usize>>,
     leaf: Option<usize>,
-    /// After a `leaf` line, the id that the next line names although it follows the leaf.
-    stand_in: Option<String>,
+    /// A line that names this id as its parent is attached to the leaf instead.
+    leaf_alias: Option<String>,
 }
 
 impl Tree {
     /// Returns false if the id is taken.
     pub fn add(&mut self, link: &Link<'_>, is_entry: bool) -> bool {
-        if is_entry && self.places.contains_key(link.id) {
+        if is_entry && self.node_of_line.contains_key(link.id) {
             return false;
         }
         let parent = match link.parent_id {
             Some(None) => None,
-            Some(Some(id)) if link.is_aside || self.stand_in.as_deref() != Some(id) => {
+            Some(Some(id)) if link.is_aside || self.leaf_alias.as_deref() != Some(id) => {
                 // A transcript that was trimmed names parents that are gone.
-                self.places.get(id).copied().unwrap_or(self.leaf)
+                self.node_of_line.get(id).copied().unwrap_or(self.leaf)
             }
             _ => self.leaf,
         };
-        let place = if is_entry {
+        let position = if is_entry {
             let depth = parent.map_or(0, |parent| self.nodes[parent].depth) + 1;
             self.nodes.push(Node {
                 id: link.id.to_owned(),
@@ -56,20 +56,28 @@ impl Tree {
         } else {
             parent
         };
-        self.places.entry(link.id.to_owned()).or_insert(place);
+        self.node_of_line
+            .entry(link.id.to_owned())
+            .or_insert(position);
         if link.is_aside {
-            self.stand_in = Some(link.id.to_owned());
+            self.leaf_alias = Some(link.id.to_owned());
         } else {
-            (self.leaf, self.stand_in) = (place, None);
+            (self.leaf, self.leaf_alias) = (position, None);
         }
         true
     }
 
-    pub fn move_leaf(&mut self, id: Option<&str>, target_id: Option<&str>, stand_in: Option<&str>) {
-        self.leaf =
-            target_id.and_then(|target| self.places.get(target).copied().unwrap_or(self.leaf));
-        self.places.extend(id.map(|id| (id.to_owned(), self.leaf)));
-        self.stand_in = stand_in.map(str::to_owned);
+    pub fn move_leaf(
+        &mut self,
+        id: Option<&str>,
+        target_id: Option<&str>,
+        leaf_alias: Option<&str>,
+    ) {
+        self.leaf = target_id
+            .and_then(|target| self.node_of_line.get(target).copied().unwrap_or(self.leaf));
+        self.node_of_line
+            .extend(id.map(|id| (id.to_owned(), self.leaf)));
+        self.leaf_alias = leaf_alias.map(str::to_owned);
     }
 
     pub fn mark_active_branch(&mut self) {
@@ -81,9 +89,9 @@ impl Tree {
 
     /// The oldest entry that a compaction keeps: the first on its branch from the line `kept_id` on.
     pub fn first_kept(&self, compaction: usize, kept_id: &str) -> &Node {
-        let depth = match self.places.get(kept_id) {
-            Some(Some(place)) => {
-                self.nodes[*place].depth + i64::from(self.nodes[*place].id != kept_id)
+        let depth = match self.node_of_line.get(kept_id) {
+            Some(Some(position)) => {
+                self.nodes[*position].depth + i64::from(self.nodes[*position].id != kept_id)
             }
             Some(None) => 1,
             None => i64::MAX,

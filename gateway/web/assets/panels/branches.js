@@ -1,13 +1,12 @@
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { button, h } from "../view/dom.js";
-import { when } from "../view/format.js";
+import { formatTime } from "../view/format.js";
 import { closePanel, openSessionPanel } from "./panel.js";
 
-/** @typedef {{leafEntryId: string, headline: string, messageCount: number, updatedAt?: string, active: boolean}} Branch */
+/** @typedef {import("../state/protocol.js").Result<"sessions.branches.list">["branches"][number]} Branch */
 
 export function openBranches() {
-  /** @returns {Promise<Branch[]>} */
   const read = async () => (await connection.request("sessions.branches.list", { sessionKey: app.key })).branches;
   const about = "Editing a message or regenerating a reply starts a new branch, and keeps the old one here.";
   return openSessionPanel("Branches", read, (branches) => [
@@ -24,7 +23,7 @@ function card({ leafEntryId, headline, messageCount, updatedAt, active }) {
   };
   const facts = [
     messageCount === 1 ? "1 message" : `${messageCount} messages`,
-    updatedAt && when(Date.parse(updatedAt)),
+    updatedAt && formatTime(Date.parse(updatedAt)),
   ];
   return h(
     "li",

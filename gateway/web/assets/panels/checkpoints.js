@@ -3,15 +3,14 @@ import { connection } from "../state/connection.js";
 import { moveDraft } from "../state/drafts.js";
 import { ask } from "../view/dialog.js";
 import { button, h } from "../view/dom.js";
-import { count, when } from "../view/format.js";
-import { GrowingMarkdown } from "../view/markdown.js";
+import { formatCount, formatTime } from "../view/format.js";
+import { StreamingMarkdown } from "../view/markdown.js";
 import { closePanel, openSessionPanel } from "./panel.js";
 
-/** @typedef {{checkpointId: string, createdAt: number, reason: string, summary: string, tokensBefore: number, tokensAfter: number}} Checkpoint */
+/** @typedef {import("../state/protocol.js").Result<"sessions.compaction.list">["checkpoints"][number]} Checkpoint */
 
 /** @param {string} [chosenId] The checkpoint whose divider was clicked. */
 export function openCheckpoints(chosenId) {
-  /** @returns {Promise<Checkpoint[]>} */
   const read = async () => (await connection.request("sessions.compaction.list", { key: app.key })).checkpoints;
   return openSessionPanel("Checkpoints", read, (checkpoints) => {
     const about = "A checkpoint is the conversation just before its older messages were summarised.";
@@ -46,17 +45,17 @@ function card({ checkpointId, createdAt, reason, summary, tokensBefore, tokensAf
       confirm: "Restore",
       run: () => connection.request("sessions.compaction.restore", params).then(closePanel),
     });
-  const text = new GrowingMarkdown();
+  const text = new StreamingMarkdown();
   const details = h("details", { open: isChosen ? "" : undefined }, h("summary", {}, "Summary"), text.element);
   details.ontoggle = () => text.show(summary);
   return h(
     "li",
     { "aria-current": String(isChosen) },
-    h("strong", {}, when(createdAt)),
+    h("strong", {}, formatTime(createdAt)),
     h(
       "p",
       { class: "hint" },
-      `${reason === "manual" ? "On request" : "Automatic"} · from ${count(tokensBefore)} to ${count(tokensAfter)} tokens`,
+      `${reason === "manual" ? "On request" : "Automatic"} · from ${formatCount(tokensBefore)} to ${formatCount(tokensAfter)} tokens`,
     ),
     h(
       "div",

@@ -4,14 +4,14 @@
 import { app } from "../state/app.js";
 import { coalesced } from "../state/signals.js";
 import { byId, h } from "../view/dom.js";
-import { sentence } from "../view/toast.js";
+import { errorText } from "../view/toast.js";
 
 const panel = byId("panel", HTMLElement);
 const body = byId("panel-body", HTMLElement);
 
 /** @type {Element | null} */
 let opener = null;
-/** Brings a panel that follows the session up to date. @type {(() => void) | undefined} */
+/** Updates the open panel, if it is one that follows the session. @type {(() => void) | undefined} */
 let refresh;
 let sessionVersion = "";
 
@@ -34,7 +34,7 @@ export async function openPanel(title, load) {
   body.replaceChildren(waiting);
   panel.hidden = false;
   panel.focus();
-  const content = await load().catch((error) => [h("p", { class: "problem", role: "alert" }, sentence(error))]);
+  const content = await load().catch((error) => [h("p", { class: "problem", role: "alert" }, errorText(error))]);
   // If another panel has been opened meanwhile, this replaces nothing.
   waiting.replaceWith(h("div", {}, ...content));
 }
@@ -58,7 +58,7 @@ export function openSessionPanel(title, read, draw) {
   };
   const first = update();
   const opening = openPanel(title, () => first.then(() => [content]));
-  // After a failure it stays as it is, until the next change.
+  // If an update fails, the panel keeps its content until the session changes again.
   refresh = coalesced(() => first.then(update).catch(() => {}));
   return opening;
 }

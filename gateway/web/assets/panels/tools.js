@@ -2,7 +2,7 @@ import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { draftOf } from "../state/drafts.js";
 import { h } from "../view/dom.js";
-import { sentence } from "../view/toast.js";
+import { errorText } from "../view/toast.js";
 import { openPanel } from "./panel.js";
 
 /**
@@ -34,7 +34,7 @@ export function openTools() {
  * @param {Promise<Listing>} request
  */
 async function section(title, about, request) {
-  const content = await request.then(listing, (error) => [h("p", { class: "problem" }, sentence(error))]);
+  const content = await request.then(listing, (error) => [h("p", { class: "problem" }, errorText(error))]);
   return h(
     "section",
     { class: "tools", "aria-label": title },

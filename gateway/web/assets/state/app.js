@@ -1,4 +1,4 @@
-// Which session is open, and what the gateway is set up with.
+// The open session, and the gateway's agents, models and commands.
 
 /** @import {Agent, Command, Model, Session} from "./protocol.js" */
 import { connection } from "./connection.js";
@@ -9,7 +9,7 @@ import { isMadeUp } from "./protocol.js";
 import { Signal } from "./signals.js";
 
 class App {
-  /** Until the gateway has said what its main session is, this one is never followed. */
+  /** A placeholder until the gateway has named its main session. */
   conversation = new Conversation("", () => {});
   /** @type {Agent[]} */
   agents = [];
@@ -17,12 +17,15 @@ class App {
   models = [];
   /** @type {Command[]} */
   commands = [];
-  /** Anything here, in the conversation or in the connection. @type {Signal} */
+  /** Something changed in the app, the conversation or the connection. @type {Signal} */
   changed = new Signal();
   /** Another session was opened. @type {Signal} */
   opened = new Signal();
-  /** A message is to be shown, at the first of the phrases that it has. @type {Signal<{messageId: string, phrases: string[]}>} */
-  sought = new Signal();
+  /**
+   * Asks the transcript to scroll to a message, at the first of `phrases` that it contains.
+   * @type {Signal<{messageId: string, phrases: string[]}>}
+   */
+  jumpRequested = new Signal();
 
   get key() {
     return this.conversation.key;
@@ -40,7 +43,7 @@ class App {
     return this.agent?.name ?? "Assistant";
   }
 
-  /** As `provider/id`. Until the session is stored, its draft holds the choice. */
+  /** The model as `provider/id`. Until the session is stored, its draft holds the choice. */
   get modelReference() {
     const { info } = this.conversation;
     if (info.model) return `${info.modelProvider}/${info.model}`;
@@ -62,7 +65,7 @@ class App {
   openFromAddress() {
     if (!connection.hello) return;
     const address = new URLSearchParams(location.hash.slice(1));
-    const key = canonical(address.get("session")?.trim().toLowerCase() || "main");
+    const key = fullKey(address.get("session")?.trim().toLowerCase() || "main");
     const messageId = address.get("message");
     if (key !== this.key) {
       if (this.key) this.conversation.close();
@@ -71,9 +74,9 @@ class App {
       this.opened.emit();
     }
     if (messageId) {
-      // A reload is not to go back there.
+      // The message's id is removed from the address, so that a reload does not jump to it again.
       history.replaceState(null, "", linkTo(key));
-      this.seek(messageId, []);
+      this.jumpTo(messageId, []);
     }
     this.changed.emit();
   }
@@ -82,9 +85,9 @@ class App {
    * @param {string} messageId
    * @param {string[]} phrases
    */
-  seek(messageId, phrases) {
+  jumpTo(messageId, phrases) {
     this.conversation.load({ messageId });
-    this.sought.emit({ messageId, phrases });
+    this.jumpRequested.emit({ messageId, phrases });
   }
 
   /** Call it on each new connection. */
@@ -96,12 +99,14 @@ class App {
       this.openFromAddress();
     }
     outbox.flush();
-    const methods = ["agents.list", "models.list", "commands.list", "sessions.subscribe"];
-    const [{ agents }, { models }, { commands }] = await Promise.all(
-      methods.map((method) => connection.request(method)),
-    );
+    const [{ agents }, { models }, { commands }] = await Promise.all([
+      connection.request("agents.list", {}),
+      connection.request("models.list", {}),
+      connection.request("commands.list", {}),
+      connection.request("sessions.subscribe", {}),
+    ]);
     Object.assign(this, { agents, models, commands });
-    // A change between reading history and subscribing would have gone unheard.
+    // History is read again, because a change before `sessions.subscribe` sent this page no event.
     this.conversation.sync();
     this.changed.emit();
   }
@@ -110,7 +115,7 @@ class App {
 export const app = new App();
 
 connection.events.on(({ event, payload }) => {
-  if (payload?.sessionKey === app.key) app.conversation.hear(event, payload);
+  if (payload?.sessionKey === app.key) app.conversation.onEvent(event, payload);
 });
 connection.changed.on(() => app.changed.emit());
 outbox.changed.on(() => app.changed.emit());
@@ -120,8 +125,8 @@ function defaults() {
   return connection.hello?.snapshot.sessionDefaults;
 }
 
-/** The key under which events name a session. @param {string} key */
-function canonical(key) {
+/** The full form of a session key, as events give it. @param {string} key */
+function fullKey(key) {
   if (key === "global") return key;
   const [, agentId = defaults()?.defaultAgentId ?? "", name = key] = /^agent:([^:]+):(.+)$/.exec(key) ?? [];
   return name === "main" ? mainKeyOf(agentId) : `agent:${agentId}:${name}`;
@@ -137,8 +142,8 @@ export function mainKeyOf(agentId) {
  * @param {string} [messageId]
  */
 export function linkTo(key, messageId) {
-  const place = messageId ? `&message=${encodeURIComponent(messageId)}` : "";
-  return `#session=${encodeURIComponent(key).replaceAll("%3A", ":")}${place}`;
+  const message = messageId ? `&message=${encodeURIComponent(messageId)}` : "";
+  return `#session=${encodeURIComponent(key).replaceAll("%3A", ":")}${message}`;
 }
 
 /** @param {Session & {label?: string}} session */

@@ -1,6 +1,6 @@
 // The WebSocket: handshake, requests, events, and reconnection with back-off.
 
-/** @import {ErrorShape, Hello, Identity, Message, Scope, Session} from "./protocol.js" */
+/** @import {ErrorShape, Hello, Identity, Message, Method, Params, Result, Scope, Session} from "./protocol.js" */
 import { userKey } from "./protocol.js";
 import { explainRefusal } from "./refusals.js";
 import { Signal } from "./signals.js";
@@ -9,7 +9,7 @@ import { Signal } from "./signals.js";
 const SCOPES = ["read", "write", "admin"];
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 10_000;
-const ANSWER_PATIENCE_MS = 15_000;
+const ANSWER_TIMEOUT_MS = 15_000;
 
 export class RequestError extends Error {
   /**
@@ -18,7 +18,7 @@ export class RequestError extends Error {
    */
   constructor(error, payload) {
     super(explainRefusal(error));
-    this.isPassing = error.code === "UNAVAILABLE";
+    this.isRetryable = error.code === "UNAVAILABLE";
     this.retryAfterMs = error.retryAfterMs ?? 0;
     this.detail = error.details?.code ?? "";
     this.payload = payload;
@@ -29,17 +29,20 @@ const offline = () => new RequestError({ message: "The gateway cannot be reached
 
 class Connection {
   online = false;
-  /** The login proxy no longer vouches for the user, and only loading the page again can change that. */
+  /** The user's login at the proxy has expired. Only reloading the page can renew it. */
   loginExpired = false;
-  /** The latest greeting, which is kept while offline. @type {Hello | undefined} */
+  /** The latest `hello-ok`, which is kept while offline. @type {Hello | undefined} */
   hello;
-  /** Who the page is for. It is set once: another user needs a fresh page. @type {Identity | undefined} */
+  /** The signed-in user. It never changes: for another user, the page is reloaded. @type {Identity | undefined} */
   identity;
-  /** The gateway has let a user in. If it is not the page's, the connection ends. @type {Signal<Identity>} */
-  admitted = new Signal();
-  /** Going online or offline. @type {Signal} */
+  /**
+   * The gateway has authenticated a user. If that is not `identity`, the connection is closed.
+   * @type {Signal<Identity>}
+   */
+  authenticated = new Signal();
+  /** The page went online or offline. @type {Signal} */
   changed = new Signal();
-  /** The gateway will not let this client in, and no retry follows. @type {Signal<RequestError>} */
+  /** The gateway refused the handshake, and the page will not try again. @type {Signal<RequestError>} */
   refused = new Signal();
   /** @type {Signal<{event: string, payload: any}>} */
   events = new Signal();
@@ -47,33 +50,33 @@ class Connection {
   /** @type {WebSocket | undefined} */
   #socket;
   #secret = "";
-  #wanted = false;
+  #shouldConnect = false;
   #failures = 0;
   #lastId = 0;
-  /** While there is a socket, it gives up on silence. Otherwise it tries again. */
+  /** While there is a socket, this timer closes it if it stays silent. Otherwise it starts the next attempt. */
   #timer = 0;
   /** @type {Map<string, {resolve: (payload: any) => void, reject: (error: Error) => void}>} */
   #waiting = new Map();
 
-  /** @param {string} secret Empty where a proxy vouches for the user. */
+  /** @param {string} secret Empty if a proxy authenticates the user. */
   start(secret) {
-    this.#drop();
+    this.#disconnect();
     this.#secret = secret;
-    this.#wanted = true;
+    this.#shouldConnect = true;
     this.#open();
   }
 
   stop() {
-    this.#wanted = false;
-    this.#drop();
+    this.#shouldConnect = false;
+    this.#disconnect();
   }
 
-  /** Reconnects at once, or makes sure that a socket that seems open still is. */
+  /** If offline, reconnects at once. If online, checks that the gateway still answers. */
   check() {
     if (this.online) {
-      this.#expectFrameWithin(ANSWER_PATIENCE_MS);
-      this.request("health").catch(() => {});
-    } else if (this.#wanted && !this.#socket) {
+      this.#expectFrameWithin(ANSWER_TIMEOUT_MS);
+      this.request("health", {}).catch(() => {});
+    } else if (this.#shouldConnect && !this.#socket) {
       this.#open();
     }
   }
@@ -84,19 +87,22 @@ class Connection {
     return enough.some((name) => this.hello?.auth.scopes.includes(`operator.${name}`));
   }
 
-  /** What an HTTP request needs to be let in. @returns {Record<string, string>} */
+  /** The headers that authenticate an HTTP request. @returns {Record<string, string>} */
   get headers() {
-    // A header takes bytes, and a password may have any character.
+    // The secret is encoded as UTF-8, because a header holds bytes and a password may have any character.
     const bytes = String.fromCharCode(...new TextEncoder().encode(this.#secret));
     return bytes ? { authorization: `Bearer ${bytes}` } : {};
   }
 
-  /** A message names its author only in a tenant that several users share. @param {Message} message */
-  wrote({ __openclaw: { senderId } }) {
+  /**
+   * A message without an author counts as the user's own, since only shared tenants name authors.
+   * @param {Message} message
+   */
+  isOwnMessage({ __openclaw: { senderId } }) {
     return !senderId || senderId === this.identity?.id;
   }
 
-  /** Whether the user may reset, delete, archive, rewind or compact it. @param {Session} session */
+  /** Whether the user may reset, delete, archive, rewind or compact the session. @param {Session} session */
   mayManage({ sessionId, createdBy }) {
     const { owns, id } = this.identity ?? {};
     const isOwner = owns === "all" || (owns === "created" && (!sessionId || createdBy === id));
@@ -104,11 +110,12 @@ class Connection {
   }
 
   /**
-   * @param {string} method
-   * @param {object} params
-   * @returns {Promise<any>}
+   * @template {Method} M
+   * @param {M} method
+   * @param {Params<M>} params
+   * @returns {Promise<Result<M>>}
    */
-  request(method, params = {}) {
+  request(method, params) {
     return this.online ? this.#send(method, params) : Promise.reject(offline());
   }
 
@@ -120,7 +127,7 @@ class Connection {
   #send(method, params) {
     const id = String(++this.#lastId);
     const frame = JSON.stringify({ type: "req", id, method, params });
-    // The gateway would close the socket, and the message would be sent again without end.
+    // The gateway closes the socket after an oversized frame, and the outbox would then resend it forever.
     if (this.hello && new Blob([frame]).size > this.hello.policy.maxPayload) {
       return Promise.reject(
         new RequestError({ message: "This is too large to send at once.", code: "INVALID_REQUEST" }),
@@ -138,10 +145,10 @@ class Connection {
       if (!this.online) this.#checkLogin();
       this.#retryLater();
     };
-    this.#expectFrameWithin(ANSWER_PATIENCE_MS);
+    this.#expectFrameWithin(ANSWER_TIMEOUT_MS);
   }
 
-  /** A socket that fails does not say why, but a request for the page does. */
+  /** Detects an expired login with an HTTP request, because the browser does not say why a socket failed. */
   async #checkLogin() {
     const options = /** @type {const} */ ({ method: "HEAD", redirect: "manual", cache: "no-store" });
     const answer = await fetch(location.pathname, options).catch(() => undefined);
@@ -159,13 +166,13 @@ class Connection {
       if (frame.ok) waiter?.resolve(frame.payload);
       else waiter?.reject(new RequestError(frame.error, frame.payload));
     } else if (frame.event === "connect.challenge") {
-      this.#greet();
+      this.#handshake();
     } else {
       this.events.emit(frame);
     }
   }
 
-  async #greet() {
+  async #handshake() {
     const socket = this.#socket;
     let hello;
     try {
@@ -179,7 +186,7 @@ class Connection {
         auth: this.#secret ? { token: this.#secret } : undefined,
       });
     } catch (error) {
-      if (socket !== this.#socket || !(error instanceof RequestError) || error.isPassing) return;
+      if (socket !== this.#socket || !(error instanceof RequestError) || error.isRetryable) return;
       this.stop();
       this.loginExpired = !this.#secret && this.identity !== undefined;
       if (this.loginExpired) this.changed.emit();
@@ -193,7 +200,7 @@ class Connection {
     const isAnother = this.identity && userKey(this.identity) !== userKey(identity);
     if (isAnother) this.stop();
     else [this.hello, this.identity] = [hello, identity];
-    this.admitted.emit(identity);
+    this.authenticated.emit(identity);
     if (isAnother) return;
     [this.online, this.loginExpired] = [true, false];
     this.#failures = 0;
@@ -207,14 +214,14 @@ class Connection {
   }
 
   #retryLater() {
-    this.#drop();
+    this.#disconnect();
     const pause = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures++, LONGEST_PAUSE_MS);
-    // Spread out, since all the clients of a dead pod come back together.
+    // The pause is random, so that the clients of a dead pod do not all reconnect at once.
     this.#timer = setTimeout(() => this.#open(), pause * (0.5 + Math.random() / 2));
     this.changed.emit();
   }
 
-  #drop() {
+  #disconnect() {
     clearTimeout(this.#timer);
     if (this.#socket) {
       this.#socket.onmessage = this.#socket.onclose = null;

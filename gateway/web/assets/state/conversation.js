@@ -1,5 +1,5 @@
-// One session as the gateway has it. Stored messages come only from `chat.history`: an event is a
-// cue to ask for what is new. So a lost or repeated event can neither hide a message nor double it.
+// One session as the gateway has it. Stored messages come only from `chat.history`: an event only
+// triggers a read of what is new. So a lost or repeated event cannot hide or duplicate a message.
 
 /** @import {BackgroundRun, PendingInput, Session} from "./protocol.js" */
 import { connection } from "./connection.js";
@@ -24,10 +24,10 @@ export class Conversation {
   /** Why history cannot be read. */
   problem = "";
 
-  /** The runs whose text an event has brought since history was last asked for. */
+  /** The runs that have had a delta since history was last requested. */
   #streamed = new Set();
-  /** What this connection's deltas add up to. History may be ahead of it. @type {Map<string, string>} */
-  #heard = new Map();
+  /** Each run's text from this connection's deltas alone. History may have newer text. @type {Map<string, string>} */
+  #deltaText = new Map();
   #subscribed = false;
   #closed = false;
   #onChange;
@@ -65,7 +65,7 @@ export class Conversation {
     return this.live.size > 0 || (this.info.activeRunIds?.length ?? 0) > this.background.length;
   }
 
-  /** The run that holds the session's turn. A compaction is one, and has no text. */
+  /** The run that is now taking the session's turn. It may be a compaction, which has no text. */
   get turnId() {
     const others = [...this.queued, ...this.background].map(({ runId }) => runId);
     return [...this.live.keys()].at(-1) ?? this.info.activeRunIds?.find((runId) => !others.includes(runId));
@@ -74,7 +74,7 @@ export class Conversation {
   /** Call it on each new connection. */
   follow() {
     this.#subscribed = this.compacting = false;
-    this.#heard.clear();
+    this.#deltaText.clear();
     this.sync();
   }
 
@@ -87,19 +87,19 @@ export class Conversation {
    * @param {string} event
    * @param {any} payload
    */
-  hear(event, payload) {
+  onEvent(event, payload) {
     if (event === "agent") return;
     if (event === "session.operation") this.compacting = payload.phase === "start";
     if (payload.state === "delta") {
-      const text = (payload.replace ? "" : (this.#heard.get(payload.runId) ?? "")) + payload.deltaText;
-      this.#heard.set(payload.runId, text);
+      const text = (payload.replace ? "" : (this.#deltaText.get(payload.runId) ?? "")) + payload.deltaText;
+      this.#deltaText.set(payload.runId, text);
       this.live.set(payload.runId, text);
       this.#streamed.add(payload.runId);
       this.history.watchedRuns.add(payload.runId);
       this.#onChange();
       return;
     }
-    if (event === "chat") this.#heard.delete(payload.runId);
+    if (event === "chat") this.#deltaText.delete(payload.runId);
     this.sync();
   }
 
@@ -120,10 +120,10 @@ export class Conversation {
     if (await this.history.loadOlder()) this.#onChange();
   }
 
-  /** @param {History["wanted"]} wanted */
-  load(wanted) {
-    if (wanted === "newer" && this.history.wanted) return;
-    this.history.wanted = wanted;
+  /** @param {History["requested"]} requested */
+  load(requested) {
+    if (requested === "newer" && this.history.requested) return;
+    this.history.requested = requested;
     this.sync();
   }
 
@@ -155,7 +155,8 @@ export class Conversation {
     this.#streamed.clear();
 
     const { result, apply } = await this.history.update();
-    const background = result.backgroundRuns ?? (await this.#backgroundRuns(result));
+    const listed = "backgroundRuns" in result ? result.backgroundRuns : undefined;
+    const background = listed ?? (await this.#backgroundRuns(result));
 
     apply();
     this.wasDeleted = !result.sessionInfo.sessionId && (this.wasDeleted || this.info.sessionId !== undefined);
@@ -174,12 +175,12 @@ export class Conversation {
       const media = this.messageOf(id)?.__openclaw.media ?? [];
       uploads.forEach((upload, index) => upload.noteStoredAs(media[index]));
     }
-    // History was read after these were acknowledged, so it now speaks for them.
+    // History was read after these were acknowledged, so it includes them and the outbox can drop them.
     for (const item of accepted) outbox.remove(item);
   }
 
   /**
-   * A delta names the open runs without describing them, so a new one takes another request.
+   * A history delta has only the ids of open runs, so an unknown id needs another request for its title.
    * @param {{sessionInfo: Session, inFlightRun?: {runId: string}, pendingInputs: {items: PendingInput[]}}} delta
    */
   async #backgroundRuns({ sessionInfo, inFlightRun, pendingInputs }) {

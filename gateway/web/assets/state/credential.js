@@ -1,4 +1,4 @@
-// The secret that this browser keeps, and how its tabs hear of a sign-in or a sign-out.
+// Stores the token or password in the browser, and tells other tabs of a sign-in or a sign-out.
 
 /** @import {Identity} from "./protocol.js" */
 import { connection } from "./connection.js";
@@ -6,45 +6,45 @@ import { userKey } from "./protocol.js";
 import { load, save, watch } from "./storage.js";
 import { clearOwn } from "./user-storage.js";
 
-/** A tab that slept through a sign-out finds out here. @returns {string | null} */
+/** This tab's own secret, unless another tab has signed out since it was stored. @returns {string | null} */
 function tabSecret() {
   const isCurrent = load("signed-out", "sessionStorage") === load("signed-out");
   return isCurrent ? load("secret", "sessionStorage") : null;
 }
 
 /** @returns {string} */
-export const keptSecret = () => tabSecret() ?? load("secret") ?? "";
+export const storedSecret = () => tabSecret() ?? load("secret") ?? "";
 
 /**
  * @param {string} secret
  * @param {boolean} isForAllTabs
  */
-export function keepSecret(secret, isForAllTabs) {
+export function storeSecret(secret, isForAllTabs) {
   save("secret", isForAllTabs ? secret : null);
   save("secret", isForAllTabs ? null : secret, "sessionStorage");
   save("signed-out", load("signed-out"), "sessionStorage");
 }
 
-/** Tells the tabs that share this one's sign-in whose it now is. @param {Identity} identity */
+/** Tells the tabs that share this tab's credential which user is now signed in. @param {Identity} identity */
 export function announceUser(identity) {
   if (!tabSecret()) save("signed-in", userKey(identity));
 }
 
-/** Leaves nothing of the user's in this browser, and ends every tab. */
+/** Removes the user's secret and drafts from this browser, and signs out every tab. */
 export function signOut() {
   for (const name of ["secret", "signed-in"]) save(name, null);
   save("signed-out", Date.now());
-  endTab();
+  signOutTab();
 }
 
-function endTab() {
+function signOutTab() {
   clearOwn();
   save("secret", null, "sessionStorage");
   leave(() => location.replace(location.pathname));
 }
 
-/** Loads the page afresh, so that nothing of its user's stays in memory or on screen. */
-export function restartPage() {
+/** Reloads the page, so that none of the user's data stays in memory or on screen. */
+export function reloadPage() {
   leave(() => location.reload());
 }
 
@@ -58,10 +58,10 @@ function leave(navigate) {
   navigate();
 }
 
-watch("signed-out", endTab);
+watch("signed-out", signOutTab);
 watch("signed-in", (key) => {
   const { identity } = connection;
-  if (key && identity && !tabSecret() && key !== userKey(identity)) restartPage();
+  if (key && identity && !tabSecret() && key !== userKey(identity)) reloadPage();
 });
-// The back button can bring a page back as it was, after its user has gone.
-addEventListener("pageshow", ({ persisted }) => persisted && restartPage());
+// The back button can restore a cached page after its user has signed out.
+addEventListener("pageshow", ({ persisted }) => persisted && reloadPage());

@@ -1,11 +1,11 @@
-// What is being written in each session. It outlasts the page, and the session too.
+// The unsent text and files of each session. A draft survives a reload, and the deletion of its session.
 
 import { Signal } from "./signals.js";
 import { Upload, uploadChanged } from "./uploads.js";
 import { loadOwn, ownNamesStarting, saveOwn, watchOwn } from "./user-storage.js";
 
 /**
- * @typedef {{id?: string, text: string}} ReplyTarget Without an id, it is quoted.
+ * @typedef {{id?: string, text: string}} ReplyTarget A target without an id is quoted in the message's text.
  *
  * @typedef {object} Draft
  * @property {string} text
@@ -90,7 +90,7 @@ export function hasUnfinishedUploads() {
   return [...drafts.values()].some(({ uploads }) => uploads.some(({ isUnderway }) => isUnderway));
 }
 
-// The tabs share each draft. A file that has not arrived is only in the tab that uploads it.
+// The tabs share each draft. An unfinished upload exists only in the tab that started it, so that tab keeps it.
 watchOwn(PREFIX, (key) => {
   const unfinished = drafts.get(key)?.uploads.filter(({ id }) => !id) ?? [];
   drafts.delete(key);

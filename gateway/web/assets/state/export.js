@@ -1,12 +1,12 @@
 // A session's active branch as one Markdown document.
 
-/** @import {Message} from "./protocol.js" */
-import { readHistory, wholeMessage } from "./history.js";
+/** @import {HistoryPage, Message} from "./protocol.js" */
+import { readHistory, fullMessage } from "./history.js";
 import { callsOf, outputOf, textOf } from "./protocol.js";
 
 const PAGE_MESSAGES = 200;
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-/** What would make typed text look other than it does in the page. */
+/** Matches plain text that a Markdown viewer would format, and which therefore goes in a code block. */
 const MARKUP = /[\\`*_<[&|~$\n]|^\s*([-+#>=]|\d+[.)])|^\s/;
 
 /**
@@ -30,17 +30,18 @@ export async function sessionAsMarkdown(key, { title, agentName, userName }) {
 async function allMessages(key) {
   /** @type {Message[]} */
   let messages = [];
+  /** @type {HistoryPage | undefined} */
   let page;
   do {
     const { sessionId, nextOffset } = page ?? {};
     const beforeSeq = messages[0]?.__openclaw.seq;
-    const start = beforeSeq && page.messages.length > 0 ? { beforeSeq } : { offset: nextOffset };
+    const start = beforeSeq && page?.messages.length ? { beforeSeq } : { offset: nextOffset };
     page = await readHistory(key, { limit: PAGE_MESSAGES, acrossResets: true, ...start });
     if (sessionId && sessionId !== page.sessionId) throw new Error("The session changed meanwhile. Try again.");
     messages = [...page.messages, ...messages];
   } while (page.hasMore);
   for (const [index, { __openclaw: meta }] of messages.entries())
-    if (meta.truncated) messages[index] = await wholeMessage(key, meta.id);
+    if (meta.truncated) messages[index] = await fullMessage(key, meta.id);
   return messages;
 }
 
@@ -72,7 +73,7 @@ function fenced(text, language = "text") {
   return `${fence}${language}\n${text}\n${fence}`;
 }
 
-/** A reply that stopped inside a code block would take all that follows into it. @param {string} text */
+/** Closes a code block that a reply left open, or it would include the rest of the export. @param {string} text */
 function withFenceClosed(text) {
   let open = "";
   for (const [, fence = "", rest = ""] of text.matchAll(/^ {0,3}(`{3,}|~{3,})(.*)$/gm)) {

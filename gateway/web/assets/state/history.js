@@ -1,17 +1,19 @@
-// The stretch of a session's stored messages that the page has loaded. It has no gap, and reaches
-// to the newest message unless it was opened at an older one.
+// The range of a session's stored messages that the page has loaded. It has no gap, and ends at the
+// newest message unless it was opened at an older one.
 
-/** @import {Message} from "./protocol.js" */
+/** @import {HistoryPage, HistoryPageOrDelta, Message, Params} from "./protocol.js" */
 import { connection } from "./connection.js";
 import { addHtml } from "./markdown.js";
 
+/** @typedef {Omit<Params<"chat.history">, "sessionKey" | "cursor">} PageParams */
+
 export const PAGE_MESSAGES = 60;
-/** So many messages always fit one answer, which the gateway would otherwise cut at its older end. */
+/** This many messages always fit one response. From a larger one the gateway could drop the oldest. */
 const NEWER_MESSAGES = 40;
-/** At four bytes a character, this still fits the size at which history gives a placeholder. */
+/** Even at four bytes a character, this is below the size at which history gives only a placeholder. */
 const MAX_CHARS = 30_000;
-/** The most of one message that the gateway gives. */
-export const WHOLE_CHARS = 2_000_000;
+/** The most characters that `chat.message.get` returns. */
+export const FULL_MESSAGE_CHARS = 2_000_000;
 
 /** @type {Record<string, string | undefined>} */
 const UNAVAILABLE = {
@@ -25,18 +27,20 @@ const UNAVAILABLE = {
  * @param {string} messageId
  * @returns {Promise<Message>}
  */
-export async function wholeMessage(sessionKey, messageId) {
-  const result = await connection.request("chat.message.get", { sessionKey, messageId, maxChars: WHOLE_CHARS });
-  if (!result.ok) throw new Error(UNAVAILABLE[result.unavailableReason] ?? "This message cannot be read.");
+export async function fullMessage(sessionKey, messageId) {
+  const result = await connection.request("chat.message.get", { sessionKey, messageId, maxChars: FULL_MESSAGE_CHARS });
+  if (!result.message) throw new Error(UNAVAILABLE[result.unavailableReason ?? ""] ?? "This message cannot be read.");
   return result.message;
 }
 
 /**
  * @param {string} sessionKey
- * @param {object} params
+ * @param {PageParams} params
  */
 export function readHistory(sessionKey, params) {
-  return connection.request("chat.history", { sessionKey, maxChars: MAX_CHARS, ...params });
+  const answer = connection.request("chat.history", { sessionKey, maxChars: MAX_CHARS, ...params });
+  // Without a cursor, the answer is always a page.
+  return /** @type {Promise<HistoryPage>} */ (answer);
 }
 
 export class History {
@@ -44,7 +48,10 @@ export class History {
   messages = [];
   hasOlder = false;
   hasNewer = false;
-  /** The runs whose text has been on screen whole, and so is not cut once stored. @type {Set<string>} */
+  /**
+   * The runs that the user watched stream. Their replies are loaded in full, so that they do not shrink.
+   * @type {Set<string>}
+   */
   watchedRuns = new Set();
 
   #key;
@@ -54,37 +61,40 @@ export class History {
   #cursor;
   #acrossResets = false;
   #loadingOlder = false;
-  /** While there are newer messages, how far the stretch reaches. Hidden entries count too. */
+  /** The `seq` at which the range ends, while there are newer messages. Hidden entries count too. */
   #lastSeq = 0;
-  /** What the next update reads in place of the news. @type {{messageId: string} | "newer" | "latest" | undefined} */
-  wanted;
+  /**
+   * What the next update reads instead of the changes since the cursor.
+   * @type {{messageId: string} | "newer" | "latest" | undefined}
+   */
+  requested;
 
   /** @param {string} key */
   constructor(key) {
     this.#key = key;
   }
 
-  /** Whether it starts at a reset, before which something was said. */
+  /** Whether the range starts at a reset that has messages before it. */
   get startsAtReset() {
     const first = this.messages[0]?.__openclaw;
     return !this.#acrossResets && first?.kind === "reset" && first.seq > 1;
   }
 
   /**
-   * Reads what is new or wanted. Nothing changes before `apply`, so that the caller can change its
+   * Reads the `requested` page, or else what is new. Nothing changes before `apply`, so that the caller can change its
    * own state in the same frame. Only one update may run at a time.
-   * @returns {Promise<{result: any, apply: () => void}>}
+   * @returns {Promise<{result: HistoryPageOrDelta, apply: () => void}>}
    */
   async update() {
-    const { wanted } = this;
+    const { requested } = this;
     const update =
-      (typeof wanted === "object" && (await this.#readAround(wanted.messageId))) ||
-      (wanted === "newer" && this.hasNewer && (await this.#readNewer())) ||
-      (wanted !== "latest" && (await this.#readNews())) ||
+      (typeof requested === "object" && (await this.#readAround(requested.messageId))) ||
+      (requested === "newer" && this.hasNewer && (await this.#readNewer())) ||
+      (requested !== "latest" && (await this.#readSinceCursor())) ||
       (await this.#replaceWith(await this.#read({ limit: PAGE_MESSAGES }), false));
     const apply = () => {
       update.apply();
-      if (this.wanted === wanted) this.wanted = undefined;
+      if (this.requested === requested) this.requested = undefined;
       this.#cursor = update.result.deltaCursor;
       this.#sessionId = update.result.sessionInfo.sessionId;
     };
@@ -115,10 +125,9 @@ export class History {
   /** @param {string} messageId */
   async #readAround(messageId) {
     const page = await this.#read({ limit: PAGE_MESSAGES, messageId, acrossResets: true });
-    /** @type {Message[]} */
-    const messages = page.messages;
+    const { messages } = page;
     const index = messages.findIndex(({ __openclaw: meta }) => meta.id === messageId && meta.truncated);
-    if (index >= 0) messages[index] = await wholeMessage(this.#key, messageId);
+    if (index >= 0) messages[index] = await fullMessage(this.#key, messageId);
     return messages.length > 0 && this.#replaceWith(page, true);
   }
 
@@ -126,34 +135,35 @@ export class History {
     const lastSeq = this.#lastSeq + NEWER_MESSAGES;
     const result = await this.#read({ limit: NEWER_MESSAGES, beforeSeq: lastSeq + 1, acrossResets: true });
     if (result.sessionId !== this.#sessionId) return false;
-    /** @type {Message[]} */
     const page = result.messages;
     const messages = await this.#prepare(page.filter((message) => message.__openclaw.seq > this.#lastSeq));
     const apply = () => {
       this.messages = this.messages.concat(messages);
-      [this.hasNewer, this.#lastSeq] = [result.offset > 0, lastSeq];
+      [this.hasNewer, this.#lastSeq] = [Boolean(result.offset), lastSeq];
     };
     return { result, apply };
   }
 
-  async #readNews() {
-    const result = this.#cursor && (await this.#read({ cursor: this.#cursor }));
-    if (result?.kind !== "delta") return false;
-    /** @type {{message: Message}[]} */
+  async #readSinceCursor() {
+    if (!this.#cursor) return false;
+    const params = { sessionKey: this.#key, maxChars: MAX_CHARS, cursor: this.#cursor };
+    const result = await connection.request("chat.history", params);
+    // Only a delta has both.
+    if (!("kind" in result && "messages" in result)) return false;
     const items = this.hasNewer ? [] : result.messages;
     const messages = await this.#prepare(items.map(({ message }) => message));
     return { result, apply: () => void (this.messages = this.messages.concat(messages)) };
   }
 
   /**
-   * @param {any} result
+   * @param {HistoryPage} result
    * @param {boolean} acrossResets
    */
   async #replaceWith(result, acrossResets) {
     const messages = await this.#prepare(result.messages);
     const apply = () => {
       this.messages = messages;
-      [this.hasOlder, this.hasNewer] = [result.hasMore, result.offset > 0];
+      [this.hasOlder, this.hasNewer] = [result.hasMore, Boolean(result.offset)];
       this.#lastSeq = messages.at(-1)?.__openclaw.seq ?? 0;
       this.#acrossResets = acrossResets;
     };
@@ -166,14 +176,14 @@ export class History {
       page.map((message) => {
         const { id, truncated, runId = "" } = message.__openclaw;
         const wasWatched = message.role === "assistant" && this.watchedRuns.has(runId);
-        return truncated && wasWatched ? wholeMessage(this.#key, id).catch(() => message) : message;
+        return truncated && wasWatched ? fullMessage(this.#key, id).catch(() => message) : message;
       }),
     );
     await addHtml(messages);
     return messages;
   }
 
-  /** @param {object} params */
+  /** @param {PageParams} params */
   #read(params) {
     return readHistory(this.#key, params);
   }

@@ -4,7 +4,7 @@
 import { connection, RequestError } from "./connection.js";
 import { textOf } from "./protocol.js";
 
-/** Within the method's limits, at three bytes a character. */
+/** A batch stays within the limits of `markdown.render`, even at three bytes a character. */
 const BATCH_TEXTS = 200;
 const BATCH_CHARS = 340_000;
 
@@ -32,17 +32,14 @@ export async function addHtml(messages) {
 async function renderBatch(batch) {
   try {
     const { rendered } = await connection.request("markdown.render", { texts: batch.map(textOf) });
-    batch.forEach((message, index) => (message.html = rendered[index].html));
+    batch.forEach((message, index) => (message.html = rendered[index]?.html));
   } catch (error) {
-    if (!(error instanceof RequestError) || error.isPassing) throw error;
+    if (!(error instanceof RequestError) || error.isRetryable) throw error;
   }
 }
 
-/**
- * @param {string} text
- * @returns {Promise<{html: string, tail: string, tailHtml: string}>} `tail` may yet change.
- */
-export async function renderGrowing(text) {
+/** The `tail` of the result may yet change. @param {string} text */
+export async function renderStreaming(text) {
   const { rendered } = await connection.request("markdown.render", { texts: [text], streaming: true });
   return rendered[0];
 }

@@ -1,7 +1,9 @@
-// Messages on their way. Each is kept, across reloads too, and sent under the same idempotency key
-// until the gateway answers.
+// Messages that the gateway has not acknowledged. Each survives a reload, and is sent again under the
+// same idempotency key until the gateway answers.
 
+/** @import {Result} from "./protocol.js" */
 import { connection, RequestError } from "./connection.js";
+import { readHistory } from "./history.js";
 import { isMadeUp, newId } from "./protocol.js";
 import { coalesced, Signal } from "./signals.js";
 import { Upload, uploadChanged } from "./uploads.js";
@@ -14,8 +16,8 @@ import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
  * @property {string} id
  * @property {Send} send
  * @property {Upload[]} uploads
- * @property {string} [model] For a session that this message starts.
- * @property {string} [formerLeafId] The end of the branch that was rewound to make way for it.
+ * @property {string} [model] The model to set, if this message starts a session.
+ * @property {string | null} [formerLeafId] The branch's last entry before the rewind, if this message follows one.
  * @property {number} at
  * @property {boolean} [accepted]
  * @property {boolean} [refused]
@@ -23,16 +25,19 @@ import { loadOwn, ownNamesStarting, saveOwn } from "./user-storage.js";
  */
 
 const RETRY_MS = 1000;
-/** A refusal that lasts longer, as for a spent daily budget, is not waited out. */
+/** A message is not retried if the gateway asks for a longer wait, as it does for a spent daily budget. */
 const LONGEST_WAIT_MS = 60_000;
 
-/** Later than this, the user may have gone on from the rewound place. */
+/** A rewind is undone only within this time, because later the user may have continued from it. */
 const UNDO_REWIND_MS = 10_000;
 
 class Outbox {
   /** @type {Signal} */
   changed = new Signal();
-  /** With the session's key, and the gateway's answer. @type {Signal<{key: string, answer?: {aborted?: boolean}}>} */
+  /**
+   * The gateway has acknowledged a message of the session `key`.
+   * @type {Signal<{key: string, answer?: Result<"chat.send">}>}
+   */
   accepted = new Signal();
   /** @type {Outgoing[]} */
   #items = [];
@@ -46,13 +51,13 @@ class Outbox {
     return this.#items.map(({ send }) => send.sessionKey);
   }
 
-  /** Whether a message of the session waits for the user. @param {string} sessionKey */
-  isStuck(sessionKey) {
+  /** Whether a message of the session cannot be sent until the user acts. @param {string} sessionKey */
+  needsAttention(sessionKey) {
     return this.of(sessionKey).some(({ refused, uploads }) => refused || uploads.some(({ problem }) => problem));
   }
 
-  /** Whether closing the page would lose a file on its way, or a message too large for the browser to keep. */
-  get isAtRisk() {
+  /** Whether closing the page would lose an unfinished upload, or a message too large for the browser to keep. */
+  get wouldLoseData() {
     const unsent = this.#items.filter(({ accepted }) => !accepted);
     return unsent.some(({ id, uploads }) => !loadOwn(`outbox:${id}`) || uploads.some(({ isUnderway }) => isUnderway));
   }
@@ -60,10 +65,10 @@ class Outbox {
   /**
    * @param {Send} send
    * @param {Upload[]} uploads
-   * @param {Pick<Outgoing, "model" | "formerLeafId">} circumstances
+   * @param {Pick<Outgoing, "model" | "formerLeafId">} options
    */
-  add(send, uploads, circumstances) {
-    const item = { id: newId(), send, uploads, ...circumstances, at: Date.now() };
+  add(send, uploads, options) {
+    const item = { id: newId(), send, uploads, ...options, at: Date.now() };
     this.#items.push(item);
     saveOwn(`outbox:${item.id}`, item);
     this.changed.emit();
@@ -77,7 +82,7 @@ class Outbox {
     this.changed.emit();
   }
 
-  /** Takes up what an earlier page left unsent. It needs the user's identity. */
+  /** Loads the messages that were unsent before a reload. Call it once the user is known. */
   restore() {
     /** @type {Outgoing[]} */
     const items = ownNamesStarting("outbox:").flatMap((name) => loadOwn(name) ?? []);
@@ -86,7 +91,7 @@ class Outbox {
   }
 
   /** @param {Upload} upload */
-  hearOf(upload) {
+  onUploadChanged(upload) {
     const item = this.#items.find(({ uploads }) => uploads.includes(upload));
     if (!item) return;
     saveOwn(`outbox:${item.id}`, item);
@@ -95,17 +100,17 @@ class Outbox {
   }
 
   flush = coalesced(async () => {
-    // A message that the gateway has put off holds back the later ones of its session, to keep their
-    // order. One that waits for its files holds back none.
-    const held = new Set();
+    // A message that must be retried blocks the later ones of its session, to keep their order.
+    // One that waits for its files blocks none.
+    const blockedSessions = new Set();
     const ready = this.#items.filter((item) => !item.accepted && !item.refused && item.uploads.every(({ id }) => id));
     for (const item of ready) {
       if (!connection.online) return;
       if (!this.#items.includes(item)) continue;
-      if (!held.has(item.send.sessionKey)) await this.#send(item);
-      if (!item.accepted && !item.refused) held.add(item.send.sessionKey);
+      if (!blockedSessions.has(item.send.sessionKey)) await this.#send(item);
+      if (!item.accepted && !item.refused) blockedSessions.add(item.send.sessionKey);
     }
-    if (held.size > 0) setTimeout(this.flush, RETRY_MS);
+    if (blockedSessions.size > 0) setTimeout(this.flush, RETRY_MS);
   });
 
   /** @param {Outgoing} item */
@@ -119,9 +124,9 @@ class Outbox {
       item.accepted = true;
     } catch (error) {
       if (!(error instanceof RequestError)) throw error;
-      // An error that names the run is that of a message that did arrive before.
+      // An error with this run's id means that an earlier attempt was accepted, and its run failed.
       item.accepted = error.payload?.runId === item.id;
-      item.refused = !item.accepted && (!error.isPassing || error.retryAfterMs > LONGEST_WAIT_MS);
+      item.refused = !item.accepted && (!error.isRetryable || error.retryAfterMs > LONGEST_WAIT_MS);
       item.problem = connection.online && !item.accepted ? error.message : undefined;
     }
     if (item.refused) {
@@ -137,16 +142,16 @@ class Outbox {
   }
 }
 
-/** A message that is refused leaves its session as it was. @param {Outgoing} item */
+/** Undoes the rewind or the new session that was made for a refused message. @param {Outgoing} item */
 async function undoPreparations({ send: { sessionKey }, model, formerLeafId, at }) {
   if (formerLeafId) {
     if (Date.now() - at < UNDO_REWIND_MS)
       await connection.request("sessions.branches.switch", { sessionKey, leafEntryId: formerLeafId });
     return;
   }
-  // Only a key that the page made up is sure to be used by nobody else.
+  // A session is deleted only if the page generated its key, since somebody else may use any other.
   if (!model || !isMadeUp(sessionKey)) return;
-  const { sessionInfo } = await connection.request("chat.history", { sessionKey, limit: 1 });
+  const { sessionInfo } = await readHistory(sessionKey, { limit: 1 });
   const { activeLeafEntryId, hasActiveRun, label, sessionId } = sessionInfo;
   if (hasActiveRun || activeLeafEntryId || label) return;
   await connection.request("sessions.delete", { key: sessionKey, expectedSessionId: sessionId });
@@ -154,4 +159,4 @@ async function undoPreparations({ send: { sessionKey }, model, formerLeafId, at 
 
 export const outbox = new Outbox();
 
-uploadChanged.on((upload) => outbox.hearOf(upload));
+uploadChanged.on((upload) => outbox.onUploadChanged(upload));

@@ -1,5 +1,11 @@
 // The shapes that the page reads from the gateway, and small readers of them.
 
+/** @import {Methods, SessionInfo} from "../../../../tests/browser/methods.js" */
+
+/** @typedef {keyof Methods} Method */
+/** @template {Method} M @typedef {Methods[M]["params"]} Params */
+/** @template {Method} M @typedef {Methods[M]["result"]} Result */
+
 /**
  * @typedef {{type: "text", text: string}} TextBlock
  * @typedef {{type: "toolCall", id: string, name: string, arguments: unknown}} ToolCall
@@ -40,31 +46,15 @@
  * @property {boolean} [isError]
  * @property {string} [html] Added by the page, from `markdown.render`.
  *
- * @typedef {object} Session
- * @property {string} key
- * @property {string} [sessionId]
- * @property {string} [displayName]
- * @property {string} [createdBy]
- * @property {number} [updatedAt]
- * @property {boolean} [hasActiveRun]
- * @property {string[]} [activeRunIds]
- * @property {string[]} [stoppableRunIds]
- * @property {string} [activeLeafEntryId]
- * @property {string} [status] How the latest run ended.
- * @property {string} [lastRunError]
- * @property {boolean} [pinned]
- * @property {boolean} [archived]
- * @property {string} [modelProvider]
- * @property {string} [model]
- * @property {number} [totalTokens]
- * @property {number} [contextTokens]
- *
- * @typedef {{runId: string, message: Message}} PendingInput
- * @typedef {{runId: string, title: string}} BackgroundRun
- * @typedef {{id: string, name?: string, identity: {emoji?: string}, model: {primary: string}}} Agent
- * @typedef {{id: string, name: string, provider: string, input: string[], textFileBytes: number}} Model
- * @typedef {{name: string, description: string, acceptsArgs: boolean}} Command
- * @typedef {{id: string, name: string, tenant: string, owns: "all" | "created" | "none"}} Identity
+ * @typedef {Partial<SessionInfo> & {key: string}} Session Only its key is known until it is loaded.
+ * @typedef {Extract<Result<"chat.history">, {hasMore: boolean}>} HistoryPage
+ * @typedef {Extract<Result<"chat.history">, {sessionInfo: object}>} HistoryPageOrDelta
+ * @typedef {HistoryPage["pendingInputs"]["items"][number]} PendingInput
+ * @typedef {NonNullable<HistoryPage["backgroundRuns"]>[number]} BackgroundRun
+ * @typedef {Result<"agents.list">["agents"][number]} Agent
+ * @typedef {Result<"models.list">["models"][number]} Model
+ * @typedef {Result<"commands.list">["commands"][number]} Command
+ * @typedef {Result<"identity.get">} Identity
  * @typedef {"read" | "write" | "admin"} Scope
  *
  * @typedef {object} Hello

@@ -1,4 +1,4 @@
-// The gateway's refusals, as what happened and what to do about it.
+// Turns the gateway's errors into sentences that say what happened and what to do about it.
 
 /** @import {ErrorShape} from "./protocol.js" */
 
@@ -31,7 +31,7 @@ export function explainRefusal({ message, details = {} }) {
 }
 
 /**
- * A run's error is stored as text alone.
+ * Matches on the message, because a run's error is stored without a code.
  * @param {string} message
  * @param {number} timestamp When it failed.
  */

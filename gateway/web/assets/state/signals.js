@@ -20,7 +20,7 @@ export function sleep(milliseconds) {
 }
 
 /**
- * Runs `task` one at a time. However many calls come during a run, one more run follows it.
+ * Never runs `task` twice at once. Any number of calls while it is running cause one more call of it.
  * @param {() => Promise<unknown>} task
  */
 export function coalesced(task) {

@@ -1,4 +1,4 @@
-// What the page keeps in the browser. Storage may be full or forbidden, and the page works on.
+// What the page keeps in the browser. The page also works if storage is full or forbidden.
 
 const PREFIX = "claw:";
 
@@ -27,7 +27,7 @@ export function save(name, value, area = "localStorage") {
     if (value === null) window[area].removeItem(PREFIX + name);
     else window[area].setItem(PREFIX + name, JSON.stringify(value));
   } catch {
-    // Whoever must know reads it back.
+    // A caller that needs to know whether it was saved reads the value back.
   }
 }
 
@@ -41,14 +41,14 @@ export function namesStarting(start) {
   }
 }
 
-/** @param {(name: string) => void} listener Hears of each name under which another tab saves. */
+/** @param {(name: string) => void} listener Called with each name under which another tab saves. */
 export function watchAll(listener) {
   addEventListener("storage", ({ key }) => key?.startsWith(PREFIX) && listener(key.slice(PREFIX.length)));
 }
 
 /**
  * @param {string} name
- * @param {(value: any) => void} listener Hears of what other tabs save under the name.
+ * @param {(value: any) => void} listener Called with each value that another tab saves under the name.
  */
 export function watch(name, listener) {
   watchAll((saved) => saved === name && listener(load(name)));

@@ -1,4 +1,4 @@
-// Files go to and from the gateway over HTTP, so that a slow one holds up no message.
+// Files go to and from the gateway over HTTP, so that a slow one delays no message.
 
 /** @import {ErrorShape, Media} from "./protocol.js" */
 import { connection } from "./connection.js";
@@ -8,11 +8,11 @@ import { Signal } from "./signals.js";
 /** @typedef {{id?: string, fileName: string, mimeType: string, textBytes?: number | null}} Description */
 
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-const IMAGES_KEPT = 20;
+const MAX_CACHED_IMAGES = 20;
 
-/** An upload has moved on. @type {Signal<Upload>} */
+/** More of an upload's bytes have been sent. @type {Signal<Upload>} */
 export const uploadProgressed = new Signal();
-/** An upload has started, arrived or failed. @type {Signal<Upload>} */
+/** An upload has started, finished or failed. @type {Signal<Upload>} */
 export const uploadChanged = new Signal();
 
 /** Data URLs by attachment id, so that an image just sent is not fetched back. @type {Map<string, Promise<string>>} */
@@ -76,13 +76,13 @@ export class Upload {
     return this.id ? storedImage(this.id) : this.#file && dataUrl(this.#file);
   }
 
-  /** A message keeps its files under new ids, and the image is the same. @param {Media | undefined} media */
+  /** Caches the image under the new id that a stored message gives it. @param {Media | undefined} media */
   noteStoredAs(media) {
     const image = this.id && images.get(this.id);
-    if (image && media && !images.has(media.id)) keepImage(media.id, image);
+    if (image && media && !images.has(media.id)) cacheImage(media.id, image);
   }
 
-  /** `fetch` does not report an upload's progress. */
+  /** Uses XMLHttpRequest, because `fetch` does not report an upload's progress. */
   send() {
     [this.progress, this.problem] = [0, ""];
     const request = (this.#request = new XMLHttpRequest());
@@ -98,7 +98,7 @@ export class Upload {
     uploadChanged.emit(this);
   }
 
-  /** Stops it, or has the gateway drop it. A file that a stored message has stays. */
+  /** Cancels the upload, or deletes it from the gateway. The file of a stored message is not deleted. */
   discard() {
     this.#request?.abort();
     if (this.id) fetch(pathOf(this.id), { method: "DELETE", headers: connection.headers }).catch(() => {});
@@ -111,7 +111,7 @@ export class Upload {
   #finish(status, answer) {
     if (answer?.id) {
       ({ id: this.id, mimeType: this.mimeType, textBytes: this.textBytes } = answer);
-      if (this.isImage && this.#file) keepImage(answer.id, dataUrl(this.#file));
+      if (this.isImage && this.#file) cacheImage(answer.id, dataUrl(this.#file));
     } else {
       this.problem = explainUploadFailure(status, answer?.error);
     }
@@ -122,7 +122,7 @@ export class Upload {
 
 /**
  * @param {number} status
- * @param {ErrorShape | undefined} error Without one, the answer is not the gateway's.
+ * @param {ErrorShape | undefined} error Missing if the response did not come from the gateway.
  */
 function explainUploadFailure(status, error) {
   if (error?.details?.reason === "unsupported-attachment")
@@ -145,17 +145,17 @@ export async function download(id) {
 
 /** @param {string} id */
 export function storedImage(id) {
-  return images.get(id) ?? keepImage(id, download(id).then(dataUrl));
+  return images.get(id) ?? cacheImage(id, download(id).then(dataUrl));
 }
 
 /**
  * @param {string} id
  * @param {Promise<string>} image
  */
-function keepImage(id, image) {
+function cacheImage(id, image) {
   images.set(id, image);
   image.catch(() => images.delete(id));
-  for (const oldest of [...images.keys()].slice(0, -IMAGES_KEPT)) images.delete(oldest);
+  for (const oldest of [...images.keys()].slice(0, -MAX_CACHED_IMAGES)) images.delete(oldest);
   return image;
 }
 

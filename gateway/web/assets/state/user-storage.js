@@ -1,5 +1,5 @@
 // What the page keeps for one user. Each name starts with the identity that the gateway gave, so
-// the next user of the browser finds none of it.
+// the page shows none of it to the next user of the browser.
 
 import { connection } from "./connection.js";
 import { userKey } from "./protocol.js";
@@ -28,7 +28,7 @@ export function ownNamesStarting(start) {
 
 /**
  * @param {string} start
- * @param {(rest: string) => void} listener Hears of what another tab saves under a name with that start.
+ * @param {(rest: string) => void} listener Called when another tab saves under a name that begins with `start`.
  */
 export function watchOwn(start, listener) {
   watchAll((name) => {
@@ -41,5 +41,5 @@ export function clearOwn() {
   for (const name of ownNamesStarting("")) saveOwn(name, null);
 }
 
-// Text that names no owner can be shown to nobody.
+// Drafts and unsent messages that were stored without a user are deleted, because their author is unknown.
 for (const name of ["draft:", "outbox:"].flatMap(namesStarting)) save(name, null);

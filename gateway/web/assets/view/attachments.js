@@ -1,4 +1,4 @@
-// Files, on their way and in stored messages.
+// Draws uploads, and the attachments of stored messages.
 
 /** @import {Media} from "../state/protocol.js" */
 /** @import {Upload} from "../state/uploads.js" */
@@ -7,7 +7,7 @@ import { download, storedImage, uploadProgressed } from "../state/uploads.js";
 import { button, h } from "./dom.js";
 import { icon } from "./icons.js";
 import { saveFile } from "./save-file.js";
-import { sentence } from "./toast.js";
+import { errorText } from "./toast.js";
 import { whenSeen } from "./when-seen.js";
 
 /** @type {WeakMap<Upload, HTMLProgressElement>} */
@@ -18,7 +18,7 @@ uploadProgressed.on((upload) => {
   if (bar) bar.value = upload.progress;
 });
 
-/** It changes when `uploadPreview` or `uploadProblem` would. @param {Upload[]} uploads */
+/** A value that changes whenever `uploadPreview` or `uploadProblem` would. @param {Upload[]} uploads */
 export function uploadsVersion(uploads) {
   return JSON.stringify(uploads.map(({ id, fileName, problem }) => [id, fileName, problem]));
 }
@@ -39,7 +39,7 @@ export function uploadPreview(upload) {
 export function uploadProblem(upload) {
   const { fileName, problem, canRetry } = upload;
   const retry = canRetry && button({ label: "Upload again", style: "quiet", run: () => upload.send() });
-  return problem && h("p", { class: "problem", role: "alert" }, `${fileName}: ${sentence(problem)}`, retry);
+  return problem && h("p", { class: "problem", role: "alert" }, `${fileName}: ${errorText(problem)}`, retry);
 }
 
 /** @param {Media} media */

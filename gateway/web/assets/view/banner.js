@@ -1,10 +1,10 @@
-// The line above the transcript, for a state that lasts.
+// The line above the transcript, which shows a lasting state such as being offline.
 
 /** @import {Action} from "./dom.js" */
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
-import { restartPage } from "../state/credential.js";
-import { button, byId, eachFrame, h } from "./dom.js";
+import { reloadPage } from "../state/credential.js";
+import { button, byId, oncePerFrame, h } from "./dom.js";
 import { archiveAction } from "./session-actions.js";
 
 const banner = byId("banner", HTMLElement);
@@ -13,7 +13,7 @@ const banner = byId("banner", HTMLElement);
 function state() {
   const { info, wasDeleted } = app.conversation;
   if (connection.loginExpired)
-    return ["Your sign-in has expired. Your draft is kept.", { label: "Sign in again", run: restartPage }];
+    return ["Your sign-in has expired. Your draft is kept.", { label: "Sign in again", run: reloadPage }];
   if (!connection.online)
     return ["Offline, so the page is read-only. Reconnecting…", { label: "Try now", run: () => connection.check() }];
   if (wasDeleted) return ["This session has been deleted. What you send here starts a new one."];
@@ -31,5 +31,5 @@ function draw() {
 }
 
 export function startBanner() {
-  app.changed.on(eachFrame(draw));
+  app.changed.on(oncePerFrame(draw));
 }

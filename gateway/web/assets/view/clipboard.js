@@ -5,7 +5,7 @@ export async function copy(text) {
   if (isSecureContext) {
     await navigator.clipboard.writeText(text);
   } else {
-    // On plain HTTP, browsers offer only the older way.
+    // Browsers have no `navigator.clipboard` on plain HTTP.
     const fill = (/** @type {ClipboardEvent} */ event) => {
       event.clipboardData?.setData("text/plain", text);
       event.preventDefault();

@@ -8,7 +8,7 @@ import { Upload } from "../state/uploads.js";
 import { drawCommands, handleCommandKey } from "./commands.js";
 import { byId, isSendKey, isTouchScreen } from "./dom.js";
 import { cancelReply, drawExtras } from "./draft-extras.js";
-import { attempt, toast } from "./toast.js";
+import { showingErrors, toast } from "./toast.js";
 import { goToLatest } from "./transcript.js";
 
 const form = byId("composer", HTMLFormElement);
@@ -37,7 +37,7 @@ function send() {
 function attach(files) {
   if (!connection.allows("write")) return;
   for (const file of files)
-    attempt(() => editDraft(app.key, { uploads: [...draftOf(app.key).uploads, Upload.start(file)] }));
+    showingErrors(() => editDraft(app.key, { uploads: [...draftOf(app.key).uploads, Upload.start(file)] }));
 }
 
 function drawAccess() {
@@ -81,7 +81,9 @@ export function startComposer() {
   draftChanged.on(drawDraft);
   app.changed.on(drawAccess);
   app.changed.on(drawExtras);
-  outbox.accepted.on(({ answer }) => answer?.aborted === false && toast("Nothing of yours is running."));
+  outbox.accepted.on(({ answer }) => {
+    if (answer && "aborted" in answer && !answer.aborted) toast("Nothing of yours is running.");
+  });
   app.opened.on(() => {
     drawDraft();
     if (!isTouchScreen()) input.focus();

@@ -1,9 +1,9 @@
 /** @import {Child} from "./dom.js" */
 import { button, h, isSendKey } from "./dom.js";
-import { sentence } from "./toast.js";
+import { errorText } from "./toast.js";
 
 /**
- * Asks before doing something. If that fails, the dialog stays open with what was typed.
+ * Asks for confirmation, and then calls `run`. If that fails, the dialog stays open with what was typed.
  * @param {object} question
  * @param {string} question.title
  * @param {Child[]} question.body
@@ -25,7 +25,7 @@ export function ask({ title, body, confirm, isDestructive, run }) {
       await run();
       dialog.close();
     } catch (error) {
-      problem.textContent = sentence(error);
+      problem.textContent = errorText(error);
       submit.disabled = false;
     }
   };

@@ -3,7 +3,7 @@
 /** @import {Scope} from "../state/protocol.js" */
 import { connection } from "../state/connection.js";
 import { icon } from "./icons.js";
-import { attempt } from "./toast.js";
+import { showingErrors } from "./toast.js";
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
@@ -38,7 +38,7 @@ export function byId(id, type) {
  * @property {() => unknown} run Its failure is shown to the user.
  * @property {Parameters<typeof icon>[0]} [icon]
  * @property {Scope} [needs] Hidden without this scope, and disabled while offline.
- * @property {string} [style] A class.
+ * @property {string} [style] A CSS class.
  */
 
 /** @param {Action} action */
@@ -50,13 +50,13 @@ export function button(action) {
   return element;
 }
 
-/** Asking again while it is under way does nothing. Its failure is shown. @param {() => unknown} work */
+/** Ignores calls while `work` is running, and shows its failure to the user. @param {() => unknown} work */
 export function oneAtATime(work) {
   let isUnderway = false;
   return async () => {
     if (isUnderway) return;
     isUnderway = true;
-    await attempt(work);
+    await showingErrors(work);
     isUnderway = false;
   };
 }
@@ -127,7 +127,7 @@ export class KeyedList {
 }
 
 /** Draws once for all the calls before the next frame. @param {() => void} draw */
-export function eachFrame(draw) {
+export function oncePerFrame(draw) {
   let frame = 0;
   return () => {
     frame ||= requestAnimationFrame(() => {
@@ -138,7 +138,7 @@ export function eachFrame(draw) {
 }
 
 /**
- * Replaces a select's options, unless they are the same: that would close it under the user.
+ * Replaces a select's options, unless they are unchanged, because replacing them closes an open list.
  * @param {HTMLSelectElement} select
  * @param {{value: string, label: string}[]} options
  * @param {string} chosen
@@ -152,7 +152,7 @@ export function fillSelect(select, options, chosen) {
 }
 
 /**
- * Enter, unless it ends an input method's composition, which Safari reports only by the key code.
+ * Enter sends, unless it ends an input method's composition, which Safari reports only as key code 229.
  * On a touch screen there is no Shift+Enter, so there Enter makes a new line.
  * @param {KeyboardEvent} event
  */

@@ -15,7 +15,7 @@ const PERCENT = new Intl.NumberFormat(undefined, {
   roundingMode: "floor",
 });
 
-/** What is shown, so that typing does not draw it again. @type {unknown[]} */
+/** The values last drawn, so that typing does not cause a redraw. @type {unknown[]} */
 let drawn = [];
 
 export function drawExtras() {

@@ -1,4 +1,4 @@
-// Keeps the keyboard's place when the control that has the focus goes away.
+// Moves the focus to a nearby control when the focused one is removed.
 
 import { byId, focusComposer, isTouchScreen } from "./dom.js";
 
@@ -9,7 +9,7 @@ export function keepFocus() {
   addEventListener("focusin", ({ target }) => {
     if (!(target instanceof Element)) return;
     focused = target;
-    // A menu or a dialog belongs to where it was opened from.
+    // A menu or a dialog counts as part of the area that opened it.
     if (!target.closest("dialog")) wasInSidebar = target.closest("nav") !== null;
   });
   new MutationObserver(() => {

@@ -7,13 +7,13 @@ const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", t
 const isToday = (timestamp) => new Date(timestamp).toDateString() === new Date().toDateString();
 
 /** @param {number} number */
-export const count = (number) => COMPACT.format(number);
+export const formatCount = (number) => COMPACT.format(number);
 
 /** @param {number} timestamp */
-export const when = (timestamp) => (isToday(timestamp) ? TIME : DAY_AND_TIME).format(timestamp);
+export const formatTime = (timestamp) => (isToday(timestamp) ? TIME : DAY_AND_TIME).format(timestamp);
 
 /** @param {number} timestamp */
-export function age(timestamp) {
+export function ageHeading(timestamp) {
   const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - timestamp) / DAY_MS);
   return days <= 0 ? "Today" : days === 1 ? "Yesterday" : days < 7 ? "Past week" : "Older";
 }

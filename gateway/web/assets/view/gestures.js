@@ -1,9 +1,9 @@
-// One gesture acts once. The second half of a double click, or the repeat of a held key, would
-// otherwise act on whatever the first has put in its place.
+// Ignores the second click of a double click, and the repeats of a held key. They would otherwise
+// act on whichever control the first one has put in the same place.
 
 import { isSendKey } from "./dom.js";
 
-/** Not every touch screen counts taps. */
+/** Double taps are detected here, because not every touch screen counts them in `event.detail`. */
 const DOUBLE_TAP_MS = 400;
 const DOUBLE_TAP_PX = 24;
 
@@ -25,7 +25,7 @@ function ignore(event) {
   event.stopPropagation();
 }
 
-export function ignoreRepeats() {
+export function ignoreRepeatedInput() {
   const onClick = (/** @type {MouseEvent} */ event) => {
     const isRepeat = isSecondTap(event) || event.detail > 1;
     if (isRepeat && event.target instanceof Element && event.target.closest("button, .menu, nav a")) ignore(event);

@@ -1,18 +1,18 @@
-// Colours code blocks as they come into view. The gateway says which stretch is of which kind.
+// Colours code blocks as they come into view. The gateway splits the code into keywords, strings and so on.
 
 import { connection } from "../state/connection.js";
 import { h } from "./dom.js";
 import { whenSeen } from "./when-seen.js";
 
-/** The method's limits. */
+/** The limits of `markdown.highlight`. */
 const MAX_CHARS = 100_000;
 const MAX_LANGUAGE_CHARS = 64;
-const BLOCKS_KEPT = 100;
+const MAX_CACHED_BLOCKS = 100;
 
 /** @typedef {[length: number, kind: string][]} Stretches */
 
-/** So that a block keeps its colours when its message is drawn again. @type {Map<string, Stretches>} */
-const known = new Map();
+/** Recent results, so that a block keeps its colours when it is redrawn. @type {Map<string, Stretches>} */
+const cache = new Map();
 
 /**
  * @param {Element} block
@@ -22,12 +22,12 @@ export function highlight(block, language) {
   const code = block.textContent;
   if (code.length > MAX_CHARS || language.length > MAX_LANGUAGE_CHARS) return;
   const key = `${language}\n${code}`;
-  const stretches = known.get(key);
+  const stretches = cache.get(key);
   if (stretches) return paint(block, stretches);
   whenSeen(block, async () => {
     const { stretches } = await connection.request("markdown.highlight", { language, code });
-    known.set(key, stretches);
-    for (const oldest of [...known.keys()].slice(0, -BLOCKS_KEPT)) known.delete(oldest);
+    cache.set(key, stretches);
+    for (const oldest of [...cache.keys()].slice(0, -MAX_CACHED_BLOCKS)) cache.delete(oldest);
     paint(block, stretches);
   });
 }

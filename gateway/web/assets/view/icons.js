@@ -1,6 +1,6 @@
 const SVG = "http://www.w3.org/2000/svg";
 
-/** Strokes on a grid of 20. */
+/** SVG paths, in a view box of 20 by 20. */
 const PATHS = {
   archive: "M3 4h14v3.5H3zM4.5 7.5V16h11V7.5M8 11h4",
   branch: "M6 3v14M6 13c0-4 8-2 8-7M14 3v3M11.5 5.5 14 3l2.5 2.5",

@@ -2,8 +2,8 @@
 
 /** @import {Message} from "../state/protocol.js" */
 import { app } from "../state/app.js";
-import { wholeMessage } from "../state/history.js";
-import { addHtml, renderGrowing } from "../state/markdown.js";
+import { fullMessage } from "../state/history.js";
+import { addHtml, renderStreaming } from "../state/markdown.js";
 import { textOf } from "../state/protocol.js";
 import { coalesced, sleep } from "../state/signals.js";
 import { copy } from "./clipboard.js";
@@ -26,7 +26,7 @@ function parse(html) {
   return document.adoptNode(template.content);
 }
 
-/** Tabs between cells are what a spreadsheet takes. @param {Element} block */
+/** A table's cells are separated by tabs, so that it can be pasted into a spreadsheet. @param {Element} block */
 function copiedText(block) {
   if (!(block instanceof HTMLTableElement)) return block.textContent.replace(/\n$/, "");
   const line = (/** @type {HTMLTableRowElement} */ row) =>
@@ -37,14 +37,14 @@ function copiedText(block) {
 /**
  * @param {string} html
  * @param {object} [options]
- * @param {boolean} [options.isSettled] Code that may yet change is not highlighted.
- * @param {() => Promise<string | undefined>} [options.wholeHtml] For a text that is cut short.
+ * @param {boolean} [options.isFinished] Code that may yet change is not highlighted.
+ * @param {() => Promise<string | undefined>} [options.fullHtml] Fetches the full HTML of a truncated message.
  */
-function build(html, { isSettled = true, wholeHtml } = {}) {
+function build(html, { isFinished = true, fullHtml } = {}) {
   const content = parse(html);
   for (const [index, block] of content.querySelectorAll(COPYABLE).entries()) {
     const text = async () => {
-      const whole = wholeHtml ? parse((await wholeHtml()) ?? "").querySelectorAll(COPYABLE)[index] : block;
+      const whole = fullHtml ? parse((await fullHtml()) ?? "").querySelectorAll(COPYABLE)[index] : block;
       if (!whole) throw new Error("This is too long to copy in part. Copy the whole message.");
       return copiedText(whole);
     };
@@ -54,11 +54,11 @@ function build(html, { isSettled = true, wholeHtml } = {}) {
       const code = block.firstElementChild ?? block;
       const language = /^language-(\S+)/.exec(code.className)?.[1];
       code.removeAttribute("class");
-      if (language && isSettled) highlight(code, language);
+      if (language && isFinished) highlight(code, language);
       frame(block, language ?? "text", "Copy code", text);
     }
   }
-  // A wide formula scrolls, which a keyboard can do only where it has the focus.
+  // A formula can take the focus, so that a wide one can be scrolled with the keyboard.
   for (const formula of content.querySelectorAll("math[display=block]")) formula.setAttribute("tabindex", "0");
   return content;
 }
@@ -81,12 +81,12 @@ function frame(block, caption, label, text) {
 export function messageBody(message) {
   const { html, __openclaw: meta } = message;
   if (html === undefined) return plainBody(textOf(message));
-  const wholeHtml = async () => {
-    const whole = await wholeMessage(app.key, meta.id);
+  const fullHtml = async () => {
+    const whole = await fullMessage(app.key, meta.id);
     await addHtml([whole]);
     return whole.html;
   };
-  return h("div", { class: "markdown", dir: "auto" }, build(html, meta.truncated ? { wholeHtml } : {}));
+  return h("div", { class: "markdown", dir: "auto" }, build(html, meta.truncated ? { fullHtml } : {}));
 }
 
 /** @param {string} text */
@@ -94,12 +94,12 @@ export function plainBody(text) {
   return h("div", { class: "plain", dir: "auto" }, text);
 }
 
-/** A reply as it streams. Settled blocks are drawn once, and only the tail again. */
-export class GrowingMarkdown {
+/** A reply as it streams. Finished blocks are drawn once, and only the unfinished rest is redrawn. */
+export class StreamingMarkdown {
   element = h("div", { class: "markdown", dir: "auto" });
   text = "";
   #drawn = "";
-  #settled = "";
+  #finishedText = "";
   /** @type {ChildNode[]} */
   #tail = [];
 
@@ -112,16 +112,18 @@ export class GrowingMarkdown {
   #draw = coalesced(async () => {
     const { text } = this;
     if (text === this.#drawn) return;
-    const start = text.startsWith(this.#settled) ? this.#settled.length : 0;
+    const start = text.startsWith(this.#finishedText) ? this.#finishedText.length : 0;
     const rest = text.slice(start);
-    const rendered = rest ? await renderGrowing(rest).catch(() => undefined) : undefined;
+    const rendered = rest ? await renderStreaming(rest).catch(() => undefined) : undefined;
     if (start === 0) this.element.replaceChildren();
     for (const node of this.#tail) node.remove();
-    const tail = rendered ? build(rendered.tailHtml, { isSettled: false }) : h("div", {}, rest && plainBody(rest));
+    const tail = rendered
+      ? build(rendered.tailHtml ?? "", { isFinished: false })
+      : h("div", {}, rest && plainBody(rest));
     this.#tail = [...tail.childNodes];
     this.element.append(build(rendered?.html ?? ""), ...this.#tail);
     const tailLength = (rendered?.tail ?? rest).length;
-    this.#settled = text.slice(0, text.length - tailLength);
+    this.#finishedText = text.slice(0, text.length - tailLength);
     this.#drawn = text;
     await sleep(Math.max(SHORTEST_PAUSE_MS, tailLength / TAIL_CHARS_PER_MS));
   });

@@ -6,13 +6,13 @@ const MARGIN = 8;
 
 /**
  * @param {Action[]} actions
- * @param {HTMLElement | {x: number, y: number}} place A button to hang from, or a point.
+ * @param {HTMLElement | {x: number, y: number}} place The button under which the menu opens, or a point.
  */
 export function openMenu(actions, place) {
   const items = actions.filter(({ needs }) => !needs || connection.allows(needs)).map(button);
   const menu = h("dialog", { class: "menu" }, h("div", { role: "menu" }, ...items));
   for (const item of items) item.role = "menuitem";
-  // It closes ahead of the action, which may move the focus. A click outside arrives here too.
+  // The menu closes before the action runs, since that may move the focus. A click outside closes it too.
   menu.addEventListener("click", () => menu.close(), { capture: true });
   menu.oncontextmenu = (event) => event.preventDefault();
   menu.onclose = () => menu.remove();

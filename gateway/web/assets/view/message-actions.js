@@ -7,7 +7,7 @@
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { addToDraft, editDraft } from "../state/drafts.js";
-import { wholeMessage } from "../state/history.js";
+import { fullMessage } from "../state/history.js";
 import { outbox } from "../state/outbox.js";
 import { textOf } from "../state/protocol.js";
 import { copy } from "./clipboard.js";
@@ -17,8 +17,8 @@ import { shorten } from "./format.js";
 const QUOTED_CHARS = 500;
 
 /** @param {Message} message */
-export async function wholeText(message) {
-  return textOf(message.__openclaw.truncated ? await wholeMessage(app.key, message.__openclaw.id) : message);
+export async function fullText(message) {
+  return textOf(message.__openclaw.truncated ? await fullMessage(app.key, message.__openclaw.id) : message);
 }
 
 /**
@@ -26,7 +26,7 @@ export async function wholeText(message) {
  * @returns {Action}
  */
 export function copyAction(message) {
-  return { label: "Copy", icon: "copy", run: async () => copy(await wholeText(message)) };
+  return { label: "Copy", icon: "copy", run: async () => copy(await fullText(message)) };
 }
 
 /**
@@ -52,7 +52,7 @@ export function abortAction(runId, label) {
 }
 
 /** Moves a message that is not sent back into its session's draft. @param {Outgoing} item */
-export function takeBack(item) {
+export function returnToDraft(item) {
   outbox.remove(item);
   addToDraft(item.send.sessionKey, { text: item.send.message, uploads: item.uploads });
   if (item.model) editDraft(item.send.sessionKey, { model: item.model });
@@ -62,9 +62,9 @@ export function takeBack(item) {
  * @param {Outgoing} item
  * @returns {Action}
  */
-export function takeBackAction(item) {
+export function returnToDraftAction(item) {
   const run = () => {
-    takeBack(item);
+    returnToDraft(item);
     focusComposer();
   };
   return { label: "Edit", style: "quiet", run };

@@ -1,24 +1,24 @@
-// One message of the transcript: stored, streaming, queued or on its way.
+// One message of the transcript: stored, streaming, queued or being sent.
 
 /** @import {Message, PendingInput, Session} from "../state/protocol.js" */
 /** @import {Outgoing} from "../state/outbox.js" */
 /** @import {Action, Child} from "./dom.js" */
-/** @import {GrowingMarkdown} from "./markdown.js" */
+/** @import {StreamingMarkdown} from "./markdown.js" */
 import { openCheckpoints } from "../panels/checkpoints.js";
-import { openReader, readWholeButton } from "../panels/reader.js";
+import { openReader, readFullButton } from "../panels/reader.js";
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { outbox } from "../state/outbox.js";
 import { textOf } from "../state/protocol.js";
 import { explainFailure } from "../state/refusals.js";
 import { storedAttachment, uploadPreview, uploadProblem } from "./attachments.js";
-import { abortAction, copyAction, replyAction, takeBackAction } from "./message-actions.js";
+import { abortAction, copyAction, replyAction, returnToDraftAction } from "./message-actions.js";
 import { button, h, iconButton } from "./dom.js";
-import { count, when } from "./format.js";
+import { formatCount, formatTime } from "./format.js";
 import { messageBody, plainBody } from "./markdown.js";
 import { openMenu } from "./menu.js";
 import { editAction, regenerateAction, retryAction } from "./resend.js";
-import { sentence } from "./toast.js";
+import { errorText } from "./toast.js";
 
 /** @type {Record<string, string | undefined>} */
 const ENDINGS = {
@@ -71,25 +71,26 @@ function mark(text, isProblem = false) {
 
 /** @param {Message} message */
 function colleagueOf(message) {
-  return message.role === "user" && !connection.wrote(message) ? message.__openclaw.senderName : undefined;
+  return message.role === "user" && !connection.isOwnMessage(message) ? message.__openclaw.senderName : undefined;
 }
 
 /**
  * @param {Message} message
- * @param {Message} [question] What it answers, if that can be asked again.
+ * @param {Message} [question] The user's message that it answers, if that can be sent again.
  */
 export function storedMessage(message, question) {
   const hasFailed = message.stopReason === "error";
   const { role, usage, errorMessage, stopReason = "", __openclaw: meta } = message;
   const text = textOf(message);
   const ending = ENDINGS[stopReason];
-  const tokens = usage && `${count(usage.input + usage.cacheRead + usage.cacheWrite)} in, ${count(usage.output)} out`;
+  const tokens =
+    usage && `${formatCount(usage.input + usage.cacheRead + usage.cacheWrite)} in, ${formatCount(usage.output)} out`;
   const element = article(role, {
     body: [
       ...context(message),
       text && text !== errorMessage && messageBody(message),
-      errorMessage && h("p", { class: "problem" }, sentence(explainFailure(errorMessage, message.timestamp))),
-      meta.truncated && readWholeButton(message),
+      errorMessage && h("p", { class: "problem" }, errorText(explainFailure(errorMessage, message.timestamp))),
+      meta.truncated && readFullButton(message),
     ],
     marks: [
       ending && mark(ending, hasFailed),
@@ -103,7 +104,7 @@ export function storedMessage(message, question) {
       ...(question && !hasFailed ? [regenerateAction(question)] : []),
     ],
     colleague: colleagueOf(message),
-    details: [when(message.timestamp), usage && message.model, tokens].filter(Boolean).join(" · "),
+    details: [formatTime(message.timestamp), usage && message.model, tokens].filter(Boolean).join(" · "),
   });
   element.classList.toggle("before-tools", stopReason === "toolUse");
   element.dataset.id = meta.id;
@@ -111,16 +112,16 @@ export function storedMessage(message, question) {
 }
 
 /**
- * Stands in for the reply of a turn that ended without one.
+ * The row for a turn that ended without a reply.
  * @param {Session} session
- * @param {Message} [question] What was asked, if it can be asked again.
+ * @param {Message} [question] The user's message, if it can be sent again.
  */
 export function missingReply({ status, lastRunError, updatedAt = Date.now() }, question) {
   const why =
     status === "killed"
       ? mark("Stopped")
       : lastRunError
-        ? mark(sentence(explainFailure(lastRunError, updatedAt)), true)
+        ? mark(errorText(explainFailure(lastRunError, updatedAt)), true)
         : mark("The model gave no answer");
   return h("p", { class: "ending" }, why, question && button(retryAction(question)));
 }
@@ -135,7 +136,7 @@ function context({ __openclaw: { replyToId, replyToPreview, media } }) {
   ];
 }
 
-/** @param {GrowingMarkdown} markdown */
+/** @param {StreamingMarkdown} markdown */
 export function liveMessage(markdown) {
   const element = article("assistant", {
     body: [markdown.element],
@@ -170,10 +171,14 @@ export function outgoingMessage(item) {
     for (const upload of uploads) upload.discard();
   };
   const state = problem
-    ? `${refused ? "Not sent" : "Waiting"}: ${sentence(problem)}`
+    ? `${refused ? "Not sent" : "Waiting"}: ${errorText(problem)}`
     : uploads.some(({ id }) => !id) && "Waiting for its files";
   const marks = state
-    ? [mark(state, refused), button(takeBackAction(item)), button({ label: "Discard", style: "quiet", run: discard })]
+    ? [
+        mark(state, refused),
+        button(returnToDraftAction(item)),
+        button({ label: "Discard", style: "quiet", run: discard }),
+      ]
     : [h("span", { class: "sending" }, "Sending…")];
   return article("user", {
     body: [
@@ -189,7 +194,7 @@ export function outgoingMessage(item) {
 /** @param {Message} message */
 export function divider({ timestamp, __openclaw: meta }) {
   if (meta.kind !== "compaction")
-    return h("div", { class: "divider" }, h("strong", {}, `Session reset · ${when(timestamp)}`));
+    return h("div", { class: "divider" }, h("strong", {}, `Session reset · ${formatTime(timestamp)}`));
   return h(
     "div",
     { class: "divider" },

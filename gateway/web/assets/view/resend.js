@@ -1,6 +1,6 @@
 // Sending an earlier message again, with its files: edited, for another answer, or after a failure.
 
-/** @import {Message} from "../state/protocol.js" */
+/** @import {Message, Result} from "../state/protocol.js" */
 /** @import {Action} from "./dom.js" */
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
@@ -9,7 +9,7 @@ import { outbox } from "../state/outbox.js";
 import { Upload } from "../state/uploads.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
-import { wholeText } from "./message-actions.js";
+import { fullText } from "./message-actions.js";
 
 /**
  * @param {Message} message
@@ -24,7 +24,7 @@ export function editAction(message) {
  * @returns {Action}
  */
 export function regenerateAction(question) {
-  const run = async () => resend(question, await wholeText(question), "sessions.fork");
+  const run = async () => resend(question, await fullText(question), "sessions.fork");
   return { label: "Regenerate", icon: "reset", needs: "write", run };
 }
 
@@ -33,7 +33,7 @@ export function regenerateAction(question) {
  * @returns {Action}
  */
 export function retryAction(question) {
-  const run = async () => resend(question, await wholeText(question), undefined);
+  const run = async () => resend(question, await fullText(question), undefined);
   return { label: "Retry", icon: "reset", style: "retry", needs: "write", run };
 }
 
@@ -41,7 +41,7 @@ export function retryAction(question) {
 async function edit(message) {
   const hasFiles = Boolean(message.__openclaw.media?.length);
   const editor = h("textarea", { rows: "6", dir: "auto", required: hasFiles ? undefined : "" });
-  editor.value = await wholeText(message);
+  editor.value = await fullText(message);
   const outcome = connection.mayManage(app.conversation.info)
     ? "The conversation starts again from here. What follows now is kept under Branches."
     : "The conversation goes on from here in a new session. This one stays as it is.";
@@ -58,15 +58,17 @@ async function edit(message) {
 }
 
 /**
- * Only its owner may rewind a session.
+ * Rewinds the session to `message`, and sends `text` in its place. A user who may not rewind
+ * sends it in a fork or, without `fallback`, at the end of this session.
  * @param {Message} message
  * @param {string} text
- * @param {"sessions.fork" | undefined} otherwise Anyone else carries on in a copy, or at the end of this one.
+ * @param {"sessions.fork" | undefined} fallback
  */
-async function resend(message, text, otherwise) {
+async function resend(message, text, fallback) {
   const { id: entryId, replyToId, media = [] } = message.__openclaw;
   const { key, info } = app.conversation;
-  const method = connection.mayManage(info) ? "sessions.rewind" : otherwise;
+  const method = connection.mayManage(info) ? "sessions.rewind" : fallback;
+  /** @type {Partial<Result<"sessions.fork">>} */
   const { sessionKey = key } = method ? await connection.request(method, { sessionKey: key, entryId }) : {};
   const formerLeafId = method === "sessions.rewind" ? info.activeLeafEntryId : undefined;
   outbox.add({ sessionKey, message: text, replyToId }, media.map(Upload.of), { formerLeafId });

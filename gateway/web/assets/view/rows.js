@@ -9,13 +9,13 @@ import { outbox } from "../state/outbox.js";
 import { backgroundRunOf, callsOf, textOf } from "../state/protocol.js";
 import { uploadsVersion } from "./attachments.js";
 import { h } from "./dom.js";
-import { GrowingMarkdown } from "./markdown.js";
+import { StreamingMarkdown } from "./markdown.js";
 import { divider, liveMessage, missingReply, outgoingMessage, queuedMessage, storedMessage } from "./message.js";
-import { sentence } from "./toast.js";
+import { errorText } from "./toast.js";
 import { toolCard } from "./tool-card.js";
 
-/** @type {Map<string, GrowingMarkdown>} */
-const growing = new Map();
+/** @type {Map<string, StreamingMarkdown>} */
+const streaming = new Map();
 
 /**
  * @param {Conversation} conversation
@@ -57,15 +57,15 @@ export function storedRows(conversation, messages) {
 }
 
 /**
- * The session's last turn, once nothing more is to come of it.
+ * The session's last turn, if it has ended.
  * @param {Conversation} conversation
- * @returns {{question?: Message, reply?: Message} | undefined} `question` is there if it is the user's own.
+ * @returns {{question?: Message, reply?: Message} | undefined} `question` is set only if this user wrote it.
  */
 function endedTurn({ busy, history, key, messages }) {
   if (busy || history.hasNewer || outbox.of(key).some(({ refused }) => !refused)) return undefined;
   const start = messages.findLastIndex(({ role, __openclaw: meta }) => role === "user" || meta.kind === "reset");
   const [asked, last] = [messages[start], messages.at(-1)];
-  const question = asked?.role === "user" && connection.wrote(asked) ? asked : undefined;
+  const question = asked?.role === "user" && connection.isOwnMessage(asked) ? asked : undefined;
   if (last?.role === "user" || last?.role === "toolResult" || last?.stopReason === "toolUse") return { question };
   return last?.role === "assistant" && last.model !== "gateway-injected" ? { question, reply: last } : undefined;
 }
@@ -97,7 +97,7 @@ export function unstoredRows(conversation) {
     rows.push({
       key: "problem",
       version: problem,
-      build: () => h("p", { class: "problem", role: "alert" }, sentence(problem)),
+      build: () => h("p", { class: "problem", role: "alert" }, errorText(problem)),
     });
   if (conversation.loaded && messages.length === 0 && rows.length === 0)
     rows.push({ key: "welcome", version: app.agentName, build: welcome });
@@ -110,15 +110,15 @@ export function unstoredRows(conversation) {
  */
 function liveRows(conversation) {
   const rows = [];
-  for (const runId of growing.keys()) if (!conversation.live.has(runId)) growing.delete(runId);
+  for (const runId of streaming.keys()) if (!conversation.live.has(runId)) streaming.delete(runId);
   for (const runId of conversation.live.keys()) {
     const text = conversation.unstoredText(runId);
     if (!text) {
-      growing.delete(runId);
+      streaming.delete(runId);
       continue;
     }
-    const markdown = growing.get(runId) ?? new GrowingMarkdown();
-    growing.set(runId, markdown);
+    const markdown = streaming.get(runId) ?? new StreamingMarkdown();
+    streaming.set(runId, markdown);
     markdown.show(text);
     rows.push({ key: `live:${runId}`, version: markdown, build: () => liveMessage(markdown) });
   }

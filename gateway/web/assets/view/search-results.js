@@ -1,14 +1,14 @@
-// The sidebar's rows for a search: each session that matches, with the places where it does.
+// The sidebar's rows for a search: each matching session, followed by its matching messages.
 
-/** @import {Session} from "../state/protocol.js" */
+/** @import {Result, Session} from "../state/protocol.js" */
 /** @import {Row} from "./dom.js" */
 import { app, linkTo } from "../state/app.js";
 import { h } from "./dom.js";
-import { when } from "./format.js";
+import { formatTime } from "./format.js";
 
 /**
- * @typedef {{sessionKey: string, messageId: string, timestamp: number, snippet: string, matches: [number, number][]}} Hit
- * @typedef {{results: Hit[], sessions: Session[], indexing: boolean, truncated: boolean}} Found
+ * @typedef {Result<"sessions.search">} Found
+ * @typedef {Found["results"][number]} Hit
  */
 
 const PHRASE_CHARS = 16;
@@ -47,14 +47,14 @@ function hitRow({ sessionKey, messageId, timestamp, snippet, matches }) {
     shown = end;
   }
   text.append(snippet.slice(shown));
-  const link = h("a", { href: linkTo(sessionKey, messageId), title: when(timestamp) }, text);
+  const link = h("a", { href: linkTo(sessionKey, messageId), title: formatTime(timestamp ?? 0) }, text);
   const [start = 0, end = 0] = matches[0] ?? [];
   link.onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     app.open(sessionKey);
-    // A snippet is Markdown, so its longer phrase may not be in the page as it is.
-    app.seek(messageId, [snippet.slice(start, end + PHRASE_CHARS), snippet.slice(start, end)]);
+    // The longer phrase is more exact, but may hold Markdown that the rendered message lacks.
+    app.jumpTo(messageId, [snippet.slice(start, end + PHRASE_CHARS), snippet.slice(start, end)]);
   };
   return h("li", { class: "hit" }, link);
 }

@@ -1,6 +1,6 @@
 // What the user can do with a session.
 
-/** @import {Session} from "../state/protocol.js" */
+/** @import {Params, Session} from "../state/protocol.js" */
 /** @import {Action} from "./dom.js" */
 import { openCheckpoints } from "../panels/checkpoints.js";
 import { app, mainKeyOf, titleOf } from "../state/app.js";
@@ -11,13 +11,13 @@ import { outbox } from "../state/outbox.js";
 import { newId } from "../state/protocol.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
-import { takeBack } from "./message-actions.js";
+import { returnToDraft } from "./message-actions.js";
 import { saveFile } from "./save-file.js";
 import { toast } from "./toast.js";
 
 const newKey = () => `agent:${app.agentId}:${newId()}`;
 
-/** The gateway stores it with its first message, so an unused one leaves nothing behind. */
+/** Only opens a new key. The gateway stores the session when its first message is sent. */
 export function newSession() {
   app.open(newKey());
 }
@@ -73,7 +73,7 @@ export function openSessionActions() {
 
 /**
  * @param {string} key
- * @param {object} change
+ * @param {Omit<Params<"sessions.patch">, "key">} change
  */
 function patch(key, change) {
   return connection.request("sessions.patch", { key, ...change });
@@ -112,7 +112,7 @@ function remove(session) {
   const { key } = session;
   const run = async () => {
     await connection.request("sessions.delete", { key });
-    for (const item of outbox.of(key)) if (!item.accepted) takeBack(item);
+    for (const item of outbox.of(key)) if (!item.accepted) returnToDraft(item);
     const next = hasDraft(key) ? newKey() : mainKeyOf(app.agentId);
     if (hasDraft(key)) moveDraft(key, next);
     if (key === app.key) app.open(next);

@@ -5,12 +5,12 @@ import { openTools } from "../panels/tools.js";
 import { app, titleOf } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { draftChanged, editDraft } from "../state/drafts.js";
-import { button, byId, eachFrame, fillSelect, focusComposer, h, KeyedList, oneAtATime } from "./dom.js";
-import { count } from "./format.js";
+import { button, byId, oncePerFrame, fillSelect, focusComposer, h, KeyedList, oneAtATime } from "./dom.js";
+import { formatCount } from "./format.js";
 import { openMenu } from "./menu.js";
 import { abortAction } from "./message-actions.js";
 import { openSessionActions } from "./session-actions.js";
-import { attempt } from "./toast.js";
+import { showingErrors } from "./toast.js";
 
 const model = byId("model", HTMLSelectElement);
 const stop = byId("stop", HTMLButtonElement);
@@ -33,7 +33,9 @@ function draw() {
   document.title = [title, "Claw Gateway"].filter(Boolean).join(" · ");
   setText(
     "usage",
-    info.totalTokens && info.contextTokens ? `${count(info.totalTokens)} of ${count(info.contextTokens)} tokens` : "",
+    info.totalTokens && info.contextTokens
+      ? `${formatCount(info.totalTokens)} of ${formatCount(info.contextTokens)} tokens`
+      : "",
   );
 
   const isShared = (/** @type {string} */ name) => app.models.filter((other) => other.name === name).length > 1;
@@ -75,10 +77,10 @@ async function changeModel() {
 }
 
 export function startSessionStatus() {
-  const drawSoon = eachFrame(draw);
+  const drawSoon = oncePerFrame(draw);
   app.changed.on(drawSoon);
   draftChanged.on(drawSoon);
-  model.onchange = () => attempt(changeModel);
+  model.onchange = () => showingErrors(changeModel);
   stop.onclick = oneAtATime(() => {
     const { turnId } = app.conversation;
     focusComposer();

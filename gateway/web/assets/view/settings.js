@@ -16,7 +16,7 @@ function setTheme(theme) {
 
 export function startSettings() {
   setTheme(load("theme") ?? "system");
-  connection.admitted.on(({ name, tenant }) => {
+  connection.authenticated.on(({ name, tenant }) => {
     const account = byId("account", HTMLElement);
     account.textContent = `Signed in as ${name}`;
     account.title = `${name}, in the tenant ${tenant}`;

@@ -1,4 +1,4 @@
-// The agent's sessions. On a narrow screen it is a drawer.
+// The list of the agent's sessions. On a narrow screen it is a drawer.
 
 /** @import {Session} from "../state/protocol.js" */
 /** @import {Row} from "./dom.js" */
@@ -8,18 +8,18 @@ import { connection } from "../state/connection.js";
 import { draftChanged, draftOf, hasDraft, keysWithDrafts } from "../state/drafts.js";
 import { outbox } from "../state/outbox.js";
 import { coalesced, sleep } from "../state/signals.js";
-import { byId, eachFrame, fillSelect, h, iconButton, KeyedList } from "./dom.js";
-import { age, shorten } from "./format.js";
+import { byId, oncePerFrame, fillSelect, h, iconButton, KeyedList } from "./dom.js";
+import { ageHeading, shorten } from "./format.js";
 import { openMenu } from "./menu.js";
 import { searchNote, searchRows } from "./search-results.js";
 import { newSession, sessionActions } from "./session-actions.js";
-import { sentence, toast } from "./toast.js";
+import { errorText, toast } from "./toast.js";
 
 const PAGE_SESSIONS = 50;
-const MOST_PINNED = 200;
-const HITS = 50;
+const MAX_PINNED = 200;
+const MAX_HITS = 50;
 const TITLE_CHARS = 60;
-/** A busy gateway changes some session all the time. */
+/** Limits how often the list is read, because sessions change all the time on a busy gateway. */
 const REFRESH_PAUSE_MS = 400;
 
 const search = byId("search", HTMLInputElement);
@@ -32,7 +32,7 @@ const list = new KeyedList(byId("sessions", HTMLElement));
 
 /** @type {{sessions: Session[], hasMore: boolean, agentId?: string, archived?: boolean}} */
 let listed = { sessions: [], hasMore: false };
-/** While there is a query. @type {Found | undefined} */
+/** Set while the search box has a query. @type {Found | undefined} */
 let found;
 let limit = PAGE_SESSIONS;
 let showsArchived = false;
@@ -41,12 +41,12 @@ const refresh = coalesced(async () => {
   const query = search.value.trim();
   try {
     found = query
-      ? await connection.request("sessions.search", { query, agentId: app.agentId, limit: HITS })
+      ? await connection.request("sessions.search", { query, agentId: app.agentId, limit: MAX_HITS })
       : undefined;
     if (!query) listed = await readList();
   } catch (error) {
     // The list is read again at the next change, and the banner tells of an outage.
-    if (query && connection.online) toast(sentence(error), "problem");
+    if (query && connection.online) toast(errorText(error), "problem");
     return;
   }
   draw();
@@ -54,11 +54,11 @@ const refresh = coalesced(async () => {
   await sleep(REFRESH_PAUSE_MS);
 });
 
-/** Pinned sessions are asked for apart, since they lead however old they are. */
+/** Pinned sessions have their own request, because they come first however old they are. */
 async function readList() {
   const filter = { agentId: app.agentId, archived: showsArchived };
   const [pinned, others] = await Promise.all([
-    connection.request("sessions.list", { ...filter, pinned: true, limit: MOST_PINNED }),
+    connection.request("sessions.list", { ...filter, pinned: true, limit: MAX_PINNED }),
     connection.request("sessions.list", { ...filter, pinned: false, limit }),
   ]);
   const hasMore = others.hasMore && others.limitApplied >= limit;
@@ -66,7 +66,7 @@ async function readList() {
 }
 
 /**
- * The main session leads. The open one is there even before it is stored, and so is any with unsent text.
+ * The main session comes first. The open session and those with unsent text are listed even if they are not stored.
  * @returns {[heading: string, session: Session][]}
  */
 function shownSessions() {
@@ -88,7 +88,9 @@ function shownSessions() {
     under("", sessions.find(({ key }) => key === mainKey) ?? { key: mainKey }),
     ...others.filter(({ pinned }) => pinned).map((session) => under("Pinned", session)),
     ...drafts.map((key) => under("Drafts", { key, displayName: draftTitle(key) })),
-    ...others.filter(({ pinned }) => !pinned).map((session) => under(age(session.updatedAt ?? Date.now()), session)),
+    ...others
+      .filter(({ pinned }) => !pinned)
+      .map((session) => under(ageHeading(session.updatedAt ?? Date.now()), session)),
   ];
 }
 
@@ -137,7 +139,7 @@ function sessionRow(session) {
     pinned,
     archived,
     key === app.key,
-    outbox.isStuck(key),
+    outbox.needsAttention(key),
   ].join();
   return { key, version, build: () => sessionItem(session) };
 }
@@ -151,7 +153,7 @@ function sessionItem(session) {
     "a",
     { href: linkTo(key), title, "aria-current": key === app.key ? "page" : undefined },
     h("span", { dir: "auto" }, title),
-    outbox.isStuck(key) && h("span", { class: "mark mark-problem" }, "Not sent"),
+    outbox.needsAttention(key) && h("span", { class: "mark mark-problem" }, "Not sent"),
     state,
   );
   const menuButton = iconButton({
@@ -186,7 +188,7 @@ export function focusSearch() {
 }
 
 export function startSidebar() {
-  const drawSoon = eachFrame(draw);
+  const drawSoon = oncePerFrame(draw);
   app.changed.on(drawSoon);
   draftChanged.on(drawSoon);
   app.opened.on(() => {

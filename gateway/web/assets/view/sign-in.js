@@ -1,23 +1,23 @@
-// Getting in: by a link, a remembered secret, a proxy's word or the form.
+// Signing in: with a link, a stored secret, a proxy's login or the form.
 
 import { connection } from "../state/connection.js";
-import { announceUser, keepSecret, keptSecret, restartPage } from "../state/credential.js";
+import { announceUser, storeSecret, storedSecret, reloadPage } from "../state/credential.js";
 import { byId } from "./dom.js";
-import { sentence } from "./toast.js";
+import { errorText } from "./toast.js";
 
 const form = byId("sign-in", HTMLFormElement);
 const input = byId("secret", HTMLInputElement);
 const remember = byId("remember", HTMLInputElement);
-const status = byId("door-status", HTMLElement);
+const status = byId("sign-in-status", HTMLElement);
 const problem = byId("sign-in-error", HTMLElement);
 
-/** It is kept only once it has worked, so that a bad link cannot replace a good secret. */
-let untried = "";
+/** A new secret is stored only once it has worked, so that a bad link cannot replace a good secret. */
+let unverifiedSecret = "";
 let secret = "";
 
 /** @param {string} given */
 function signIn(given) {
-  untried = secret = given;
+  unverifiedSecret = secret = given;
   connection.start(secret);
 }
 
@@ -37,16 +37,16 @@ export const canSignOut = () => secret !== "";
 
 /** @param {boolean} isIn */
 function showApp(isIn) {
-  byId("door", HTMLElement).hidden = isIn;
+  byId("sign-in-screen", HTMLElement).hidden = isIn;
   byId("app", HTMLElement).hidden = !isIn;
 }
 
 export function startSignIn() {
-  connection.admitted.on((identity) => {
-    if (untried) keepSecret(untried, remember.checked);
-    untried = input.value = "";
+  connection.authenticated.on((identity) => {
+    if (unverifiedSecret) storeSecret(unverifiedSecret, remember.checked);
+    unverifiedSecret = input.value = "";
     announceUser(identity);
-    if (identity !== connection.identity) restartPage();
+    if (identity !== connection.identity) reloadPage();
   });
   connection.changed.on(() => {
     status.textContent = connection.online ? "" : "The gateway cannot be reached. Trying again…";
@@ -58,7 +58,7 @@ export function startSignIn() {
     form.hidden = false;
     status.textContent = "Sign in to start chatting.";
     const isAboutSecret = /^(AUTH_(TOKEN|PASSWORD)_MISMATCH|DEVICE_IDENTITY_REQUIRED)$/.test(error.detail);
-    problem.textContent = isAboutSecret ? secret && "That token or password is not right." : sentence(error);
+    problem.textContent = isAboutSecret ? secret && "That token or password is not right." : errorText(error);
     input.select();
     input.focus();
   });
@@ -68,6 +68,6 @@ export function startSignIn() {
     signIn(input.value.trim());
   };
   if (signInFromLink()) return;
-  secret = keptSecret();
+  secret = storedSecret();
   connection.start(secret);
 }

@@ -1,5 +1,5 @@
 /** @import {Message, ToolCall} from "../state/protocol.js" */
-import { readWholeButton } from "../panels/reader.js";
+import { readFullButton } from "../panels/reader.js";
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { backgroundRunOf, outputOf, withoutTerminalCodes } from "../state/protocol.js";
@@ -7,32 +7,35 @@ import { coalesced, sleep } from "../state/signals.js";
 import { h } from "./dom.js";
 import { shorten } from "./format.js";
 import { icon } from "./icons.js";
-import { sentence } from "./toast.js";
+import { errorText } from "./toast.js";
 
 const POLL_MS = 700;
 /** @type {Record<string, string | undefined>} */
 const BACKGROUND_STATES = { running: "Running", final: "Done", aborted: "Stopped", error: "Failed" };
 
-/** The rows whose card is open. A card is built again when its call moves on. @type {Set<string>} */
+/**
+ * The rows whose card is open. It is kept here because a card is rebuilt when its state changes.
+ * @type {Set<string>}
+ */
 const opened = new Set();
 
 /**
- * A call and its result, folded. Either may be missing: not there yet, or on an older page.
- * @param {string} key Its row's.
+ * A collapsible card with a call and its result. The result may not exist yet, and the call may not be loaded.
+ * @param {string} key The key of the card's row.
  * @param {{call?: ToolCall, result?: Message, isRunning?: boolean}} parts
  */
 export function toolCard(key, { call, result, isRunning }) {
-  const gist = Object.values(call?.arguments ?? {}).find((value) => typeof value === "string");
+  const firstArgument = Object.values(call?.arguments ?? {}).find((value) => typeof value === "string");
   const state = h("span", { class: "tool-state" });
   const name = h("strong", {}, call?.name ?? result?.toolName);
   const output = h("pre", { tabindex: "0" });
   const card = h(
     "details",
     { class: "tool", open: opened.has(key) ? "" : undefined },
-    h("summary", {}, icon("chevron"), name, h("code", {}, shorten(gist ?? "", 200)), state),
+    h("summary", {}, icon("chevron"), name, h("code", {}, shorten(firstArgument ?? "", 200)), state),
     call && part("Input", h("pre", { tabindex: "0" }, JSON.stringify(call.arguments, null, 2))),
     result && part("Output", output),
-    result?.__openclaw.truncated && readWholeButton(result),
+    result?.__openclaw.truncated && readFullButton(result),
   );
   card.addEventListener("toggle", () => (card.open ? opened.add(key) : opened.delete(key)));
 
@@ -65,20 +68,20 @@ function part(title, content) {
 }
 
 /**
- * Asks once, and then again for as long as the card is open and the command runs.
+ * Fetches the command's output once, and then polls while the card is open and the command runs.
  * @param {HTMLDetailsElement} card
  * @param {string} runId
  * @param {(state: string, output: string) => void} show
  */
 function followBackgroundRun(card, runId, show) {
   const params = { sessionKey: app.key, runId };
-  /** What has been seen stays, should the output be lost with its pod. */
+  /** The last output is kept, because the gateway loses it if the pod that runs the command dies. */
   let output = "";
   const follow = coalesced(async () => {
     do {
       const run = await connection.request("chat.background.get", params).catch(() => undefined);
       output = run?.output || output;
-      if (run) show(BACKGROUND_STATES[run.state] ?? "Ended", describe({ ...run, output }));
+      if (run) show(BACKGROUND_STATES[run.state ?? ""] ?? "Ended", describe({ ...run, output }));
       if (run && (run.state !== "running" || !card.open)) return;
       await sleep(POLL_MS);
     } while (card.isConnected);
@@ -91,6 +94,6 @@ function followBackgroundRun(card, runId, show) {
 function describe({ state, output, errorMessage }) {
   if (!state) return "(The output is no longer kept.)";
   const text = withoutTerminalCodes(output ?? "").trimEnd();
-  const outcome = state === "final" ? "Exit status 0" : errorMessage && sentence(errorMessage);
+  const outcome = state === "final" ? "Exit status 0" : errorMessage && errorText(errorMessage);
   return [text, outcome && `[${outcome}]`].filter(Boolean).join("\n") || "(No output so far.)";
 }

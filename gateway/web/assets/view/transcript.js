@@ -4,12 +4,12 @@
 /** @import {Message} from "../state/protocol.js" */
 import { app } from "../state/app.js";
 import { PAGE_MESSAGES } from "../state/history.js";
-import { button, byId, eachFrame, h, KeyedList } from "./dom.js";
+import { button, byId, oncePerFrame, h, KeyedList } from "./dom.js";
 import { storedRows, unstoredRows } from "./rows.js";
-import { attempt, toast } from "./toast.js";
+import { showingErrors, toast } from "./toast.js";
 
 const WINDOW_MESSAGES = PAGE_MESSAGES * 4;
-/** The window moves on while its end is still this many screens away. */
+/** The window moves when the user scrolls to within this many screens of either end. */
 const SCREENS_AHEAD = 1.5;
 const BOTTOM_SLACK_PX = 24;
 
@@ -24,7 +24,7 @@ let lastShown;
 let following = true;
 let lastScrollTop = 0;
 /** What to scroll to, once it is loaded. @type {{messageId: string, phrases: string[]} | undefined} */
-let sought;
+let jumpTarget;
 
 function bounds() {
   const { messages } = app.conversation;
@@ -38,9 +38,9 @@ const distanceToBottom = () => scroller.scrollHeight - scroller.clientHeight - s
 function draw() {
   const { conversation } = app;
   const { history } = conversation;
-  if (sought && history.wanted) return;
+  if (jumpTarget && history.requested) return;
   const { messages, start, end } = bounds();
-  // A switch of branch replaces the messages, and with them the place that was being read.
+  // After a switch of branch the message being read is gone, so the view goes to the bottom.
   if (lastShown && messages[end - 1] !== lastShown) following = true;
   if (end === messages.length) lastShown = undefined;
   const rows = storedRows(conversation, messages.slice(start, end));
@@ -48,9 +48,9 @@ function draw() {
     rows.unshift({ key: "older", build: () => h("p", { class: "older hint" }, "Loading earlier messages…") });
   else if (history.startsAtReset) rows.unshift({ key: "earlier", build: earlierButton });
   if (reachesEnd()) rows.push(...unstoredRows(conversation));
-  keepingPlace(() => list.draw(rows));
-  if (sought) showSought(sought);
-  afterMove();
+  keepingScrollPosition(() => list.draw(rows));
+  if (jumpTarget) scrollToTarget(jumpTarget);
+  afterScroll();
 }
 
 function earlierButton() {
@@ -62,20 +62,20 @@ function earlierButton() {
 }
 
 /** @param {{messageId: string, phrases: string[]}} place */
-function showSought({ messageId, phrases }) {
+function scrollToTarget({ messageId, phrases }) {
   const found = [...content.querySelectorAll("article")].find(({ dataset }) => dataset.id === messageId);
-  sought = undefined;
-  content.querySelector(".sought")?.classList.remove("sought");
+  jumpTarget = undefined;
+  content.querySelector(".jump-target")?.classList.remove("jump-target");
   if (!found) {
     toast("That message is no longer in this conversation.", "problem");
     return goToLatest();
   }
-  found.classList.add("sought");
+  found.classList.add("jump-target");
   found.tabIndex = -1;
   found.focus({ preventScroll: true });
   const match = phrases.map((phrase) => rangeOf(phrase, found)).find(Boolean);
   if (match) {
-    // The last phrase is the match itself, with which the others start.
+    // Only the search match is selected. It is the last phrase, and the others begin with it.
     match.setEnd(match.startContainer, match.startOffset + (phrases.at(-1)?.length ?? 0));
     getSelection()?.removeAllRanges();
     getSelection()?.addRange(match);
@@ -103,7 +103,7 @@ function rangeOf(phrase, within) {
 }
 
 /** Safari has no scroll anchoring, so the page does its own. @param {() => void} change */
-function keepingPlace(change) {
+function keepingScrollPosition(change) {
   if (following) {
     change();
     scrollToBottom();
@@ -126,13 +126,13 @@ function scrollToBottom() {
   lastScrollTop = scroller.scrollTop;
 }
 
-function afterMove() {
+function afterScroll() {
   latest.hidden = following;
   const { messages, start, end } = bounds();
   const [above, below] = [scroller.scrollTop, distanceToBottom()];
   const ahead = scroller.clientHeight * SCREENS_AHEAD;
-  if (above < ahead && start === 0) attempt(() => app.conversation.loadOlder());
-  // On a tall screen both ends could be near at once, and the window would swing between them.
+  if (above < ahead && start === 0) showingErrors(() => app.conversation.loadOlder());
+  // The distance is capped, or on a tall screen both ends would be near and the window would move back and forth.
   const near = Math.min(ahead, (above + below) / 4);
   if (above < near && start > 0) moveWindow(messages[end - Math.min(start, PAGE_MESSAGES) - 1]);
   else if (below < near && lastShown) moveWindow(messages[end + PAGE_MESSAGES]);
@@ -145,10 +145,10 @@ function moveWindow(newest) {
   drawSoon();
 }
 
-const drawSoon = eachFrame(draw);
+const drawSoon = oncePerFrame(draw);
 
 export function goToLatest() {
-  [following, sought] = [true, undefined];
+  [following, jumpTarget] = [true, undefined];
   if (app.conversation.history.hasNewer) app.conversation.load("latest");
   moveWindow(undefined);
 }
@@ -159,21 +159,21 @@ export function startTranscript() {
     list.draw([]);
     goToLatest();
   });
-  app.sought.on((place) => {
-    [sought, following, lastShown] = [place, false, undefined];
+  app.jumpRequested.on((place) => {
+    [jumpTarget, following, lastShown] = [place, false, undefined];
   });
   latest.onclick = goToLatest;
   const size = () => `${scroller.clientWidth} ${scroller.clientHeight}`;
   let lastSize = size();
   scroller.addEventListener("scroll", () => {
-    // A change of size scrolls too, and is not the user leaving the bottom.
+    // A resize also fires a scroll event, which does not mean that the user scrolled up.
     if (size() !== lastSize) return;
     if (distanceToBottom() < BOTTOM_SLACK_PX && reachesEnd() && scroller.scrollTop >= lastScrollTop) following = true;
     else if (scroller.scrollTop < lastScrollTop && distanceToBottom() > 1) following = false;
     lastScrollTop = scroller.scrollTop;
-    afterMove();
+    afterScroll();
   });
-  // A card opens downwards from where it was clicked.
+  // The view stops following the bottom, so that an opening card stays under the pointer.
   content.addEventListener("click", ({ target }) => {
     if (target instanceof Element && target.closest("summary") && scroller.scrollHeight > scroller.clientHeight)
       following = false;
@@ -181,7 +181,7 @@ export function startTranscript() {
   const resizes = new ResizeObserver(() => {
     lastSize = size();
     if (following) scrollToBottom();
-    else if (!sought && reachesEnd() && distanceToBottom() < 1) following = true;
+    else if (!jumpTarget && reachesEnd() && distanceToBottom() < 1) following = true;
     latest.hidden = following;
   });
   resizes.observe(content);

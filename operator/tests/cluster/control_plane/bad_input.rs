@@ -3,7 +3,7 @@
 use claw_tests::assert_has;
 use serde_json::{Value, json};
 
-use super::Fixture;
+use super::fixture::Fixture;
 use crate::support::attempt;
 
 #[tokio::test]

@@ -1,9 +1,9 @@
-//! What a gateway becomes, and how it is kept so.
+//! The objects that the operator creates for a gateway, and how it keeps them up to date.
 
 use claw_tests::{assert_has, items};
 use serde_json::{Value, json};
 
-use super::Fixture;
+use super::fixture::Fixture;
 use crate::support::{attempt, command, repository, require, until};
 
 #[tokio::test]

@@ -1,11 +1,11 @@
-//! The operator at rest, restarted and replaced.
+//! The operator process when idle, when restarted and when another takes over.
 
 use std::time::Duration;
 
 use claw_tests::{Port, Signal};
 use serde_json::json;
 
-use super::Fixture;
+use super::fixture::Fixture;
 use crate::support::{require, until};
 
 async fn has_metric(port: &Port, line: &str) {
@@ -53,7 +53,7 @@ async fn a_settled_gateway_is_not_written_to_even_after_a_restart() {
             json!({"status": {"updatedReplicas": 1}}),
         )
         .await;
-    // What other controllers write into a status is not the operator's doing.
+    // What other controllers write into a status does not count as a write by the operator.
     let versions = [
         "get clawgateways,secrets,services,networkpolicies -o jsonpath={.items[*].metadata.resourceVersion}",
         "get deployments,statefulsets,ingresses,pdb -o jsonpath={.items[*].metadata.generation}",
@@ -75,7 +75,7 @@ async fn a_settled_gateway_is_not_written_to_even_after_a_restart() {
         "claw_operator_gateways{condition=\"Progressing\"} 1",
     )
     .await;
-    // Only time can show that nothing happens.
+    // The test checks that nothing happens, so there is no condition to wait for.
     tokio::time::sleep(Duration::from_secs(60)).await;
 
     assert_eq!(snapshot(&fixture).await, before);

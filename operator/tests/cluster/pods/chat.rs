@@ -3,7 +3,8 @@
 use claw_tests::{Client, PrivateCa, assert_has, new_session, text_of, texts, unique};
 use serde_json::{Value, json};
 
-use super::{apply_example, gauges, namespace, talk};
+use super::fixture::{apply_example, gauges, namespace};
+use super::talk;
 use crate::support::network::{Route, connect, port_forward, scripted_model, try_connect};
 use crate::support::{Namespace, require, until};
 
@@ -70,7 +71,7 @@ async fn an_empty_spec_serves_and_its_transcripts_outlive_the_resource() {
 #[ignore = "needs a cluster: tests/run cluster"]
 async fn three_pods_chat_through_the_ingress_and_an_abort_crosses_them() {
     let namespace = namespace().await;
-    // A gateway without pods is a short way to a Postgres and a NATS that `demo` does not own.
+    // A gateway without pods is a quick way to get a Postgres and a NATS that `demo` does not own.
     namespace.gateway("other", json!({"replicas": 0})).await;
     let db = namespace.secret_value("other-config", "database-url").await;
     let nats = namespace.secret_value("other-config", "nats-url").await;

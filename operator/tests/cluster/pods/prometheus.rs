@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use claw_tests::{items, new_session};
 use serde_json::{Value, json};
 
-use super::{namespace, serve, talk};
+use super::fixture::{namespace, serve};
+use super::talk;
 use crate::support::network::{port_forward, scripted_model};
 use crate::support::{Namespace, RELEASE, command, repository, require, succeed, until};
 
@@ -15,7 +16,7 @@ fn chart_file(name: &str) -> String {
     std::fs::read_to_string(repository(&format!("charts/claw-operator/files/{name}"))).unwrap()
 }
 
-/// What a ServiceMonitor makes of a Service.
+/// The scrape job that a ServiceMonitor would produce for a Service.
 async fn scrape_config(namespace: &str, service: &str) -> Value {
     let line = format!(
         "get endpointslices -o json -n {namespace} -l kubernetes.io/service-name={service}"

@@ -9,7 +9,8 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{namespace, talk};
+use super::fixture::namespace;
+use super::talk;
 use crate::support::network::{Route, connect, scripted_model};
 use crate::support::until;
 
@@ -95,7 +96,7 @@ async fn a_new_config_a_new_secret_and_scaling_lose_no_message_and_fail_no_run()
     let pods = namespace.rolled("demo", 2, &[]).await;
     let url = Route::plain("rollout.test").url().await;
     let token = namespace.secret_value("demo-token", "token").await;
-    // This run outlasts every drain, so each pod that holds it has to hand it on.
+    // This run outlasts every drain, so each pod that runs it has to hand it to another.
     let long_session = new_session();
     let long_run = talk::hang(&connect(&url, &token).await, &long_session).await;
 

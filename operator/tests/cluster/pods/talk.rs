@@ -1,4 +1,4 @@
-//! Calls that are repeated when the gateway says so. On a starved node, a pod may need longer to
+//! Calls that are repeated after a retryable error. On a busy node, a pod may need longer to
 //! open a database connection than a request waits for one.
 
 use claw_tests::{Client, Run, has, new_session};

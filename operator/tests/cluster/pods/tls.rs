@@ -5,7 +5,8 @@ use claw_tests::PrivateCa;
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
-use super::{gauges, namespace, serve, talk};
+use super::fixture::{gauges, namespace, serve};
+use super::talk;
 use crate::support::network::{port_forward, scripted_model};
 use crate::support::{attempt, require, until};
 

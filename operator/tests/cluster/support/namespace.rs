@@ -3,7 +3,7 @@ use claw_tests::{has, items, unique};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::{attempt, command, require, succeed, until};
+use super::commands::{attempt, command, require, succeed, until};
 
 /// A namespace of one test, in which pods must pass the `restricted` level. A failing test shows
 /// what was in it.

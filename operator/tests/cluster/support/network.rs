@@ -1,4 +1,4 @@
-//! Ways between this process and the pods.
+//! Network connections between the test process and the pods.
 
 use std::io;
 use std::net::SocketAddr;
@@ -14,7 +14,8 @@ use tokio::io::{
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsConnector;
 
-use super::{Namespace, option, until};
+use super::commands::{option, until};
+use super::namespace::Namespace;
 
 /// Serves until the test's runtime ends.
 async fn listen<F>(host: &str, serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr
@@ -47,7 +48,7 @@ pub async fn scripted_model() -> Value {
     })
 }
 
-/// The way to a host behind the ingress controller. It stands in for a DNS entry.
+/// Connects to a host behind the ingress controller, without a DNS entry.
 #[derive(Clone)]
 pub struct Route {
     host: &'static str,
@@ -64,7 +65,7 @@ impl Route {
         }
     }
 
-    /// Over TLS, trusting only `authority`.
+    /// Connects over TLS, trusting only `authority`.
     pub fn secure(host: &'static str, authority: &PrivateCa) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots
@@ -83,7 +84,7 @@ impl Route {
         }
     }
 
-    /// As a browser on a page of `origin`.
+    /// Connects as a browser would from a page of `origin`.
     pub fn with_origin(&self, origin: &'static str) -> Self {
         Self {
             origin: Some(origin),
@@ -91,7 +92,7 @@ impl Route {
         }
     }
 
-    /// A loopback URL that leads there.
+    /// A loopback URL that forwards to the host.
     pub async fn url(&self) -> String {
         let route = self.clone();
         let address = listen("127.0.0.1", move |client| route.clone().serve(client));

@@ -4,7 +4,8 @@ use claw_tests::{Port, Process, scratch_dir};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Namespace, chart, command, succeed};
+use super::commands::{chart, command, succeed};
+use super::namespace::Namespace;
 
 /// The operator as a local process, which needs no kubelet. It has the arguments and the service
 /// account of a release that watches one namespace.

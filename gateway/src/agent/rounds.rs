@@ -1,0 +1,175 @@
+//! The turn loop: ask the model, answer its tool calls, and compact when the window fills.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::ask::Asked;
+use super::compaction::{self, Plan};
+use super::repeats::Repeats;
+use super::run::{TurnError, TurnHost};
+use super::window::Window;
+use super::{ProjectContext, Turn, prompt};
+use crate::domain::ErrorKind;
+use crate::store::Context;
+use crate::tools::Toolset;
+use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall};
+
+const MAX_ROUNDS: usize = 200;
+const MAX_PARALLEL_CALLS: usize = 8;
+const MIN_RESULT_BYTES: usize = 1024;
+const OVERFLOW_ADVICE: &str = "This is more than the model can take: send a shorter message, choose a model with a larger window, or send /new to start afresh.";
+
+impl<'a, R: TurnHost> Turn<'a, R> {
+    /// Continues from the last committed entry. The turn's last reply is returned and not
+    /// committed, because it is stored together with the run's end.
+    pub async fn answer(&self) -> Result<Reply, TurnError> {
+        let project = ProjectContext::read(self.agent, &self.meter.tenant).await;
+        let system = project.system_prompt();
+        let repeats = Repeats::default();
+        for _ in 0..MAX_ROUNDS {
+            let (reply, tools) = self.reply_within_window(&system).await?;
+            if reply.tool_calls.is_empty() {
+                return Ok(reply);
+            }
+            let calls = reply.tool_calls.clone();
+            self.run.commit(Content::Assistant(reply.into())).await?;
+            self.call_tools(&tools, calls, &repeats).await?;
+            repeats.end_round()?;
+            self.run.admit_steering().await?;
+        }
+        Err(TurnError::failed(format!(
+            "the model was still calling tools after {MAX_ROUNDS} rounds"
+        )))
+    }
+
+    /// A compaction that the user asked for. The caller stores it.
+    pub async fn compact(&self) -> Result<Option<Compaction>, TurnError> {
+        self.summarise(&self.context().await?, CompactionReason::Manual)
+            .await
+    }
+
+    /// Each result is committed as it arrives. A queued call starts only after a commit has
+    /// succeeded, so none starts after an abort.
+    async fn call_tools(
+        &self,
+        tools: &Toolset<'_>,
+        calls: Vec<ToolCall>,
+        repeats: &Repeats,
+    ) -> Result<(), TurnError> {
+        // Compaction keeps a reply's results whole, so together they must fit the window.
+        let window = Window::new(self.agent, &tools.context.model, tools.context.session.row);
+        let room = (window.inline_bytes() / calls.len()).max(MIN_RESULT_BYTES);
+        let answer = |call| async move {
+            let mut result = tools.call(&call, self.run, room).await;
+            repeats.note(&call, &mut result);
+            self.run.commit(Content::ToolResult(result)).await
+        };
+        let calls = stream::iter(calls).map(Ok);
+        calls
+            .try_for_each_concurrent(MAX_PARALLEL_CALLS, answer)
+            .await
+    }
+
+    async fn reply_within_window(&self, system: &str) -> Result<Asked<'a>, TurnError> {
+        let mut context = self.context().await?;
+        let model = self.agents.model_of(&context.session);
+        let specs = self.tools(&context.session, model).await.specs();
+        let window = self.window(&context.session);
+        if context.overflows || window.is_filled_by(system, &specs, &context.entries) {
+            let reason = CompactionReason::AutoThreshold;
+            match self.shrink(&mut context, reason).await {
+                // The size is an estimate, so the prompt may still fit.
+                Err(TurnError::Failed { kind, .. }) => {
+                    tracing::warn!(?kind, "could not compact ahead of a model call")
+                }
+                shrunk => drop(shrunk?),
+            }
+        }
+        let tokens = self.window(&context.session).tokens;
+        let message = match self.ask(system, &context).await {
+            Err(TurnError::Failed {
+                kind: ErrorKind::ContextLength,
+                message,
+            }) => message,
+            reply => return reply,
+        };
+        let retrying = self.ask_after_overflow(system, context, tokens, message);
+        retrying.await.map_err(|error| match error {
+            TurnError::Failed {
+                kind: ErrorKind::ContextLength,
+                ..
+            } => error.with_advice(OVERFLOW_ADVICE),
+            error => error,
+        })
+    }
+
+    /// Compacts and asks again. `refusal` is the error for a prompt sized for a window of `tokens`.
+    async fn ask_after_overflow(
+        &self,
+        system: &str,
+        mut context: Context,
+        tokens: u64,
+        refusal: String,
+    ) -> Result<Asked<'a>, TurnError> {
+        let reason = CompactionReason::OverflowRetry;
+        let message = match self.shrink(&mut context, reason).await {
+            // The error may have reported a smaller window, for which attached files are cut shorter.
+            Ok(has_shrunk) if has_shrunk || self.window(&context.session).tokens < tokens => {
+                return self.ask(system, &context).await;
+            }
+            Ok(_) => refusal,
+            Err(TurnError::Failed { message, .. }) => format!("{message}. {refusal}"),
+            Err(stopped) => return Err(stopped),
+        };
+        // A message that was too long for its own run would otherwise fail every later one.
+        if let Some(fewer) = prompt::without_risky_messages(&context.entries) {
+            context.entries = fewer.into();
+            match self.ask(system, &context).await {
+                Err(TurnError::Failed { .. }) => {}
+                reply => return reply,
+            }
+        }
+        Err(TurnError::Failed {
+            kind: ErrorKind::ContextLength,
+            message,
+        })
+    }
+
+    /// Compacts and reloads `context`. Returns whether there was anything to compact.
+    async fn shrink(
+        &self,
+        context: &mut Context,
+        reason: CompactionReason,
+    ) -> Result<bool, TurnError> {
+        let Some(compaction) = self.summarise(context, reason).await? else {
+            return Ok(false);
+        };
+        self.run.commit(Content::Compaction(compaction)).await?;
+        *context = self.context().await?;
+        Ok(true)
+    }
+
+    async fn summarise(
+        &self,
+        context: &Context,
+        reason: CompactionReason,
+    ) -> Result<Option<Compaction>, TurnError> {
+        let window = self.window(&context.session);
+        let plan = Plan {
+            reason,
+            session: context.session.row,
+            window,
+            keep_entries: self.options.keep_entries,
+            focus: self.options.focus.as_deref(),
+        };
+        let models = self.agents.models_of(&context.session);
+        let mut result = Ok(None);
+        for model in &models {
+            model.prepare().await;
+            result = compaction::compact(model, &context.entries, plan, self.meter).await;
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    }
+}

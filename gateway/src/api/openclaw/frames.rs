@@ -1,0 +1,140 @@
+//! The three kinds of frame: request, response and event.
+
+use std::sync::Arc;
+
+use claw_protocol::ErrorShape;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio_tungstenite::tungstenite::Utf8Bytes;
+
+use super::events::WireEvent;
+use super::methods::Answer;
+
+const MAX_JSON_DEPTH: usize = 64;
+
+pub struct Request {
+    /// As JSON, to be echoed as it came.
+    pub id: Box<RawValue>,
+    pub method: String,
+    /// As JSON, still within the frame's own buffer.
+    pub params: Utf8Bytes,
+}
+
+pub enum BadFrame {
+    NotJson,
+    /// With the response that says so.
+    NotRequest(String),
+}
+
+impl Request {
+    /// Fields are read one at a time, so that a fault in any other is answered under the id.
+    pub fn parse(frame: &Utf8Bytes) -> Result<Self, BadFrame> {
+        #[derive(Default, Deserialize)]
+        struct Fields<'a> {
+            #[serde(borrow)]
+            r#type: Option<&'a RawValue>,
+            id: Option<&'a RawValue>,
+            method: Option<&'a RawValue>,
+            params: Option<&'a RawValue>,
+        }
+        let fields = match serde_json::from_str::<Fields<'_>>(frame) {
+            Ok(fields) if frame.trim_start().starts_with('{') => fields,
+            // The first error's kind does not tell: a long array fails as a syntax error.
+            Err(_) if serde_json::from_str::<&RawValue>(frame).is_err() => {
+                return Err(BadFrame::NotJson);
+            }
+            _ => Fields::default(),
+        };
+        let text = |field: Option<&RawValue>| {
+            let text: String = serde_json::from_str(field?.get()).ok()?;
+            (!text.is_empty()).then_some(text)
+        };
+        let is_text = |id: &&RawValue| id.get().starts_with('"') && id.get() != "\"\"";
+        let id = fields.id.filter(is_text);
+        let refuse = |problem: &str| {
+            let error = ErrorShape::invalid(format!("invalid request frame: {problem}"));
+            let id = id.unwrap_or_else(|| serde_json::from_str("\"invalid\"").expect("it is JSON"));
+            Err(BadFrame::NotRequest(response(id, &Err(error.into()))))
+        };
+        let (Some(id), Some("req"), Some(method)) =
+            (id, text(fields.r#type).as_deref(), text(fields.method))
+        else {
+            return refuse("it needs type \"req\", and an id and a method that are text");
+        };
+        if is_too_deep(frame) {
+            return refuse(&format!("JSON may be nested at most {MAX_JSON_DEPTH} deep"));
+        }
+        let params = match fields.params {
+            Some(params) => {
+                let within_frame =
+                    AsRef::<bytes::Bytes>::as_ref(frame).slice_ref(params.get().as_bytes());
+                within_frame.try_into().expect("it was text")
+            }
+            None => Utf8Bytes::from_static("{}"),
+        };
+        Ok(Self {
+            id: id.to_owned(),
+            method,
+            params,
+        })
+    }
+}
+
+/// serde_json counts no depth in what it skips or keeps as text.
+fn is_too_deep(valid_json: &str) -> bool {
+    let (mut bytes, mut depth, mut is_in_string) = (valid_json.bytes(), 0, false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            _ if is_in_string => {}
+            b'[' | b'{' if depth == MAX_JSON_DEPTH => return true,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+    }
+    false
+}
+
+pub fn response(id: &RawValue, answer: &Answer) -> String {
+    match answer {
+        Ok(payload) => format!(r#"{{"type":"res","id":{id},"ok":true,"payload":{payload}}}"#),
+        Err(failure) => {
+            let error = serde_json::json!(failure.error);
+            let payload = failure.payload.as_ref();
+            let payload = payload.map_or_else(String::new, |it| format!(r#","payload":{it}"#));
+            format!(r#"{{"type":"res","id":{id},"ok":false,"error":{error}{payload}}}"#)
+        }
+    }
+}
+
+/// An event, serialised once for all its receivers. The closing brace is left off, so that each can add its `seq`.
+#[derive(Clone)]
+pub struct EventFrame(Arc<String>);
+
+impl EventFrame {
+    pub fn new(event: &WireEvent<'_>) -> Self {
+        #[derive(Serialize)]
+        #[serde(tag = "type", rename = "event")]
+        struct Frame<'a> {
+            #[serde(flatten)]
+            event: &'a WireEvent<'a>,
+        }
+        let mut json = serde_json::to_string(&Frame { event }).expect("all keys are strings");
+        json.pop();
+        Self(Arc::new(json))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn numbered(&self, seq: u64) -> String {
+        [self.0.as_str(), ",\"seq\":", &seq.to_string(), "}"].concat()
+    }
+
+    pub fn unnumbered(&self) -> String {
+        [self.0.as_str(), "}"].concat()
+    }
+}

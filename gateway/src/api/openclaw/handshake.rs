@@ -1,0 +1,84 @@
+//! From the challenge to a client that is admitted or refused.
+
+use claw_protocol::{ErrorCode, ErrorShape};
+use futures_util::SinkExt;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::SocketServer;
+use super::connect::{Connect, PROTOCOL_MISMATCH};
+use super::events::WireEvent;
+use super::frames::{self, BadFrame, EventFrame, Request};
+use super::hello::hello;
+use super::socket::{self, Close, MAX_HANDSHAKE_BYTES, Socket};
+use crate::auth::{Grant, Source};
+use crate::clock;
+use crate::transcript::new_id;
+
+pub struct Admitted {
+    pub connect: Connect,
+    pub grant: Grant,
+    /// The response to `connect`, which has not been sent yet.
+    pub hello: String,
+}
+
+/// The permit counts the connection against `gateway.limits.maxConnections`.
+pub async fn run(
+    server: &SocketServer,
+    socket: &mut Socket,
+    source: &Source,
+) -> Result<(OwnedSemaphorePermit, Box<Admitted>), Close> {
+    let (nonce, ts) = (&new_id(), clock::now_ms());
+    let challenge = EventFrame::new(&WireEvent::Challenge { nonce, ts });
+    socket.send(challenge.unnumbered().into()).await?;
+    let frame = loop {
+        if let Some(frame) = socket::receive(socket).await? {
+            break frame;
+        }
+    };
+    if frame.len() > MAX_HANDSHAKE_BYTES {
+        return Err(Close::TOO_LARGE);
+    }
+    let (response, close) = match Request::parse(&frame) {
+        Err(BadFrame::NotJson) => return Err(Close::NOT_JSON),
+        Err(BadFrame::NotRequest(response)) => (response, Close::REFUSED),
+        Ok(request) => match admit(server, &request, nonce, source).await {
+            Ok(admitted) => return Ok(admitted),
+            Err(error) => {
+                let close = close_after(&error);
+                (frames::response(&request.id, &Err(error.into())), close)
+            }
+        },
+    };
+    socket.send(response.into()).await?;
+    Err(close)
+}
+
+fn close_after(error: &ErrorShape) -> Close {
+    match &error.details {
+        Some(details) if details["code"] == PROTOCOL_MISMATCH => Close::PROTOCOL_MISMATCH,
+        _ if error.code == ErrorCode::Unavailable => Close::TRY_LATER,
+        _ => Close::REFUSED,
+    }
+}
+
+async fn admit(
+    server: &SocketServer,
+    request: &Request,
+    nonce: &str,
+    source: &Source,
+) -> Result<(OwnedSemaphorePermit, Box<Admitted>), ErrorShape> {
+    let (service, connect) = (&server.service, Connect::read(request, nonce)?);
+    source.check_origin(&service.settings.current().config)?;
+    let grant = service.log_in(source, &connect.offer()).await;
+    let grant = grant.inspect_err(|error| tracing::debug!("refused a connection: {error}"))?;
+    let permit = server.connection_permits.clone().try_acquire_owned();
+    let permit = permit.map_err(|_| {
+        ErrorShape::retry_later("this pod has too many connections (gateway.limits.maxConnections)")
+    })?;
+    let admitted = Admitted {
+        hello: frames::response(&request.id, &Ok(hello(server, &grant))),
+        connect,
+        grant,
+    };
+    Ok((permit, Box::new(admitted)))
+}

@@ -1,0 +1,32 @@
+//! The protocol's methods. Each is a line in `table.rs` and a function that translates its params
+//! into a call of the service, and the outcome into its result.
+
+// `object!` names each type parameter after its field.
+#![allow(non_camel_case_types)]
+
+#[macro_use]
+mod declaration;
+
+mod attachments;
+mod branches;
+mod catalog;
+mod chat;
+mod compaction;
+mod dispatch;
+mod history;
+mod listing;
+mod markdown;
+mod records;
+mod sessions;
+mod subscriptions;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod views;
+
+pub use catalog::bare_health;
+pub use declaration::{Answer, Method, Peer, Sequencing, parse};
+pub use dispatch::{answer, session_named_in};
+pub use table::METHODS;
+pub use views::{DEFAULT_MAX_CHARS, SessionInfo, SessionMessage};

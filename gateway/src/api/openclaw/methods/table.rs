@@ -1,0 +1,83 @@
+//! Every method. `features.methods` is this table, so it lists exactly what works.
+
+use super::declaration::{Call, Method, Sequencing, to_json};
+use super::{
+    attachments, branches, catalog, chat, compaction, history, listing, markdown, records,
+    sessions, subscriptions, tools,
+};
+use crate::domain::Permission::{Abort, Admin, Manage, Read, Write};
+
+/// The `tenant` param is for methods that read, abort or inject. Subscriptions do not take it,
+/// because an event names no tenant.
+const ANY_TENANT: bool = true;
+const OWN_TENANT: bool = false;
+
+/// A function takes a [`Call`] and a struct from `params!`, and returns a `Payload`.
+macro_rules! methods {
+    ($($name:literal: $permission:expr, $sequencing:ident, $tenant:ident, $function:path;)*) => {
+        &[$(Method {
+            name: $name,
+            permission: $permission,
+            sequencing: Sequencing::$sequencing,
+            takes_tenant: $tenant,
+            answer: |call, json| Box::pin(async move {
+                let (params, visitor) = call.admit(json).await?;
+                let caller = visitor.as_ref().unwrap_or(call.caller);
+                Ok(to_json($function(Call { caller, ..call }, params).await?))
+            }),
+            #[cfg(test)]
+            schemas: || Method::schemas_of($function),
+        }),*]
+    };
+}
+
+pub static METHODS: &[Method] = methods! {
+    "health": None, Free, OWN_TENANT, catalog::health;
+    "identity.get": None, Free, OWN_TENANT, catalog::identity;
+    "agents.list": Some(Read), Free, OWN_TENANT, catalog::agents;
+    "agent.identity.get": Some(Read), Free, OWN_TENANT, catalog::agent_identity;
+    "models.list": Some(Read), Free, OWN_TENANT, catalog::models;
+    "commands.list": Some(Read), Free, OWN_TENANT, catalog::commands;
+    "question.list": Some(Read), Free, OWN_TENANT, catalog::questions;
+    "audit.list": Some(Admin), Free, ANY_TENANT, records::audit;
+    "usage.list": Some(Admin), Free, ANY_TENANT, records::usage;
+    "tools.catalog": Some(Read), Free, OWN_TENANT, tools::catalog;
+    "tools.effective": Some(Read), InOrder, OWN_TENANT, tools::effective;
+    "chat.send": Some(Write), AheadOfEvents, OWN_TENANT, chat::send;
+    "chat.abort": Some(Abort), InOrder, ANY_TENANT, chat::abort;
+    "chat.inject": Some(Admin), AheadOfEvents, ANY_TENANT, chat::inject;
+    "chat.history": Some(Read), InOrder, ANY_TENANT, history::history;
+    "chat.startup": Some(Read), InOrder, ANY_TENANT, history::history;
+    "chat.message.get": Some(Read), Free, ANY_TENANT, history::message;
+    "chat.attachment.get": Some(Read), Free, ANY_TENANT, attachments::get;
+    "markdown.render": Some(Read), Free, OWN_TENANT, markdown::render;
+    "markdown.highlight": Some(Read), Free, OWN_TENANT, markdown::highlight;
+    "chat.background.get": Some(Read), Free, OWN_TENANT, history::background;
+    "sessions.search": Some(Read), Free, OWN_TENANT, listing::search;
+    "sessions.list": Some(Read), Free, ANY_TENANT, listing::list;
+    "sessions.resolve": Some(Read), InOrder, ANY_TENANT, listing::resolve;
+    "sessions.describe": Some(Read), InOrder, ANY_TENANT, listing::describe;
+    "sessions.create": Some(Write), AheadOfEvents, OWN_TENANT, sessions::create;
+    "sessions.patch": Some(Write), InOrder, OWN_TENANT, sessions::patch;
+    "sessions.abort": Some(Abort), InOrder, ANY_TENANT, chat::abort_session;
+    "sessions.reset": Some(Manage), InOrder, OWN_TENANT, sessions::reset;
+    "sessions.delete": Some(Manage), InOrder, OWN_TENANT, sessions::delete;
+    "sessions.subscribe": Some(Read), Free, OWN_TENANT, subscriptions::subscribe;
+    "sessions.messages.subscribe": Some(Read), InOrder, OWN_TENANT, subscriptions::follow;
+    "sessions.messages.unsubscribe": Some(Read), InOrder, OWN_TENANT, subscriptions::unfollow;
+    "sessions.rewind": Some(Manage), InOrder, OWN_TENANT, branches::rewind;
+    "sessions.fork": Some(Write), InOrder, OWN_TENANT, branches::fork;
+    "sessions.branches.list": Some(Read), InOrder, ANY_TENANT, branches::list;
+    "sessions.branches.switch": Some(Manage), InOrder, OWN_TENANT, branches::switch;
+    // It lasts as long as a model call, and an abort must be able to overtake it.
+    "sessions.compact": Some(Manage), Free, OWN_TENANT, compaction::compact;
+    "sessions.compaction.list": Some(Read), InOrder, ANY_TENANT, compaction::list;
+    "sessions.compaction.branch": Some(Write), InOrder, OWN_TENANT, compaction::branch;
+    "sessions.compaction.restore": Some(Manage), InOrder, OWN_TENANT, compaction::restore;
+};
+
+impl Method {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        METHODS.iter().find(|method| method.name == name)
+    }
+}

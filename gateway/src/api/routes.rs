@@ -1,0 +1,69 @@
+//! The HTTP routes of every way in, the probes and the metrics.
+
+use axum::Router;
+use axum::extract::{Extension, Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{Response, Result};
+use axum::routing::{get, post};
+use tokio::net::TcpListener;
+
+use super::listener::{self, TcpClient};
+use super::web::{files, page};
+use super::{AppState, Started, openclaw};
+use crate::metrics;
+
+const MAX_SCRAPERS: usize = 256;
+
+pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthenticated: usize) {
+    let routes = Router::new()
+        .route("/", get(root))
+        .route("/assets/{*path}", get(page::asset))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/attachments", post(files::upload))
+        .route(
+            "/attachments/{id}",
+            get(files::download).delete(files::discard),
+        );
+    listener::serve(listener, routes.with_state(state), max_unauthenticated).await;
+}
+
+pub async fn serve_metrics(listener: TcpListener) {
+    let headers = [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)];
+    let render = async move || (headers, metrics::render());
+    let routes = Router::new().route("/metrics", get(render));
+    listener::serve(listener, routes, MAX_SCRAPERS).await;
+}
+
+/// Fails unless the pod takes new clients.
+fn accepting(state: &AppState) -> Result<&Started, (StatusCode, &'static str)> {
+    match state.get() {
+        None => Err(unavailable("starting\n")),
+        Some(it) if it.service.membership.is_draining() => Err(unavailable("draining\n")),
+        Some(it) => Ok(it),
+    }
+}
+
+fn unavailable(why: &'static str) -> (StatusCode, &'static str) {
+    (StatusCode::SERVICE_UNAVAILABLE, why)
+}
+
+/// NATS is not checked: without it a pod is slower, but loses nothing.
+async fn readiness(State(state): State<AppState>) -> Result<&'static str> {
+    match accepting(&state)?.service.membership.reaches_database() {
+        true => Ok("ready\n"),
+        false => Err(unavailable("the database is unreachable\n").into()),
+    }
+}
+
+async fn root(
+    State(state): State<AppState>,
+    Extension(client): Extension<TcpClient>,
+    request: Request,
+) -> Result<Response> {
+    if !request.headers().contains_key(header::UPGRADE) {
+        return Ok(page::index(request.headers()));
+    }
+    let server = accepting(&state)?.sockets.clone();
+    Ok(openclaw::upgrade(server, client, request))
+}

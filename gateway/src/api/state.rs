@@ -1,0 +1,14 @@
+//! What the HTTP routes share.
+
+use std::sync::{Arc, OnceLock};
+
+use super::openclaw::SocketServer;
+use crate::service::Service;
+
+/// This is empty while the pod waits for its database or NATS.
+pub type AppState = Arc<OnceLock<Started>>;
+
+pub struct Started {
+    pub service: Arc<Service>,
+    pub sockets: Arc<SocketServer>,
+}

@@ -1,0 +1,4 @@
+//! What browsers fetch over plain HTTP.
+
+pub mod files;
+pub mod page;

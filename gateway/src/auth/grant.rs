@@ -1,0 +1,36 @@
+//! What a client offers, and what it is granted.
+
+use crate::domain::{Caller, Scope};
+
+/// Either secret may come in either field, and a device token also as `token`.
+#[derive(Default)]
+pub struct Offer<'a> {
+    pub token: Option<&'a str>,
+    pub password: Option<&'a str>,
+    pub device_token: Option<&'a str>,
+    /// The way in must have verified the device's proof.
+    pub device_id: Option<&'a str>,
+    /// The scopes that the client asks for.
+    pub scopes: Vec<Scope>,
+}
+
+pub struct Grant {
+    pub caller: Caller,
+    /// This is new for each log-in.
+    pub connection_id: String,
+    pub scopes: Vec<Scope>,
+    pub method: Method,
+    pub device_token: Option<String>,
+    pub expires_at_ms: Option<i64>,
+}
+
+/// How a client proves who it is. A JWT counts as a token.
+#[derive(Clone, Copy, Debug, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Method {
+    Token,
+    Password,
+    DeviceToken,
+    TrustedProxy,
+    Tailscale,
+}

@@ -1,0 +1,62 @@
+//! Who makes a request.
+
+use super::Scope;
+use serde_json::Value;
+
+use super::{AuditRecord, SessionKey, Tenant};
+use crate::transcript::Author;
+
+/// Which of its tenant's sessions a caller owns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Owns {
+    /// Many people use the shared secret, so it owns nothing and has only what its scope allows.
+    #[default]
+    None,
+    /// Those that they created, in a tenant that they share.
+    Created,
+    /// Nobody else writes in the tenant.
+    All,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    /// The tenant that the request acts in.
+    pub tenant: Tenant,
+    /// The caller's own tenant, while they act in another.
+    pub crossed_from: Option<Tenant>,
+    /// The credential's name.
+    pub name: String,
+    /// The id that is stored as the owner of the caller's runs and sessions.
+    pub owner: String,
+    pub owns: Owns,
+    /// The widest scope granted.
+    pub scope: Option<Scope>,
+    pub may_cross_tenants: bool,
+}
+
+impl Caller {
+    /// Messages name their author only in a tenant that several users share.
+    pub fn author(&self) -> Option<Author> {
+        (self.owns == Owns::Created).then(|| Author {
+            id: self.owner.clone(),
+            name: self.name.clone(),
+        })
+    }
+
+    pub fn audit_record(
+        &self,
+        action: &str,
+        key: Option<&SessionKey>,
+        details: Value,
+    ) -> AuditRecord {
+        AuditRecord {
+            action: action.to_owned(),
+            actor: self.name.clone(),
+            actor_tenant: self.crossed_from.as_ref().unwrap_or(&self.tenant).clone(),
+            tenant: self.tenant.clone(),
+            session_key: key.map(|key| key.as_str().to_owned()),
+            details,
+        }
+    }
+}

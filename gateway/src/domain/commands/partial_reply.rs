@@ -1,0 +1,98 @@
+//! What a run leaves in the transcript when it is aborted, fails, or moves to another pod.
+
+use crate::domain::{Decided, Decision, Lookup, Outcome, Run, RunKind, SavedDraft, Undecided};
+use crate::transcript::{Answer, Content, Reply, StopReason, ToolResult};
+
+/// Stores what a turn had said when it was aborted or failed, and returns the entry's id. If this
+/// attempt has said nothing, that is the saved draft of an earlier one.
+pub fn append_partial(
+    decision: &mut Decision<'_>,
+    run: &Run,
+    outcome: &Outcome,
+    mut entry_id: String,
+    mut reply: Reply,
+) -> Decided<Option<String>> {
+    if run.kind == RunKind::Compaction && !run.options.silent {
+        let text = format!(
+            "Nothing was compacted: {}",
+            outcome.error_message().unwrap_or("it was stopped.")
+        );
+        decision.append_new(Some(&run.run_id), Content::CommandReply { text });
+    }
+    if run.kind != RunKind::Turn {
+        return Ok(None);
+    }
+    let has_stored_any = decision.session().leaf_id.as_ref() != Some(&run.entry_id);
+    close_open_calls(decision, run)?;
+    let is_resumed = run.attempt().is_some_and(|attempt| attempt.number > 1);
+    if reply.text.is_empty()
+        && (is_resumed || reply.provider.is_empty())
+        && let Some(draft) = saved_draft(decision, run)?
+    {
+        (entry_id, reply.text) = (draft.entry_id.clone(), draft.text.clone());
+    }
+    if has_stored_any && decision.entry(&entry_id)?.is_some() {
+        // That reply was complete, and is stored already with its tool calls.
+        (entry_id, reply.text) = (decision.new_id(), String::new());
+    }
+    Ok(append_cut_short(decision, run, outcome, entry_id, reply))
+}
+
+/// An abort before any text leaves no entry. An error always leaves one.
+pub fn append_cut_short(
+    decision: &mut Decision<'_>,
+    run: &Run,
+    outcome: &Outcome,
+    entry_id: String,
+    reply: Reply,
+) -> Option<String> {
+    let mut answer = Answer::from(reply);
+    match outcome {
+        Outcome::Error { message, .. } => {
+            (answer.reply.stop_reason, answer.error) = (StopReason::Error, Some(message.clone()))
+        }
+        Outcome::Aborted { cause } if !answer.reply.text.is_empty() => {
+            (answer.reply.stop_reason, answer.abort) = (StopReason::Aborted, Some(*cause))
+        }
+        Outcome::Aborted { .. } | Outcome::Final => return None,
+    }
+    decision.append(
+        &entry_id,
+        decision.body(Some(&run.run_id), Content::Assistant(answer)),
+    );
+    Some(entry_id)
+}
+
+/// Gives a result to each of the run's last tool calls that has none, so that no client waits for one.
+pub fn close_open_calls(decision: &mut Decision<'_>, run: &Run) -> Decided<()> {
+    if run.kind != RunKind::Turn || decision.session().leaf_id.as_ref() == Some(&run.entry_id) {
+        return Ok(());
+    }
+    let needs = || Undecided::Needs(Lookup::LastStep(run.entry_id.clone()));
+    let (mut answered, mut calls) = (Vec::new(), &[][..]);
+    for entry in decision.lookups.last_step.as_ref().ok_or_else(needs)? {
+        match &entry.body.content {
+            Content::Assistant(answer) => calls = &answer.reply.tool_calls,
+            Content::ToolResult(result) => answered.push(&result.call_id),
+            _ => {}
+        }
+    }
+    for call in calls {
+        // Ids may repeat, so each result answers only one call.
+        match answered.iter().position(|id| **id == call.id) {
+            Some(index) => _ = answered.swap_remove(index),
+            None => {
+                _ = decision.append_new(
+                    Some(&run.run_id),
+                    Content::ToolResult(ToolResult::unknown(call)),
+                )
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn saved_draft<'a>(decision: &Decision<'a>, run: &Run) -> Decided<Option<&'a SavedDraft>> {
+    let draft = decision.lookups.draft.as_ref().map(Option::as_ref);
+    draft.ok_or(Undecided::Needs(Lookup::Draft(run.row)))
+}

@@ -1,0 +1,200 @@
+//! A user's message becomes a run, once.
+
+use claw_config::QueueMode;
+
+use super::{AbortTarget, abort};
+use crate::domain::{
+    Assignment, Caller, Decided, Decision, Error, Lookup, Message, NewFile, Run, SendPolicy,
+    Undecided, Upload,
+};
+use crate::transcript::{
+    AbortCause, Attachment, Body, Content, ReplyTarget, ShownMessage, UserMessage, cut,
+};
+
+const MAX_QUEUED: usize = 20;
+/// Files that are named by id are not limited by the size of a request.
+const MAX_FILE_BYTES: usize = 64 << 20;
+/// How much the model is shown of the message that is replied to.
+const QUOTED_CHARS: usize = 4000;
+
+pub enum Accepted {
+    /// Its run has started, or is queued.
+    Stored,
+    /// It is queued, and has aborted this turn.
+    Interrupted(Assignment),
+    /// The key was used before, by this run.
+    Repeated(Box<Run>),
+    /// The message was `/stop`, and aborted these runs.
+    Stopped(Vec<String>),
+}
+
+pub fn send(decision: &mut Decision<'_>, caller: &Caller, message: &Message) -> Decided<Accepted> {
+    decision.open_session(caller)?;
+    let run = run_for(decision, caller, message);
+    if let Some(earlier) = decision.earlier_use(&run)? {
+        return Ok(Accepted::Repeated(Box::new(earlier.clone())));
+    }
+    check_leaf(decision, message)?;
+    start_or_queue(decision, caller, run, message)
+}
+
+pub(super) fn run_for(decision: &mut Decision<'_>, caller: &Caller, message: &Message) -> Run {
+    decision.new_run(
+        caller,
+        &message.run_id,
+        message.request_parts(),
+        message.options.clone(),
+    )
+}
+
+pub(super) fn start_or_queue(
+    decision: &mut Decision<'_>,
+    caller: &Caller,
+    mut run: Run,
+    message: &Message,
+) -> Decided<Accepted> {
+    if decision.session().details.send_policy == Some(SendPolicy::Deny) {
+        return Err(Error::SendBlocked.into());
+    }
+    let attachments = attach_files(decision, &run.entry_id, &message.uploads)?;
+    if decision.state().queue().count() >= MAX_QUEUED {
+        return Err(Error::QueueFull(MAX_QUEUED).into());
+    }
+    decision.apply_limits();
+    let reply_to = match &message.reply_to_id {
+        Some(id) => reply_target(decision, id)?,
+        None => None,
+    };
+    let content = Content::User(UserMessage {
+        text: message.text.clone(),
+        attachments,
+        reply_to,
+    });
+    let input = Body {
+        author: caller.author(),
+        ..decision.body(Some(&run.run_id), content)
+    };
+    decision.announce("send");
+
+    let Some(turn) = decision.state().turn().cloned() else {
+        decision.append(&run.entry_id, input);
+        decision.start(run, decision.context.pod.clone());
+        return Ok(Accepted::Stored);
+    };
+    let mode = match run
+        .options
+        .queue_mode
+        .unwrap_or(decision.context.queue_mode)
+    {
+        QueueMode::Interrupt | QueueMode::Steer if !caller.may_stop(&turn) => {
+            match run.options.queue_mode {
+                Some(_) => return Err(Error::NotRunStarter.into()),
+                // The mode came from the settings, so the sender asked for nothing forbidden.
+                None => QueueMode::Followup,
+            }
+        }
+        mode => mode,
+    };
+    run.options.queue_mode = Some(mode);
+    run.options.steers = (mode == QueueMode::Steer).then(|| turn.run_id.clone());
+    decision.enqueue(run, input);
+    if mode != QueueMode::Interrupt {
+        return Ok(Accepted::Stored);
+    }
+    let target = AbortTarget {
+        run_id: Some(turn.run_id.clone()),
+        ..AbortTarget::default()
+    };
+    abort(decision, caller, &target, AbortCause::Interrupt)?;
+    Ok(Accepted::Interrupted(turn.assignment(&message.key)))
+}
+
+fn attach_files(
+    decision: &mut Decision<'_>,
+    entry_id: &str,
+    uploads: &[Upload],
+) -> Decided<Vec<Attachment>> {
+    let mut attachments = Vec::new();
+    for upload in uploads {
+        let attachment = match upload {
+            Upload::Inline { attachment, .. } => attachment.clone(),
+            Upload::Stored { id, file_name } => {
+                let files = decision
+                    .lookups
+                    .files
+                    .as_ref()
+                    .ok_or_else(|| needs_files(uploads))?;
+                let stored = files.get(id).ok_or_else(|| missing(file_name.as_deref()))?;
+                Attachment {
+                    id: decision.new_id(),
+                    file_name: file_name.clone(),
+                    ..stored.clone()
+                }
+            }
+        };
+        attachments.push(attachment.clone());
+        decision.changes.files.push(NewFile {
+            entry_id: entry_id.to_owned(),
+            attachment,
+            source: upload.clone(),
+        });
+    }
+    if attachments
+        .iter()
+        .map(|file| file.size_bytes)
+        .sum::<usize>()
+        > MAX_FILE_BYTES
+    {
+        let problem = format!(
+            "a message's files may have {} MiB in all",
+            MAX_FILE_BYTES >> 20
+        );
+        return Err(Error::FileTooLarge(problem).into());
+    }
+    if attachments.iter().any(Attachment::is_image) {
+        let model = (decision.context.model_of)(decision.session());
+        if !model.takes_images {
+            let problem = format!("the model {} does not take images", model.reference);
+            return Err(Error::UnsupportedFile(problem).into());
+        }
+    }
+    Ok(attachments)
+}
+
+fn needs_files(uploads: &[Upload]) -> Undecided {
+    let ids = uploads.iter().filter_map(|upload| match upload {
+        Upload::Stored { id, .. } => Some(id.clone()),
+        Upload::Inline { .. } => None,
+    });
+    Undecided::Needs(Lookup::Files(ids.collect()))
+}
+
+fn missing(file_name: Option<&str>) -> Error {
+    let name = file_name.map_or("an attachment".to_owned(), |name| {
+        format!("the attachment {name:?}")
+    });
+    Error::FileMissing(format!("{name} is no longer stored: attach it again"))
+}
+
+/// A sender who names the current `session_id` is on the right branch, even if it has grown since.
+fn check_leaf(decision: &Decision<'_>, message: &Message) -> Decided<()> {
+    let session = &decision.state().session;
+    let is_on_branch = match &message.expected_leaf {
+        None => true,
+        Some(leaf) if *leaf == session.leaf_id => true,
+        Some(_) if message.session_id.as_ref() != Some(&session.session_id) => false,
+        Some(None) => true,
+        Some(Some(id)) => decision.entry(id)?.is_some_and(|stored| stored.is_active),
+    };
+    Ok(is_on_branch.then_some(()).ok_or(Error::BranchChanged)?)
+}
+
+fn reply_target(decision: &Decision<'_>, id: &str) -> Decided<Option<ReplyTarget>> {
+    let stored = decision.entry(id)?.filter(|stored| stored.is_active);
+    let shown = stored.and_then(|stored| ShownMessage::of(&stored.entry.body));
+    Ok(shown.map(|shown| ReplyTarget {
+        id: id.to_owned(),
+        text: cut(&shown.text, QUOTED_CHARS).into_owned(),
+        sender: shown.role,
+    }))
+}

@@ -1,0 +1,82 @@
+//! Why a request is refused. Each way in translates these into its own codes.
+
+use super::Scope;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("missing scope: {}", .0.name())]
+    MissingScope(Scope),
+    #[error("only a credential with crossTenant may name a tenant")]
+    OtherTenant,
+    #[error("only the user who created this session, or an admin, may do that")]
+    NotSessionOwner,
+    #[error("another user has a run in progress or waiting in this session")]
+    RunOfAnotherUser,
+    #[error("unauthorized")]
+    NotRunStarter,
+
+    #[error("session not found")]
+    SessionNotFound,
+    #[error("the session has changed: reload it and try again")]
+    SessionChanged,
+    #[error("the session's active branch has changed: reload it and send again")]
+    BranchChanged,
+    #[error("the session has a run in progress or waiting: let it end, or abort it")]
+    SessionBusy,
+    #[error("the session is not archived")]
+    NotArchived,
+    #[error("send blocked by session policy")]
+    SendBlocked,
+    #[error("this idempotencyKey was already used for another message in this session")]
+    KeyReused,
+    #[error("this runId is active in more than one session: add a sessionKey")]
+    AmbiguousRunId,
+    #[error("leafEntryId is not the end of one of this session's branches")]
+    BranchNotFound,
+    #[error("entryId is not on the active branch")]
+    EntryNotFound,
+    #[error("entryId is not a user message")]
+    NotUserMessage,
+    #[error("checkpoint not found")]
+    CheckpointNotFound,
+
+    #[error("{0}")]
+    InvalidFile(String),
+    #[error("{0}")]
+    UnsupportedFile(String),
+    #[error("{0}")]
+    FileTooLarge(String),
+    #[error("{0}")]
+    FileMissing(String),
+
+    #[error("{0} messages are already waiting in this session")]
+    QueueFull(usize),
+    #[error("the tenant already has {0} runs in progress, its maxConcurrentRuns")]
+    RunLimit(u32),
+    #[error(
+        "the tenant has used its dailyTokenBudget of {budget} tokens, which is renewed at 00:00 UTC"
+    )]
+    TokenBudget { budget: u64, renewed_in_ms: u64 },
+
+    /// Any other fault in the request.
+    #[error("{0}")]
+    Invalid(String),
+    /// The same request may succeed soon.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A fault on the gateway's side that waiting does not fix.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    pub fn token_budget(budget: u64, now_ms: i64) -> Self {
+        let renewed_in_ms = (super::DAY_MS - now_ms % super::DAY_MS).cast_unsigned();
+        Self::TokenBudget {
+            budget,
+            renewed_in_ms,
+        }
+    }
+}

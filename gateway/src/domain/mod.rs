@@ -1,0 +1,30 @@
+//! The rules: what sessions and runs are, who may do what, and how a command changes them.
+//! Nothing here does I/O or knows a wire protocol.
+
+mod caller;
+pub mod commands;
+mod commit;
+mod decision;
+mod error;
+mod key;
+mod message;
+mod outcome;
+mod permissions;
+mod records;
+mod run;
+mod session;
+#[cfg(test)]
+pub mod tests;
+
+pub use caller::{Caller, Owns};
+pub use claw_protocol::Scope;
+pub use commit::{Commit, CommitHead, Fact};
+pub use decision::*;
+pub use error::{Error, Result};
+pub use key::{SessionKey, Tenant};
+pub use message::{Message, Upload};
+pub use outcome::{Ending, ErrorKind, Outcome};
+pub use permissions::Permission;
+pub use records::{AuditRecord, DAY_MS, Spending};
+pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Stop};
+pub use session::{Details, SendPolicy, Session, SessionState};

@@ -1,0 +1,120 @@
+//! Who may do what. No other file compares scopes or owners.
+
+use super::Scope;
+
+use super::{Caller, Error, Owns, Result, Run, Session, SessionKey, Tenant};
+
+/// The kinds of request, as far as they differ in who may make them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    Read,
+    Write,
+    /// Stopping runs. Unlike other writing, it is also allowed in another tenant.
+    Abort,
+    /// Resetting, deleting, rewinding or compacting a session. The caller must also own it.
+    Manage,
+    Admin,
+}
+
+impl Permission {
+    /// Deleting a session that is archived already counts as ordinary writing.
+    pub fn to_delete(archived_only: bool) -> Self {
+        if archived_only {
+            Self::Write
+        } else {
+            Self::Manage
+        }
+    }
+}
+
+impl Caller {
+    pub fn is_admin(&self) -> bool {
+        self.scope >= Some(Scope::Admin)
+    }
+
+    pub fn require(&self, permission: Permission) -> Result<()> {
+        let scope = match permission {
+            Permission::Read => Scope::Read,
+            Permission::Manage if self.owns == Owns::None => Scope::Admin,
+            Permission::Write | Permission::Abort | Permission::Manage => Scope::Write,
+            Permission::Admin => Scope::Admin,
+        };
+        if self.scope < Some(scope) {
+            return Err(Error::MissingScope(scope));
+        }
+        match permission {
+            Permission::Write | Permission::Manage if self.crossed_from.is_some() => {
+                Err(Error::OtherTenant)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The same for a request about one session, which must be in the tenant that the caller acts in.
+    pub fn require_for(&self, permission: Permission, key: &SessionKey) -> Result<()> {
+        self.require(permission)?;
+        (key.tenant == self.tenant)
+            .then_some(())
+            .ok_or(Error::OtherTenant)
+    }
+
+    /// The same caller, acting in `tenant`. `Service::enter_tenant` also puts that on record.
+    pub fn in_tenant(&self, tenant: Tenant) -> Result<Self> {
+        if !self.may_cross_tenants {
+            return Err(Error::OtherTenant);
+        }
+        if tenant == self.tenant {
+            return Ok(self.clone());
+        }
+        Ok(Self {
+            tenant,
+            crossed_from: Some(self.tenant.clone()),
+            owns: Owns::Created,
+            ..self.clone()
+        })
+    }
+
+    /// The shared secret passes, because its scope alone decides what it may do.
+    pub fn require_owner(&self, session: &Session) -> Result<()> {
+        let is_creator = session.details.created_by.as_ref() == Some(&self.owner);
+        let is_allowed = self.is_admin() || self.owns != Owns::Created || is_creator;
+        is_allowed.then_some(()).ok_or(Error::NotSessionOwner)
+    }
+
+    /// The owner whose runs the caller may stop or steer, or `None` for everybody's.
+    pub fn stoppable_owner(&self) -> Option<&str> {
+        (!self.is_admin()).then_some(&self.owner)
+    }
+
+    pub fn may_stop(&self, run: &Run) -> bool {
+        self.stoppable_owner()
+            .is_none_or(|owner| owner == run.owner)
+    }
+
+    /// The agent of a turn acts for the user who started it, and may do only what they may.
+    pub fn agent_of(turn: &Run, tenant: Tenant) -> Self {
+        let scope = if turn.options.admin.is_some() {
+            Scope::Admin
+        } else {
+            Scope::Write
+        };
+        Self {
+            tenant,
+            name: "agent".to_owned(),
+            owner: turn.owner.clone(),
+            scope: Some(scope),
+            ..Self::default()
+        }
+    }
+}
+
+impl Run {
+    /// Whether this waiting message may become part of `turn`. A user's joins their own turns. An
+    /// admin's also joins the turn that it was sent to steer, and one started with the same
+    /// credential, because the shared secret's runs have a different owner on each connection.
+    pub fn may_join(&self, turn: &Run) -> bool {
+        let (admin, steers) = (&self.options.admin, self.options.steers.as_ref());
+        self.owner == turn.owner
+            || (admin.is_some() && (*admin == turn.options.admin || steers == Some(&turn.run_id)))
+    }
+}

@@ -1,0 +1,155 @@
+//! A run, and the states that it goes through.
+
+use claw_config::{QueueMode, ThinkingLevel};
+use serde::{Deserialize, Serialize};
+
+use super::{Ending, SessionKey};
+use crate::transcript::AbortCause;
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// The id of its row, which is 0 until it is stored.
+    pub row: i64,
+    /// The idempotency key.
+    pub run_id: String,
+    pub kind: RunKind,
+    pub state: RunState,
+    /// Who may abort it without being an admin.
+    pub owner: String,
+    /// Tells a repeated request from another one under the same key.
+    pub request_hash: String,
+    /// The id that its input has, or will have, in the transcript.
+    pub entry_id: String,
+    pub options: RunOptions,
+    pub accepted_at: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum RunKind {
+    Turn,
+    /// Keeps the session's messages waiting, as a turn does.
+    Compaction,
+    /// A command that goes on beside later turns, and ends when its pod stops.
+    Background,
+    /// Done within its own request. The row only records that the idempotency key is used.
+    Receipt,
+    /// A kind of a newer release.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunState {
+    /// Its message waits on the run's row, and is not in the transcript yet.
+    Queued,
+    Running(Attempt),
+    Ended {
+        ending: Ending,
+        was_started: bool,
+        ended_at: Option<i64>,
+    },
+    /// A state or kind of a newer release. The run has not ended, and is left to that release's pods.
+    Unknown {
+        abort: Option<AbortCause>,
+    },
+}
+
+/// One pod's try at a run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    /// Rises whenever the run is given to a pod. Only the pod with the current number may write.
+    pub number: i64,
+    /// `None` while no pod can take the run.
+    pub pod: Option<String>,
+    /// How many pods have died while they ran it.
+    pub resumes: i64,
+    /// When the first attempt began.
+    pub started_at: i64,
+    /// An abort that is committed, and that the pod has yet to carry out.
+    pub abort: Option<AbortCause>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RunOptions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_mode: Option<QueueMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<ThinkingLevel>,
+    /// The starter's name, if they were an admin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admin: Option<String>,
+    /// For a steering message: the id of the run that it was sent to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steers: Option<String>,
+    /// For a compaction: keep this many entries and write no summary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_entries: Option<usize>,
+    /// For a compaction: what its summary should concentrate on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub focus: Option<String>,
+    /// For a background run: what lists show for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// No message asked for this run, so its start and end are not announced.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub silent: bool,
+}
+
+/// Names one attempt at a run, in messages between pods.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub key: SessionKey,
+    pub run: i64,
+    pub run_id: String,
+    pub attempt: i64,
+    pub owner: String,
+    pub is_background: bool,
+    pub pod: Option<String>,
+}
+
+/// Why a pod stops working on a run that is not finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The pod is shutting down, and another is to continue.
+    HandBack,
+    Abort(AbortCause),
+    /// The run has ended or has a later attempt, so this one may store nothing more.
+    Superseded,
+}
+
+impl Run {
+    pub fn attempt(&self) -> Option<&Attempt> {
+        match &self.state {
+            RunState::Running(attempt) => Some(attempt),
+            _ => None,
+        }
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.state {
+            RunState::Ended { ending, .. } => Some(ending),
+            _ => None,
+        }
+    }
+
+    /// Whether it keeps the session's other messages waiting.
+    pub fn holds_turn(&self) -> bool {
+        matches!(self.state, RunState::Running(_) | RunState::Unknown { .. })
+            && self.kind != RunKind::Background
+    }
+
+    pub fn assignment(&self, key: &SessionKey) -> Assignment {
+        Assignment {
+            key: key.clone(),
+            run: self.row,
+            run_id: self.run_id.clone(),
+            attempt: self.attempt().map_or(0, |attempt| attempt.number),
+            owner: self.owner.clone(),
+            pod: self.attempt().and_then(|attempt| attempt.pod.clone()),
+            is_background: self.kind == RunKind::Background,
+        }
+    }
+}

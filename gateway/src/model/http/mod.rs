@@ -1,0 +1,4 @@
+//! HTTP requests to a provider.
+
+pub mod endpoint;
+pub mod stream;

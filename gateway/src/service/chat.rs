@@ -1,0 +1,95 @@
+//! Sending and injecting messages.
+
+use super::{Service, reports};
+use crate::agent::ProjectContext;
+use crate::cluster::Order;
+use crate::domain::commands::{self, AbortTarget, Accepted, Injected, Injection, SlashCommand};
+use crate::domain::{Caller, Error, Message, Permission, Result, SessionKey, SessionState};
+use crate::transcript::AbortCause;
+use crate::writer::Target;
+
+impl Service {
+    /// Returns once the message is committed.
+    pub async fn send(&self, caller: &Caller, message: &Message) -> Result<Accepted> {
+        caller.require_for(Permission::Write, &message.key)?;
+        if message.is_empty() {
+            return Err(Error::Invalid("message or attachment required".to_owned()));
+        }
+        self.settings.current().require_agent_of(&message.key)?;
+        let followed_since = self.followers.since(&message.key);
+        let idle = self.idle_sessions.take(&message.key, followed_since);
+        let target = Target {
+            key: &message.key,
+            idempotency_key: Some(&message.run_id),
+            last_seen: idle.map(SessionState::idle),
+        };
+        if let Some(command) = SlashCommand::parse(message) {
+            return self.run_command(caller, message, target, command).await;
+        }
+        let sent = self
+            .apply(target, |it| commands::send(it, caller, message))
+            .await?;
+        if let Accepted::Interrupted(turn) = &sent.output {
+            let cause = AbortCause::Interrupt;
+            let order = |assignment| Order::Abort { assignment, cause };
+            self.bus.tell_worker(turn.clone(), order);
+        }
+        Ok(sent.output)
+    }
+
+    pub async fn inject(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        form: Injection,
+        text: &str,
+        idempotency_key: Option<&str>,
+    ) -> Result<Injected> {
+        caller.require_for(Permission::Admin, key)?;
+        self.settings.current().require_agent_of(key)?;
+        let target = Target {
+            idempotency_key,
+            ..key.into()
+        };
+        let injecting = self.apply(target, |it| {
+            commands::inject(it, caller, form, text, idempotency_key)
+        });
+        Ok(injecting.await?.output)
+    }
+
+    async fn run_command(
+        &self,
+        caller: &Caller,
+        message: &Message,
+        target: Target<'_>,
+        (command, argument): (SlashCommand, &str),
+    ) -> Result<Accepted> {
+        caller.require(command.permission())?;
+        let (key, settings) = (&message.key, self.settings.current());
+        if command == SlashCommand::Stop {
+            let (all, cause) = (AbortTarget::default(), AbortCause::StopCommand);
+            let commit = self.commit_abort(target, cause, |it| {
+                commands::slash_stop(it, caller, message)
+            });
+            let stopping = self.abort_with(caller, Some(key), &all, cause, commit);
+            return stopping.await.map(Accepted::Stopped);
+        }
+        let project = match command {
+            SlashCommand::Context => {
+                ProjectContext::read(settings.agents.of(key), &key.tenant).await
+            }
+            _ => ProjectContext::default(),
+        };
+        let report = |session: &_| match command {
+            SlashCommand::Status => reports::status(&settings.agents, session),
+            SlashCommand::Context => reports::context(&settings.agents, session, &project),
+            _ => reports::help(),
+        };
+        let running = self.apply(target, |it| {
+            commands::slash_command(it, caller, message, (command, argument), report)
+        });
+        let (accepted, ended) = running.await?.output;
+        self.bus.release_runs(ended).await;
+        Ok(accepted)
+    }
+}

@@ -1,0 +1,41 @@
+//! The settings as one validated snapshot. A run keeps the snapshot that it began with.
+
+use std::sync::Arc;
+
+use claw_config::{Config, TenantLimits};
+use tokio::sync::watch;
+
+use crate::agent::Agents;
+use crate::auth::Credentials;
+use crate::domain::Tenant;
+
+/// This applies to every tenant with no limit of its own, except the shared secret's.
+const DEFAULT_CONCURRENT_RUNS: u32 = 100;
+
+pub struct Settings {
+    pub config: Config,
+    pub agents: Agents,
+    pub credentials: Credentials,
+}
+
+/// Gives the newest snapshot.
+#[derive(Clone)]
+pub struct SettingsWatch(pub watch::Receiver<Arc<Settings>>);
+
+impl SettingsWatch {
+    pub fn current(&self) -> Arc<Settings> {
+        self.0.borrow().clone()
+    }
+}
+
+impl Settings {
+    pub fn limits_of(&self, tenant: &Tenant) -> TenantLimits {
+        let mut limits = self.config.tenants.limits_of(tenant.as_str());
+        if !tenant.is_default() {
+            limits
+                .max_concurrent_runs
+                .get_or_insert(DEFAULT_CONCURRENT_RUNS);
+        }
+        limits
+    }
+}

@@ -1,0 +1,40 @@
+//! Whether the Postgres role may do all that a pod does.
+
+use sqlx::AnyConnection;
+
+/// What each table's statements need.
+const NEEDED: [(&str, &str); 16] = [
+    ("attachments", "SELECT INSERT DELETE"),
+    ("audit", "SELECT INSERT"),
+    ("changes", "SELECT INSERT DELETE"),
+    ("clock", "SELECT"),
+    ("drafts", ALL),
+    ("entries", ALL),
+    ("installation", "SELECT INSERT"),
+    ("mcp_listings", "SELECT INSERT UPDATE"),
+    ("pods", ALL),
+    ("runs", ALL),
+    ("search_terms", "SELECT INSERT DELETE"),
+    ("session_counts", "SELECT INSERT UPDATE"),
+    ("sessions", ALL),
+    ("tenant_locks", "SELECT INSERT UPDATE"),
+    ("token_usage", "SELECT INSERT UPDATE"),
+    ("uploads", "SELECT INSERT DELETE"),
+];
+const ALL: &str = "SELECT INSERT UPDATE DELETE";
+
+/// The `GRANT` statements that the role still needs.
+pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>> {
+    let rows = NEEDED.map(|(table, rights)| format!("('{table}', '{rights}')"));
+    let select = format!(
+        "SELECT 'GRANT ' || string_agg(privilege, ', ') || ' ON ' || name || ' TO ' || quote_ident(current_user) || ';'
+         FROM (VALUES {}) AS needed (name, privileges), unnest(string_to_array(privileges, ' ')) AS privilege
+         WHERE NOT has_table_privilege(name, privilege) GROUP BY name
+        UNION SELECT 'GRANT EXECUTE ON FUNCTION check_tenant_limits TO ' || quote_ident(current_user) || ';'
+        WHERE NOT has_function_privilege('check_tenant_limits(text, bigint, bigint, bigint)', 'EXECUTE') ORDER BY 1",
+        rows.join(", ")
+    );
+    sqlx::query_scalar(sqlx::AssertSqlSafe(select))
+        .fetch_all(connection)
+        .await
+}

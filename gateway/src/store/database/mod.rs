@@ -1,0 +1,13 @@
+//! Connections and statements, without regard to what is stored.
+
+mod batch;
+mod connection;
+pub mod grants;
+mod json;
+mod pool;
+pub mod pooler;
+
+pub use batch::{Argument, Batch, Write};
+pub use connection::{Connection, Statement};
+pub use json::{JsonColumns, to_json};
+pub use pool::{CONNECT_LIMIT, Pool};

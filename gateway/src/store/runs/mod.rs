@@ -1,0 +1,6 @@
+//! Reading runs.
+
+mod reads;
+mod row;
+
+pub(crate) use row::{run_columns, run_from};

@@ -1,0 +1,224 @@
+//! The one way in which a session is changed: all of a decision's changes, if the session is still
+//! as the decision saw it. On Postgres that is one statement, so no lock is held across a round trip.
+
+use std::time::{Duration, Instant};
+
+use sqlx::Row;
+use sqlx::error::ErrorKind;
+
+use super::{commit_log, guard, listing, run_writes};
+use crate::domain::{
+    Assignment, Changes, Commit, CommitHead, Fact, Session, SessionState, TreeChange,
+};
+use crate::store::database::{Argument, Batch, Connection, Write, to_json};
+use crate::store::tenants::{audit, usage};
+use crate::store::transcript::{branches, entries, files};
+use crate::store::{Result, Store, StoreError};
+
+/// A commit must begin this long before its pod stops waiting for it, or else it does nothing.
+const DEADLINE_MARGIN: Duration = Duration::from_millis(1500);
+
+/// A commit with more text than this gets the longer time limit.
+const BULK_BYTES: usize = 1 << 20;
+
+pub struct Committed {
+    pub state: SessionState,
+    /// What followers are told, if anything.
+    pub commit: Option<Commit>,
+    /// The attempts that begin with this commit, whose pods must be told.
+    pub assigned: Vec<Assignment>,
+}
+
+impl Store {
+    /// `before` is the state that the changes were decided on. `now` is about the database's time.
+    pub async fn commit(
+        &self,
+        before: &SessionState,
+        changes: Changes,
+        now: i64,
+    ) -> Result<Committed> {
+        let called = Instant::now();
+        let db = self.write_in_one_statement().await?;
+        let now = now + called.elapsed().as_millis() as i64;
+        commit_on(self, db, before, changes, now).await
+    }
+}
+
+/// The same on a given connection, whose transaction it ends.
+pub async fn commit_on(
+    store: &Store,
+    mut db: Connection,
+    before: &SessionState,
+    mut changes: Changes,
+    now: i64,
+) -> Result<Committed> {
+    let details = &mut changes.state.session.details;
+    if !details.is_damaged {
+        details.stored = Some(to_json(details).into());
+    }
+    // A commit that nobody is told of, such as an abort's flag, does not move the session up in lists.
+    let unannounced = changes
+        .facts
+        .is_empty()
+        .then_some(before.session.updated_at);
+    let fixed_time = changes.backdated_to.or(unannounced);
+    let session = match before.session.is_stored() {
+        true => before.session.row.into(),
+        false => Argument::Returned(0, "id"),
+    };
+    let mut batch = Batch(bulk_writes(&before.session, &changes, &session));
+    let is_bulk = !batch.0.is_empty();
+    let updated_at = Argument::Returned(0, "updated_at");
+    let at = match fixed_time {
+        Some(_) => now.into(),
+        // Followers expect to see a commit soon after its time, so that is read after the slow writes.
+        None if is_bulk => Argument::Returned(
+            batch.add(Write::new("SELECT now_ms FROM clock WHERE TRUE").ordered()),
+            "now_ms",
+        ),
+        None => updated_at.clone(),
+    };
+    let (new_run, entry_bytes) = add_writes(&mut batch, &before.session, &changes, &session, &at);
+    let results = [&session, &at, &new_run, &updated_at];
+    batch.add(guard::result_select(&changes, results, store.is_postgres()));
+    if is_bulk || batch.text_bytes() > BULK_BYTES {
+        db = db.for_bulk_work();
+    }
+    let deadline = now + (db.time_limit - DEADLINE_MARGIN).as_millis() as i64;
+    let guard = guard::session_write(&before.session, &changes, fixed_time, deadline);
+
+    let row = match batch.run(guard, &mut db, store.is_postgres()).await {
+        Err(StoreError::Refused(sqlx::Error::Database(refusal)))
+            if refusal.kind() == ErrorKind::NotNullViolation && !changes.files.is_empty() =>
+        {
+            // A stored file that was to be attached has been deleted meanwhile.
+            return Err(StoreError::Conflict);
+        }
+        result => result?.ok_or(StoreError::Conflict)?,
+    };
+    match row.try_get("limit_reached")? {
+        Some("runs") => return Err(StoreError::RunLimit),
+        Some("tokens") => return Err(StoreError::TokenBudget),
+        _ => db.commit().await?,
+    }
+
+    let (at, session) = (row.try_get("at")?, &mut changes.state.session);
+    session.rev += i64::from(session.is_stored());
+    (session.row, session.updated_at) = (row.try_get("session")?, row.try_get("updated_at")?);
+    for (new, bytes) in changes.entries.iter().zip(entry_bytes) {
+        store.contexts.add(
+            session.row,
+            new.parent_id.as_deref(),
+            || new.entry.clone(),
+            bytes,
+        );
+    }
+    Ok(into_committed(before, changes, at, row.try_get("run")?))
+}
+
+/// Returns the id of the new run, or 0, and the stored size of each new entry.
+fn add_writes(
+    batch: &mut Batch,
+    before: &Session,
+    changes: &Changes,
+    session: &Argument,
+    at: &Argument,
+) -> (Argument, Vec<usize>) {
+    let (key, mut new_run, mut entry_bytes) = (&before.key, Argument::from(0), Vec::new());
+    for run in changes
+        .changed_runs
+        .iter()
+        .filter(|_| !changes.deletes_session())
+    {
+        batch.add(run_writes::update(run, changes, at));
+    }
+    if let Some(run) = &changes.new_run {
+        new_run = Argument::Returned(
+            batch.add(run_writes::insert(run, changes, session, at)),
+            "id",
+        );
+    }
+    for new in &changes.entries {
+        let (insert, bytes) = entries::insert(session, new.parent_id.clone(), &new.entry, true);
+        batch.add(insert);
+        entry_bytes.push(bytes);
+    }
+    batch
+        .0
+        .extend(changes.audit.iter().flat_map(audit::inserts));
+    batch.0.extend(usage::additions(key, &changes.spent));
+    batch
+        .0
+        .extend(listing::count_update(before, changes, session));
+    batch
+        .0
+        .extend(commit_log::insert(changes, session, at, &new_run));
+    (new_run, entry_bytes)
+}
+
+/// The writes whose cost follows the size of a session or of files.
+fn bulk_writes(before: &Session, changes: &Changes, session: &Argument) -> Vec<Write> {
+    let deletes = [
+        "DELETE FROM drafts WHERE TRUE AND run IN (SELECT id FROM runs WHERE session = $1)",
+        "DELETE FROM runs WHERE TRUE AND session = $1",
+        "DELETE FROM attachments WHERE TRUE AND session = $1",
+        "DELETE FROM entries WHERE TRUE AND session = $1",
+    ];
+    let writes = match &changes.tree {
+        Some(TreeChange::Switch(branch)) => branches::switch(before, branch).into(),
+        Some(TreeChange::Copy(source, branch)) => branches::copy(*source, branch, session).into(),
+        Some(TreeChange::DeleteSession) => deletes.map(|sql| Write::new(sql).bind(session)).into(),
+        None => Vec::new(),
+    };
+    let files = files::attach(&before.key.tenant, session, &changes.files);
+    writes
+        .into_iter()
+        .chain(files)
+        .map(Write::ordered)
+        .collect()
+}
+
+/// Fills in the new run's row, which only the database could choose.
+fn into_committed(before: &SessionState, changes: Changes, at: i64, new_run: i64) -> Committed {
+    let is_deleted = changes.deletes_session();
+    let Changes {
+        mut state,
+        mut facts,
+        entries,
+        named_entries,
+        ..
+    } = changes;
+    let rows_in_facts = facts.iter_mut().filter_map(|fact| match fact {
+        Fact::Started { run, .. } | Fact::Ended { run, .. } => Some(run),
+        _ => None,
+    });
+    let rows = rows_in_facts.chain(state.runs.iter_mut().map(|run| &mut run.row));
+    rows.filter(|row| **row == 0).for_each(|row| *row = new_run);
+
+    let session = &state.session;
+    let running = state.runs.iter().filter(|run| run.attempt().is_some());
+    let assignments = running.map(|run| run.assignment(&session.key));
+    let commit = (!facts.is_empty()).then(|| Commit {
+        head: CommitHead {
+            session_row: session.row,
+            key: session.key.clone(),
+            position: session.position,
+            at,
+        },
+        previous_at: before.session.updated_at,
+        facts,
+        entries: entries
+            .into_iter()
+            .map(|new| new.entry)
+            .chain(named_entries)
+            .collect(),
+        session: (!is_deleted).then(|| session.clone()),
+    });
+    Committed {
+        assigned: assignments
+            .filter(|it| before.assigned(it).is_none())
+            .collect(),
+        commit,
+        state,
+    }
+}

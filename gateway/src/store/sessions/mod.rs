@@ -1,0 +1,16 @@
+//! Loading a session, committing changes to it, and listing sessions and commits.
+
+mod commit;
+mod commit_log;
+mod guard;
+mod listing;
+mod load;
+mod lookups;
+mod row;
+mod run_writes;
+
+pub use commit::{Committed, commit_on};
+pub use commit_log::COMMIT_RETENTION_MS;
+pub use listing::SessionFilter;
+pub(crate) use row::{key_from, read_session, session_columns, session_from};
+pub use run_writes::INPUT_PREVIEW_CHARS;

@@ -1,0 +1,156 @@
+//! Writing a transcript's entries, and reading them by id or by depth.
+
+use std::ops::RangeInclusive;
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use crate::domain::{Session, StoredEntry};
+use crate::store::database::{Argument, Connection, JsonColumns, Write, to_json};
+use crate::store::{Result, Store};
+use crate::transcript::{Body, Content, Entry, MAX_MESSAGE_BYTES, PlacedMessage, ShownMessage};
+
+/// The values of the column `divider`.
+pub const RESET: &str = "reset";
+pub const COMPACTION: &str = "compaction";
+const STEP_ROWS_PER_READ: i64 = 16;
+
+/// An entry as history needs it. Of a large one, only the start is read.
+pub struct ShownRow {
+    pub id: String,
+    pub depth: i64,
+    shown: Option<ShownMessage>,
+}
+
+impl ShownRow {
+    /// `None` for a hidden entry.
+    pub fn placed(&self) -> Option<PlacedMessage<'_>> {
+        self.shown.as_ref().map(|shown| PlacedMessage {
+            id: &self.id,
+            depth: self.depth,
+            shown,
+        })
+    }
+}
+
+/// Also returns the entry's stored size. An entry that is not active ends a branch of its own.
+pub fn insert(
+    session: &Argument,
+    parent_id: Option<String>,
+    entry: &Entry,
+    is_active: bool,
+) -> (Write, usize) {
+    let json = to_json(&entry.body);
+    let bytes = json.len();
+    let preview =
+        || to_json(&ShownMessage::of(&entry.body).map(|shown| shown.preview(MAX_MESSAGE_BYTES)));
+    let divider = match entry.body.content {
+        Content::Reset => Some(RESET),
+        Content::Compaction(_) => Some(COMPACTION),
+        _ => None,
+    };
+    let insert = Write::new(
+        "INSERT INTO entries (session, id, parent_id, depth, active, tip, divider, bytes, preview, body)
+        SELECT $1, $2, $3, $4, $5, 1 - $5, $6, $7, $8, $9 WHERE TRUE",
+    )
+    .bind(session).bind(entry.id.as_str()).bind(parent_id).bind(entry.depth).bind(is_active)
+    .bind(divider.map(str::to_owned)).bind(bytes as i64).bind((bytes > MAX_MESSAGE_BYTES).then(preview)).bind(json);
+    (insert, bytes)
+}
+
+impl Store {
+    pub async fn entry(&self, session: &Session, id: &str) -> Result<Option<StoredEntry>> {
+        find(&mut self.read().await?, session.row, id).await
+    }
+
+    /// The depth of an entry on the active path.
+    pub async fn depth_of(&self, session: &Session, id: &str) -> Result<Option<i64>> {
+        let select =
+            sqlx::query("SELECT depth, active FROM entries WHERE session = $1 AND id = $2");
+        let Some(row) = self.row(select.bind(session.row).bind(id)).await? else {
+            return Ok(None);
+        };
+        Ok((row.try_get::<i64, _>("active")? == 1).then_some(row.try_get("depth")?))
+    }
+
+    /// The active path at these depths, newest first.
+    pub async fn shown_rows(
+        &self,
+        session: &Session,
+        depths: RangeInclusive<i64>,
+    ) -> Result<Vec<ShownRow>> {
+        let select = sqlx::query(
+            "SELECT id, depth, preview, CASE WHEN preview IS NULL THEN body END AS body FROM entries
+             WHERE session = $1 AND active = 1 AND depth BETWEEN $2 AND $3 ORDER BY depth DESC",
+        );
+        let (oldest, newest) = depths.into_inner();
+        let select = select.bind(session.row).bind(oldest).bind(newest);
+        self.rows(select).await?.iter().map(shown_row).collect()
+    }
+
+    /// Newest first: the active path back to its last assistant entry, but not as far as `after_id`.
+    pub(in crate::store) async fn last_step(
+        &self,
+        session: &Session,
+        after_id: &str,
+    ) -> Result<Vec<Entry>> {
+        let mut step: Vec<Entry> = Vec::new();
+        loop {
+            let select = sqlx::query(
+                "SELECT id, depth, body FROM entries WHERE session = $1 AND active = 1 AND depth < $2
+                    AND depth > COALESCE((SELECT depth FROM entries WHERE session = $1 AND id = $3), 0) ORDER BY depth DESC LIMIT $4",
+            );
+            let below = step.last().map_or(session.depth + 1, |entry| entry.depth);
+            let select = select.bind(session.row).bind(below).bind(after_id);
+            let rows = self.rows(select.bind(STEP_ROWS_PER_READ)).await?;
+            for row in &rows {
+                if let Content::Assistant(_) = step.push_mut(entry_from(row)?).body.content {
+                    return Ok(step);
+                }
+            }
+            if rows.len() < STEP_ROWS_PER_READ as usize {
+                return Ok(step);
+            }
+        }
+    }
+}
+
+pub async fn find(db: &mut Connection, session_row: i64, id: &str) -> Result<Option<StoredEntry>> {
+    let select = "SELECT id, depth, parent_id, active, tip, body FROM entries WHERE session = $1 AND id = $2";
+    let select = sqlx::query(select).bind(session_row).bind(id);
+    db.row(select).await?.as_ref().map(stored_from).transpose()
+}
+
+pub fn stored_from(row: &AnyRow) -> Result<StoredEntry> {
+    Ok(StoredEntry {
+        entry: entry_from(row)?,
+        parent_id: row.try_get("parent_id")?,
+        is_active: row.try_get::<i64, _>("active")? == 1,
+        is_tip: row.try_get::<i64, _>("tip")? == 1,
+    })
+}
+
+pub fn entry_from(row: &AnyRow) -> Result<Entry> {
+    Ok(Entry {
+        id: row.try_get("id")?,
+        depth: row.try_get("depth")?,
+        body: body(row)?,
+    })
+}
+
+fn body(row: &AnyRow) -> Result<Body> {
+    let body = row.json_or("body", Body::unreadable);
+    Ok(body.ok_or(sqlx::Error::RowNotFound)?)
+}
+
+pub fn shown_row(row: &AnyRow) -> Result<ShownRow> {
+    let shown = match row.json_or("preview", || Some(ShownMessage::unreadable())) {
+        Some(preview) => preview,
+        None => ShownMessage::of(&body(row)?),
+    };
+    Ok(ShownRow {
+        id: row.try_get("id")?,
+        depth: row.try_get("depth")?,
+        shown,
+    })
+}

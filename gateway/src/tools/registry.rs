@@ -1,0 +1,74 @@
+//! The configured tools and MCP servers.
+
+use std::sync::Arc;
+
+use claw_config::{Config, ToolsConfig};
+
+use super::{Discovery, ToolContext, Toolset, mcp};
+use crate::domain::Tenant;
+use crate::store::{Store, StoreError};
+
+pub struct Tools {
+    config: ToolsConfig,
+    servers: Vec<mcp::Server>,
+}
+
+/// An MCP server's name, and what the pods know of its tools.
+pub type Report<'a> = (&'a str, Discovery);
+
+impl Tools {
+    pub fn new(config: &Config, store: &Arc<Store>) -> Self {
+        let servers = config.mcp.enabled().map(|(name, prefix, settings)| {
+            mcp::Server::new(name, prefix, settings.clone(), store.clone())
+        });
+        Self {
+            config: config.tools.clone(),
+            servers: servers.collect(),
+        }
+    }
+
+    /// The tools for a model call. It connects to the MCP servers whose tools are due to be listed.
+    pub async fn offer<'a>(&'a self, context: ToolContext<'a>) -> Toolset<'a> {
+        let tenant = &context.session.key.tenant;
+        let listings = self
+            .servers_for(&context)
+            .map(|server| async move { (server, server.tools(tenant).await) });
+        let listings = futures_util::future::join_all(listings).await;
+        Toolset::new(&self.config, context, listings)
+    }
+
+    /// Like [`Self::offer`], but from the stored listings, and with a report on each server.
+    pub async fn effective<'a>(
+        &'a self,
+        context: ToolContext<'a>,
+    ) -> Result<(Toolset<'a>, Vec<Report<'a>>), StoreError> {
+        let (mut listings, mut reports) = (Vec::new(), Vec::new());
+        for server in self.servers_for(&context).collect::<Vec<_>>() {
+            let discovery = server.stored(&context.session.key.tenant).await?;
+            listings.push((server, discovery.tools()));
+            reports.push((server.name.as_str(), discovery));
+        }
+        Ok((Toolset::new(&self.config, context, listings), reports))
+    }
+
+    /// Each server that the tenant may use, whatever the policy. It connects to none.
+    pub async fn discovered(&self, tenant: &Tenant) -> Result<Vec<Report<'_>>, StoreError> {
+        let mut reports = Vec::new();
+        for server in &self.servers {
+            if server.serves(tenant) {
+                reports.push((server.name.as_str(), server.stored(tenant).await?));
+            }
+        }
+        Ok(reports)
+    }
+
+    fn servers_for<'a>(
+        &'a self,
+        context: &ToolContext<'a>,
+    ) -> impl Iterator<Item = &'a mcp::Server> {
+        let (policy, tenant) = (context.policy(&self.config), &context.session.key.tenant);
+        self.servers.iter().filter(move |server| {
+            server.serves(tenant) && policy.permits_mcp_server(&server.prefix)
+        })
+    }
+}

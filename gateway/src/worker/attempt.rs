@@ -1,0 +1,192 @@
+//! One attempt at a run: it lets the agent work, and stores how that ends.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
+use super::Worker;
+use super::steps::{ActiveRun, retrying};
+use super::tasks::Task;
+use crate::agent::{Turn, TurnError};
+use crate::domain::commands::{self, Conclusion, Next, WorkSoFar};
+use crate::domain::{Assignment, ErrorKind, Run, RunKind, Stop};
+use crate::store::{self, StoreError};
+use crate::transcript::{Answer, Reply};
+
+const ABORT_COMMIT_WAIT: Duration = Duration::from_secs(5);
+const REFUSED_ENDING_EVERY: Duration = Duration::from_secs(2);
+
+pub async fn run(worker: &Worker, task: &Task) {
+    let active = ActiveRun::new(worker, task);
+    // Text that pacing holds back still goes out while the last commit is under way.
+    tokio::select! {
+        biased;
+        () = active.work_until_ended() => {}
+        () = task.stream.pace() => unreachable!("pacing never ends"),
+    }
+    // A run that was reset, deleted or moved has no commit left to carry its last model calls.
+    let (calls, assignment) = (active.meter.unstored(), &task.assignment);
+    if !calls.is_empty()
+        && retrying(|| active.store.spend(&assignment.key, &calls))
+            .await
+            .is_err()
+    {
+        tracing::error!(run = assignment.run, "a run's token usage cannot be stored");
+    }
+}
+
+impl ActiveRun<'_> {
+    async fn work_until_ended(&self) {
+        loop {
+            // Leaving this select drops the agent's future, which closes the model's connection.
+            let worked = tokio::select! {
+                biased;
+                () = self.task.stopping.cancelled() => Err(TurnError::Stopped),
+                worked = AssertUnwindSafe(self.work()).catch_unwind() => {
+                    worked.unwrap_or_else(|_| Err(TurnError::failed("the run failed on a fault in the gateway")))
+                }
+            };
+            let conclusion = worked.unwrap_or_else(|error| match error {
+                TurnError::Stopped => Conclusion::Stopped,
+                TurnError::Failed { kind, message } => {
+                    tracing::warn!(
+                        run = self.task.assignment.run,
+                        ?kind,
+                        "a run failed: {message}"
+                    );
+                    Conclusion::Failed(kind, message)
+                }
+            });
+            match self.finish(&conclusion).await {
+                Ok(Next::Continue) => self.task.stream.flush(),
+                Ok(Next::Done) | Err(TurnError::Stopped) => return,
+                Err(TurnError::Failed { message, .. }) => {
+                    return self.end_as_unstorable(&message).await;
+                }
+            }
+        }
+    }
+
+    async fn work(&self) -> Result<Conclusion, TurnError> {
+        let (assignment, membership) = (&self.task.assignment, &self.worker.writer.membership);
+        let (run, session, tokens) = self.load().await?;
+        *self.first_load.lock() = Some((session, tokens));
+        if run.kind == RunKind::Background {
+            return self.run_job().await.map(|()| Conclusion::JobSucceeded);
+        }
+        if membership.is_draining() {
+            return Err(self.stop(Stop::HandBack));
+        }
+        // Time counts from the first attempt's start, so moving to another pod does not extend it.
+        let asked = run
+            .options
+            .timeout_ms
+            .map_or(Duration::MAX, Duration::from_millis);
+        let limit = self.settings.agents.of(&assignment.key).timeout.min(asked);
+        let spent_ms = run
+            .attempt()
+            .map_or(0, |it| membership.now_ms() - it.started_at);
+        let left = limit.saturating_sub(Duration::from_millis(spent_ms.try_into().unwrap_or(0)));
+        tokio::time::timeout(left, self.take_turn(&run))
+            .await
+            .unwrap_or_else(|_| {
+                Err(TurnError::Failed {
+                    kind: ErrorKind::Timeout,
+                    message: format!("the run timed out at its limit of {limit:?}"),
+                })
+            })
+    }
+
+    async fn take_turn(&self, run: &Run) -> Result<Conclusion, TurnError> {
+        let _permit = match self.worker.run_permits.try_acquire() {
+            Ok(permit) => Ok(permit),
+            Err(_) => {
+                self.first_load.lock().take();
+                self.worker.run_permits.acquire().await
+            }
+        };
+        let agents = &self.settings.agents;
+        let turn = Turn {
+            agents,
+            agent: agents.of(&self.task.assignment.key),
+            options: &run.options,
+            meter: &self.meter,
+            run: self,
+        };
+        if run.kind == RunKind::Compaction {
+            return turn.compact().await.map(Conclusion::Compacted);
+        }
+        let reply = turn.answer().await?;
+        Ok(Conclusion::Replied(Answer {
+            is_repeat: self.task.stream.is_repeat(&reply),
+            ..reply.into()
+        }))
+    }
+
+    /// A reply is kept in memory for as long as the database is away.
+    async fn finish(&self, conclusion: &Conclusion) -> Result<Next, TurnError> {
+        let task = self.task;
+        match task.stop_reason() {
+            Some(Stop::Superseded) => return Ok(Next::Done),
+            Some(Stop::Abort(_)) => {
+                // Ending before the abort's commit would start a waiting message that it is to drop.
+                let _ = tokio::time::timeout(ABORT_COMMIT_WAIT, task.confirmed.cancelled()).await;
+                *self.last_seen.lock().await = None;
+            }
+            Some(Stop::HandBack) | None => {}
+        }
+        let progress = || WorkSoFar {
+            entry_id: task.stream.entry_id(),
+            partial: task.stream.partial(),
+            answers: task.stream.answers(),
+            output: task.output.get().map(|output| output.text()),
+            abort: match task.stop_reason() {
+                Some(Stop::Abort(cause)) => Some(cause),
+                _ => None,
+            },
+        };
+        let entry_id = task.stream.entry_id();
+        self.apply_step(&entry_id, |it, step| {
+            commands::finish(it, step, conclusion, &progress())
+        })
+        .await
+    }
+
+    /// Keeps trying until the run has ended, because the sweep would otherwise start it again.
+    async fn end_as_unstorable(&self, cause: &str) {
+        let (worker, task) = (self.worker, self.task);
+        let end = || worker.end_unstorable(&task.assignment, cause, task.stream.partial());
+        while retrying(end).await.is_err() {
+            tokio::time::sleep(REFUSED_ENDING_EVERY).await;
+            if task.stop_reason() == Some(Stop::Superseded)
+                || worker.writer.membership.is_draining()
+            {
+                return;
+            }
+        }
+    }
+}
+
+impl Worker {
+    /// Ends a run whose proper ending the database refuses, with as much as it accepts: the text so
+    /// far, or only the error, or no entry at all.
+    pub(super) async fn end_unstorable(
+        &self,
+        run: &Assignment,
+        cause: &str,
+        partial: Reply,
+    ) -> store::Result<()> {
+        let (settings, mut result) = (self.settings.current(), Ok(()));
+        for reply in [Some(partial), Some(Reply::default()), None] {
+            let ending = self.writer.apply(&settings, &run.key, |it| {
+                commands::end_unstorable(it, run, cause, reply.as_ref())
+            });
+            result = ending.await.map(drop);
+            if result.as_ref().err().is_none_or(StoreError::is_transient) {
+                break;
+            }
+        }
+        result
+    }
+}

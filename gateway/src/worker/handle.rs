@@ -1,0 +1,32 @@
+//! What the worker's parts share.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use super::tasks::Tasks;
+use crate::settings::SettingsWatch;
+use crate::writer::Writer;
+
+const DEFAULT_ACTIVE_RUNS: u32 = 5000;
+
+pub struct Worker {
+    pub(super) writer: Arc<Writer>,
+    pub(super) settings: SettingsWatch,
+    /// One permit for each run that this pod may work on at once.
+    pub(super) run_permits: Semaphore,
+    pub(super) tasks: Tasks,
+}
+
+impl Worker {
+    pub fn new(writer: Arc<Writer>, settings: SettingsWatch) -> Self {
+        let most = settings.current().config.agents.defaults.max_concurrent;
+        let run_permits = Semaphore::new(most.map_or(DEFAULT_ACTIVE_RUNS, u32::from) as usize);
+        Self {
+            writer,
+            settings,
+            run_permits,
+            tasks: Tasks::default(),
+        }
+    }
+}

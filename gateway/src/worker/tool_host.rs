@@ -1,0 +1,134 @@
+//! What tools ask of a run: showing a message, and starting, reading and stopping background runs.
+
+use scopeguard::ScopeGuard;
+
+use super::steps::{ActiveRun, retrying};
+use crate::agent::TurnError;
+use crate::domain::commands::{self, AbortTarget};
+use crate::domain::{Outcome, Run, RunKind, Session};
+use crate::tools::{BackgroundRun, Job, ToolHost};
+use crate::transcript::{AbortCause, Content, headline, new_id, show_note};
+
+const TITLE_CHARS: usize = 200;
+
+impl ToolHost for ActiveRun<'_> {
+    async fn send_message(&self, text: String) -> Result<(), String> {
+        let shown = show_note(&text);
+        self.append(Content::Sent { text }).await.map_err(explain)?;
+        self.task.stream.note_sent(shown);
+        Ok(())
+    }
+
+    async fn start_background(&self, job: Job) -> Result<String, String> {
+        let (run_id, title) = (
+            format!("bg-{}", new_id()),
+            headline(&job.title, TITLE_CHARS),
+        );
+        // The new run's own task takes the job, and may start as soon as the row is committed.
+        let jobs = &self.worker.tasks.waiting_jobs;
+        jobs.lock().insert(run_id.clone(), job);
+        let unless_started = scopeguard::guard((), |()| drop(jobs.lock().remove(&run_id)));
+        let starting = self.apply(Some(&run_id), |it| {
+            commands::start_background(it, &self.task.assignment, &run_id, &title)
+        });
+        let started = starting.await.map_err(explain)?;
+        started.map_err(|stop| explain(self.stop(stop)))?;
+        ScopeGuard::into_inner(unless_started);
+        Ok(run_id)
+    }
+
+    async fn background_runs(&self) -> Result<Vec<BackgroundRun>, String> {
+        let session = self.session().await?;
+        let runs = retrying(|| self.store.background_runs(&session)).await;
+        Ok(runs.map_err(explain)?.iter().map(describe).collect())
+    }
+
+    async fn read_background(&self, run_id: &str) -> Result<(BackgroundRun, String), String> {
+        let run = self.background_run(run_id).await?;
+        let (bus, key) = (&self.worker.writer.bus, &self.task.assignment.key);
+        let reading = retrying(|| bus.background_output(self.store, key, run.clone()));
+        let (run, output) = reading.await.map_err(explain)?;
+        let unreachable = || "(The output is on a pod that cannot be reached.)".to_owned();
+        Ok((describe(&run), output.unwrap_or_else(unreachable)))
+    }
+
+    async fn stop_background(&self, run_id: &str) -> Result<bool, String> {
+        let target = AbortTarget {
+            run_id: Some(self.background_run(run_id).await?.run_id),
+            ..AbortTarget::default()
+        };
+        let stopping = self.apply(None, |it| {
+            commands::stop_background(it, &self.task.assignment, &target)
+        });
+        let stopped = stopping.await.map_err(explain)?;
+        let aborted = stopped.map_err(|stop| explain(self.stop(stop)))?;
+        self.worker
+            .writer
+            .bus
+            .abort_runs(aborted.running, AbortCause::Rpc)
+            .await;
+        Ok(!aborted.run_ids.is_empty())
+    }
+}
+
+impl ActiveRun<'_> {
+    /// Does the work of a background run.
+    pub async fn run_job(&self) -> Result<(), TurnError> {
+        let job = self
+            .worker
+            .tasks
+            .waiting_jobs
+            .lock()
+            .remove(&self.task.assignment.run_id);
+        let job =
+            job.ok_or_else(|| TurnError::failed("its turn was stopped before it could start"))?;
+        self.task.output.get_or_init(|| job.output);
+        job.work.await.map_err(TurnError::failed)
+    }
+
+    async fn session(&self) -> Result<Session, String> {
+        let session = retrying(|| self.store.session(&self.task.assignment.key)).await;
+        session
+            .and_then(|session| session.ok_or(TurnError::Stopped))
+            .map_err(explain)
+    }
+
+    async fn background_run(&self, run_id: &str) -> Result<Run, String> {
+        let unknown = || {
+            format!(
+                "this session has no background run {:?}",
+                headline(run_id, 100)
+            )
+        };
+        if run_id.contains('\0') {
+            return Err(unknown());
+        }
+        let session = self.session().await?;
+        let run = retrying(|| self.store.find_run(&session, run_id))
+            .await
+            .map_err(explain)?;
+        run.filter(|run| run.kind == RunKind::Background)
+            .ok_or_else(unknown)
+    }
+}
+
+fn describe(run: &Run) -> BackgroundRun {
+    let status = match run.ending().map(|ending| &ending.outcome) {
+        None => "running".to_owned(),
+        Some(Outcome::Final) => "finished".to_owned(),
+        Some(Outcome::Aborted { .. }) => "stopped".to_owned(),
+        Some(Outcome::Error { message, .. }) => format!("failed: {message}"),
+    };
+    BackgroundRun {
+        run_id: run.run_id.clone(),
+        title: run.options.title.clone().unwrap_or_default(),
+        status,
+    }
+}
+
+fn explain(error: TurnError) -> String {
+    match error {
+        TurnError::Stopped => "the run was stopped".to_owned(),
+        TurnError::Failed { message, .. } => message,
+    }
+}

@@ -1,0 +1,84 @@
+//! Collects objects, and gives each the metadata that all of them share.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use crate::object::{Component, Key, Kind, Objects, drop_nulls};
+use crate::validate::ValidGateway;
+
+/// The entries of the config Secret.
+type Files = BTreeMap<&'static str, String>;
+
+/// Collects one gateway's objects. The other files of this module add a method for each part.
+pub struct Builder<'a> {
+    pub valid: &'a ValidGateway<'a>,
+    objects: Objects,
+    pub files: Files,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(valid: &'a ValidGateway<'a>) -> Self {
+        Self {
+            valid,
+            objects: Objects::new(),
+            files: Files::new(),
+        }
+    }
+
+    /// Adds the config Secret last, because every part contributes files to it.
+    pub fn finish(mut self) -> Objects {
+        let config = secret(&self.files);
+        self.add(Component::Gateway, self.valid.names.config(), config);
+        self.objects
+    }
+
+    /// Completes `body` with its type, name, labels and owner.
+    fn add(&mut self, component: Component, key: Key, mut body: Value) {
+        let resource = key.kind.resource();
+        body["apiVersion"] = resource.api_version.into();
+        body["kind"] = resource.kind.into();
+        let metadata = &mut body["metadata"];
+        metadata["name"] = key.name.as_str().into();
+        for (label, value) in self.valid.names.labels(component) {
+            metadata["labels"][label] = value.into();
+        }
+        // The Postgres password has no owner, so that it outlives the resource as the volume does.
+        if (component, key.kind) != (Component::Postgres, Kind::Secret) {
+            metadata["ownerReferences"] = json!([self.valid.owner]);
+        }
+        drop_nulls(&mut body);
+        self.objects.insert(key, body);
+    }
+
+    /// Adds an object that has the component's own name.
+    pub fn add_named(&mut self, component: Component, kind: Kind, body: Value) {
+        self.add(component, kind.named(self.valid.names.of(component)), body);
+    }
+
+    pub fn add_credential(&mut self, component: Component, value: &str) {
+        let (key, entry) = self.valid.names.credential(component);
+        self.add(component, key, secret(&[(entry, value.to_owned())].into()));
+    }
+
+    pub fn add_service(&mut self, component: Component, ports: Value) {
+        let selector = self.valid.names.selector(component);
+        let body = json!({"spec": {"selector": selector, "ports": ports}});
+        self.add_named(component, Kind::Service, body);
+    }
+
+    pub fn add_policy(&mut self, component: Component, rules: Value) {
+        let body = json!({"spec": {
+            "podSelector": {"matchLabels": self.valid.names.selector(component)},
+            "policyTypes": ["Ingress"],
+            "ingress": rules,
+        }});
+        self.add_named(component, Kind::NetworkPolicy, body);
+    }
+}
+
+fn secret(files: &Files) -> Value {
+    let encode = |(name, text): (&&'static str, &String)| (*name, ByteString(text.clone().into()));
+    json!({"data": files.iter().map(encode).collect::<BTreeMap<_, _>>()})
+}

@@ -1,0 +1,1085 @@
+// Generated from the gateway's declarations of its methods. To rewrite it, run:
+// UPDATE_METHOD_TYPES=1 tests/run match_the_declarations
+
+import type { ErrorShape, Message } from "../../gateway/web/assets/state/protocol.js";
+
+export type Owns = "none" | "created" | "all";
+export type ThinkingLevel = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max";
+export type Tenant = string;
+export type ToolProfile = "minimal" | "coding" | "messaging" | "full";
+export type SendPolicy = "allow" | "deny";
+export type DeltaItem = SessionMessage;
+export type CompactionReason = "manual" | "auto-threshold" | "overflow-retry";
+
+export interface Methods {
+  health: {
+    params: Record<string, never>;
+    result: {
+      agents: {
+        agentId: string;
+        isDefault: boolean;
+      }[];
+      channelLabels: Record<string, never>;
+      /**
+       * @maxItems 0
+       */
+      channelOrder: [];
+      channels: Record<string, never>;
+      defaultAgentId: string;
+      durationMs: number;
+      ok: boolean;
+      ts: number;
+    };
+  };
+  "identity.get": {
+    params: Record<string, never>;
+    result: {
+      id: string;
+      name: string;
+      owns: Owns;
+      tenant: string;
+    };
+  };
+  "agents.list": {
+    params: Record<string, never>;
+    result: {
+      agents: {
+        id: string;
+        identity: Identity;
+        model: {
+          fallbacks: string[];
+          primary: string;
+        };
+        name?: string;
+        thinkingDefault?: ThinkingLevel;
+      }[];
+      defaultId: string;
+      mainKey: string;
+      scope: string;
+    };
+  };
+  "agent.identity.get": {
+    params: {
+      agentId?: string | null;
+      sessionKey?: string | null;
+    };
+    result: {
+      agentId: string;
+      emoji?: string;
+      name: string;
+    };
+  };
+  "models.list": {
+    params: {
+      agentId?: string | null;
+      sessionKey?: string | null;
+    };
+    result: {
+      models: {
+        contextWindow: number;
+        id: string;
+        input: string[];
+        name: string;
+        provider: string;
+        reasoning: boolean;
+        textFileBytes: number;
+        thinkingDefault: ThinkingLevel;
+        thinkingLevels: {
+          id: ThinkingLevel;
+          label: ThinkingLevel;
+        }[];
+      }[];
+    };
+  };
+  "commands.list": {
+    params: {
+      agentId?: string | null;
+      sessionKey?: string | null;
+    };
+    result: {
+      commands: {
+        acceptsArgs: boolean;
+        description: string;
+        name: string;
+        scope: string;
+        source: string;
+        /**
+         * @minItems 1
+         * @maxItems 1
+         */
+        textAliases: [string];
+      }[];
+    };
+  };
+  "question.list": {
+    params: Record<string, never>;
+    result: {
+      /**
+       * @maxItems 0
+       */
+      questions: [];
+    };
+  };
+  "audit.list": {
+    params: {
+      before?: number | null;
+      limit?: number | null;
+    };
+    result: {
+      hasMore: boolean;
+      nextBefore: number | null;
+      records: StoredAuditRecord[];
+    };
+  };
+  "usage.list": {
+    params: {
+      before?: string | null;
+      limit?: number | null;
+    };
+    result: {
+      dailyTokenBudget: number | null;
+      days: {
+        date: string;
+        models: DailyUsage[];
+        totalTokens: number;
+      }[];
+      hasMore: boolean;
+      nextBefore: string | null;
+    };
+  };
+  "tools.catalog": {
+    params: {
+      agentId?: string | null;
+      includePlugins?: boolean | null;
+    };
+    result: {
+      agentId: string;
+      groups: (
+        | {
+            id: string;
+            label: string;
+            source: string;
+            tools: {
+              defaultProfiles: ToolProfile[];
+              description: string;
+              id: string;
+              label: string;
+              source: string;
+            }[];
+          }
+        | {
+            id: string;
+            label: string;
+            pluginId: string;
+            source: string;
+            tools: {
+              defaultProfiles: ToolProfile[];
+              description: string;
+              id: string;
+              label: string;
+              pluginId: string;
+              source: string;
+            }[];
+          }
+      )[];
+      profiles: {
+        id: ToolProfile;
+        label: string;
+      }[];
+    };
+  };
+  "tools.effective": {
+    params: {
+      agentId?: string | null;
+      allowMissing?: boolean | null;
+      model?: string | null;
+      sessionKey: string;
+    };
+    result: {
+      agentId: string;
+      groups: {
+        id: string;
+        label: string;
+        source: string;
+        tools: {
+          channelId?: string;
+          description: string;
+          id: string;
+          label: string;
+          mcpServer?: string;
+          mcpToolName?: string;
+          rawDescription: string;
+          source: string;
+        }[];
+      }[];
+      notices?: {
+        id: string;
+        message: string;
+        /**
+         * @minItems 1
+         * @maxItems 1
+         */
+        servers: [string];
+        severity: string;
+      }[];
+      profile: ToolProfile;
+    };
+  };
+  "chat.send": {
+    params: {
+      agentId?: string | null;
+      attachments?:
+        | {
+            content?: string | null;
+            fileName?: string | null;
+            id?: string | null;
+            mimeType?: string | null;
+          }[]
+        | null;
+      expectedLeafEntryId?: string | null;
+      idempotencyKey: string;
+      message: string;
+      queueMode?: "followup" | "interrupt" | "steer" | "collect" | null;
+      replyToId?: string | null;
+      sessionId?: string | null;
+      sessionKey: string;
+      suppressCommandInterpretation?: boolean | null;
+      thinking?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max" | null;
+      timeoutMs?: number | null;
+    };
+    result:
+      | {
+          endedAt?: number;
+          interruptedActiveRun?: boolean;
+          runId: string;
+          status: string;
+          stopReason?: string;
+          summary?: string;
+        }
+      | {
+          aborted: boolean;
+          ok: boolean;
+          runIds: string[];
+        };
+  };
+  "chat.abort": {
+    params: {
+      agentId?: string | null;
+      preserveSideRuns?: boolean | null;
+      runId?: string | null;
+      sessionKey?: string | null;
+    };
+    result: {
+      aborted: boolean;
+      ok: boolean;
+      runIds: string[];
+    };
+  };
+  "chat.inject": {
+    params: {
+      agentId?: string | null;
+      asSystem?: boolean | null;
+      content?: string | null;
+      idempotencyKey?: string | null;
+      label?: string | null;
+      message?: string | null;
+      sessionKey: string;
+    };
+    result: {
+      messageId: string;
+      ok: boolean;
+      runId?: string;
+    };
+  };
+  "chat.history": {
+    params: {
+      acrossResets?: boolean | null;
+      agentId?: string | null;
+      beforeSeq?: number | null;
+      cursor?: string | null;
+      inputRunIds?: string[] | null;
+      limit?: number | null;
+      maxBytes?: number | null;
+      maxChars?: number | null;
+      messageId?: string | null;
+      offset?: number | null;
+      sessionKey: string;
+    };
+    result:
+      | {
+          kind: string;
+        }
+      | ({
+          deltaCursor?: string;
+          inFlightRun?: {
+            runId: string;
+            startedAt: number | null;
+            text: string;
+          };
+          inputReceipts?: {
+            consumedByEventId?: string;
+            runId: string;
+            state: string;
+          }[];
+          pendingInputs: {
+            items: {
+              acceptedAt: number;
+              id: string;
+              message: Message;
+              runId: string;
+              state: string;
+            }[];
+            total: number;
+          };
+          sessionInfo: SessionInfo;
+        } & (
+          | {
+              kind: string;
+              messages: DeltaItem[];
+            }
+          | {
+              backgroundRuns?: {
+                runId: string;
+                startedAt: number | null;
+                title: string | null;
+              }[];
+              defaults: {
+                contextTokens: number;
+                model: string;
+                modelProvider: string;
+                thinkingDefault: ThinkingLevel;
+                thinkingLevels: {
+                  id: ThinkingLevel;
+                  label: ThinkingLevel;
+                }[];
+              };
+              hasMore: boolean;
+              messages: Message[];
+              nextOffset?: number;
+              offset?: number;
+              sessionId?: string;
+              sessionKey: string;
+              totalMessages: number;
+            }
+        ));
+  };
+  "chat.startup": {
+    params: {
+      acrossResets?: boolean | null;
+      agentId?: string | null;
+      beforeSeq?: number | null;
+      cursor?: string | null;
+      inputRunIds?: string[] | null;
+      limit?: number | null;
+      maxBytes?: number | null;
+      maxChars?: number | null;
+      messageId?: string | null;
+      offset?: number | null;
+      sessionKey: string;
+    };
+    result:
+      | {
+          kind: string;
+        }
+      | ({
+          deltaCursor?: string;
+          inFlightRun?: {
+            runId: string;
+            startedAt: number | null;
+            text: string;
+          };
+          inputReceipts?: {
+            consumedByEventId?: string;
+            runId: string;
+            state: string;
+          }[];
+          pendingInputs: {
+            items: {
+              acceptedAt: number;
+              id: string;
+              message: Message;
+              runId: string;
+              state: string;
+            }[];
+            total: number;
+          };
+          sessionInfo: SessionInfo;
+        } & (
+          | {
+              kind: string;
+              messages: DeltaItem[];
+            }
+          | {
+              backgroundRuns?: {
+                runId: string;
+                startedAt: number | null;
+                title: string | null;
+              }[];
+              defaults: {
+                contextTokens: number;
+                model: string;
+                modelProvider: string;
+                thinkingDefault: ThinkingLevel;
+                thinkingLevels: {
+                  id: ThinkingLevel;
+                  label: ThinkingLevel;
+                }[];
+              };
+              hasMore: boolean;
+              messages: Message[];
+              nextOffset?: number;
+              offset?: number;
+              sessionId?: string;
+              sessionKey: string;
+              totalMessages: number;
+            }
+        ));
+  };
+  "chat.message.get": {
+    params: {
+      agentId?: string | null;
+      maxChars?: number | null;
+      messageId: string;
+      sessionKey: string;
+    };
+    result: {
+      message?: Message;
+      ok: boolean;
+      unavailableReason?: string;
+    };
+  };
+  "chat.attachment.get": {
+    params: {
+      attachmentId: string;
+    };
+    result: {
+      content?: string;
+      mimeType?: string;
+      ok: boolean;
+      unavailableReason?: string;
+    };
+  };
+  "markdown.render": {
+    params: {
+      streaming?: boolean;
+      texts: string[];
+    };
+    result: {
+      rendered: {
+        html: string;
+        tail?: string;
+        tailHtml?: string;
+      }[];
+    };
+  };
+  "markdown.highlight": {
+    params: {
+      code: string;
+      language: string;
+    };
+    result: {
+      stretches: [number, string][];
+    };
+  };
+  "chat.background.get": {
+    params: {
+      agentId?: string | null;
+      runId: string;
+      sessionKey: string;
+    };
+    result: {
+      errorMessage?: string;
+      ok: boolean;
+      output?: string;
+      state?: string;
+      unavailableReason?: string;
+    };
+  };
+  "sessions.search": {
+    params: {
+      agentId?: string | null;
+      limit?: number | null;
+      query: string;
+    };
+    result: {
+      indexing: boolean;
+      results: {
+        matches: [number, number][];
+        messageId: string;
+        role: string;
+        score: number;
+        sessionId: string;
+        sessionKey: string;
+        snippet: string;
+        timestamp: number | null;
+      }[];
+      sessions: SessionInfo[];
+      truncated: boolean;
+    };
+  };
+  "sessions.list": {
+    params: {
+      activeMinutes?: number | null;
+      activeOnly?: boolean | null;
+      agentId?: string | null;
+      archived?: (boolean | "all") | null;
+      boardFace?: string | null;
+      group?: string | null;
+      hasBoard?: boolean | null;
+      label?: string | null;
+      limit?: number | null;
+      offset?: number | null;
+      pinned?: boolean | null;
+      projectId?: unknown;
+      search?: string | null;
+      spawnedBy?: unknown;
+    };
+    result: {
+      count: number;
+      defaults: {
+        contextTokens: number;
+        model: string;
+        modelProvider: string;
+        thinkingDefault: ThinkingLevel;
+        thinkingLevels: {
+          id: ThinkingLevel;
+          label: ThinkingLevel;
+        }[];
+      };
+      hasMore: boolean;
+      limitApplied: number;
+      nextOffset: number | null;
+      offset: number;
+      sessions: SessionInfo[];
+      totalCount: number;
+      ts: number;
+    };
+  };
+  "sessions.resolve": {
+    params: {
+      agentId?: string | null;
+      allowMissing?: boolean | null;
+      key?: string | null;
+      label?: string | null;
+      reference?: {
+        key: string;
+      } | null;
+      shortId?: string | null;
+    };
+    result:
+      | {
+          agentId: string;
+          displayName?: string;
+          key: string;
+          ok: boolean;
+        }
+      | {
+          candidates?: {
+            agentId: string;
+            displayName?: string;
+            key: string;
+          }[];
+          ok: boolean;
+        };
+  };
+  "sessions.describe": {
+    params: {
+      agentId?: string | null;
+      key: string;
+    };
+    result: {
+      session: SessionInfo | null;
+    };
+  };
+  "sessions.create": {
+    params: {
+      agentId?: string | null;
+      attachments?:
+        | {
+            content?: string | null;
+            fileName?: string | null;
+            id?: string | null;
+            mimeType?: string | null;
+          }[]
+        | null;
+      fork?: boolean | null;
+      idempotencyKey?: string | null;
+      incognito?: boolean | null;
+      key?: string | null;
+      label?: string | null;
+      message?: string | null;
+      model?: string | null;
+      permissionMode?: string | null;
+      thinkingLevel?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max" | null;
+      toolOverrides?: {
+        /**
+         * Any value, where only its presence matters.
+         */
+        [k: string]: {
+          [k: string]: unknown;
+        };
+      } | null;
+    };
+    result: {
+      entry: {
+        label?: string;
+        model?: string;
+        sendPolicy?: SendPolicy;
+        sessionId: string;
+        thinkingLevel?: ThinkingLevel;
+        updatedAt: number;
+        verboseLevel?: string;
+      };
+      key: string;
+      ok: boolean;
+      runError?: ErrorShape;
+      runId?: string;
+      runStarted?: boolean;
+      sessionId: string;
+    };
+  };
+  "sessions.patch": {
+    params: {
+      agentId?: string | null;
+      archived?: boolean | null;
+      execAsk?: string | null;
+      execSecurity?: string | null;
+      expectedSessionId?: string | null;
+      inheritedToolAllow?: unknown;
+      inheritedToolDeny?: unknown;
+      key: string;
+      label?: string | null;
+      model?: string | null;
+      permissionMode?: string | null;
+      pinned?: boolean | null;
+      sendPolicy?: "allow" | "deny" | null;
+      thinkingLevel?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max" | null;
+      toolOverrides?: {
+        /**
+         * Any value, where only its presence matters.
+         */
+        [k: string]: {
+          [k: string]: unknown;
+        };
+      } | null;
+      verboseLevel?: string | null;
+    };
+    result: {
+      entry: {
+        label?: string;
+        model?: string;
+        sendPolicy?: SendPolicy;
+        sessionId: string;
+        thinkingLevel?: ThinkingLevel;
+        updatedAt: number;
+        verboseLevel?: string;
+      };
+      key: string;
+      ok: boolean;
+      resolved: {
+        model: string;
+        modelProvider: string;
+      };
+    };
+  };
+  "sessions.abort": {
+    params: {
+      agentId?: string | null;
+      key?: string | null;
+      runId?: string | null;
+    };
+    result: {
+      abortedRunId: string | null;
+      ok: boolean;
+      status: string;
+    };
+  };
+  "sessions.reset": {
+    params: {
+      agentId?: string | null;
+      expectedSessionId?: string | null;
+      key: string;
+    };
+    result: {
+      entry: {
+        label?: string;
+        model?: string;
+        sendPolicy?: SendPolicy;
+        sessionId: string;
+        thinkingLevel?: ThinkingLevel;
+        updatedAt: number;
+        verboseLevel?: string;
+      };
+      key: string;
+      ok: boolean;
+    };
+  };
+  "sessions.delete": {
+    params: {
+      agentId?: string | null;
+      archivedOnly?: boolean | null;
+      deleteTranscript?: boolean | null;
+      expectedSessionId?: string | null;
+      key: string;
+    };
+    result: {
+      /**
+       * @maxItems 0
+       */
+      archived: [];
+      deleted: boolean;
+      key: string;
+      ok: boolean;
+    };
+  };
+  "sessions.subscribe": {
+    params: {
+      activeMinutes?: number | null;
+      activeOnly?: boolean | null;
+      agentId?: string | null;
+      archived?: (boolean | "all") | null;
+      boardFace?: string | null;
+      group?: string | null;
+      hasBoard?: boolean | null;
+      label?: string | null;
+      limit?: number | null;
+      offset?: number | null;
+      pinned?: boolean | null;
+      projectId?: unknown;
+      search?: string | null;
+      spawnedBy?: unknown;
+    };
+    result: {
+      subscribed: boolean;
+    };
+  };
+  "sessions.messages.subscribe": {
+    params: {
+      agentId?: string | null;
+      initialHistory?: {
+        [k: string]: unknown;
+      } | null;
+      key: string;
+      subscriptionId?: string | null;
+    };
+    result: {
+      agentId: string;
+      initialHistory?: {
+        error?: ErrorShape;
+        ok: boolean;
+        payload?:
+          | {
+              kind: string;
+            }
+          | ({
+              deltaCursor?: string;
+              inFlightRun?: {
+                runId: string;
+                startedAt: number | null;
+                text: string;
+              };
+              inputReceipts?: {
+                consumedByEventId?: string;
+                runId: string;
+                state: string;
+              }[];
+              pendingInputs: {
+                items: {
+                  acceptedAt: number;
+                  id: string;
+                  message: Message;
+                  runId: string;
+                  state: string;
+                }[];
+                total: number;
+              };
+              sessionInfo: SessionInfo;
+            } & (
+              | {
+                  kind: string;
+                  messages: DeltaItem[];
+                }
+              | {
+                  backgroundRuns?: {
+                    runId: string;
+                    startedAt: number | null;
+                    title: string | null;
+                  }[];
+                  defaults: {
+                    contextTokens: number;
+                    model: string;
+                    modelProvider: string;
+                    thinkingDefault: ThinkingLevel;
+                    thinkingLevels: {
+                      id: ThinkingLevel;
+                      label: ThinkingLevel;
+                    }[];
+                  };
+                  hasMore: boolean;
+                  messages: Message[];
+                  nextOffset?: number;
+                  offset?: number;
+                  sessionId?: string;
+                  sessionKey: string;
+                  totalMessages: number;
+                }
+            ));
+      };
+      key: string;
+      subscribed: boolean;
+    };
+  };
+  "sessions.messages.unsubscribe": {
+    params: {
+      agentId?: string | null;
+      key: string;
+      subscriptionId?: string | null;
+    };
+    result: {
+      key: string;
+      subscribed: boolean;
+    };
+  };
+  "sessions.rewind": {
+    params: {
+      agentId?: string | null;
+      entryId: string;
+      sessionKey: string;
+    };
+    result: {
+      editorText: string;
+    };
+  };
+  "sessions.fork": {
+    params: {
+      agentId?: string | null;
+      entryId: string;
+      sessionKey: string;
+    };
+    result: {
+      editorText: string;
+      sessionKey: string;
+    };
+  };
+  "sessions.branches.list": {
+    params: {
+      agentId?: string | null;
+      sessionKey: string;
+    };
+    result: {
+      branches: {
+        active: boolean;
+        headline: string;
+        leafEntryId: string;
+        messageCount: number;
+        updatedAt?: string;
+      }[];
+    };
+  };
+  "sessions.branches.switch": {
+    params: {
+      agentId?: string | null;
+      leafEntryId: string;
+      sessionKey: string;
+    };
+    result: Record<string, never>;
+  };
+  "sessions.compact": {
+    params: {
+      agentId?: string | null;
+      key: string;
+      maxLines?: number | null;
+    };
+    result: {
+      compacted: boolean;
+      key: string;
+      ok: boolean;
+      reason?: string;
+      result?: {
+        firstKeptEntryId: string;
+        summary: string;
+        tokensAfter: number;
+        tokensBefore: number;
+      };
+    };
+  };
+  "sessions.compaction.list": {
+    params: {
+      agentId?: string | null;
+      key: string;
+    };
+    result: {
+      checkpoints: {
+        checkpointId: string;
+        createdAt: number;
+        firstKeptEntryId: string;
+        postCompaction: {
+          entryId?: string;
+          leafId?: string;
+          sessionId: string;
+        };
+        preCompaction: {
+          entryId?: string;
+          leafId?: string;
+          sessionId: string;
+        };
+        reason: CompactionReason;
+        sessionId: string;
+        sessionKey: string;
+        summary: string;
+        tokensAfter: number;
+        tokensBefore: number;
+      }[];
+      key: string;
+      ok: boolean;
+    };
+  };
+  "sessions.compaction.branch": {
+    params: {
+      agentId?: string | null;
+      checkpointId: string;
+      key: string;
+    };
+    result: {
+      checkpoint: {
+        checkpointId: string;
+        createdAt: number;
+        firstKeptEntryId: string;
+        postCompaction: {
+          entryId?: string;
+          leafId?: string;
+          sessionId: string;
+        };
+        preCompaction: {
+          entryId?: string;
+          leafId?: string;
+          sessionId: string;
+        };
+        reason: CompactionReason;
+        sessionId: string;
+        sessionKey: string;
+        summary: string;
+        tokensAfter: number;
+        tokensBefore: number;
+      } | null;
+      entry: {
+        label?: string;
+        model?: string;
+        sendPolicy?: SendPolicy;
+        sessionId: string;
+        thinkingLevel?: ThinkingLevel;
+        updatedAt: number;
+        verboseLevel?: string;
+      };
+      key: string;
+      ok: boolean;
+      sessionId: string;
+      sourceKey: string;
+    };
+  };
+  "sessions.compaction.restore": {
+    params: {
+      agentId?: string | null;
+      checkpointId: string;
+      key: string;
+    };
+    result: {
+      checkpoint: {
+        checkpointId: string;
+        createdAt: number;
+        firstKeptEntryId: string;
+        postCompaction: {
+          entryId?: string;
+          leafId?: string;
+          sessionId: string;
+        };
+        preCompaction: {
+          entryId?: string;
+          leafId?: string;
+          sessionId: string;
+        };
+        reason: CompactionReason;
+        sessionId: string;
+        sessionKey: string;
+        summary: string;
+        tokensAfter: number;
+        tokensBefore: number;
+      } | null;
+      entry: {
+        label?: string;
+        model?: string;
+        sendPolicy?: SendPolicy;
+        sessionId: string;
+        thinkingLevel?: ThinkingLevel;
+        updatedAt: number;
+        verboseLevel?: string;
+      };
+      key: string;
+      ok: boolean;
+      sessionId: string;
+    };
+  };
+}
+export interface Identity {
+  emoji?: string;
+  name?: string;
+}
+export interface StoredAuditRecord {
+  action: string;
+  actor: string;
+  actorTenant: Tenant;
+  at: number;
+  details?: unknown;
+  id: number;
+  sessionKey?: string;
+  tenant: Tenant;
+}
+export interface DailyUsage {
+  cacheRead: number;
+  cacheWrite: number;
+  calls: number;
+  estimated: number;
+  input: number;
+  model: string;
+  output: number;
+}
+export interface SessionInfo {
+  activeLeafEntryId: string | null;
+  activeRunIds?: string[];
+  agentId: string;
+  archived?: boolean;
+  contextTokens?: number;
+  createdBy?: string;
+  derivedTitle?: string;
+  displayName?: string;
+  hasActiveRun: boolean;
+  inputTokens?: number;
+  key: string;
+  kind: string;
+  label?: string;
+  lastRunError?: string;
+  model?: string;
+  modelProvider?: string;
+  outputTokens?: number;
+  pinned?: boolean;
+  sendPolicy?: SendPolicy;
+  sessionId?: string;
+  status?: string;
+  stoppableRunIds?: string[];
+  thinkingDefault?: ThinkingLevel;
+  thinkingLevel?: ThinkingLevel;
+  thinkingLevels?: {
+    id: ThinkingLevel;
+    label: ThinkingLevel;
+  }[];
+  totalTokens?: number;
+  updatedAt?: number;
+  verboseLevel?: string;
+}
+export interface SessionMessage {
+  message: Message;
+  messageId: string;
+  messageSeq: number;
+  session: SessionInfo;
+  sessionKey: string;
+}

@@ -1,0 +1,512 @@
+//! Pods of the released program and of this one on the same Postgres and NATS, as in a rollout or a rollback.
+
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use claw_tests::{model::Answer, *};
+use serde_json::{Value, json};
+
+use crate::{
+    attachments::image,
+    contention::{contend_for_session, race_for_runs, run_limits},
+};
+
+#[derive(Clone, Copy, Debug)]
+enum Release {
+    Old,
+    New,
+}
+
+use Release::{New, Old};
+
+const BOTH_WAYS: [(Release, Release); 2] = [(Old, New), (New, Old)];
+
+impl Release {
+    /// Whether the pod with this name runs this release.
+    fn runs_on(self, pod_name: &str) -> bool {
+        pod_name.starts_with(&format!("{self:?}"))
+    }
+
+    async fn add_pod(self, gateway: &mut Deployment) {
+        let name = unique(&format!("{self:?}"));
+        let mut serve = gateway.serve(&name);
+        if let Old = self {
+            serve = with_released_program(&serve);
+        }
+        gateway.pods.push(Pod::spawn(&name, &mut serve));
+        gateway.settled().await;
+    }
+
+    fn pod_index(self, gateway: &Deployment) -> usize {
+        let found = gateway.pods.iter().position(|pod| self.runs_on(&pod.name));
+        found.expect("a pod of this release")
+    }
+
+    async fn connect(self, gateway: &Deployment, token: &str) -> Client {
+        gateway.pods[self.pod_index(gateway)]
+            .connect_with(token)
+            .await
+    }
+
+    async fn drain_pod(self, gateway: &mut Deployment) {
+        let pod = gateway.pods.remove(self.pod_index(gateway));
+        pod.signal(Signal::SIGTERM);
+        assert!(pod.exit_status().await.success());
+        gateway.settled().await;
+    }
+
+    /// A session with one turn, whose runs are placed on a pod of this release.
+    async fn session(self, gateway: &Deployment, token: &str) -> String {
+        let client = self.connect(gateway, token).await;
+        patiently("a session to be placed on this release", async {
+            loop {
+                let key = new_session();
+                let run = client.turn(&key, "first").await;
+                if self.runs_on(&run.request(0).await.caller) {
+                    return key;
+                }
+            }
+        })
+        .await
+    }
+}
+
+fn with_released_program(serve: &Command) -> Command {
+    let program = std::env::var_os("CLAW_TEST_RELEASED_BINARY");
+    let program = std::path::absolute(program.expect("CLAW_TEST_RELEASED_BINARY is set"));
+    let mut command = Command::new(program.unwrap());
+    command.args(serve.get_args()).env_clear();
+    command.envs(serve.get_envs().filter_map(|(name, it)| Some((name, it?))));
+    command.current_dir(serve.get_current_dir().unwrap());
+    command
+}
+
+async fn start(plan: Plan, releases: &[Release]) -> Deployment {
+    let mut gateway = plan.prepare().await;
+    for release in releases {
+        release.add_pod(&mut gateway).await;
+    }
+    gateway
+}
+
+/// The messages of a request to the model, without the line that may name their author.
+fn last_lines(request: &Value) -> Vec<String> {
+    let last_line = |text: &String| text.lines().last().unwrap_or_default().to_owned();
+    texts(request).iter().map(last_line).collect()
+}
+
+/// A session, and two connections of one user to pods of different releases.
+struct Pair {
+    key: String,
+    a: Client,
+    b: Client,
+}
+
+impl Pair {
+    async fn both_see_end(&self, run: &Run, state: &str, text: &str) {
+        self.a.ends(run, state, text).await;
+        self.b.ends(run, state, text).await;
+    }
+
+    /// Starts a run through `a`, and waits until both have its first text.
+    async fn hang(&self) -> Run {
+        let run = self.a.hang(&self.key).await;
+        self.b.sees(&run, "partial").await;
+        run
+    }
+
+    /// The texts after the session's first turn, which both must agree on.
+    async fn later_texts(&self) -> Vec<String> {
+        let mut said = texts(&self.a.idle(&self.key).await);
+        assert_eq!(texts(&self.b.history(&self.key).await), said);
+        said.split_off(2)
+    }
+}
+
+/// Runs `check` in both directions, for a session that runs on each release, in both kinds of tenant.
+async fn in_every_arrangement(check: impl AsyncFn(&Pair)) {
+    // Unlike tenant `default`, a named tenant has a run limit.
+    let users = [("ann", "default"), ("bob", "named")];
+    let tokens = users.map(|(name, tenant)| {
+        json!({"name": name, "token": name, "tenant": tenant, "scopes": ["operator.admin"]})
+    });
+    let plan = Plan::new(Shape::Cluster).config(json!({"gateway": {"auth": {"tokens": tokens}}}));
+    let gateway = start(plan, &[Old, New]).await;
+    for (user, tenant) in users {
+        for holder in [Old, New] {
+            for (a, b) in BOTH_WAYS {
+                println!("In tenant {tenant}, the session runs on {holder:?}, with a on {a:?}");
+                let key = holder.session(&gateway, user).await;
+                let (a, b) = (
+                    a.connect(&gateway, user).await,
+                    b.connect(&gateway, user).await,
+                );
+                check(&Pair { key, a, b }).await;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn sends_queue_in_order_and_a_repeated_key_runs_once() {
+    in_every_arrangement(async |pair @ Pair { key, a, b }| {
+        let first = pair.hang().await;
+        let second = b.start(Run::answering(key, "two")).await;
+        let third = a.start(Run::answering(key, "three")).await;
+        assert_has!(b.send(&first).await, {"runId": first.id, "status": "in_flight"});
+        assert_has!(a.send(&second).await, {"runId": second.id});
+        assert_has!(b.history(key).await, {"inFlightRun": {"runId": first.id}, "pendingInputs": {"total": 2}});
+        first.release();
+        let mut expected = Vec::new();
+        for (run, text) in [(&first, "partial rest"), (&second, "two"), (&third, "three")] {
+            pair.both_see_end(run, "final", text).await;
+            assert_has!(a.send(run).await, {"status": "ok"});
+            assert_has!(b.send(run).await, {"status": "ok"});
+            expected.extend([&run.cue, text]);
+        }
+        let raced = Run::answering(key, "once");
+        tokio::join!(a.send(&raced), b.send(&raced));
+        pair.both_see_end(&raced, "final", "once").await;
+        expected.extend([&raced.cue, "once"]);
+        assert_eq!(pair.later_texts().await, expected);
+        assert_eq!([&first, &second, &third, &raced].map(|run| run.requests().len()), [1; 4]);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn a_run_is_steered_from_the_other_release() {
+    in_every_arrangement(async |pair @ Pair { key, a, b }| {
+        let run = pair.hang().await;
+        let steering = Run::answering(key, "steered").with("queueMode", "steer");
+        let steering = b.start(steering).await;
+        run.release();
+        for client in [a, b] {
+            assert_has!(client.ending(&steering.id).await, {"state": "final", "message": null});
+            let text = text_of(&client.ending(&run.id).await["message"]);
+            assert!(
+                text.starts_with("partial rest") && text.ends_with("steered"),
+                "{text}"
+            );
+        }
+        let expected = [&run.cue, "partial rest", &steering.cue, "steered"];
+        assert_eq!(pair.later_texts().await, expected);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn an_admin_who_steers_another_users_run_is_answered_once() {
+    let gateway = start(Plan::new(Shape::Cluster), &[Old, New]).await;
+    for (holder, other) in BOTH_WAYS {
+        let key = holder.session(&gateway, TOKEN).await;
+        // Under the shared secret, each connection is a user of its own.
+        let starter = holder.connect(&gateway, TOKEN).await;
+        let admin = other.connect(&gateway, TOKEN).await;
+        let run = starter.hang(&key).await;
+        let steering = Run::answering(&key, "steered").with("queueMode", "steer");
+        let steering = admin.start(steering).await;
+        run.release();
+        // An old pod does not record which run is steered, so a new one may answer in the next turn.
+        assert_has!(admin.ending(&steering.id).await, {"state": "final"});
+        let expected = [&run.cue, "partial rest", &steering.cue, "steered"];
+        assert_eq!(texts(&admin.idle(&key).await)[2..], expected);
+        assert_eq!(steering.requests().len(), 1);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn a_run_is_aborted_from_the_other_release() {
+    in_every_arrangement(async |pair @ Pair { key, a, b }| {
+        let run = pair.hang().await;
+        let dropped = a.start(Run::answering(key, "never")).await;
+        let next = a.start(Run::answering(key, "next")).await;
+        b.abort(&dropped).await;
+        b.abort(&run).await;
+        run.disconnected(0).await;
+        pair.both_see_end(&dropped, "aborted", "").await;
+        pair.both_see_end(&run, "aborted", "partial").await;
+        pair.both_see_end(&next, "final", "next").await;
+        assert_eq!(
+            pair.later_texts().await,
+            [&run.cue, "partial", &next.cue, "next"]
+        );
+        assert!(dropped.requests().is_empty());
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn an_inject_is_stored_once_and_reaches_followers_and_the_model() {
+    in_every_arrangement(async |pair @ Pair { key, a, b }| {
+        for client in [a, b] {
+            client
+                .call("sessions.messages.subscribe", json!({"key": key}))
+                .await;
+        }
+        let run = pair.hang().await;
+        for (form, text) in [("message", "A note"), ("content", "Be brief")] {
+            let params = json!({"sessionKey": key, form: text, "idempotencyKey": form});
+            let id = json!({"messageId": b.call("chat.inject", params.clone()).await["messageId"]});
+            assert_has(&a.call("chat.inject", params).await, id.clone());
+            a.event("session.message", id.clone()).await;
+            b.event("session.message", id).await;
+        }
+        let next = a.start(Run::answering(key, "brief")).await;
+        run.release();
+        pair.both_see_end(&next, "final", "brief").await;
+        for said in [texts(&next.request(0).await.body), pair.later_texts().await] {
+            for text in ["A note", "Be brief", "partial rest"] {
+                assert_eq!(said.concat().matches(text).count(), 1, "{text} in {said:?}");
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn a_reset_ends_the_runs_and_empties_the_context() {
+    in_every_arrangement(async |pair @ Pair { key, a, b }| {
+        let running = pair.hang().await;
+        let queued = a.start(Run::answering(key, "never")).await;
+        b.call("sessions.reset", json!({"key": key})).await;
+        running.disconnected(0).await;
+        for (client, run) in [(a, &running), (a, &queued), (b, &running), (b, &queued)] {
+            assert_has!(client.ending(&run.id).await, {"state": "aborted"});
+        }
+        let next = a.turn(key, "fresh").await;
+        assert_eq!(
+            last_lines(&next.request(0).await.body)[1..],
+            [next.cue.as_str()]
+        );
+        assert_eq!(texts(&b.idle(key).await), ["Reset", &next.cue, "fresh"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn an_attachment_survives_a_rewind_and_a_fork() {
+    in_every_arrangement(async |pair @ Pair { key, a, b }| {
+        let shown = a
+            .start(Run::answering(key, "seen").with("attachments", image()))
+            .await;
+        pair.both_see_end(&shown, "final", "seen").await;
+        let undone = a.turn(key, "undone").await;
+        let messages = b.idle(key).await["messages"].take();
+        let at_undone = json!({"sessionKey": key, "entryId": id_of(&messages[4])});
+        let fork = b.call("sessions.fork", at_undone.clone()).await;
+        assert_has!(b.call("sessions.rewind", at_undone).await, {"editorText": undone.cue});
+
+        for key in [key.as_str(), fork["sessionKey"].as_str().unwrap()] {
+            let next = a.turn(key, "instead").await;
+            let request = next.request(0).await.body;
+            assert_eq!(last_lines(&request)[3..], [&shown.cue, "seen", &next.cue]);
+            assert_has!(request["messages"][3]["content"][1], {"type": "image_url"});
+            assert_eq!(
+                texts(&b.idle(key).await)[2..],
+                [&shown.cue, "seen", &next.cue, "instead"]
+            );
+        }
+        let id = json!({"attachmentId": messages[2]["__openclaw"]["media"][0]["id"]});
+        assert_has!(b.call("chat.attachment.get", id).await, {"content": image()[0]["content"]});
+        let back = json!({"sessionKey": key, "leafEntryId": id_of(&messages[5])});
+        a.call("sessions.branches.switch", back).await;
+        assert_eq!(
+            pair.later_texts().await,
+            [&shown.cue, "seen", &undone.cue, "undone"]
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn writers_on_both_releases_lose_nothing() {
+    let gateway = start(Plan::new(Shape::Cluster), &[Old, New]).await;
+    for holder in [Old, New] {
+        contend_for_session(&gateway, &holder.session(&gateway, TOKEN).await, 60).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn a_run_limit_is_exact_across_both_releases() {
+    let limits = [1, 5, 20];
+    let plan = Plan::new(Shape::Cluster).config(run_limits(&limits));
+    let gateway = start(plan, &[Old, New]).await;
+    for limit in limits {
+        race_for_runs(&gateway, limit, 60).await;
+    }
+}
+
+/// Stops the pod of each release in mid-run, and checks that the other release finishes its work.
+async fn hand_over_both_ways(signal: Signal, takeovers: f64) {
+    for (from, to) in BOTH_WAYS {
+        let plan = Plan::new(Shape::Cluster).variable("CLAW_DRAIN_SECONDS", "1");
+        let mut gateway = start(plan, &[from, to]).await;
+        let key = from.session(&gateway, TOKEN).await;
+        let (sender, survivor) = (
+            from.connect(&gateway, TOKEN).await,
+            to.connect(&gateway, TOKEN).await,
+        );
+        let call = Answer::stream().call("call", "missing", "{}").finish();
+        let answers = [call, Answer::hanging(), Answer::text("resumed")];
+        let run = sender.start(Run::new(&key, answers)).await;
+        survivor.sees(&run, "partial").await;
+        let queued = sender.start(Run::answering(&key, "in its turn")).await;
+
+        let holder = gateway.take_holder(&run);
+        assert!(from.runs_on(&holder.name));
+        holder.signal(signal);
+        assert_eq!(
+            holder.exit_status().await.success(),
+            signal == Signal::SIGTERM
+        );
+        survivor.ends(&run, "final", "resumed").await;
+        survivor.ends(&queued, "final", "in its turn").await;
+        assert_has!(survivor.idle(&key).await["messages"], [
+            {}, {}, {"content": run.cue}, {"role": "assistant"}, {"role": "toolResult"},
+            {"content": [{"text": "resumed"}]}, {"content": queued.cue}, {"content": [{"text": "in its turn"}]},
+        ]);
+        assert_eq!([&run, &queued].map(|run| run.requests().len()), [3, 1]);
+        assert_eq!(gateway.metric("claw_takeovers_total").await, takeovers);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn each_release_takes_over_from_a_killed_pod_of_the_other() {
+    hand_over_both_ways(Signal::SIGKILL, 1.0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn each_release_resumes_what_a_draining_pod_of_the_other_hands_back() {
+    hand_over_both_ways(Signal::SIGTERM, 0.0).await;
+}
+
+/// A session with one of everything that is stored, and what its writer could read of it.
+struct Sample {
+    key: String,
+    first_run: Run,
+    contents: Value,
+}
+
+impl Sample {
+    async fn write(client: &Client) -> Self {
+        let key = new_session();
+        client.turn(&key, "before the reset").await;
+        client.call("sessions.reset", json!({"key": key})).await;
+        let call = Answer::stream().call("call", "missing", "{}").finish();
+        let mut files = image();
+        files[0]["content"] = BASE64_STANDARD.encode(format!("GIF89a {key}")).into();
+        let first_run = Run::new(&key, [call, Answer::text("seen")]).with("attachments", files);
+        let first_run = client.start(first_run).await;
+        client.ends(&first_run, "final", "seen").await;
+        client.turn(&key, "on another branch").await;
+        let asked = client.idle(&key).await["messages"][5].take();
+        client
+            .call(
+                "sessions.rewind",
+                json!({"sessionKey": key, "entryId": id_of(&asked)}),
+            )
+            .await;
+        client.seed(&key, &["a note"]).await;
+        let aborted = client.hang(&key).await;
+        client.abort(&aborted).await;
+        client.ends(&aborted, "aborted", "partial").await;
+        let patch = json!({"key": key, "label": unique("label"), "pinned": true});
+        client.call("sessions.patch", patch).await;
+        let contents = Self::read(client, &key).await;
+        Self {
+            key,
+            first_run,
+            contents,
+        }
+    }
+
+    /// Only the fields that every release has.
+    async fn read(client: &Client, key: &str) -> Value {
+        let pick = |item: &Value, fields: &[&str]| {
+            Value::from_iter(fields.iter().map(|&it| (it, item[it].clone())))
+        };
+        let history = client.idle(key).await;
+        let messages = items(&history["messages"]).iter();
+        let messages = messages.map(|it| {
+            json!([
+                id_of(it),
+                pick(it, &["role", "content", "timestamp", "stopReason"])
+            ])
+        });
+        let file = json!({"attachmentId": history["messages"][1]["__openclaw"]["media"][0]["id"]});
+        let file = client.call("chat.attachment.get", file).await;
+        let branches = client
+            .call("sessions.branches.list", json!({"sessionKey": key}))
+            .await;
+        let branches = items(&branches["branches"]).iter();
+        let branches =
+            branches.map(|it| pick(it, &["leafEntryId", "headline", "active", "messageCount"]));
+        let listed = client.call("sessions.list", json!({})).await;
+        let session = items(&listed["sessions"])
+            .iter()
+            .find(|it| it["key"] == key);
+        json!({
+            "messages": Vec::from_iter(messages),
+            "file": pick(&file, &["mimeType", "content"]),
+            "branches": Vec::from_iter(branches),
+            "session": pick(session.expect("it is listed"), &["sessionId", "label", "pinned", "totalTokens"]),
+        })
+    }
+
+    /// Checks that all of it is there, and adds a turn.
+    async fn check_and_continue(&mut self, client: &Client) {
+        assert_eq!(Self::read(client, &self.key).await, self.contents);
+        assert_has!(client.send(&self.first_run).await, {"status": "ok"});
+        let next = client.turn(&self.key, "continued").await;
+        let prompt = texts(&next.request(0).await.body).concat();
+        assert!(
+            prompt.contains(&self.first_run.cue) && prompt.contains("a note"),
+            "{prompt}"
+        );
+        assert!(
+            !prompt.contains("before the reset") && !prompt.contains("on another branch"),
+            "{prompt}"
+        );
+        self.contents = Self::read(client, &self.key).await;
+    }
+}
+
+/// Through each pod, continues every sample and writes one more.
+async fn use_every_pod(gateway: &Deployment, samples: &mut Vec<Sample>) {
+    for pod in &gateway.pods {
+        let client = pod.connect().await;
+        for sample in samples.iter_mut() {
+            sample.check_and_continue(&client).await;
+        }
+        samples.push(Sample::write(&client).await);
+        let listed = client.call("sessions.list", json!({})).await;
+        assert_has!(listed, {"totalCount": samples.len()});
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn a_rollout_and_a_rollback_keep_everything() {
+    let mut gateway = start(Plan::new(Shape::Cluster), &[Old, Old]).await;
+    let mut samples = Vec::new();
+    use_every_pod(&gateway, &mut samples).await;
+    for (from, to) in BOTH_WAYS {
+        for _ in 0..2 {
+            to.add_pod(&mut gateway).await;
+            from.drain_pod(&mut gateway).await;
+            use_every_pod(&gateway, &mut samples).await;
+        }
+    }
+}
