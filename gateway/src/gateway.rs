@@ -20,6 +20,7 @@ use crate::metrics::InternalError;
 use crate::model::Models;
 use crate::service::Service;
 use crate::settings::{Settings, SettingsWatch};
+use crate::shares::Memory;
 use crate::store::{OpenError, Store};
 use crate::tools::Tools;
 use crate::worker::Worker;
@@ -82,6 +83,7 @@ impl Gateway {
         let tools = Tools::new(&options.config, &store);
         let settings = Arc::new(Settings {
             agents: Agents::new(&options.config, options.models, tools),
+            memory: Memory::of_pod(&options.config.gateway.limits),
             config: options.config,
             credentials: options.credentials,
         });

@@ -16,9 +16,9 @@ mod gateway;
 mod json;
 mod metrics;
 mod model;
-
 mod service;
 mod settings;
+mod shares;
 mod store;
 mod tools;
 mod transcript;

@@ -132,7 +132,15 @@ impl InternalError {
     }
 }
 
+static BEFORE_SCRAPE: Mutex<Vec<Box<dyn Fn() + Send>>> = Mutex::new(Vec::new());
+
+/// For gauges that are too costly to update at every change.
+pub fn before_each_scrape(update: impl Fn() + Send + 'static) {
+    BEFORE_SCRAPE.lock().push(Box::new(update));
+}
+
 pub fn render() -> String {
+    BEFORE_SCRAPE.lock().iter().for_each(|update| update());
     let runtime = tokio::runtime::Handle::current().metrics();
     METRICS.tasks.set(runtime.num_alive_tasks() as i64);
     TextEncoder::new()
@@ -140,7 +148,7 @@ pub fn render() -> String {
         .expect("gathered families are never empty")
 }
 
-fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
+pub fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
     let metric = metric.expect("the metric's name is valid");
     prometheus::register(Box::new(metric.clone())).expect("the metric's name is unique");
     metric
@@ -155,7 +163,7 @@ fn gauge(name: &str, help: &str) -> IntGauge {
 }
 
 /// Starts each series at zero, or `rate` would miss its first event.
-fn counters(name: &str, help: &str, label: &str, values: &[&str]) -> IntCounterVec {
+pub fn counters(name: &str, help: &str, label: &str, values: &[&str]) -> IntCounterVec {
     let counters = register(IntCounterVec::new(Opts::new(name, help), &[label]));
     for value in values {
         counters.with_label_values(&[value]);

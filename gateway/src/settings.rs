@@ -8,14 +8,18 @@ use tokio::sync::watch;
 use crate::agent::Agents;
 use crate::auth::Credentials;
 use crate::domain::Tenant;
+use crate::shares::Memory;
 
-/// This applies to every tenant with no limit of its own, except the shared secret's.
+// These apply to every tenant with no limit of its own, except the shared secret's.
 const DEFAULT_CONCURRENT_RUNS: u32 = 100;
+const DEFAULT_CONNECTIONS: u32 = 2000;
+const DEFAULT_STORAGE_BYTES: u64 = 2 << 30;
 
 pub struct Settings {
     pub config: Config,
     pub agents: Agents,
     pub credentials: Credentials,
+    pub memory: Memory,
 }
 
 /// Gives the newest snapshot.
@@ -35,6 +39,10 @@ impl Settings {
             limits
                 .max_concurrent_runs
                 .get_or_insert(DEFAULT_CONCURRENT_RUNS);
+            limits.max_connections.get_or_insert(DEFAULT_CONNECTIONS);
+            limits
+                .max_storage_bytes
+                .get_or_insert(DEFAULT_STORAGE_BYTES);
         }
         limits
     }

@@ -28,6 +28,7 @@ mod history;
 mod imports;
 mod inject;
 mod later_clients;
+mod limits;
 mod listing;
 mod manual;
 mod markdown;

@@ -57,6 +57,11 @@ pub struct LimitsConfig {
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1, max = 65_536))]
     pub max_requests_in_flight: Option<u32>,
+    /// The memory that one pod plans with. Its budgets for uploads, prompts and the like are parts of
+    /// this. Default: the limit of its container or cgroup, and without one 2 GiB.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 67_108_864))]
+    pub memory_bytes: Option<u64>,
 }
 
 impl LimitsConfig {

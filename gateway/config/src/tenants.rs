@@ -30,6 +30,14 @@ pub struct TenantLimits {
     /// How many tokens the tenant may use from one midnight UTC to the next. Default: no limit.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub daily_token_budget: Option<u64>,
+    /// How many sockets the tenant may have open to one pod. A named tenant never gets more than
+    /// half of `gateway.limits.maxConnections`. Default: 2000, and no limit for the tenant `default`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub max_connections: Option<u32>,
+    /// How many bytes of messages and files the tenant may store.
+    /// Default: 2147483648 (2 GiB), and no limit for the tenant `default`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub max_storage_bytes: Option<u64>,
 }
 
 impl TenantsConfig {
@@ -41,6 +49,8 @@ impl TenantsConfig {
                 .max_concurrent_runs
                 .or(self.defaults.max_concurrent_runs),
             daily_token_budget: own.daily_token_budget.or(self.defaults.daily_token_budget),
+            max_connections: own.max_connections.or(self.defaults.max_connections),
+            max_storage_bytes: own.max_storage_bytes.or(self.defaults.max_storage_bytes),
         }
     }
 }

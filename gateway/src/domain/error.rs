@@ -1,6 +1,6 @@
 //! Why a request is refused. Each way in translates these into its own codes.
 
-use super::Scope;
+use super::{Exhausted, Scope};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -59,6 +59,12 @@ pub enum Error {
         "the tenant has used its dailyTokenBudget of {budget} tokens, which is renewed at 00:00 UTC"
     )]
     TokenBudget { budget: u64, renewed_in_ms: u64 },
+    #[error(
+        "the tenant has no room for this within its maxStorageBytes of {0}: delete sessions that are no longer needed"
+    )]
+    StorageLimit(u64),
+    #[error(transparent)]
+    Exhausted(#[from] Exhausted),
 
     /// Any other fault in the request.
     #[error("{0}")]

@@ -3,13 +3,14 @@
 use claw_protocol::{ErrorCode, ErrorShape, Scope};
 use serde_json::json;
 
-use crate::domain::Error;
+use crate::domain::{Error, Limit};
 
 impl From<Error> for ErrorShape {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         let invalid = |reason| Self::invalid(&message).with_details(json!({"reason": reason}));
         let later = |details| Self::retry_later(&message).with_details(details);
+        let naming = |limit: Limit| json!({"reason": "limit", "limit": limit.name()});
         let forbidden = |scope: Scope, reason: Option<&str>| {
             let mut details =
                 json!({"code": "MISSING_SCOPE", "missingScope": scope, "requiredScopes": [scope]});
@@ -39,12 +40,16 @@ impl From<Error> for ErrorShape {
             Error::FileMissing(_) => invalid("missing-attachment"),
             Error::SessionBusy => later(json!({"reason": "session-busy"})),
             Error::QueueFull(limit) => later(json!({"reason": "queue-full", "limit": limit})),
-            Error::RunLimit(_) => later(json!({"reason": "limit", "limit": "maxConcurrentRuns"})),
+            Error::RunLimit(_) => later(naming(Limit::MaxConcurrentRuns)),
             Error::TokenBudget { renewed_in_ms, .. } => {
-                let mut refusal = later(json!({"reason": "limit", "limit": "dailyTokenBudget"}));
+                let mut refusal = later(naming(Limit::DailyTokenBudget));
                 refusal.retry_after_ms = Some(renewed_in_ms);
                 refusal
             }
+            Error::StorageLimit(_) => {
+                Self::invalid(&message).with_details(naming(Limit::MaxStorageBytes))
+            }
+            Error::Exhausted(cause) => later(naming(cause.limit())),
             Error::NotRunStarter | Error::Invalid(_) => Self::invalid(message),
             Error::Unavailable(_) => Self::retry_later(message),
             Error::Failed(_) => Self::new(ErrorCode::Unavailable, message),
