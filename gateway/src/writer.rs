@@ -14,6 +14,7 @@ use crate::domain::{
 };
 use crate::metrics::METRICS;
 use crate::settings::Settings;
+use crate::shares::count_refusal;
 use crate::store::{self, Committed, Store, StoreError};
 
 /// A command that loses races gives up once its pod has won none for its session for this long.
@@ -73,11 +74,27 @@ impl Writer {
         target: impl Into<Target<'a>>,
         command: impl Fn(&mut Decision<'_>) -> Decided<T>,
     ) -> Written<T> {
-        let Target {
+        let written = self
+            .apply_until_settled(settings, target.into(), command)
+            .await;
+        if let Ok(Err(refusal)) = &written
+            && let Some(limit) = refusal.tenant_limit()
+        {
+            count_refusal(limit);
+        }
+        written
+    }
+
+    async fn apply_until_settled<T>(
+        &self,
+        settings: &Settings,
+        Target {
             key,
             idempotency_key,
             last_seen,
-        } = target.into();
+        }: Target<'_>,
+        command: impl Fn(&mut Decision<'_>) -> Decided<T>,
+    ) -> Written<T> {
         if let Some(state) = last_seen {
             // Only a commit proves that the state was current, so any other result is checked below.
             match self
@@ -85,7 +102,11 @@ impl Writer {
                 .await
             {
                 Ok(Ok(applied)) if applied.has_committed => return Ok(Ok(applied)),
-                Err(error @ (StoreError::Unavailable(_) | StoreError::TimedOut)) => {
+                Err(
+                    error @ (StoreError::Unavailable(_)
+                    | StoreError::TimedOut
+                    | StoreError::Exhausted(_)),
+                ) => {
                     return Err(error);
                 }
                 _ => {}
@@ -156,13 +177,7 @@ impl Writer {
                     state: self.announce(committed),
                     has_committed: true,
                 })),
-                Err(StoreError::RunLimit) => Ok(Err(Error::RunLimit(
-                    limits.max_concurrent_runs.unwrap_or_default(),
-                ))),
-                Err(StoreError::TokenBudget) => Ok(Err(Error::token_budget(
-                    limits.daily_token_budget.unwrap_or_default(),
-                    now,
-                ))),
+                Err(StoreError::Limit(limit)) => Ok(Err(Error::at_limit(limit, &limits, now))),
                 Err(StoreError::Refused(_))
                     if self
                         .store
@@ -191,10 +206,14 @@ impl Writer {
                 takes_images: model.takes_images(),
             }
         };
+        let pod_for = |session: &Session| {
+            self.membership
+                .pod_for(&session.key, session.details.has_files)
+        };
         let context = Context {
             now: clock::now_ms(),
             random,
-            pod: self.membership.pod_for(&state.session.key),
+            pod_for: &pod_for,
             limits: settings.limits_of(&state.session.key.tenant),
             queue_mode: settings.config.queue_mode(),
             model_of: &model_of,

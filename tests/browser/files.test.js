@@ -5,7 +5,11 @@ import { readFile } from "node:fs/promises";
 import { expect, open, PNG, requests, script, start, test, user } from "./harness.js";
 
 const ann = user("ann");
-await start({ gateway: { auth: { tokens: [ann] } } });
+const hoarder = user("hal");
+await start({
+  gateway: { auth: { tokens: [ann, hoarder] } },
+  tenants: { entries: { hal: { maxStorageBytes: 100_000 } } },
+});
 
 const imagesIn = (request) => JSON.stringify(request.messages).match(/data:image\/png/g)?.length ?? 0;
 const photo = Buffer.concat([PNG, randomBytes(4_300_000)]);
@@ -90,8 +94,8 @@ test("an upload can be cancelled, and one that broke off waits to be tried again
 
 test("what is wrong with a file is said before it is sent", async () => {
   const tab = await open({ token: ann.token });
-  await tab.attach("huge.png", "image/png", Buffer.alloc(6 * 2 ** 20 + 1));
-  await expect(tab.page.getByText("huge.png is over the limit of 6 MB.")).toBeVisible();
+  await tab.attach("huge.png", "image/png", Buffer.alloc(19_464_193));
+  await expect(tab.page.getByText("huge.png is over the limit of 18 MB.")).toBeVisible();
   for (const [name, type, content] of [
     ["a.zip", "application/zip", "PK\x03\x04\0\0"],
     ["logo.svg", "image/svg+xml", '<svg xmlns="http://www.w3.org/2000/svg"><circle r="9"/></svg>'],
@@ -178,4 +182,31 @@ test("a message whose upload fails while another session is open is marked in th
   await tab.sessions.filter({ hasText: /Left behind.*Not sent/ }).click();
   await tab.button("Upload again").click();
   await tab.answered("Left behind");
+});
+
+test("a large image is shown scaled, and its original can be downloaded", async () => {
+  const tab = await open({ token: ann.token });
+  const drawn = await tab.page.evaluate(() => {
+    const canvas = Object.assign(document.createElement("canvas"), { width: 4000, height: 400 });
+    return canvas.toDataURL("image/jpeg").split(",")[1];
+  });
+  const original = Buffer.concat([Buffer.from(drawn, "base64"), randomBytes(12_000_000)]);
+  await tab.attach("photo.jpg", "image/jpeg", original);
+  await tab.turn("Seen");
+  await tab.page.reload();
+  const shown = tab.transcript.getByAltText("photo.jpg");
+  await expect(shown).toHaveJSProperty("naturalWidth", 2000);
+  await shown.click();
+  const saving = tab.page.waitForEvent("download");
+  await tab.button("Download the original").click();
+  expect((await readFile(await (await saving).path())).equals(original)).toBe(true);
+});
+
+test("a full storage is explained, for a file and for a message", async () => {
+  const tab = await open({ token: hoarder.token });
+  await tab.attach("big.txt", "text/plain", "x".repeat(200_000));
+  await expect(tab.page.getByText("big.txt: Your storage is full. Delete sessions")).toBeVisible();
+  await tab.button("Remove big.txt").click();
+  await tab.send("word ".repeat(21_000));
+  await expect(tab.transcript.getByText("Your storage is full. Delete sessions")).toBeVisible();
 });

@@ -41,7 +41,7 @@ fn http(method: Method, url: &str, path: &str) -> RequestBuilder {
         .request(method, url.replacen("ws", "http", 1) + path)
 }
 
-fn post(gateway: &Deployment, token: &str, mime_type: &str, content: &[u8]) -> RequestBuilder {
+pub fn post(gateway: &Deployment, token: &str, mime_type: &str, content: &[u8]) -> RequestBuilder {
     let request = http(Method::POST, &gateway.any_pod().url(), "/attachments");
     request
         .bearer_auth(token)
@@ -50,28 +50,28 @@ fn post(gateway: &Deployment, token: &str, mime_type: &str, content: &[u8]) -> R
 }
 
 /// The JSON of a response that must have this status.
-async fn answer(request: RequestBuilder, status: u16) -> Value {
+pub async fn answer(request: RequestBuilder, status: u16) -> Value {
     let response = request.send().await.unwrap();
     let (actual, body) = (response.status(), response.text().await.unwrap());
     assert_eq!(actual, status, "{body}");
     body.parse().unwrap()
 }
 
-async fn upload(gateway: &Deployment, token: &str, mime_type: &str, content: &[u8]) -> Value {
+pub async fn upload(gateway: &Deployment, token: &str, mime_type: &str, content: &[u8]) -> Value {
     answer(post(gateway, token, mime_type, content), 201).await
 }
 
-fn about(gateway: &Deployment, method: Method, token: &str, file: &Value) -> RequestBuilder {
+pub fn about(gateway: &Deployment, method: Method, token: &str, file: &Value) -> RequestBuilder {
     let path = format!("/attachments/{}", file["id"].as_str().unwrap());
     http(method, &gateway.any_pod().url(), &path).bearer_auth(token)
 }
 
-async fn status(gateway: &Deployment, method: Method, token: &str, file: &Value) -> u16 {
+pub async fn status(gateway: &Deployment, method: Method, token: &str, file: &Value) -> u16 {
     let response = about(gateway, method, token, file).send().await.unwrap();
     response.status().as_u16()
 }
 
-fn carrying(run: Run, files: &[&Value]) -> Run {
+pub fn carrying(run: Run, files: &[&Value]) -> Run {
     let named = files
         .iter()
         .map(|file| json!({"id": file["id"], "fileName": "Größe.dat"}));
@@ -175,17 +175,12 @@ async fn only_its_tenant_reaches_a_file_and_only_its_uploader_discards_it(plan: 
 async fn a_file_is_refused_at_upload_or_works(plan: Plan) {
     let gateway = start(plan).await;
     let [ann] = gateway.clients_with(["ann"]).await;
-    let limit = ann.hello()["policy"]["attachments"]["maxImageBytes"]
-        .as_u64()
-        .unwrap();
-    let large_image = [IMAGE, &vec![0; limit as usize]].concat();
     for (mime_type, content, reason) in [
         ("image/svg+xml", SVG, "unsupported-attachment"),
         ("application/pdf", b"%PDF-1.7", "unsupported-attachment"),
         ("image/png", b"no image", "unsupported-attachment"),
         ("", b"PK\x03\x04\0\0", "unsupported-attachment"),
         ("text/plain", b"", "invalid-attachment"),
-        ("image/png", &large_image, "too-large-attachment"),
     ] {
         let refusal = answer(post(&gateway, "ann", mime_type, content), 422).await;
         assert_has!(refusal, {"error": {"details": {"reason": reason}}});
@@ -227,7 +222,7 @@ async fn unsent_uploads_make_room_and_expire(plan: Plan) {
 
     change("UPDATE uploads SET at = at - 1000 WHERE id = $1", &second).await;
     let fill_to_500 = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 498)
-        INSERT INTO uploads SELECT tenant, id || n, uploader, at, mime_type, bytes, content FROM uploads, numbers WHERE id = $1";
+        INSERT INTO uploads SELECT tenant, id || n, uploader, at, mime_type, bytes, blob FROM uploads, numbers WHERE id = $1";
     change(fill_to_500, &third).await;
     let last = small("ann").await;
     assert!(!is_kept(&second).await && is_kept(&third).await && is_kept(&teammates).await);
@@ -264,7 +259,7 @@ async fn the_files_of_a_message_are_bounded(plan: Plan) {
 }
 
 /// Announces `bytes`, and sends five of them.
-async fn begin_upload(pod: &Pod, bytes: usize) -> TcpStream {
+pub async fn begin_upload(pod: &Pod, bytes: usize) -> TcpStream {
     let mut stream = TcpStream::connect(pod.address()).await.unwrap();
     let head = format!(
         "POST /attachments HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer ann\r\nConnection: close\r\nContent-Length: {bytes}\r\n\r\nbegun"
@@ -273,7 +268,7 @@ async fn begin_upload(pod: &Pod, bytes: usize) -> TcpStream {
     stream
 }
 
-async fn response(mut stream: TcpStream) -> String {
+pub async fn response(mut stream: TcpStream) -> String {
     let mut response = String::new();
     patiently("the response", stream.read_to_string(&mut response))
         .await

@@ -1,6 +1,7 @@
 //! The keys under `gateway`.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU32;
 
 use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
@@ -10,6 +11,8 @@ use crate::unset::is_unset;
 use crate::{AuthConfig, Secret};
 
 pub(crate) const MIN_HISTORY_BYTES: u32 = 1024;
+/// A year, with time to report on it.
+const RETENTION_DAYS: u32 = 400;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +33,9 @@ pub struct GatewayConfig {
     /// What one pod takes on at once.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub limits: LimitsConfig,
+    /// How long records are kept.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub retention: RetentionConfig,
     /// Where the `chat` and `call` commands connect.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub remote: RemoteConfig,
@@ -78,6 +84,34 @@ impl LimitsConfig {
     /// The setting, or its default.
     pub fn max_requests_in_flight(&self) -> u32 {
         self.max_requests_in_flight.unwrap_or(64)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RetentionConfig {
+    /// Audit records are deleted after this many days. Default: 400.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub audit_days: Option<NonZeroU32>,
+    /// A day's counts of tokens are deleted after this many days. Default: 400.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub usage_days: Option<NonZeroU32>,
+}
+
+impl RetentionConfig {
+    /// The setting, or its default.
+    pub fn audit_days(&self) -> i64 {
+        self.audit_days
+            .map_or(RETENTION_DAYS, NonZeroU32::get)
+            .into()
+    }
+
+    /// The setting, or its default.
+    pub fn usage_days(&self) -> i64 {
+        self.usage_days
+            .map_or(RETENTION_DAYS, NonZeroU32::get)
+            .into()
     }
 }
 

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use claw_config::ThinkingLevel;
 
-use super::prompt::{self, Files};
+use super::files::Files;
+use super::prompt;
 use super::run::{TurnError, TurnHost};
 use super::turn::Turn;
 use super::window::Window;
@@ -123,12 +124,8 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         entries: &[Entry],
     ) -> Result<Result<Reply, ModelError>, TurnError> {
         let inline_bytes = Window::new(self.agent, model, request.session).inline_bytes();
-        let mut files = Files::default();
-        for file in prompt::wanted_attachments(entries, model.takes_images()) {
-            if let Some(bytes) = self.run.attachment(&file.id).await? {
-                files.add(file, bytes, inline_bytes);
-            }
-        }
+        let wanted = prompt::wanted_attachments(entries, model.takes_images());
+        let files = Files::read(self.run, wanted, inline_bytes).await?;
         let request = Request {
             messages: prompt::messages(entries, &files),
             ..request

@@ -3,6 +3,7 @@
 mod agents;
 mod ask;
 mod compaction;
+mod files;
 mod prompt;
 mod repeats;
 mod rounds;

@@ -2,18 +2,16 @@
 //! and are valid even after an abort, a crash or an inject.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::json;
 
+use super::files::{BYTES_PER_PROMPT, File, Files};
 use crate::model::{Image, Message, OPENING};
 use crate::transcript::{
     Answer, Attachment, Author, Content, Entry, Reply, ToolCall, ToolResult, UserMessage,
-    decode_file,
 };
 
-/// Keeps a request below what providers accept. The newest attachments are included first.
-const ATTACHMENT_BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;
 const LEFT_OUT: &str =
     "[A message is left out, because the provider refused this conversation with it.]";
 
@@ -21,36 +19,10 @@ const LEFT_OUT: &str =
 /// provider may fail on an image without saying so, and then every later turn would fail too.
 const FAILURES_PER_IMAGE: usize = 3;
 
-/// The attachments that a prompt may hold, by id.
-#[derive(Default)]
-pub struct Files(HashMap<String, File>);
-
-enum File {
-    Image(Vec<u8>),
-    Text(String),
-}
-
-impl Files {
-    /// A text file is cut to about `inline_bytes`.
-    pub fn add(&mut self, attachment: &Attachment, bytes: Vec<u8>, inline_bytes: usize) {
-        let file = if attachment.is_image() {
-            File::Image(bytes)
-        } else {
-            let text = decode_file(&bytes);
-            let kept = &text[..text.floor_char_boundary(inline_bytes)];
-            File::Text(match kept.len() < text.len() {
-                true => format!("{kept}\n[The rest of the file is too long to show.]"),
-                false => text,
-            })
-        };
-        self.0.insert(attachment.id.clone(), file);
-    }
-}
-
+/// The attachments that a prompt may hold, newest first.
 pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachment> {
     let has_failed = in_failed_run(entries);
     let mut failures_since = 0;
-    let mut room = ATTACHMENT_BYTES_PER_PROMPT;
     let mut wanted = Vec::new();
     for entry in entries.iter().rev() {
         let Content::User(message) = &entry.body.content else {
@@ -63,8 +35,7 @@ pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachm
         };
         let shows_images = takes_images && failures_since < FAILURES_PER_IMAGE;
         for file in &message.attachments {
-            if (shows_images || !file.is_image()) && file.size_bytes <= room {
-                room -= file.size_bytes;
+            if (shows_images || !file.is_image()) && file.size_bytes <= BYTES_PER_PROMPT {
                 wanted.push(file);
             }
         }
@@ -215,11 +186,8 @@ fn user_message<'a>(
     let mut images = Vec::new();
     for file in &message.attachments {
         let name = json!(file.file_name.as_deref().unwrap_or("unnamed"));
-        match files.0.get(&file.id) {
-            Some(File::Image(bytes)) => images.push(Image {
-                mime_type: &file.mime_type,
-                bytes,
-            }),
+        match files.get(&file.id) {
+            Some(File::Image { mime_type, bytes }) => images.push(Image { mime_type, bytes }),
             Some(File::Text(text)) => parts.push(format!(
                 "<attached_file name={name}>\n{text}\n</attached_file>"
             )),

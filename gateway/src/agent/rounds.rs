@@ -144,6 +144,7 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             return Ok(false);
         };
         self.run.commit(Content::Compaction(compaction)).await?;
+        (context.entries, context.reserved) = Default::default();
         *context = self.context().await?;
         Ok(true)
     }

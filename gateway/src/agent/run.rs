@@ -2,21 +2,33 @@
 
 use crate::domain::{ErrorKind, Session};
 use crate::model::{Model, ModelError};
-use crate::store::Context;
+use crate::shares::Reserved;
+use crate::store::{Context, StoredFile};
 use crate::tools::ToolHost;
 use crate::transcript::Content;
 
 /// Dropping the agent's future stops all that it has started.
 pub trait TurnHost: ToolHost {
-    /// The transcript as it is now, within the bytes that `budget` allows.
+    /// The transcript as it is now, within the bytes that `budget` allows. It waits for memory, so
+    /// the caller must hold no other context.
     fn context(
         &self,
         budget: impl Fn(&Session) -> usize + Send + Sync,
     ) -> impl Future<Output = Result<Context, TurnError>> + Send;
 
-    fn attachment(
+    fn find_file(
         &self,
         id: &str,
+    ) -> impl Future<Output = Result<Option<StoredFile>, TurnError>> + Send;
+
+    /// Waits until the pod has this much memory for the files of one prompt.
+    fn reserve_for_files(&self, bytes: usize) -> impl Future<Output = Option<Reserved>> + Send;
+
+    /// At least the file's first `bytes`.
+    fn read_file(
+        &self,
+        file: &StoredFile,
+        bytes: usize,
     ) -> impl Future<Output = Result<Option<Vec<u8>>, TurnError>> + Send;
 
     /// Starts a reply, and discards the text of an unfinished one.

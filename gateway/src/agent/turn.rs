@@ -37,7 +37,10 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         let assumed = budget(&context.session);
         self.agents.model_of(&context.session).prepare().await;
         match context.overflows && budget(&context.session) > assumed {
-            true => self.run.context(budget).await,
+            true => {
+                drop(context);
+                self.run.context(budget).await
+            }
             false => Ok(context),
         }
     }

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::placement;
 use crate::domain::SessionKey;
 use crate::metrics::METRICS;
-use crate::store::{self, Store};
+use crate::store::{self, LivePod, Store};
 use crate::transcript::new_id;
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ pub struct Membership {
 
 struct View {
     /// The live pods that take new runs, by id.
-    live_pods: Vec<String>,
+    live_pods: Vec<LivePod>,
     renewed: Instant,
     /// The database's time at `renewed`.
     database_ms: i64,
@@ -66,16 +66,28 @@ impl Membership {
     }
 
     /// The pod for the session's next run. This only spreads the load: the store prevents overlapping runs.
-    pub fn pod_for(&self, key: &SessionKey) -> Option<String> {
+    /// In a rollout, a session with files goes to a pod that can read them, if there is one.
+    pub fn pod_for(&self, key: &SessionKey, has_files: bool) -> Option<String> {
         let view = self.view.read();
-        let pods = view.live_pods.iter().map(String::as_str);
-        let pods = pods.filter(|&pod| pod != self.id || !self.is_draining());
-        placement::choose_pod(key, pods).map(str::to_owned)
+        let choose = |needs_blobs: bool| {
+            let able = view
+                .live_pods
+                .iter()
+                .filter(|pod| pod.reads_blobs || !needs_blobs);
+            let pods = able.map(|pod| pod.id.as_str());
+            placement::choose_pod(
+                key,
+                pods.filter(|&pod| pod != self.id || !self.is_draining()),
+            )
+        };
+        choose(has_files)
+            .or_else(|| choose(false))
+            .map(str::to_owned)
     }
 
     /// The first pod does the work that only one pod should do.
     pub fn is_first(&self) -> bool {
-        self.view.read().live_pods.first() == Some(&self.id)
+        (self.view.read().live_pods.first()).is_some_and(|pod| pod.id == self.id)
     }
 
     /// The database's time, as of the last renewal and counted on from there.

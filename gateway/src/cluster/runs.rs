@@ -36,12 +36,12 @@ impl Bus {
 
     /// What a run has shown so far: from its pod or, failing that, from its saved draft.
     pub async fn text_so_far(&self, store: &Store, assignment: Assignment) -> String {
-        let run = assignment.run;
+        let (tenant, run) = (assignment.key.tenant.clone(), assignment.run);
         let asking = self.ask_worker(assignment, Order::TextSoFar, TEXT_WAIT);
         if let Some(text) = asking.await {
             return text;
         }
-        let Ok(Some(draft)) = store.draft(run).await else {
+        let Ok(Some(draft)) = store.draft(&tenant, run).await else {
             return String::new();
         };
         let mut text = show_partial_reply(&draft.text);

@@ -1,6 +1,8 @@
 //! Why a request is refused. Each way in translates these into its own codes.
 
-use super::{Exhausted, Scope};
+use claw_config::TenantLimits;
+
+use super::{Exhausted, Limit, Scope};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -78,6 +80,33 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn file_missing() -> Self {
+        Self::FileMissing("the file is no longer stored".to_owned())
+    }
+
+    /// The refusal for one of the limits that hold on all pods together.
+    pub fn at_limit(limit: Limit, limits: &TenantLimits, now_ms: i64) -> Self {
+        match limit {
+            Limit::MaxConcurrentRuns => {
+                Self::RunLimit(limits.max_concurrent_runs.unwrap_or_default())
+            }
+            Limit::DailyTokenBudget => {
+                Self::token_budget(limits.daily_token_budget.unwrap_or_default(), now_ms)
+            }
+            _ => Self::StorageLimit(limits.max_storage_bytes.unwrap_or_default()),
+        }
+    }
+
+    /// The reverse of [`Self::at_limit`].
+    pub fn tenant_limit(&self) -> Option<Limit> {
+        match self {
+            Self::RunLimit(_) => Some(Limit::MaxConcurrentRuns),
+            Self::TokenBudget { .. } => Some(Limit::DailyTokenBudget),
+            Self::StorageLimit(_) => Some(Limit::MaxStorageBytes),
+            _ => None,
+        }
+    }
+
     pub fn token_budget(budget: u64, now_ms: i64) -> Self {
         let renewed_in_ms = (super::DAY_MS - now_ms % super::DAY_MS).cast_unsigned();
         Self::TokenBudget {

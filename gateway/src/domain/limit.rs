@@ -17,7 +17,8 @@ pub enum Limit {
     DatabaseBulkWork,
     Forks,
 
-    FileTransferBytes,
+    UploadBytes,
+    DownloadBytes,
     FileProcessing,
     FileProcessingBytes,
     ContextBytes,

@@ -3,7 +3,6 @@
 use bytes::Bytes;
 
 use super::{RunOptions, SessionKey};
-use crate::transcript::Attachment;
 
 #[derive(Clone)]
 pub struct Message {
@@ -20,17 +19,13 @@ pub struct Message {
     pub options: RunOptions,
 }
 
+/// A stored file that a message is to have: an upload, or a file of an earlier message.
 #[derive(Clone)]
-pub enum Upload {
-    Inline {
-        attachment: Attachment,
-        content: Bytes,
-    },
-    /// An earlier upload, or an attachment of an earlier message.
-    Stored {
-        id: String,
-        file_name: Option<String>,
-    },
+pub struct Upload {
+    pub id: String,
+    pub file_name: Option<String>,
+    /// Its bytes, if they came with the message. It then has another id each time that is sent.
+    pub inline: Option<Bytes>,
 }
 
 impl Message {
@@ -60,10 +55,10 @@ impl Message {
             &self.text,
             self.reply_to_id.as_deref().unwrap_or_default(),
         ];
-        let files = self.uploads.iter().map(|upload| match upload {
-            Upload::Inline { content, .. } => content,
-            Upload::Stored { id, .. } => id.as_bytes(),
-        });
+        let files = self
+            .uploads
+            .iter()
+            .map(|it| it.inline.as_deref().unwrap_or(it.id.as_bytes()));
         texts.map(str::as_bytes).into_iter().chain(files)
     }
 }

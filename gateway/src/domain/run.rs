@@ -84,6 +84,9 @@ pub struct RunOptions {
     /// For a steering message: the id of the run that it was sent to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steers: Option<String>,
+    /// For a message that had to wait: the size of its text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_bytes: Option<usize>,
     /// For a compaction: keep this many entries and write no summary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_entries: Option<usize>,

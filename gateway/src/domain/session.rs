@@ -53,6 +53,9 @@ pub struct Details {
     pub last_status: Option<String>,
     pub last_error: Option<String>,
     pub last_usage: Option<Usage>,
+    /// Whether it has had files in blobs, which pods of version 0.1.0 cannot read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_files: bool,
 
     /// The JSON as it is stored, where that is known. A commit checks that it is unchanged.
     #[serde(skip)]
@@ -165,6 +168,12 @@ impl SessionState {
 
     pub fn queue(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| run.state == RunState::Queued)
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.queue()
+            .filter_map(|run| run.options.waiting_bytes)
+            .sum()
     }
 
     /// The run and its attempt, if `assignment` still names the current one. This is the fence.

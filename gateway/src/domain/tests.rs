@@ -15,7 +15,7 @@ pub fn context(random: u128) -> Context<'static> {
     Context {
         now: 1,
         random,
-        pod: Some("pod".to_owned()),
+        pod_for: &|_| Some("pod".to_owned()),
         limits: TenantLimits::default(),
         queue_mode: QueueMode::Followup,
         model_of: &|_| ModelInfo {

@@ -1,10 +1,16 @@
 //! Going to another branch of a transcript, or copying one into a new session.
 
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use super::Service;
 use crate::domain::{
     Caller, Error, Permission, Result, Session, SessionKey, StoredEntry, commands,
 };
 use crate::transcript::new_id;
+
+const FORK_WAIT: Duration = Duration::from_secs(30);
 
 impl Service {
     /// Goes back to just before a user's message, and returns its text for editing.
@@ -79,10 +85,35 @@ impl Service {
         source: &Session,
         leaf_id: Option<&str>,
     ) -> Result<Session> {
-        let agent = self.settings.current().agents.of(&source.key).id.clone();
-        let name = format!("agent:{agent}:{}", new_id());
-        let key = SessionKey::new(source.key.tenant.clone(), &name);
-        let copying = self.apply(&key, |it| commands::fork(it, caller, source, leaf_id));
-        Ok(copying.await?.state.session)
+        let (tenant, settings) = (&source.key.tenant, self.settings.current());
+        let _turn = self
+            .files
+            .forks
+            .reserve_by(tenant, 1, Instant::now() + FORK_WAIT)
+            .await?;
+        let mut source = source.clone();
+        for id in self.store.files_without_blobs(tenant, source.row).await? {
+            if let Some(file) = self.store.file(tenant, &id).await? {
+                self.give_blob(&file, Some(source.row)).await?;
+                source.details.has_files = true;
+            }
+        }
+        let name = format!("agent:{}:{}", settings.agents.of(&source.key).id, new_id());
+        let key = SessionKey::new(tenant.clone(), &name);
+        let copy = self.store.begin_copy(&source, &key).await?;
+        let copying = async {
+            let copied = copy
+                .add_path(leaf_id, settings.limits_of(tenant).max_storage_bytes)
+                .await;
+            if !copied.map_err(|error| self.refusal(tenant, error))? {
+                return Err(Error::SessionNotFound);
+            }
+            self.apply(&key, |it| commands::fork(it, caller, &source, leaf_id))
+                .await
+        };
+        let forked = copying.await;
+        // This leaves a finished fork as it is. If it fails, the sweep does it later.
+        let _ = self.store.remove_remains(tenant, copy.row).await;
+        Ok(forked?.state.session)
     }
 }

@@ -16,6 +16,12 @@ impl Service {
             return Err(Error::Invalid("message or attachment required".to_owned()));
         }
         self.settings.current().require_agent_of(&message.key)?;
+        for upload in message.uploads.iter().filter(|it| it.inline.is_none()) {
+            let file = self.store.file(&caller.tenant, &upload.id).await?;
+            if let Some(file) = file.filter(|file| file.blob.is_none()) {
+                self.give_blob(&file, None).await?;
+            }
+        }
         let followed_since = self.followers.since(&message.key);
         let idle = self.idle_sessions.take(&message.key, followed_since);
         let target = Target {

@@ -1,76 +1,132 @@
-//! Checking, storing and fetching the files that messages carry.
+//! Uploading, downloading and discarding the files that messages carry.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::time::Instant;
 
 use super::Service;
+use super::blobs::Incoming;
 use crate::domain::{Caller, Error, Permission, Result};
-use crate::transcript::{
-    Attachment, MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES, decode_file, image_type, new_id, text_type,
-};
+use crate::shares::Reserved;
+use crate::store::{CHUNK_BYTES, Owner, StoredFile};
+use crate::transcript::Attachment;
+
+/// A team's photos may all arrive at once, and each waits for those before it.
+const UPLOAD_WAIT: Duration = Duration::from_secs(120);
+const DOWNLOAD_WAIT: Duration = Duration::from_secs(30);
+/// A chunk, and what its socket has read ahead.
+const BYTES_PER_UPLOAD: usize = CHUNK_BYTES + 64 * 1024;
+/// The driver, the caller's encoding and the answer each hold a file that is read in one piece.
+const COPIES_OF_A_WHOLE_FILE: usize = 4;
+
+/// Bytes that count as downloading until they are dropped.
+struct Downloaded {
+    content: Vec<u8>,
+    _reserved: Reserved,
+}
+
+impl AsRef<[u8]> for Downloaded {
+    fn as_ref(&self) -> &[u8] {
+        &self.content
+    }
+}
 
 impl Service {
-    /// Returns the file's type and bytes, if the caller's tenant has it.
-    pub async fn download(&self, caller: &Caller, id: &str) -> Result<Option<(String, Vec<u8>)>> {
+    /// The file, if the caller's tenant has it, and its chunks. Each is read when it is asked for.
+    /// With `scaled`, a large image comes as models get it.
+    pub async fn download(
+        &self,
+        caller: &Caller,
+        id: &str,
+        scaled: bool,
+    ) -> Result<Option<(StoredFile, impl Stream<Item = Result<Bytes>> + use<>)>> {
         caller.require(Permission::Read)?;
-        Ok(self.store.attachment(&caller.tenant, id).await?)
+        let Some(file) = self.store.file(&caller.tenant, id).await? else {
+            return Ok(None);
+        };
+        let file = if scaled { file.for_models() } else { file };
+        let shared = (
+            self.store.clone(),
+            self.files.downloads.clone(),
+            file.clone(),
+        );
+        let chunks = stream::iter(0..file.chunks()).then(move |number| {
+            let (store, budget, file) = shared.clone();
+            async move {
+                let copies = file.blob.map_or(COPIES_OF_A_WHOLE_FILE, |_| 1);
+                let _reserved = budget
+                    .reserve(&file.tenant, copies * file.chunk_bytes())
+                    .await;
+                let content = store
+                    .chunk(&file, number)
+                    .await?
+                    .ok_or_else(Error::file_missing)?;
+                Ok(Bytes::from_owner(Downloaded { content, _reserved }))
+            }
+        });
+        Ok(Some((file, chunks)))
+    }
+
+    /// The file's type and all of its bytes, for a way in that cannot stream.
+    pub async fn download_whole(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<Option<(String, Bytes)>> {
+        caller.require(Permission::Read)?;
+        let Some(file) = self.store.file(&caller.tenant, id).await? else {
+            return Ok(None);
+        };
+        let (bytes, deadline) = (
+            COPIES_OF_A_WHOLE_FILE * file.bytes,
+            Instant::now() + DOWNLOAD_WAIT,
+        );
+        let _reserved = self
+            .files
+            .downloads
+            .reserve_by(&file.tenant, bytes, deadline)
+            .await?;
+        let content = self.store.start_of_file(&file, file.bytes).await?;
+        Ok(content.map(|content| {
+            (
+                file.mime_type,
+                Bytes::from_owner(Downloaded { content, _reserved }),
+            )
+        }))
     }
 
     /// Stores a file for a later message. For a text, it also returns the size once decoded.
+    /// `label` names the file in a refusal.
     pub async fn upload(
         &self,
         caller: &Caller,
-        declared_type: String,
-        content: Vec<u8>,
+        label: &str,
+        declared_type: &str,
+        body: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<(Attachment, Option<usize>)> {
         caller.require(Permission::Write)?;
-        let checking = tokio::task::spawn_blocking(move || {
-            let file = check_file("the file", &declared_type, &content)?;
-            let text_bytes = (!file.is_image()).then(|| decode_file(&content).len());
-            Ok((file, text_bytes, content))
-        });
-        let unreadable = |_| Err(Error::Invalid("the file cannot be read".to_owned()));
-        let (file, text_bytes, content) = checking.await.unwrap_or_else(unreadable)?;
-        let Caller { tenant, name, .. } = caller;
-        self.store.upload(tenant, name, &file, &content).await?;
-        Ok((file, text_bytes))
+        let (tenant, deadline) = (&caller.tenant, Instant::now() + UPLOAD_WAIT);
+        let _reserved = self
+            .files
+            .uploads
+            .reserve_by(tenant, BYTES_PER_UPLOAD, deadline)
+            .await?;
+        let without_params = declared_type.split(';').next().unwrap_or_default();
+        let incoming = Incoming::Upload {
+            label,
+            declared_type: &without_params.trim().to_lowercase(),
+        };
+        self.store_file(tenant, incoming, Owner::Uploader(&caller.name), body)
+            .await
     }
 
     /// Removes an upload of the caller's that no message has.
     pub async fn discard_upload(&self, caller: &Caller, id: &str) -> Result<()> {
         caller.require(Permission::Write)?;
         let Caller { tenant, name, .. } = caller;
-        Ok(self.store.discard_upload(tenant, name, id).await?)
+        self.store.discard_upload(tenant, name, id).await?;
+        Ok(self.store.remove_unused_blobs(Some(tenant)).await?)
     }
-}
-
-/// Describes a file that a message may carry. `label` names it in a refusal.
-pub fn check_file(label: &str, declared_type: &str, content: &[u8]) -> Result<Attachment> {
-    let size_bytes = content.len();
-    if size_bytes == 0 {
-        return Err(Error::InvalidFile(format!("{label} is empty")));
-    }
-    let without_params = declared_type.split(';').next().unwrap_or_default();
-    let declared = without_params.trim().to_lowercase();
-    let unsupported = || {
-        let named = match declared.as_str() {
-            "" => "an unknown type",
-            named => named,
-        };
-        Error::UnsupportedFile(format!(
-            "{label} is not one of PNG, JPEG, GIF, WebP or text: it was sent as {named:.128}"
-        ))
-    };
-    let (mime_type, limit) = match image_type(content) {
-        Some(image) => (Some(image.to_owned()), MAX_IMAGE_BYTES),
-        None => (text_type(&declared, content), MAX_ATTACHMENT_BYTES),
-    };
-    let mime_type = mime_type.ok_or_else(unsupported)?;
-    if size_bytes > limit {
-        let message = format!("{label} is {size_bytes} bytes, over the limit of {limit}");
-        return Err(Error::FileTooLarge(message));
-    }
-    Ok(Attachment {
-        id: new_id(),
-        mime_type,
-        file_name: None,
-        size_bytes,
-    })
 }

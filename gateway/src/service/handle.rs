@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::budgets::FileBudgets;
 use crate::cluster::{Bus, Membership};
-use crate::domain::{Decided, Decision, Result};
+use crate::domain::{Decided, Decision, Error, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
 use crate::settings::SettingsWatch;
-use crate::store::Store;
+use crate::shares::count_refusal;
+use crate::store::{Store, StoreError};
 use crate::writer::{Applied, Target, Writer};
 
 pub struct Service {
@@ -16,12 +18,14 @@ pub struct Service {
     pub settings: SettingsWatch,
     pub(super) followers: Arc<Followers>,
     pub(super) idle_sessions: Arc<IdleSessions>,
+    pub(super) files: FileBudgets,
     writer: Arc<Writer>,
 }
 
 impl Service {
     pub fn new(writer: Arc<Writer>, settings: SettingsWatch) -> Self {
         Self {
+            files: FileBudgets::new(settings.current().memory),
             store: writer.store.clone(),
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),
@@ -43,5 +47,18 @@ impl Service {
         self.writer
             .apply(&self.settings.current(), target, command)
             .await?
+    }
+
+    /// For a write outside a commit, which may have met one of the tenant's limits.
+    pub(super) fn refusal(&self, tenant: &Tenant, error: StoreError) -> Error {
+        let StoreError::Limit(limit) = error else {
+            return error.into();
+        };
+        count_refusal(limit);
+        Error::at_limit(
+            limit,
+            &self.settings.current().limits_of(tenant),
+            self.membership.now_ms(),
+        )
     }
 }

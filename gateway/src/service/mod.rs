@@ -2,7 +2,9 @@
 //! changes a session hands a command from [`crate::domain::commands`] to the [`crate::writer`].
 
 mod abort;
+mod blobs;
 mod branches;
+mod budgets;
 mod chat;
 mod compaction;
 mod files;
@@ -17,8 +19,8 @@ mod reports;
 mod sessions;
 mod tools;
 
+pub use blobs::check_file_size;
 pub use compaction::Compacted;
-pub use files::check_file;
 pub use handle::Service;
 pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};
 pub use listing::{Hit, SessionFilter};

@@ -59,12 +59,20 @@ impl Service {
         let deleting = self.apply(key, |it| {
             commands::delete(it, caller, archived_only, expected_session_id)
         });
-        let Some(ended) = deleting.await?.output else {
+        let deleted = deleting.await?;
+        let Some(ended) = deleted.output else {
             return Ok(false);
         };
         self.bus.release_runs(ended).await;
-        if let Err(error) = self.store.erase_deleted().await {
-            tracing::warn!("deleted text stays in the database's log for now: {error}");
+        let removing = async {
+            self.store
+                .remove_remains(&key.tenant, deleted.state.session.row)
+                .await?;
+            self.store.remove_unused_blobs(Some(&key.tenant)).await?;
+            self.store.erase_deleted().await
+        };
+        if let Err(error) = removing.await {
+            tracing::warn!("a deleted session's text is left for the sweep to remove: {error}");
         }
         Ok(true)
     }

@@ -3,7 +3,7 @@
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgDatabaseError;
 
-use crate::domain::Error;
+use crate::domain::{Error, Exhausted, Limit};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -34,10 +34,12 @@ pub enum StoreError {
     /// Nothing was written, so the decision can be made again.
     #[error("another commit came first")]
     Conflict,
-    #[error("the tenant has reached its limit of runs")]
-    RunLimit,
-    #[error("the tenant has used its tokens")]
-    TokenBudget,
+    /// One of the limits that hold on all pods together.
+    #[error("the tenant has reached its {0}")]
+    Limit(Limit),
+    /// Nothing was sent to the database.
+    #[error(transparent)]
+    Exhausted(Exhausted),
 }
 
 impl From<sqlx::Error> for StoreError {
@@ -46,9 +48,10 @@ impl From<sqlx::Error> for StoreError {
         match code.as_deref() {
             // A lock that stayed taken, a serialization failure, a deadlock.
             Some("55P03" | "40001" | "40P01") => return Self::Conflict,
-            // Raised by `check_tenant_limits`.
-            Some("CG001") => return Self::TokenBudget,
-            Some("CG002") => return Self::RunLimit,
+            // Raised by `check_tenant_limits` and `check_storage`.
+            Some("CG001") => return Self::Limit(Limit::DailyTokenBudget),
+            Some("CG002") => return Self::Limit(Limit::MaxConcurrentRuns),
+            Some("CG004") => return Self::Limit(Limit::MaxStorageBytes),
             _ => {}
         }
         match &error {
@@ -90,7 +93,10 @@ fn is_transient(refusal: &dyn DatabaseError) -> bool {
 
 impl StoreError {
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::TimedOut | Self::Conflict)
+        matches!(
+            self,
+            Self::Unavailable(_) | Self::TimedOut | Self::Conflict | Self::Exhausted(_)
+        )
     }
 
     /// What users are told. The cause can name hosts and tables, so it goes to the log only.
@@ -108,10 +114,11 @@ impl StoreError {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        if matches!(error, StoreError::LabelTaken) {
-            return Self::Invalid(error.to_string());
+        match error {
+            StoreError::LabelTaken => return Self::Invalid(error.to_string()),
+            StoreError::Exhausted(cause) => return cause.into(),
+            _ => tracing::warn!("{error}"),
         }
-        tracing::warn!("{error}");
         match error.is_transient() {
             true => Self::Unavailable(error.summary().to_owned()),
             false => Self::Failed(error.summary().to_owned()),

@@ -1,10 +1,11 @@
 //! The only SQL. Each statement is written once and runs on both Postgres and SQLite, except where
-//! it uses their full-text indexes or checks a tenant's limits.
+//! it uses their full-text indexes, checks a tenant's limits, or has to steer a planner.
 //!
 //! A session is found only by tenant and key, and changed only by [`Store::commit`].
 
 mod database;
 mod error;
+mod files;
 mod handle;
 mod open;
 mod pods;
@@ -19,8 +20,10 @@ mod transcript;
 mod transfer;
 
 pub use error::{Result, StoreError};
+pub use files::{CHUNK_BYTES, NewBlob, Owner, StoredFile};
 pub use handle::Store;
 pub use open::OpenError;
+pub use pods::LivePod;
 pub use search::{Due, Hit};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
 pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};

@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use sqlx::any::AnyConnectOptions;
@@ -10,7 +10,7 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, Row, SqlStr};
 
 use super::Store;
-use super::database::{CONNECT_LIMIT, Pool, grants, pooler};
+use super::database::{CONNECT_LIMIT, Pool, Shares, grants, pooler};
 use super::handle::Backend;
 use crate::transcript::new_id;
 
@@ -30,12 +30,17 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("session creators", "0002_session_creators.sql"),
     migration!("search and uploads", "0003_search_and_uploads.sql"),
     migration!("tenant limits", "0004_tenant_limits.sql"),
+    migration!("files and storage", "0005_files_and_storage.sql"),
 ];
 
 const POSTGRES_CONNECTIONS: usize = 10;
+/// The pod's budget and a tenant's share: of all connections, of those that read, and of bulk work.
+const POSTGRES_SHARES: [(usize, usize); 3] = [(POSTGRES_CONNECTIONS, 8), (7, 4), (3, 1)];
+/// The first are places in the queue for the one writer. One reader is left for the sweep.
+const SQLITE_SHARES: [(usize, usize); 3] = [(8, 3), (SQLITE_READERS - 1, 2), (2, 1)];
 const CACHE_CAPACITY: &str = "statement-cache-capacity";
 const SQLITE_FILE: &str = "gateway.sqlite";
-const SQLITE_READERS: usize = 4;
+const SQLITE_READERS: usize = 5;
 /// A wait for SQLite's one writer means a queue of requests, and not an outage.
 const SQLITE_WAIT_LIMIT: Duration = Duration::from_secs(15);
 
@@ -102,9 +107,11 @@ impl Store {
             contexts: Default::default(),
             readers: shared.clone(),
             writers: shared,
+            shares: Shares::new(POSTGRES_SHARES),
             needs_transactions,
             backend: Backend::Postgres {
                 membership: pool(1),
+                renewed: Instant::now().into(),
             },
         })
     }
@@ -131,7 +138,13 @@ impl Store {
         );
         let store = Self::connect_sqlite(directory, None).await?;
         let applied = sqlx::query("SELECT COUNT(*) FROM _sqlx_migrations");
-        let applied: i64 = store.read().await?.only_row(applied).await?.try_get(0)?;
+        let applied: i64 = store
+            .for_pod()
+            .read()
+            .await?
+            .only_row(applied)
+            .await?
+            .try_get(0)?;
         if applied >= MIGRATIONS.len() as i64 {
             return Ok(store);
         }
@@ -167,8 +180,12 @@ impl Store {
             contexts: Default::default(),
             readers: pool(SQLITE_READERS),
             writers: pool(1),
+            shares: Shares::new(SQLITE_SHARES),
             needs_transactions: false,
-            backend: Backend::Sqlite { _lock: lock },
+            backend: Backend::Sqlite {
+                _lock: lock,
+                has_deleted: false.into(),
+            },
         })
     }
 

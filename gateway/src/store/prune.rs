@@ -1,35 +1,83 @@
 //! Removing what is needed only for a while.
 
-use super::database::Connection;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use claw_config::RetentionConfig;
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row};
+
+use super::handle::Backend;
 use super::{COMMIT_RETENTION_MS, Result, Store};
 use crate::domain::DAY_MS;
 
 const PODS_KEPT_MS: i64 = 60 * 60 * 1000;
 const UPLOADS_KEPT_MS: i64 = 7 * DAY_MS;
+const ROWS_PER_BATCH: u64 = 2000;
+const ERASE_TRIES: usize = 10;
+const ERASE_PAUSE: Duration = Duration::from_millis(200);
 
 impl Store {
-    /// One pod calls this now and then.
-    pub async fn prune(&self) -> Result<()> {
-        let mut db = self.write().await?.for_bulk_work();
-        for (rows, kept_ms) in [
-            ("changes WHERE at", COMMIT_RETENTION_MS),
-            ("pods WHERE renewed_at", PODS_KEPT_MS),
-            ("uploads WHERE at", UPLOADS_KEPT_MS),
+    /// Deletes one batch from each table. Returns whether any has more.
+    pub async fn prune(&self, retention: &RetentionConfig) -> Result<bool> {
+        let mut has_more = false;
+        for (table, column, unit_ms, kept_ms) in [
+            ("changes", "at", 1, COMMIT_RETENTION_MS),
+            ("pods", "renewed_at", 1, PODS_KEPT_MS),
+            ("uploads", "at", 1, UPLOADS_KEPT_MS),
+            ("audit", "at", 1, retention.audit_days() * DAY_MS),
+            (
+                "token_usage",
+                "day",
+                DAY_MS,
+                retention.usage_days() * DAY_MS,
+            ),
         ] {
-            let delete = format!("DELETE FROM {rows} < (SELECT now_ms FROM clock) - $1");
-            let delete = sqlx::query(sqlx::AssertSqlSafe(delete));
-            db.execute(delete.bind(kept_ms)).await?;
+            let old = format!(
+                "FROM {table} WHERE {column} < ((SELECT now_ms FROM clock) - $1) / {unit_ms} LIMIT {ROWS_PER_BATCH}"
+            );
+            let delete = match self.is_postgres() {
+                true => format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY (SELECT ctid {old}))"),
+                false => format!("DELETE FROM {table} WHERE rowid IN (SELECT rowid {old})"),
+            };
+            let mut db = self.for_pod().write_by_index().await?;
+            has_more |= db
+                .execute(sqlx::query(AssertSqlSafe(delete)).bind(kept_ms))
+                .await?
+                == ROWS_PER_BATCH;
+            db.commit().await?;
         }
+        let mut db = self.for_pod().write().await?.for_bulk_work();
         let drafts = "DELETE FROM drafts WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = drafts.run AND state <> 'ended')";
         db.execute(sqlx::query(drafts)).await?;
-        db.commit().await
+        db.commit().await.map(|()| has_more)
     }
 
-    /// After a delete, empties SQLite's log, which still holds the deleted text.
+    pub(super) fn note_deleted(&self) {
+        if let Backend::Sqlite { has_deleted, .. } = &self.backend {
+            has_deleted.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// After a delete, empties SQLite's log, which still holds the deleted text. Every write waits while
+    /// this waits for readers, so it tries briefly a few times. Beside an export it is left to a later call.
     pub async fn erase_deleted(&self) -> Result<()> {
-        if !self.is_postgres() {
-            let mut db = Connection::acquire(&self.writers).await?.for_bulk_work();
-            db.script("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+        let Backend::Sqlite { has_deleted, .. } = &self.backend else {
+            return Ok(());
+        };
+        for _ in 0..ERASE_TRIES {
+            if !has_deleted.load(Ordering::Relaxed) {
+                break;
+            }
+            let mut db = self.for_pod().writer().await?.for_bulk_work();
+            let checkpoint = "PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000";
+            let is_busy = |row: &AnyRow| row.try_get::<i64, _>("busy").is_ok_and(|busy| busy != 0);
+            let was_busy = db.script(checkpoint).await?.iter().any(is_busy);
+            has_deleted.store(was_busy, Ordering::Relaxed);
+            drop(db);
+            if was_busy {
+                tokio::time::sleep(ERASE_PAUSE).await;
+            }
         }
         Ok(())
     }

@@ -164,7 +164,7 @@ async fn a_commit_is_logged_with_the_databases_time_and_its_runs_row(store: Arc<
     let logged = logged.unwrap();
     assert_eq!((&logged[0].facts, logged[0].head.at), (&facts, head.at));
 
-    store.prune().await.unwrap();
+    store.prune(&Default::default()).await.unwrap();
     let [ours, theirs] = [&head.key.tenant, &Tenant::new("other")].map(|it| it.stable_hash());
     for (tenant, since, expected) in [(ours, head.at, 1), (ours, head.at + 1, 0), (theirs, 0, 0)] {
         let heads = store.heads(&[tenant], &[], since).await.unwrap();
@@ -200,7 +200,7 @@ async fn a_cached_context_follows_its_budget_and_every_change_of_path(store: Arc
     assert_eq!(context, ("absent\0d".into(), false));
 
     let delete_runs = sqlx::query("DELETE FROM runs");
-    store.execute(delete_runs).await.unwrap();
+    store.for_pod().execute(delete_runs).await.unwrap();
     apply(&store, "a", |it, admin| commands::rewind(it, admin, &sent)).await;
     append(&store, "a", &["x", "y", "z"]).await;
     assert_eq!(whole().await, "abxyz");
@@ -284,11 +284,11 @@ async fn drafts_join_up_and_the_newest_wins(store: Arc<Store>) {
     let pieces = [piece(2, 0, "a"), piece(1, 0, "void"), piece(2, 1, "\0")];
     store.save_drafts(&pieces).await.unwrap();
     store.save_drafts(&[piece(2, 1, "\0é")]).await.unwrap();
-    store.prune().await.unwrap();
-    let draft = store.draft(run).await.unwrap().unwrap();
+    store.prune(&Default::default()).await.unwrap();
+    let draft = store.draft(&Tenant::default(), run).await.unwrap().unwrap();
     assert_eq!((&*draft.entry_id, &*draft.text), ("2", "a\0é"));
 
     apply(&store, "a", |it, admin| commands::reset(it, admin, None)).await;
-    store.prune().await.unwrap();
-    assert_eq!(store.draft(run).await.unwrap(), None);
+    store.prune(&Default::default()).await.unwrap();
+    assert_eq!(store.draft(&Tenant::default(), run).await.unwrap(), None);
 }

@@ -1,10 +1,11 @@
-//! Which files a message can carry.
+//! Which files a message can carry, and what a model gets of them.
 
-use super::decode_file;
+use claw_images::Scaled;
+
+use super::encoding_of;
 
 /// What fits in a frame as base64, with room for the rest of the request.
 pub const MAX_ATTACHMENT_BYTES: usize = 19_464_192;
-pub const MAX_IMAGE_BYTES: usize = 6 * 1024 * 1024;
 /// The subtypes of `application/` that are text.
 const TEXT_SUBTYPES: [&str; 11] = [
     "json",
@@ -20,6 +21,27 @@ const TEXT_SUBTYPES: [&str; 11] = [
     "csv",
 ];
 
+/// What is worked out once from all of a file, and stored with it.
+#[derive(Default)]
+pub struct Examined {
+    /// The name of a text's encoding.
+    pub encoding: Option<&'static str>,
+    /// What models get in place of a large or rotated image.
+    pub scaled: Option<Scaled>,
+}
+
+/// An image that cannot be read here goes to the provider as it is, which may know better.
+pub fn examine(content: &[u8]) -> Examined {
+    let is_image = image_type(content).is_some();
+    let needs_scaling = is_image && matches!(claw_images::memory_to_scale(content), Ok(Some(_)));
+    Examined {
+        encoding: (!is_image).then(|| encoding_of(content).name()),
+        scaled: needs_scaling
+            .then(|| claw_images::scale(content).ok())
+            .flatten(),
+    }
+}
+
 /// Detects the type from the bytes, because providers refuse an image whose declared type is wrong.
 pub fn image_type(content: &[u8]) -> Option<&'static str> {
     match content {
@@ -33,7 +55,7 @@ pub fn image_type(content: &[u8]) -> Option<&'static str> {
     }
 }
 
-pub fn text_type(declared: &str, content: &[u8]) -> Option<String> {
+pub fn text_type(declared: &str, text: &str) -> Option<String> {
     let is_token_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
     let is_token = |subtype: &str| subtype.len() <= 64 && subtype.bytes().all(is_token_byte);
     match declared.split_once('/') {
@@ -43,7 +65,7 @@ pub fn text_type(declared: &str, content: &[u8]) -> Option<String> {
         }
         Some(("image" | "audio", _) | ("application", "pdf")) => None,
         // Browsers have no type for most source files, and a wrong one for some, such as `.ts` and `.csv`.
-        _ => (!decode_file(content).contains(is_binary)).then(|| "text/plain".to_owned()),
+        _ => (!text.contains(is_binary)).then(|| "text/plain".to_owned()),
     }
 }
 

@@ -43,6 +43,15 @@ pub fn printable(text: &str) -> String {
 
 /// A file's text, whatever encoding and line ends it was saved with.
 pub fn decode_file(bytes: &[u8]) -> String {
+    decode_as(encoding_of(bytes), bytes)
+}
+
+/// A byte order mark overrides `encoding`.
+pub fn decode_as(encoding: &'static Encoding, bytes: &[u8]) -> String {
+    encoding.decode(bytes).0.replace("\r\n", "\n")
+}
+
+pub fn encoding_of(bytes: &[u8]) -> &'static Encoding {
     // The detector is slow, and start-up files are read at every turn. It gets no input for valid
     // UTF-8, which is its default guess, and otherwise a sample from the first non-ASCII byte.
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -50,8 +59,7 @@ pub fn decode_file(bytes: &[u8]) -> String {
         let end = Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES;
         detector.feed(&bytes[..end.min(bytes.len())], end >= bytes.len());
     }
-    let encoding = detector.guess(None, Utf8Detection::Allow);
-    encoding.decode(bytes).0.replace("\r\n", "\n")
+    detector.guess(None, Utf8Detection::Allow)
 }
 
 #[cfg(test)]

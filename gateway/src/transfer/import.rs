@@ -162,10 +162,10 @@ async fn has(store: &Store, session: &Session, record: Record) -> Result<bool, S
         Record::Entry(entry) => store.entry(session, &entry.id).await?.is_some_and(|found| {
             found.parent_id == entry.parent_id && found.entry.body == entry.body
         }),
-        Record::Attachment(file) => store
-            .attachment(&session.key.tenant, &file.id)
-            .await?
-            .is_some_and(|(_, content)| content == file.content),
+        Record::Attachment(file) => match store.file(&session.key.tenant, &file.id).await? {
+            Some(stored) => store.start_of_file(&stored, usize::MAX).await? == Some(file.content),
+            None => false,
+        },
         Record::Run(_) => true,
     })
 }

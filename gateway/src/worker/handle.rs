@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use super::tasks::Tasks;
+use crate::domain::Limit;
 use crate::settings::SettingsWatch;
+use crate::shares::Budget;
 use crate::writer::Writer;
 
 const DEFAULT_ACTIVE_RUNS: u32 = 5000;
@@ -16,17 +18,23 @@ pub struct Worker {
     /// One permit for each run that this pod may work on at once.
     pub(super) run_permits: Semaphore,
     pub(super) tasks: Tasks,
+    /// The memory of the transcripts, and of the files, that model calls hold.
+    pub(super) contexts: Budget,
+    pub(super) prompt_files: Budget,
 }
 
 impl Worker {
     pub fn new(writer: Arc<Writer>, settings: SettingsWatch) -> Self {
         let most = settings.current().config.agents.defaults.max_concurrent;
         let run_permits = Semaphore::new(most.map_or(DEFAULT_ACTIVE_RUNS, u32::from) as usize);
+        let bytes = settings.current().memory.part(8);
         Self {
             writer,
             settings,
             run_permits,
             tasks: Tasks::default(),
+            contexts: Budget::new(Limit::ContextBytes, bytes, bytes / 2),
+            prompt_files: Budget::new(Limit::PromptFileBytes, bytes, bytes / 2),
         }
     }
 }

@@ -9,5 +9,6 @@ mod stream;
 mod sweep;
 mod tasks;
 mod tool_host;
+mod upkeep;
 
 pub use handle::Worker;

@@ -4,20 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 
 use super::Worker;
 use super::tasks::Task;
 use crate::agent::{self, TurnError};
 use crate::domain::commands::{self, Step, Unconfirmed};
-use crate::domain::{Decided, Decision, Error, ErrorKind, Run, Session, SessionState, Stop};
+use crate::domain::{Decided, Decision, Error, ErrorKind, Limit, Run, Session, SessionState, Stop};
 use crate::model::{Meter, Model};
 use crate::settings::Settings;
-use crate::store::{self, Context, Store, StoreError};
+use crate::shares::{Budget, Reserved, count_refusal};
+use crate::store::{self, Context, Store, StoreError, StoredFile};
 use crate::transcript::{Content, new_id, show_note};
 use crate::writer::Target;
 
 const RETRY_EVERY: Duration = Duration::from_millis(250);
+/// A model call holds its entries, and their text again in a body that grows by doubling.
+const COPIES_OF_A_CONTEXT: usize = 3;
+/// A prompt of up to this size never waits for memory. `maxConcurrentRuns` bounds how many there are.
+const SMALL_BYTES: usize = 128 * 1024;
 
 /// A task's access to its run.
 pub struct ActiveRun<'a> {
@@ -165,6 +171,11 @@ impl<'a> ActiveRun<'a> {
             .await
     }
 
+    async fn reserve(&self, budget: &Budget, bytes: usize) -> Option<Reserved> {
+        let reserving = || budget.reserve(&self.task.assignment.key.tenant, bytes);
+        OptionFuture::from((bytes > SMALL_BYTES).then(reserving)).await
+    }
+
     /// Reads the session afresh and checks the fence. Also returns the tenant's tokens today.
     pub async fn load(&self) -> Result<(Run, Session, u64), TurnError> {
         let assignment = &self.task.assignment;
@@ -204,6 +215,7 @@ impl agent::TurnHost for ActiveRun<'_> {
             .limits_of(&assignment.key.tenant)
             .daily_token_budget;
         if let Some(limit) = token_budget.filter(|&it| tokens >= it) {
+            count_refusal(Limit::DailyTokenBudget);
             let message =
                 Error::token_budget(limit, self.worker.writer.membership.now_ms()).to_string();
             return Err(TurnError::Failed {
@@ -211,7 +223,16 @@ impl agent::TurnHost for ActiveRun<'_> {
                 message,
             });
         }
-        let context = retrying(|| self.store.context(session.clone(), budget(&session))).await?;
+        let budget = budget(&session);
+        let bytes = retrying(|| self.store.context_bytes(&session, budget)).await?;
+        let reserved = self
+            .reserve(&self.worker.contexts, COPIES_OF_A_CONTEXT * bytes)
+            .await;
+        let context = retrying(|| self.store.context(session.clone(), budget)).await?;
+        let context = Context {
+            reserved,
+            ..context
+        };
         self.task.stream.follow(&context.session);
         // What this run has shown already, perhaps on another pod.
         for entry in context
@@ -240,10 +261,20 @@ impl agent::TurnHost for ActiveRun<'_> {
         Ok(context)
     }
 
-    async fn attachment(&self, id: &str) -> Result<Option<Vec<u8>>, TurnError> {
-        let tenant = &self.task.assignment.key.tenant;
-        let found = retrying(|| self.store.attachment(tenant, id)).await?;
-        Ok(found.map(|(_, bytes)| bytes))
+    async fn find_file(&self, id: &str) -> Result<Option<StoredFile>, TurnError> {
+        retrying(|| self.store.file(&self.task.assignment.key.tenant, id)).await
+    }
+
+    async fn reserve_for_files(&self, bytes: usize) -> Option<Reserved> {
+        self.reserve(&self.worker.prompt_files, bytes).await
+    }
+
+    async fn read_file(
+        &self,
+        file: &StoredFile,
+        bytes: usize,
+    ) -> Result<Option<Vec<u8>>, TurnError> {
+        retrying(|| self.store.start_of_file(file, bytes)).await
     }
 
     fn begin_reply(&self, model: &Model) {

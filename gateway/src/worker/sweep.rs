@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use tokio::time::MissedTickBehavior;
@@ -12,15 +12,13 @@ use crate::cluster::Order;
 use crate::domain::{Assignment, Stop, commands};
 use crate::metrics::METRICS;
 use crate::model::text_tokens;
-use crate::store::{Due, Result};
+use crate::store::Result;
 use crate::transcript::Reply;
 use crate::writer::Writer;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
-const INDEX_AFTER_MS: i64 = 60_000;
 const TAKEOVERS_AT_ONCE: usize = 4;
-const EXPIRED_PER_SWEEP: i64 = 100;
 
 impl Worker {
     /// Each job has its own loop, so that a slow takeover cannot delay an abort.
@@ -31,6 +29,8 @@ impl Worker {
             every(SWEEP_EVERY, || self.save_drafts()),
             every(SWEEP_EVERY, || self.expire_idle_sessions()),
             every(PRUNE_EVERY, || self.prune()),
+            every(PRUNE_EVERY, || self.remove_remains()),
+            every(PRUNE_EVERY, || self.report_tenants()),
             every(PRUNE_EVERY, || self.index_idle_sessions()),
         );
     }
@@ -70,7 +70,7 @@ impl Worker {
         } = &*self.writer;
         let me = membership.id();
         let mut orphans = store.orphaned_runs(me, membership.dead_before()).await?;
-        orphans.retain(|orphan| membership.pod_for(&orphan.key).as_deref() == Some(me));
+        orphans.retain(|orphan| membership.pod_for(&orphan.key, false).as_deref() == Some(me));
         let takeovers =
             stream::iter(orphans).map(async |orphan| match self.take_over(&orphan).await {
                 Err(error) if !error.is_transient() => {
@@ -116,66 +116,6 @@ impl Worker {
             task.stream.mark_saved(piece);
         }
         Ok(())
-    }
-
-    /// Deletes one batch. A session that cannot be deleted is skipped, and its error returned at the end.
-    async fn expire_idle_sessions(&self) -> Result<()> {
-        let (
-            Writer {
-                store, membership, ..
-            },
-            settings,
-        ) = (&*self.writer, self.settings.current());
-        let retention = settings.config.session.delete_after_idle_seconds;
-        let Some(seconds) = retention.filter(|_| membership.is_first()) else {
-            return Ok(());
-        };
-        let before = membership.now_ms() - i64::from(seconds.get()) * 1000;
-        let (mut deleted, mut kept, mut result) = (0, 0, Ok(()));
-        while deleted == 0 {
-            let keys = store.idle_sessions(before, EXPIRED_PER_SWEEP, kept).await?;
-            if keys.is_empty() {
-                return result;
-            }
-            for key in &keys {
-                match self
-                    .writer
-                    .apply(&settings, key, |it| commands::expire(it, before))
-                    .await
-                {
-                    Ok(Ok(expired)) if expired.output => deleted += 1,
-                    Ok(_) => kept += 1,
-                    Err(error) if error.is_transient() => return Err(error),
-                    Err(error) => (kept, result) = (kept + 1, Err(error)),
-                }
-            }
-        }
-        store.erase_deleted().await.and(result)
-    }
-
-    /// A session is indexed once it has been idle for a while, or when its tenant searches.
-    async fn index_idle_sessions(&self) -> Result<()> {
-        while self.writer.membership.is_first() {
-            let (began, due) = (
-                Instant::now(),
-                Due::IdleSince(self.writer.membership.now_ms() - INDEX_AFTER_MS),
-            );
-            if !self.writer.store.index_batch(due).await? {
-                break;
-            }
-            // A backlog, as after an import, takes a quarter of one connection's time.
-            tokio::time::sleep(3 * began.elapsed()).await;
-        }
-        Ok(())
-    }
-
-    async fn prune(&self) -> Result<()> {
-        self.writer.store.forget_idle_contexts();
-        if self.writer.membership.is_first() {
-            self.writer.store.prune().await
-        } else {
-            Ok(())
-        }
     }
 }
 

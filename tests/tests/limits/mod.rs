@@ -2,7 +2,12 @@
 
 mod sockets;
 
+mod batches;
+mod database;
 mod files;
+mod memory;
+mod retention;
 mod storage;
+mod support;
 
 mod commands;

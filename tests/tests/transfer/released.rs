@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use claw_tests::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Place, fixture, lines};
 use crate::search::snippets;
@@ -131,5 +131,73 @@ async fn a_teams_sessions_go_to_those_who_started_them() {
         let [ann, bob] = gateway.clients_with(["ann", "bob"]).await;
         bob.refused("sessions.reset", json!({"key": "main"})).await;
         ann.call("sessions.reset", json!({"key": "main"})).await;
+    }
+}
+
+#[tokio::test]
+async fn its_files_are_counted_and_shared_with_forks_and_later_messages() {
+    for place in Place::both().await {
+        restore(&place).await;
+        let gateway = place.plan().start().await;
+        let ([client], mut database) = (gateway.clients().await, gateway.database().await);
+        let mut number = async |select| {
+            sqlx::query_scalar::<_, i64>(select)
+                .fetch_one(&mut database)
+                .await
+                .unwrap()
+        };
+        assert_eq!(
+            number("SELECT CAST(SUM(bytes) AS BIGINT) FROM storage_use").await,
+            2 * 4096
+        );
+        let messages = client.history("main").await["messages"].take();
+        let id = &messages[0]["__openclaw"]["media"][0]["id"];
+        let get = async |id: &Value| {
+            client
+                .call("chat.attachment.get", json!({"attachmentId": id}))
+                .await["content"]
+                .take()
+        };
+        let content = get(id).await;
+
+        let again = Run::answering("again", "seen").with("attachments", json!([{"id": id}]));
+        let again = client.start(again).await;
+        assert!(
+            again
+                .request(0)
+                .await
+                .body
+                .to_string()
+                .contains(content.as_str().unwrap())
+        );
+        let at_second_question = json!({"sessionKey": "main", "entryId": id_of(&messages[4])});
+        let fork = client
+            .call("sessions.fork", at_second_question.clone())
+            .await;
+        client.call("sessions.fork", at_second_question).await;
+        assert_eq!(number("SELECT COUNT(*) FROM blob_chunks").await, 1);
+        // The release's own pods read it there.
+        assert_eq!(
+            number("SELECT COUNT(*) FROM attachments WHERE LENGTH(content) > 0").await,
+            1
+        );
+
+        let delete = sqlx::query("DELETE FROM sessions WHERE key = 'agent:main:main'");
+        delete.execute(&mut gateway.database().await).await.unwrap();
+        eventually("the original to go", async || {
+            number("SELECT COUNT(*) FROM attachments").await == 0
+        })
+        .await;
+        assert_eq!(get(id).await, content);
+        let next = client
+            .turn(fork["sessionKey"].as_str().unwrap(), "still seen")
+            .await;
+        assert!(
+            next.request(0)
+                .await
+                .body
+                .to_string()
+                .contains(content.as_str().unwrap())
+        );
     }
 }

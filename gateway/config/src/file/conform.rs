@@ -13,10 +13,11 @@ use super::variables::expand;
 use crate::ConfigError;
 
 /// Ignoring anything under these keys could widen access. `*` is any name.
-const STRICT_KEYS: [&str; 14] = [
+const STRICT_KEYS: [&str; 15] = [
     "gateway.auth",
     "gateway.roles",
     "gateway.limits",
+    "gateway.retention",
     "tenants",
     "session.deleteAfterIdleSeconds",
     "agents.defaults.sharedFiles",

@@ -8,7 +8,7 @@ use super::events::EVENT_NAMES;
 use super::methods::{METHODS, bare_health};
 use super::server::{SocketServer, TICK_INTERVAL};
 use crate::auth::Grant;
-use crate::transcript::{MAX_ATTACHMENT_BYTES, MAX_IMAGE_BYTES};
+use crate::transcript::MAX_ATTACHMENT_BYTES;
 
 pub fn hello(server: &SocketServer, grant: &Grant) -> Box<RawValue> {
     let settings = server.service.settings.current();
@@ -40,7 +40,7 @@ pub fn hello(server: &SocketServer, grant: &Grant) -> Box<RawValue> {
             "maxPayload": MAX_PAYLOAD,
             "maxBufferedBytes": MAX_BUFFERED_BYTES,
             "tickIntervalMs": TICK_INTERVAL.as_millis() as u64,
-            "attachments": {"maxBytes": MAX_ATTACHMENT_BYTES, "maxImageBytes": MAX_IMAGE_BYTES},
+            "attachments": {"maxBytes": MAX_ATTACHMENT_BYTES, "maxImageBytes": MAX_ATTACHMENT_BYTES},
         },
     });
     if let Some(token) = &grant.device_token {

@@ -1,27 +1,30 @@
 //! Files over HTTP, beside the socket, so that a slow transfer delays no chat.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Body;
-use axum::extract::{FromRequestParts, Path};
+use axum::body::{Body, BodyDataStream, Bytes};
+use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use claw_protocol::{ErrorCode, ErrorShape};
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::api::AppState;
 use crate::api::listener::TcpClient;
 use crate::auth::{self, Offer};
 use crate::domain::{Caller, Error, Permission, Scope};
-use crate::service::Service;
-use crate::transcript::MAX_ATTACHMENT_BYTES;
+use crate::service::{Service, check_file_size};
 
 /// An upload may be slow, but fails if nothing arrives for this long.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
+/// What a refusal calls an upload.
+const LABEL: &str = "the file";
 
 /// A request with a valid credential.
 pub struct LoggedIn(Arc<Service>, Caller);
@@ -66,20 +69,28 @@ impl FromRequestParts<AppState> for FileId {
     async fn from_request_parts(request: &mut Parts, state: &AppState) -> Result<Self, Refusal> {
         match Path::<String>::from_request_parts(request, state).await {
             Ok(Path(id)) if uuid::Uuid::try_parse(&id).is_ok() => Ok(Self(id)),
-            _ => Err(not_found()),
+            _ => Err(Error::file_missing().into()),
         }
     }
+}
+
+#[derive(Deserialize)]
+pub struct DownloadQuery {
+    #[serde(default)]
+    scaled: bool,
 }
 
 pub async fn download(
     LoggedIn(service, caller): LoggedIn,
     FileId(id): FileId,
+    Query(wanted): Query<DownloadQuery>,
 ) -> Result<Response, Refusal> {
-    let stored = service.download(&caller, &id).await?;
-    let (mime_type, content) = stored.ok_or_else(not_found)?;
+    let stored = service.download(&caller, &id, wanted.scaled).await?;
+    let (file, chunks) = stored.ok_or_else(Error::file_missing)?;
     // A user's file must never run as a page of this origin.
     let headers = [
-        (header::CONTENT_TYPE, mime_type.as_str()),
+        (header::CONTENT_TYPE, file.mime_type.as_str()),
+        (header::CONTENT_LENGTH, &file.bytes.to_string()),
         (header::CONTENT_DISPOSITION, "attachment"),
         (
             header::CONTENT_SECURITY_POLICY,
@@ -88,7 +99,7 @@ pub async fn download(
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    Ok((headers, content).into_response())
+    Ok((headers, Body::from_stream(chunks)).into_response())
 }
 
 pub async fn upload(
@@ -98,9 +109,18 @@ pub async fn upload(
 ) -> Result<Response, Refusal> {
     let text = |name| headers.get(name).and_then(|it| it.to_str().ok());
     let announced = text(header::CONTENT_LENGTH).and_then(|it| it.parse().ok());
-    let content = read(body, announced.unwrap_or(0)).await?;
-    let declared_type = text(header::CONTENT_TYPE).unwrap_or_default().to_owned();
-    let (file, text_bytes) = service.upload(&caller, declared_type, content).await?;
+    check_file_size(LABEL, announced.unwrap_or(0))?;
+    let declared_type = text(header::CONTENT_TYPE).unwrap_or_default();
+    let mut body = pin!(pieces(body));
+    let uploaded = service
+        .upload(&caller, LABEL, declared_type, &mut body)
+        .await;
+    // A browser that is cut off while it sends shows a network error, and not the refusal.
+    while body.next().await.is_some() {}
+    let (file, text_bytes) = uploaded.map_err(|error| match error == broke_off() {
+        true => Refusal(StatusCode::REQUEST_TIMEOUT, error.into()),
+        false => error.into(),
+    })?;
     let stored = json!({"id": file.id, "mimeType": file.mime_type, "sizeBytes": file.size_bytes, "textBytes": text_bytes});
     Ok((StatusCode::CREATED, Json(stored)).into_response())
 }
@@ -113,25 +133,26 @@ pub async fn discard(
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn read(body: Body, announced_bytes: usize) -> Result<Vec<u8>, Refusal> {
-    let (mut chunks, mut content) = (body.into_data_stream(), Vec::new());
-    while announced_bytes.max(content.len()) <= MAX_ATTACHMENT_BYTES {
-        match tokio::time::timeout(STALL_LIMIT, chunks.next()).await {
-            Ok(Some(Ok(chunk))) => content.extend_from_slice(&chunk),
-            Ok(None) => return Ok(content),
-            Ok(Some(Err(_))) | Err(_) => {
-                let error = ErrorShape::invalid("the upload broke off");
-                return Err(Refusal(StatusCode::REQUEST_TIMEOUT, error));
-            }
+/// Ends with an error if the body stalls, breaks off or passes the limit.
+fn pieces(body: Body) -> impl Stream<Item = Result<Bytes, Error>> {
+    let next = async |(mut body, bytes): (BodyDataStream, usize)| match tokio::time::timeout(
+        STALL_LIMIT,
+        body.try_next(),
+    )
+    .await
+    {
+        Ok(Ok(Some(piece))) => {
+            let bytes = bytes + piece.len();
+            check_file_size(LABEL, bytes).map(|()| Some((piece, (body, bytes))))
         }
-    }
-    let message = format!("the file is over the limit of {MAX_ATTACHMENT_BYTES} bytes");
-    let error = Error::FileTooLarge(message).into();
-    Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, error))
+        Ok(Ok(None)) => Ok(None),
+        Ok(Err(_)) | Err(_) => Err(broke_off()),
+    };
+    stream::try_unfold((body.into_data_stream(), 0), next).fuse()
 }
 
-fn not_found() -> Refusal {
-    Error::FileMissing("the file is no longer stored".to_owned()).into()
+fn broke_off() -> Error {
+    Error::Invalid("the upload broke off".to_owned())
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -160,6 +181,8 @@ impl From<Error> for Refusal {
                 return Self(StatusCode::FORBIDDEN, error);
             }
             Error::FileMissing(_) => StatusCode::NOT_FOUND,
+            Error::FileTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::Exhausted(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Unavailable(_) | Error::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };

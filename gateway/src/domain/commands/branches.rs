@@ -43,20 +43,21 @@ pub fn restore_checkpoint(
     switch_to(decision, stored.parent_id.as_deref(), "checkpoint-restore").map(|()| stored.clone())
 }
 
-/// Fills a new session with the path to `leaf_id` in `source`, attachments included.
+/// The first commit of a session into which the path to `leaf_id` in `source` has been copied.
 pub fn fork(
     decision: &mut Decision<'_>,
     caller: &Caller,
     source: &Session,
     leaf_id: Option<&str>,
 ) -> Decided<()> {
+    decision.require_session()?;
     decision.open_session(caller)?;
     let details = &mut decision.session().details;
     details.title.clone_from(&source.details.title);
     details.model.clone_from(&source.details.model);
     details.thinking_level = source.details.thinking_level;
-    let branch = take_branch(decision, source.row, leaf_id)?;
-    decision.changes.tree = leaf_id.map(|_| TreeChange::Copy(source.row, branch));
+    details.has_files = source.details.has_files;
+    take_branch(decision, leaf_id)?;
     decision.announce("fork");
     Ok(())
 }
@@ -94,18 +95,17 @@ pub fn checkpoint(stored: Option<&StoredEntry>) -> Result<&StoredEntry, Error> {
 }
 
 fn switch_to(decision: &mut Decision<'_>, leaf_id: Option<&str>, reason: &str) -> Decided<()> {
-    let row = decision.session().row;
-    decision.changes.tree = Some(TreeChange::Switch(take_branch(decision, row, leaf_id)?));
+    decision.changes.tree = Some(TreeChange::Switch(take_branch(decision, leaf_id)?));
     decision.session().session_id = decision.new_id();
     decision.announce(reason);
     Ok(())
 }
 
-/// Makes the session end at `leaf_id`, an entry of the session with the row `source`.
-fn take_branch(decision: &mut Decision<'_>, source: i64, leaf_id: Option<&str>) -> Decided<Branch> {
+/// Makes the session end at `leaf_id`.
+fn take_branch(decision: &mut Decision<'_>, leaf_id: Option<&str>) -> Decided<Branch> {
     let branch = match (leaf_id, &decision.lookups.branch) {
         (None, _) => Branch::default(),
-        (Some(id), None) => return Err(Undecided::Needs(Lookup::Branch(source, id.to_owned()))),
+        (Some(id), None) => return Err(Undecided::Needs(Lookup::Branch(id.to_owned()))),
         // It is missing only if its session was deleted meanwhile.
         (Some(_), Some(branch)) => branch.clone().ok_or(Error::SessionNotFound)?,
     };

@@ -68,7 +68,7 @@ fn conclude(
         return Ok(Next::Done);
     };
     let (abort, run) = (attempt.abort.or(progress.abort), run.clone());
-    let (pod, mut answers) = (decision.context.pod.clone(), progress.answers.clone());
+    let (pod, mut answers) = (decision.pod(), progress.answers.clone());
     let outcome = match (abort, conclusion) {
         (Some(cause), _) => Outcome::Aborted { cause },
         (None, Conclusion::Failed(kind, message)) => Outcome::Error {
@@ -144,7 +144,7 @@ pub fn end_unstorable(
         outcome,
         answers: Vec::from_iter(answer),
     };
-    decision.end_and_start_next(run, ending, decision.context.pod.clone())
+    decision.end_and_start_next(run, ending, decision.pod())
 }
 
 /// Returns the run's answer: the reply to `/compact`, or else the compaction itself.

@@ -60,9 +60,10 @@ pub fn inject(
     };
     decision.append(&run.entry_id, body);
     decision.audit(caller, "inject", json!({"messageId": run.entry_id}));
+    decision.apply_storage_limit();
     if starts_run {
         decision.apply_limits();
-        decision.start(run, decision.context.pod.clone());
+        decision.start(run, decision.pod());
     } else if idempotency_key.is_some() {
         (run.kind, run.options.silent) = (RunKind::Receipt, true);
         decision.end(run, Outcome::Final.into())?;

@@ -12,6 +12,8 @@ use crate::transcript::{
 };
 
 const MAX_QUEUED: usize = 20;
+/// Waiting messages that join a turn are read all at once. A single message may be larger.
+const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// Files that are named by id are not limited by the size of a request.
 const MAX_FILE_BYTES: usize = 64 << 20;
 /// How much the model is shown of the message that is replied to.
@@ -57,8 +59,13 @@ pub(super) fn start_or_queue(
         return Err(Error::SendBlocked.into());
     }
     let attachments = attach_files(decision, &run.entry_id, &message.uploads)?;
-    if decision.state().queue().count() >= MAX_QUEUED {
-        return Err(Error::QueueFull(MAX_QUEUED).into());
+    let (queued, waiting_bytes) = (
+        decision.state().queue().count(),
+        decision.state().waiting_bytes(),
+    );
+    if queued >= MAX_QUEUED || (queued > 0 && waiting_bytes + message.text.len() > MAX_QUEUED_BYTES)
+    {
+        return Err(Error::QueueFull(queued).into());
     }
     decision.apply_limits();
     let reply_to = match &message.reply_to_id {
@@ -78,7 +85,7 @@ pub(super) fn start_or_queue(
 
     let Some(turn) = decision.state().turn().cloned() else {
         decision.append(&run.entry_id, input);
-        decision.start(run, decision.context.pod.clone());
+        decision.start(run, decision.pod());
         return Ok(Accepted::Stored);
     };
     let mode = match run
@@ -97,6 +104,7 @@ pub(super) fn start_or_queue(
     };
     run.options.queue_mode = Some(mode);
     run.options.steers = (mode == QueueMode::Steer).then(|| turn.run_id.clone());
+    run.options.waiting_bytes = Some(message.text.len());
     decision.enqueue(run, input);
     if mode != QueueMode::Interrupt {
         return Ok(Accepted::Stored);
@@ -116,27 +124,25 @@ fn attach_files(
 ) -> Decided<Vec<Attachment>> {
     let mut attachments = Vec::new();
     for upload in uploads {
-        let attachment = match upload {
-            Upload::Inline { attachment, .. } => attachment.clone(),
-            Upload::Stored { id, file_name } => {
-                let files = decision
-                    .lookups
-                    .files
-                    .as_ref()
-                    .ok_or_else(|| needs_files(uploads))?;
-                let stored = files.get(id).ok_or_else(|| missing(file_name.as_deref()))?;
-                Attachment {
-                    id: decision.new_id(),
-                    file_name: file_name.clone(),
-                    ..stored.clone()
-                }
-            }
+        let files = decision
+            .lookups
+            .files
+            .as_ref()
+            .ok_or_else(|| needs_files(uploads))?;
+        let stored = files
+            .get(&upload.id)
+            .ok_or_else(|| missing(upload.file_name.as_deref()))?;
+        let attachment = Attachment {
+            id: decision.new_id(),
+            file_name: upload.file_name.clone(),
+            ..stored.clone()
         };
+        decision.session().details.has_files = true;
         attachments.push(attachment.clone());
         decision.changes.files.push(NewFile {
             entry_id: entry_id.to_owned(),
             attachment,
-            source: upload.clone(),
+            source_id: upload.id.clone(),
         });
     }
     if attachments
@@ -162,10 +168,7 @@ fn attach_files(
 }
 
 fn needs_files(uploads: &[Upload]) -> Undecided {
-    let ids = uploads.iter().filter_map(|upload| match upload {
-        Upload::Stored { id, .. } => Some(id.clone()),
-        Upload::Inline { .. } => None,
-    });
+    let ids = uploads.iter().map(|upload| upload.id.clone());
     Undecided::Needs(Lookup::Files(ids.collect()))
 }
 

@@ -127,7 +127,7 @@ pub fn slash_command(
             decision.append(&run.entry_id, typed);
             run.options.focus =
                 (!argument.is_empty()).then(|| prefix(argument, MAX_FOCUS_CHARS).to_owned());
-            start_compaction(decision, caller, run, decision.context.pod.clone())?;
+            start_compaction(decision, caller, run, decision.pod())?;
         }
         _ => {
             let text = report(decision.session());

@@ -3,7 +3,7 @@
 use claw_config::TenantLimits;
 
 use super::Branch;
-use crate::domain::{AuditRecord, Fact, Run, Session, SessionState, Spending, Upload};
+use crate::domain::{AuditRecord, Fact, Run, Session, SessionState, Spending};
 use crate::transcript::{Attachment, Body, Entry};
 
 pub struct Changes {
@@ -41,14 +41,13 @@ pub struct NewEntry {
 pub struct NewFile {
     pub entry_id: String,
     pub attachment: Attachment,
-    pub source: Upload,
+    /// The stored file whose bytes it gets.
+    pub source_id: String,
 }
 
 pub enum TreeChange {
     /// Makes this branch the active one.
     Switch(Branch),
-    /// Fills a new session with a branch of the session that has this row.
-    Copy(i64, Branch),
     DeleteSession,
 }
 

@@ -14,7 +14,7 @@ pub struct Context<'a> {
     /// New ids are derived from it.
     pub random: u128,
     /// The pod for a run that starts now.
-    pub pod: Option<String>,
+    pub pod_for: &'a dyn Fn(&Session) -> Option<String>,
     pub limits: TenantLimits,
     pub queue_mode: QueueMode,
     pub model_of: &'a dyn Fn(&Session) -> ModelInfo,
@@ -80,6 +80,10 @@ impl<'a> Decision<'a> {
         &mut self.changes.state.session
     }
 
+    pub(in crate::domain) fn pod(&self) -> Option<String> {
+        (self.context.pod_for)(&self.state().session)
+    }
+
     pub(in crate::domain) fn new_id(&mut self) -> String {
         self.ids_made += 1;
         let bits = xxh3_128_with_seed(&self.context.random.to_le_bytes(), self.ids_made);
@@ -102,7 +106,8 @@ impl<'a> Decision<'a> {
                 "the session's stored data cannot be read".to_owned(),
             ));
         }
-        if !self.session().is_stored() {
+        if self.session().position == 0 {
+            self.changes.limits.max_storage_bytes = self.context.limits.max_storage_bytes;
             self.session().session_id = self.new_id();
             self.session().details.created_by =
                 (caller.owns != Owns::None).then(|| caller.owner.clone());

@@ -17,8 +17,8 @@ pub enum Lookup {
     LastStep(String),
     /// Uploads or attachments of the tenant.
     Files(Vec<String>),
-    /// The path to an entry of the session with this row.
-    Branch(i64, String),
+    /// The path to an entry.
+    Branch(String),
 }
 
 /// The answers so far. An inner `None` means that the thing was looked for and does not exist.
@@ -64,6 +64,4 @@ pub struct Branch {
     pub reset_depth: i64,
     /// The depth of the oldest entry that its last compaction keeps, or 0.
     pub kept_depth: i64,
-    /// The `session_id` of its session, which changes whenever the active path is switched.
-    pub session_id: String,
 }

@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 
-use bytes::Bytes;
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
@@ -22,7 +21,6 @@ pub struct Write {
 pub enum Argument {
     Integer(Option<i64>),
     Text(Option<String>),
-    Bytes(Bytes),
     /// An integer column that the batch's write with this index returns.
     Returned(usize, &'static str),
 }
@@ -188,7 +186,6 @@ fn bind(
     match argument {
         Argument::Integer(integer) => statement.bind(integer),
         Argument::Text(text) => statement.bind(text),
-        Argument::Bytes(bytes) => statement.bind(&*bytes),
         Argument::Returned(index, column) => statement.bind(
             returned[index]
                 .as_ref()

@@ -8,7 +8,8 @@ use sqlx::postgres::{PgDatabaseError, PgSeverity};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, Executor, SqlSafeStr};
 
-use super::pool::{Pool, Pooled};
+use super::Permits;
+use super::pool::Pooled;
 use crate::store::{Result, StoreError};
 
 /// Longer than a paused pod can keep a lock, and short enough to answer a client within 5 s.
@@ -20,6 +21,7 @@ pub type Statement<'q> = Query<'q, Any, AnyArguments>;
 /// Dropping it rolls back an open transaction.
 pub struct Connection {
     pooled: Option<Pooled>,
+    permits: Permits,
     pub time_limit: Duration,
     in_transaction: bool,
     /// A statement was abandoned or broke the link, so the connection must be closed.
@@ -27,13 +29,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn acquire(pool: &Pool) -> Result<Self> {
-        Ok(Self::of(pool.acquire().await?))
-    }
-
-    fn of(pooled: Pooled) -> Self {
+    pub fn new(pooled: Pooled, permits: Permits) -> Self {
         Self {
             pooled: Some(pooled),
+            permits,
             time_limit: STATEMENT_LIMIT,
             in_transaction: false,
             unusable: false,
@@ -143,7 +142,7 @@ impl Drop for Connection {
             // Closing it also rolls back.
             drop(Pooled::take(pooled));
         } else if self.in_transaction {
-            let mut db = Self::of(pooled);
+            let mut db = Self::new(pooled, std::mem::take(&mut self.permits));
             db.unusable = true;
             tokio::spawn(async move {
                 db.unusable = db.script("ROLLBACK").await.is_err();

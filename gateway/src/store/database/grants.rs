@@ -3,22 +3,27 @@
 use sqlx::AnyConnection;
 
 /// What each table's statements need.
-const NEEDED: [(&str, &str); 16] = [
+const NEEDED: [(&str, &str); 21] = [
     ("attachments", "SELECT INSERT DELETE"),
-    ("audit", "SELECT INSERT"),
+    ("audit", "SELECT INSERT DELETE"),
+    ("blob_chunks", "SELECT INSERT"),
+    ("blobs", ALL),
     ("changes", "SELECT INSERT DELETE"),
     ("clock", "SELECT"),
     ("drafts", ALL),
     ("entries", ALL),
+    ("files", "SELECT INSERT DELETE"),
     ("installation", "SELECT INSERT"),
     ("mcp_listings", "SELECT INSERT UPDATE"),
     ("pods", ALL),
+    ("removals", ALL),
     ("runs", ALL),
     ("search_terms", "SELECT INSERT DELETE"),
     ("session_counts", "SELECT INSERT UPDATE"),
     ("sessions", ALL),
+    ("storage_use", "SELECT INSERT UPDATE"),
     ("tenant_locks", "SELECT INSERT UPDATE"),
-    ("token_usage", "SELECT INSERT UPDATE"),
+    ("token_usage", ALL),
     ("uploads", "SELECT INSERT DELETE"),
 ];
 const ALL: &str = "SELECT INSERT UPDATE DELETE";
@@ -30,8 +35,9 @@ pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>
         "SELECT 'GRANT ' || string_agg(privilege, ', ') || ' ON ' || name || ' TO ' || quote_ident(current_user) || ';'
          FROM (VALUES {}) AS needed (name, privileges), unnest(string_to_array(privileges, ' ')) AS privilege
          WHERE NOT has_table_privilege(name, privilege) GROUP BY name
-        UNION SELECT 'GRANT EXECUTE ON FUNCTION check_tenant_limits TO ' || quote_ident(current_user) || ';'
-        WHERE NOT has_function_privilege('check_tenant_limits(text, bigint, bigint, bigint)', 'EXECUTE') ORDER BY 1",
+        UNION SELECT 'GRANT EXECUTE ON FUNCTION ' || name || ' TO ' || quote_ident(current_user) || ';'
+        FROM unnest(ARRAY['check_storage', 'check_tenant_limits']) AS name
+        WHERE NOT has_function_privilege(CAST(name AS regproc), 'EXECUTE') ORDER BY 1",
         rows.join(", ")
     );
     sqlx::query_scalar(sqlx::AssertSqlSafe(select))

@@ -6,8 +6,10 @@ pub mod grants;
 mod json;
 mod pool;
 pub mod pooler;
+mod shares;
 
 pub use batch::{Argument, Batch, Write};
 pub use connection::{Connection, Statement};
 pub use json::{JsonColumns, to_json};
 pub use pool::{CONNECT_LIMIT, Pool};
+pub use shares::{Permits, Purpose, Shares};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
 use sqlx::any::AnyConnectOptions;
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor};
+use tokio::time::Instant;
 
 use crate::store::{Result, StoreError};
 
@@ -22,7 +23,7 @@ pub type Pooled = Object<Connector>;
 #[derive(Clone)]
 pub struct Pool {
     connections: managed::Pool<Connector>,
-    wait_limit: Duration,
+    pub wait_limit: Duration,
 }
 
 pub struct Connector {
@@ -50,7 +51,7 @@ impl Pool {
     }
 
     /// Also waits for a server that is restarting or full.
-    pub async fn acquire(&self) -> Result<Pooled> {
+    pub async fn acquire(&self, deadline: Instant) -> Result<Pooled> {
         let mut failure = StoreError::TimedOut;
         let trying = async {
             loop {
@@ -62,7 +63,7 @@ impl Pool {
                 tokio::time::sleep(CONNECT_AGAIN_AFTER).await;
             }
         };
-        let acquired = tokio::time::timeout(self.wait_limit, trying).await;
+        let acquired = tokio::time::timeout_at(deadline, trying).await;
         acquired.map_err(|_| failure)
     }
 

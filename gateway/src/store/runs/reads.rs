@@ -41,7 +41,7 @@ impl Store {
         );
         let tenant = assignment.key.tenant.as_str();
         let select = sqlx::query(select).bind(assignment.run).bind(tenant);
-        let row = self.row(select).await?;
+        let row = self.for_reading(&assignment.key.tenant).row(select).await?;
         row.map(|row| Ok((run_from(&row)?, row.optional_json("output")?)))
             .transpose()
     }
@@ -53,7 +53,12 @@ impl Store {
             " FROM runs WHERE session = $1 AND run_id = $2"
         );
         let select = sqlx::query(select).bind(session.row).bind(run_id);
-        self.row(select).await?.as_ref().map(run_from).transpose()
+        self.for_reading(&session.key.tenant)
+            .row(select)
+            .await?
+            .as_ref()
+            .map(run_from)
+            .transpose()
     }
 
     /// The newest first, ended or not.
@@ -64,7 +69,10 @@ impl Store {
             " FROM runs WHERE session = $1 AND kind = 'background' ORDER BY id DESC LIMIT $2"
         );
         let select = sqlx::query(select).bind(session.row);
-        let rows = self.rows(select.bind(BACKGROUND_RUNS_LISTED)).await?;
+        let rows = self
+            .for_reading(&session.key.tenant)
+            .rows(select.bind(BACKGROUND_RUNS_LISTED))
+            .await?;
         rows.iter().map(run_from).collect()
     }
 
@@ -74,7 +82,10 @@ impl Store {
             "SELECT runs.tenant, key FROM runs JOIN sessions ON sessions.id = runs.session
             WHERE runs.tenant = $1 AND run_id = $2 AND state <> 'ended' LIMIT 2",
         );
-        let rows = self.rows(select.bind(tenant.as_str()).bind(run_id)).await?;
+        let rows = self
+            .for_commit(tenant)
+            .rows(select.bind(tenant.as_str()).bind(run_id))
+            .await?;
         rows.iter().map(key_from).collect()
     }
 
@@ -85,7 +96,7 @@ impl Store {
                 WHERE waiting.session = runs.session AND waiting.state <> 'ended' AND waiting.state = 'queued') AS queued",
             "pod = $1"
         );
-        let rows = self.rows_by_index(select.bind(pod)).await?;
+        let rows = self.for_pod().rows_by_index(select.bind(pod)).await?;
         let assigned = rows.iter().map(|row| {
             Ok(AssignedRun {
                 assignment: assignment(row)?,
@@ -103,7 +114,7 @@ impl Store {
             "COALESCE(pod, '') <> $1 AND NOT EXISTS (SELECT 1 FROM pods WHERE pods.id = runs.pod AND renewed_at >= $2)"
         );
         let select = select.bind(asker).bind(dead_before);
-        let rows = self.rows_by_index(select).await?;
+        let rows = self.for_pod().rows_by_index(select).await?;
         rows.iter().map(assignment).collect()
     }
 }

@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 
 use super::index::{NAME_ENTRY_ID, stored_term};
 use crate::domain::{Session, Tenant};
-use crate::store::database::{Connection, Statement, to_json};
+use crate::store::database::{Statement, to_json};
 use crate::store::sessions::{session_columns, session_from};
 use crate::store::transcript::entries::shown_row;
 use crate::store::{Result, ShownRow, Store};
@@ -75,7 +75,7 @@ impl Store {
         if (rows.len() as i64) < limit {
             rows = self.look_up_in_index(&search).await?;
         }
-        let mut db = self.read().await?;
+        let mut db = self.for_bulk(tenant).read().await?;
         let mut hits = Vec::new();
         for row in rows {
             let session = session_from(tenant, &row)?;
@@ -108,14 +108,14 @@ impl Store {
             ),
         };
         let select = search.statement(select).bind(max_rows);
-        self.rows_by_index(select).await
+        self.for_bulk(search.tenant).rows_by_index(select).await
     }
 
     /// Asks the index for the rarest terms, and checks the others on the rows that it finds. Both
     /// indexes read every occurrence of a prefix before they intersect it with another term.
     async fn look_up_in_index(&self, search: &Search<'_>) -> Result<Vec<AnyRow>> {
         let rarest = self.rarest_terms(search).await?;
-        let mut db = Connection::acquire(&self.readers).await?;
+        let mut db = self.for_bulk(search.tenant).reader().await?;
         // The inner limit makes the sort come before the page's conditions.
         let (select, index_query) = if self.is_postgres() {
             let begin = "BEGIN READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
@@ -152,7 +152,7 @@ impl Store {
                       SELECT (SELECT COUNT(*) FROM sample WHERE instr(' ' || terms || ' ', value) > 0) FROM json_each($1) ORDER BY key",
         });
         let select = select.bind(&search.row_filter).bind(search.tenant.as_str());
-        let rows = self.rows_by_index(select).await?;
+        let rows = self.for_bulk(search.tenant).rows_by_index(select).await?;
         let counts = rows.iter().map(|row| row.try_get(0));
         let counts = counts.collect::<sqlx::Result<Vec<i64>>>()?;
         // Terms that are about as rare stay in, because intersecting in the index costs less than reading rows.

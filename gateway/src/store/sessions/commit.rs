@@ -8,11 +8,12 @@ use sqlx::error::ErrorKind;
 
 use super::{commit_log, guard, listing, run_writes};
 use crate::domain::{
-    Assignment, Changes, Commit, CommitHead, Fact, Session, SessionState, TreeChange,
+    Assignment, Changes, Commit, CommitHead, Fact, Limit, Session, SessionState, TreeChange,
 };
 use crate::store::database::{Argument, Batch, Connection, Write, to_json};
+use crate::store::files;
 use crate::store::tenants::{audit, usage};
-use crate::store::transcript::{branches, entries, files};
+use crate::store::transcript::{branches, entries};
 use crate::store::{Result, Store, StoreError};
 
 /// A commit must begin this long before its pod stops waiting for it, or else it does nothing.
@@ -20,6 +21,10 @@ const DEADLINE_MARGIN: Duration = Duration::from_millis(1500);
 
 /// A commit with more text than this gets the longer time limit.
 const BULK_BYTES: usize = 1 << 20;
+/// A switch of branch that moves more entries than this counts as bulk work.
+const BULK_ENTRIES: i64 = 500;
+/// About what the row of a session or of a run takes, with its indexes.
+const ROW_BYTES: usize = 256;
 
 pub struct Committed {
     pub state: SessionState,
@@ -38,7 +43,16 @@ impl Store {
         now: i64,
     ) -> Result<Committed> {
         let called = Instant::now();
-        let db = self.write_in_one_statement().await?;
+        let (session, tenant) = (&before.session, &before.session.key.tenant);
+        let access = match &changes.tree {
+            Some(TreeChange::Switch(to))
+                if session.depth + to.depth - 2 * to.shared_depth > BULK_ENTRIES =>
+            {
+                self.for_bulk(tenant)
+            }
+            _ => self.for_commit(tenant),
+        };
+        let db = access.write_in_one_statement().await?;
         let now = now + called.elapsed().as_millis() as i64;
         commit_on(self, db, before, changes, now).await
     }
@@ -66,8 +80,8 @@ pub async fn commit_on(
         true => before.session.row.into(),
         false => Argument::Returned(0, "id"),
     };
-    let mut batch = Batch(bulk_writes(&before.session, &changes, &session));
-    let is_bulk = !batch.0.is_empty();
+    let mut batch = Batch(tree_writes(store, &before.session, &changes, &session));
+    let is_bulk = matches!(changes.tree, Some(TreeChange::Switch(_)));
     let updated_at = Argument::Returned(0, "updated_at");
     let at = match fixed_time {
         Some(_) => now.into(),
@@ -80,16 +94,25 @@ pub async fn commit_on(
     };
     let (new_run, entry_bytes) = add_writes(&mut batch, &before.session, &changes, &session, &at);
     let results = [&session, &at, &new_run, &updated_at];
-    batch.add(guard::result_select(&changes, results, store.is_postgres()));
+    let added_bytes = added_bytes(before, &changes, &entry_bytes);
+    batch.add(guard::result_select(
+        &changes,
+        results,
+        added_bytes,
+        store.is_postgres(),
+    ));
     if is_bulk || batch.text_bytes() > BULK_BYTES {
         db = db.for_bulk_work();
     }
     let deadline = now + (db.time_limit - DEADLINE_MARGIN).as_millis() as i64;
-    let guard = guard::session_write(&before.session, &changes, fixed_time, deadline);
+    let guard = guard::session_write(&before.session, &changes, fixed_time, deadline, added_bytes);
 
     let row = match batch.run(guard, &mut db, store.is_postgres()).await {
         Err(StoreError::Refused(sqlx::Error::Database(refusal)))
-            if refusal.kind() == ErrorKind::NotNullViolation && !changes.files.is_empty() =>
+            if matches!(
+                refusal.kind(),
+                ErrorKind::NotNullViolation | ErrorKind::ForeignKeyViolation
+            ) && !changes.files.is_empty() =>
         {
             // A stored file that was to be attached has been deleted meanwhile.
             return Err(StoreError::Conflict);
@@ -97,8 +120,9 @@ pub async fn commit_on(
         result => result?.ok_or(StoreError::Conflict)?,
     };
     match row.try_get("limit_reached")? {
-        Some("runs") => return Err(StoreError::RunLimit),
-        Some("tokens") => return Err(StoreError::TokenBudget),
+        Some("runs") => return Err(StoreError::Limit(Limit::MaxConcurrentRuns)),
+        Some("tokens") => return Err(StoreError::Limit(Limit::DailyTokenBudget)),
+        Some("storage") => return Err(StoreError::Limit(Limit::MaxStorageBytes)),
         _ => db.commit().await?,
     }
 
@@ -156,17 +180,22 @@ fn add_writes(
     (new_run, entry_bytes)
 }
 
-/// The writes whose cost follows the size of a session or of files.
-fn bulk_writes(before: &Session, changes: &Changes, session: &Argument) -> Vec<Write> {
+/// The writes that switch the branch, delete the session or attach files.
+fn tree_writes(
+    store: &Store,
+    before: &Session,
+    changes: &Changes,
+    session: &Argument,
+) -> Vec<Write> {
+    // The rest of a deleted session is removed afterwards, in batches.
     let deletes = [
-        "DELETE FROM drafts WHERE TRUE AND run IN (SELECT id FROM runs WHERE session = $1)",
-        "DELETE FROM runs WHERE TRUE AND session = $1",
-        "DELETE FROM attachments WHERE TRUE AND session = $1",
-        "DELETE FROM entries WHERE TRUE AND session = $1",
+        "DELETE FROM drafts WHERE TRUE AND run IN (SELECT id FROM runs WHERE session = $1 AND state <> 'ended')",
+        "DELETE FROM runs WHERE TRUE AND session = $1 AND state <> 'ended'",
     ];
     let writes = match &changes.tree {
-        Some(TreeChange::Switch(branch)) => branches::switch(before, branch).into(),
-        Some(TreeChange::Copy(source, branch)) => branches::copy(*source, branch, session).into(),
+        Some(TreeChange::Switch(branch)) => {
+            branches::switch(before, branch, store.is_postgres()).into()
+        }
         Some(TreeChange::DeleteSession) => deletes.map(|sql| Write::new(sql).bind(session)).into(),
         None => Vec::new(),
     };
@@ -176,6 +205,17 @@ fn bulk_writes(before: &Session, changes: &Changes, session: &Argument) -> Vec<W
         .chain(files)
         .map(Write::ordered)
         .collect()
+}
+
+/// By how much the commit makes the session grow. Files are counted with their blobs.
+fn added_bytes(before: &SessionState, changes: &Changes, entry_bytes: &[usize]) -> i64 {
+    let rows = usize::from(before.session.position == 0) + usize::from(changes.new_run.is_some());
+    let output = changes.output.as_ref().map_or(0, String::len);
+    let added = entry_bytes.iter().sum::<usize>()
+        + rows * ROW_BYTES
+        + output
+        + changes.state.waiting_bytes();
+    added as i64 - before.waiting_bytes() as i64
 }
 
 /// Fills in the new run's row, which only the database could choose.

@@ -32,7 +32,12 @@ impl Store {
             list(tenants),
             list(sessions),
         );
-        let rows = self.read().await?.script(AssertSqlSafe(sql)).await?;
+        let rows = self
+            .for_pod()
+            .read()
+            .await?
+            .script(AssertSqlSafe(sql))
+            .await?;
         let heads = rows.iter().map(|row| {
             Ok(CommitHead {
                 session_row: row.try_get("session")?,
@@ -52,7 +57,7 @@ impl Store {
         after: i64,
         since: i64,
     ) -> Result<Vec<Commit>> {
-        let mut db = self.read().await?;
+        let mut db = self.for_pod().read().await?;
         let select = sqlx::query(
             "SELECT position, at, facts FROM changes
              WHERE session = $1 AND tenant = $2 AND position > $3 AND at >= $4 ORDER BY position LIMIT $5",

@@ -1,7 +1,7 @@
 //! The first and the last write of a commit, which decide whether it happens at all.
 
 use super::listing::search_text;
-use crate::domain::{Changes, Session, TreeChange};
+use crate::domain::{Changes, Session};
 use crate::store::database::{Argument, Write, to_json};
 
 /// All of the row is compared, and not only `rev`, because `before` may have come over NATS, which
@@ -21,35 +21,29 @@ pub fn session_write(
     changes: &Changes,
     fixed_time: Option<i64>,
     deadline: i64,
+    added_bytes: i64,
 ) -> Write {
     let (after, key) = (&changes.state.session, &before.key);
     if !before.is_stored() {
         let insert = Write::new(
-            "INSERT INTO sessions (tenant, key, agent, search_text, updated_at,
+            "INSERT INTO sessions (tenant, key, agent, search_text, updated_at, stored_bytes,
                 position, session_id, leaf_id, depth, history_start, context_start, label, archived, details)
-            SELECT $1, $2, $3, $4, now_ms, $8, $9, $10, $11, $12, $13, $14, $15, $16 FROM clock WHERE TRUE AND now_ms < $5
-                AND ($6 = 0 OR EXISTS (SELECT 1 FROM sessions WHERE id = $6 AND session_id = $7))
+            SELECT $1, $2, $3, $4, now_ms, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15 FROM clock WHERE TRUE AND now_ms < $5
             ON CONFLICT (tenant, key) DO NOTHING RETURNING id, updated_at",
         );
-        // The session that is copied must still exist, and be on the branch that was read.
-        let (source, source_branch) = match &changes.tree {
-            Some(TreeChange::Copy(source, branch)) => (*source, &*branch.session_id),
-            _ => (0, ""),
-        };
         let insert = insert
             .bind(key.tenant.as_str())
             .bind(key.as_str())
             .bind(key.agent_id().unwrap_or_default())
             .bind(search_text(after))
             .bind(deadline)
-            .bind(source)
-            .bind(source_branch);
+            .bind(added_bytes);
         return bind_values(insert, after);
     }
     let write = Write::new(match changes.deletes_session() {
         true => concat!("DELETE FROM sessions", if_unchanged!(), " RETURNING id, (SELECT now_ms FROM clock) AS updated_at"),
         false => concat!(
-            "UPDATE sessions SET rev = rev + 1, search_text = $16,
+            "UPDATE sessions SET rev = rev + 1, search_text = $16, stored_bytes = stored_bytes + $27,
                 updated_at = COALESCE($17, (SELECT CASE WHEN now_ms > $6 THEN now_ms ELSE $6 END FROM clock)),
                 (position, session_id, leaf_id, depth, history_start, context_start, label, archived, details)
                     = ($18, $19, $20, $21, $22, $23, $24, $25, $26)",
@@ -66,7 +60,9 @@ pub fn session_write(
         .bind(before.updated_at);
     match (bind_values(write, before), changes.deletes_session()) {
         (delete, true) => delete,
-        (update, false) => bind_values(update.bind(search_text(after)).bind(fixed_time), after),
+        (update, false) => {
+            bind_values(update.bind(search_text(after)).bind(fixed_time), after).bind(added_bytes)
+        }
     }
 }
 
@@ -91,24 +87,39 @@ fn bind_values(write: Write, session: &Session) -> Write {
 
 /// Returns `values` as `session`, `at`, `run` and `updated_at`, and checks the tenant's limits. Postgres fails the
 /// statement if one is reached. SQLite names it in `limit_reached`, and the caller rolls back.
-pub fn result_select(changes: &Changes, values: [&Argument; 4], is_postgres: bool) -> Write {
-    let (turns, tokens) = (
-        changes.limits.max_concurrent_runs,
-        changes.limits.daily_token_budget,
-    );
+pub fn result_select(
+    changes: &Changes,
+    values: [&Argument; 4],
+    added_bytes: i64,
+    is_postgres: bool,
+) -> Write {
+    macro_rules! select {
+        ($limit_reached:literal) => {
+            concat!(
+                "SELECT $1 AS session, $2 AS at, $3 AS run, $4 AS updated_at, ",
+                $limit_reached,
+                " AS limit_reached WHERE TRUE"
+            )
+        };
+    }
+    let signed = |limit: u64| limit.try_into().unwrap_or(i64::MAX);
+    let turns = changes.limits.max_concurrent_runs.map(i64::from);
+    let tokens = changes.limits.daily_token_budget.map(signed);
+    // Postgres counts this commit's bytes only after the statement.
+    let uncounted = if is_postgres { added_bytes.max(0) } else { 0 };
+    let bytes = (changes.limits.max_storage_bytes).map(|limit| signed(limit) - uncounted);
     let with_values = |sql| values.into_iter().fold(Write::new(sql), Write::bind);
     let select = match is_postgres {
-        _ if turns.is_none() && tokens.is_none() => return with_values("SELECT $1 AS session, $2 AS at, $3 AS run, $4 AS updated_at, '' AS limit_reached WHERE TRUE"),
-        true => "SELECT $1 AS session, $2 AS at, $3 AS run, $4 AS updated_at, check_tenant_limits($5, $1, $6, $7) AS limit_reached WHERE TRUE",
-        false => "SELECT $1 AS session, $2 AS at, $3 AS run, $4 AS updated_at, CASE
+        _ if [turns, tokens, bytes] == [None; 3] => return with_values(select!("''")),
+        true => select!("COALESCE(check_storage($5, $8), check_tenant_limits($5, $1, $6, $7))"),
+        false => select!(
+            "CASE WHEN $8 < (SELECT TOTAL(bytes) FROM storage_use WHERE tenant = $5) THEN 'storage'
             WHEN $7 <= (SELECT TOTAL(input + output + cache_read + cache_write + estimated) FROM token_usage
                 WHERE tenant = $5 AND day = $2 / 86400000) THEN 'tokens'
             WHEN $6 <= (SELECT COUNT(*) FROM runs WHERE tenant = $5 AND session <> $1
-                AND state <> 'ended' AND state = 'running' AND kind <> 'background') THEN 'runs'
-            END AS limit_reached WHERE TRUE",
+                AND state <> 'ended' AND state = 'running' AND kind <> 'background') THEN 'runs' END"
+        ),
     };
-    with_values(select)
-        .bind(changes.state.session.key.tenant.as_str())
-        .bind(turns.map(i64::from))
-        .bind(tokens.map(|tokens| tokens.try_into().unwrap_or(i64::MAX)))
+    let select = with_values(select).bind(changes.state.session.key.tenant.as_str());
+    [turns, tokens, bytes].into_iter().fold(select, Write::bind)
 }

@@ -60,7 +60,12 @@ impl Store {
              WHERE tenant IN (SELECT tenant FROM session_counts) AND updated_at > 0 AND updated_at < $1 LIMIT $2 OFFSET $3",
         );
         let select = select.bind(before).bind(limit).bind(offset);
-        self.rows(select).await?.iter().map(key_from).collect()
+        self.for_pod()
+            .rows(select)
+            .await?
+            .iter()
+            .map(key_from)
+            .collect()
     }
 
     /// One page, most recently changed first, and how many sessions match in all.
@@ -123,8 +128,8 @@ impl Store {
         let page = conditions.statement(select, &tail);
 
         let mut db = match is_plain {
-            true => self.read_by_index().await?,
-            false => self.read().await?,
+            true => self.for_reading(tenant).read_by_index().await?,
+            false => self.for_reading(tenant).read().await?,
         };
         let rows = db.rows(page.bind(limit).bind(offset)).await?;
         let total = db.only_row(count).await?.try_get(0)?;

@@ -50,8 +50,7 @@ impl Store {
             )
         ));
         let select = select.bind(key.tenant.as_str()).bind(key.as_str());
-        // On SQLite the readers' connections may all be taken, and an abort must not wait for a search.
-        let mut db = self.read_on(&self.writers).await?;
+        let mut db = self.for_commit(&key.tenant).read().await?;
         let mut state = state_from(key, &db.rows(select.bind(idempotency_key)).await?)?;
         let has_key = |run: &&Run| Some(&*run.run_id) == idempotency_key;
         let lookups = Lookups {
@@ -86,7 +85,7 @@ impl Store {
             ),
         });
         let select = select.bind(key.tenant.as_str()).bind(key.as_str());
-        let rows = self.rows(select).await?;
+        let rows = self.for_reading(&key.tenant).rows(select).await?;
         let state = state_from(key, &rows)?;
         let session = &state.session;
         if let (Some(row), Some(id)) = (rows.first(), session.leaf_id.clone())
@@ -112,7 +111,7 @@ impl Store {
             "LEFT JOIN runs ON runs.session = found.id AND state <> 'ended'"
         ));
         let select = select.bind(key.tenant.as_str()).bind(key.as_str());
-        let rows = self.rows(select).await?;
+        let rows = self.for_reading(&key.tenant).rows(select).await?;
         let Some(row) = rows.first() else {
             return Ok(None);
         };

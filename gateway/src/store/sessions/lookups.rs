@@ -19,23 +19,23 @@ impl Store {
         lookup: Lookup,
         found: &mut Lookups,
     ) -> Result<()> {
+        let tenant = &session.key.tenant;
         match lookup {
             Lookup::Entry(id) => {
-                let entry = self.entry(session, &id).await?;
+                let mut db = self.for_commit(tenant).read().await?;
+                let entry = entries::find(&mut db, session.row, &id).await?;
                 found.entries.insert(id, entry);
             }
-            Lookup::Draft(run) => found.draft = Some(self.draft(run).await?),
+            Lookup::Draft(run) => found.draft = Some(self.draft(tenant, run).await?),
             Lookup::LastStep(after) => {
                 found.last_step = Some(self.last_step(session, &after).await?)
             }
-            Lookup::Branch(session, leaf_id) => {
-                found.branch = Some(self.branch(session, leaf_id).await?)
-            }
+            Lookup::Branch(leaf_id) => found.branch = Some(self.branch(session, leaf_id).await?),
             Lookup::Files(ids) => {
                 let mut files = HashMap::new();
                 for id in ids {
-                    let file = self.describe_file(&session.key.tenant, &id).await?;
-                    files.extend(file.map(|file| (id, file)));
+                    let file = self.file(tenant, &id).await?;
+                    files.extend(file.map(|file| (id, file.into_attachment())));
                 }
                 found.files = Some(files);
             }
@@ -45,7 +45,7 @@ impl Store {
                     "SELECT id, entry_id, input FROM runs WHERE session = $1 AND state <> 'ended' AND state = 'queued' AND id + 0 BETWEEN $2 AND $3",
                 );
                 let select = select.bind(session.row).bind(runs.start());
-                let mut db = self.read().await?.for_bulk_work();
+                let mut db = self.for_commit(tenant).read().await?.for_bulk_work();
                 let rows = db.rows(select.bind(runs.end())).await?;
                 let is_first = |row: &AnyRow| row.get::<i64, _>("id") == *runs.start();
                 if !rows.iter().any(is_first) {
@@ -80,7 +80,7 @@ impl Store {
                 body,
             };
             let (insert, _) = entries::insert(&session.row.into(), None, &entry, false);
-            let mut db = self.write().await?;
+            let mut db = self.for_commit(&session.key.tenant).write().await?;
             match db.execute(insert.into_statement(&[])).await {
                 Err(refusal @ StoreError::Refused(_)) => {
                     tracing::error!("a waiting message is lost: {refusal}");

@@ -1,11 +1,13 @@
-//! Loading a session, committing changes to it, and listing sessions and commits.
+//! Loading a session, committing changes to it, and copying, removing and listing sessions.
 
 mod commit;
 mod commit_log;
+mod copy;
 mod guard;
 mod listing;
 mod load;
 mod lookups;
+mod removal;
 mod row;
 mod run_writes;
 

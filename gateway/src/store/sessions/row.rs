@@ -17,11 +17,12 @@ pub(crate) use session_columns;
 
 impl Store {
     pub async fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
-        read_session(&mut self.read().await?, key).await
+        read_session(&mut self.for_reading(&key.tenant).read().await?, key).await
     }
 
     pub async fn has_changed(&self, loaded: &Session) -> Result<bool> {
-        let current = self.session(&loaded.key).await?;
+        let mut db = self.for_commit(&loaded.key.tenant).read().await?;
+        let current = read_session(&mut db, &loaded.key).await?;
         Ok(current.map_or((0, 0), |it| (it.row, it.rev)) != (loaded.row, loaded.rev))
     }
 }

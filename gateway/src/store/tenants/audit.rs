@@ -18,7 +18,9 @@ pub struct StoredAuditRecord {
 impl Store {
     /// For an access that changes nothing.
     pub async fn audit(&self, record: &AuditRecord) -> Result<()> {
-        self.write_all(inserts(record)).await
+        self.for_commit(&record.actor_tenant)
+            .write_all(inserts(record))
+            .await
     }
 
     /// Newest first, from below the id `before`.
@@ -32,7 +34,7 @@ impl Store {
             "SELECT id, at, record FROM audit WHERE tenant = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
         );
         let select = select.bind(tenant.as_str()).bind(before).bind(limit);
-        let rows = self.rows_by_index(select).await?;
+        let rows = self.for_reading(tenant).rows_by_index(select).await?;
         let records = rows.iter().map(|row| {
             Ok(StoredAuditRecord {
                 id: row.try_get("id")?,

@@ -19,7 +19,7 @@ impl Store {
             "SELECT fingerprint, tools FROM mcp_listings WHERE tenant = $1 AND server = $2",
         );
         let select = select.bind(tenant.as_str()).bind(server);
-        let row = self.row(select).await?;
+        let row = self.for_reading(tenant).row(select).await?;
         // The next run replaces a listing that cannot be read.
         Ok(row.and_then(|row| Some((row.try_get("fingerprint").ok()?, row.json("tools").ok()?))))
     }
@@ -39,6 +39,6 @@ impl Store {
         .bind(server)
         .bind(fingerprint)
         .bind(to_json(tools));
-        self.execute(upsert).await
+        self.for_commit(tenant).execute(upsert).await
     }
 }

@@ -2,4 +2,5 @@
 
 pub mod audit;
 mod mcp_listings;
+pub mod storage;
 pub mod usage;

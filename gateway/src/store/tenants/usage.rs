@@ -64,7 +64,9 @@ pub fn additions(key: &SessionKey, calls: &[Spending]) -> impl Iterator<Item = W
 impl Store {
     /// For the calls that no commit has carried, such as those of a session that was deleted.
     pub async fn spend(&self, key: &SessionKey, calls: &[Spending]) -> Result<()> {
-        self.write_all(additions(key, calls)).await
+        self.for_commit(&key.tenant)
+            .write_all(additions(key, calls))
+            .await
     }
 
     /// By model, for the newest `days` days with any use before the day `before`.
@@ -77,7 +79,7 @@ impl Store {
              ) GROUP BY day, model ORDER BY day DESC, model",
         );
         let select = select.bind(tenant.as_str()).bind(before).bind(days);
-        let rows = self.rows(select).await?;
+        let rows = self.for_reading(tenant).rows(select).await?;
         let usage = rows.iter().map(|row| {
             Ok(DailyUsage {
                 day: row.try_get(0)?,

@@ -8,11 +8,13 @@ use sqlx::Row;
 use super::context_cache::Stretch;
 use super::entries::{COMPACTION, entry_from};
 use crate::domain::Session;
+use crate::shares::Reserved;
 use crate::store::database::Connection;
 use crate::store::{Result, Store};
 use crate::transcript::Entry;
 
 const ROWS_PER_READ: i64 = 512;
+const MIN_ENTRY_BYTES: i64 = 64;
 
 pub struct Context {
     pub session: Session,
@@ -20,9 +22,35 @@ pub struct Context {
     pub entries: Arc<Vec<Entry>>,
     /// Whether older entries were left unread to keep within the budget.
     pub overflows: bool,
+    /// The memory that is set aside for it.
+    pub reserved: Option<Reserved>,
 }
 
 impl Store {
+    /// About the bytes that [`Self::context`] would return, without reading them.
+    pub async fn context_bytes(&self, session: &Session, budget: usize) -> Result<usize> {
+        if let Some(bytes) = self.contexts.bytes_if_current(session) {
+            return Ok(bytes);
+        }
+        let select = sqlx::query(
+            "SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM (
+                 SELECT bytes, SUM(bytes) OVER (ORDER BY depth DESC) - bytes AS newer FROM entries
+                 WHERE session = $1 AND active = 1 AND depth BETWEEN $2 AND $3
+             ) AS sizes WHERE newer < $4",
+        );
+        let budget = i64::try_from(budget).unwrap_or(i64::MAX);
+        let oldest = session
+            .context_start
+            .max(session.depth - budget / MIN_ENTRY_BYTES);
+        let select = select
+            .bind(session.row)
+            .bind(oldest)
+            .bind(session.depth)
+            .bind(budget);
+        let mut db = self.for_reading(&session.key.tenant).read().await?;
+        Ok(db.only_row(select).await?.try_get::<i64, _>(0)? as usize)
+    }
+
     /// The newest entries since the context's start, up to about `budget` bytes.
     pub async fn context(&self, session: Session, budget: usize) -> Result<Context> {
         let known = self.contexts.take(session.row);
@@ -34,9 +62,10 @@ impl Store {
                 session,
                 entries: known.entries,
                 overflows: false,
+                reserved: None,
             });
         }
-        let mut db = self.read().await?;
+        let mut db = self.for_reading(&session.key.tenant).read().await?;
         let mut stretch = match extend(&mut db, &session, known, budget).await? {
             Some(stretch) => stretch,
             None => read_back(&mut db, &session, session.context_start, budget).await?,
@@ -61,6 +90,7 @@ impl Store {
             session,
             entries: stretch.entries,
             overflows,
+            reserved: None,
         })
     }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 
+use crate::domain::Session;
 use crate::transcript::Entry;
 
 const MAX_BYTES: usize = 32 << 20;
@@ -46,6 +47,14 @@ impl ContextCache {
 
     pub fn keep(&self, session_row: i64, stretch: Stretch) {
         self.0.lock().keep(session_row, stretch);
+    }
+
+    pub fn bytes_if_current(&self, session: &Session) -> Option<usize> {
+        let cache = self.0.lock();
+        let (stretch, _) = cache.contexts.get(&session.row)?;
+        let is_current = stretch.starts_at(session.context_start)
+            && stretch.ends_with(session.leaf_id.as_deref());
+        is_current.then_some(stretch.bytes)
     }
 
     /// Adds a committed entry, if it is the next one of a cached context.

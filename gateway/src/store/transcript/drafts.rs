@@ -2,7 +2,7 @@
 
 use sqlx::{AssertSqlSafe, Row};
 
-use crate::domain::SavedDraft;
+use crate::domain::{SavedDraft, Tenant};
 use crate::store::{Result, Store};
 
 /// Statements insert a power of two of rows, up to this, so that few need preparing.
@@ -22,7 +22,7 @@ pub struct DraftPiece {
 
 impl Store {
     pub async fn save_drafts(&self, mut pieces: &[DraftPiece]) -> Result<()> {
-        let mut db = self.write_in_one_statement().await?;
+        let mut db = self.for_pod().write_in_one_statement().await?;
         while !pieces.is_empty() {
             let (batch, rest) = pieces.split_at(MAX_ROWS_PER_INSERT.min(1 << pieces.len().ilog2()));
             pieces = rest;
@@ -46,12 +46,12 @@ impl Store {
         db.commit().await
     }
 
-    pub async fn draft(&self, run: i64) -> Result<Option<SavedDraft>> {
+    pub async fn draft(&self, tenant: &Tenant, run: i64) -> Result<Option<SavedDraft>> {
         let select = sqlx::query(
             "SELECT entry_id, piece FROM drafts
             WHERE run = $1 AND draft = (SELECT MAX(draft) FROM drafts WHERE run = $1) ORDER BY start",
         );
-        let rows = self.rows(select.bind(run)).await?;
+        let rows = self.for_commit(tenant).rows(select.bind(run)).await?;
         let Some(first) = rows.first() else {
             return Ok(None);
         };

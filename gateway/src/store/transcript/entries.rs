@@ -60,14 +60,23 @@ pub fn insert(
 
 impl Store {
     pub async fn entry(&self, session: &Session, id: &str) -> Result<Option<StoredEntry>> {
-        find(&mut self.read().await?, session.row, id).await
+        find(
+            &mut self.for_reading(&session.key.tenant).read().await?,
+            session.row,
+            id,
+        )
+        .await
     }
 
     /// The depth of an entry on the active path.
     pub async fn depth_of(&self, session: &Session, id: &str) -> Result<Option<i64>> {
         let select =
             sqlx::query("SELECT depth, active FROM entries WHERE session = $1 AND id = $2");
-        let Some(row) = self.row(select.bind(session.row).bind(id)).await? else {
+        let Some(row) = self
+            .for_reading(&session.key.tenant)
+            .row(select.bind(session.row).bind(id))
+            .await?
+        else {
             return Ok(None);
         };
         Ok((row.try_get::<i64, _>("active")? == 1).then_some(row.try_get("depth")?))
@@ -85,7 +94,12 @@ impl Store {
         );
         let (oldest, newest) = depths.into_inner();
         let select = select.bind(session.row).bind(oldest).bind(newest);
-        self.rows(select).await?.iter().map(shown_row).collect()
+        self.for_reading(&session.key.tenant)
+            .rows(select)
+            .await?
+            .iter()
+            .map(shown_row)
+            .collect()
     }
 
     /// Newest first: the active path back to its last assistant entry, but not as far as `after_id`.
@@ -102,7 +116,10 @@ impl Store {
             );
             let below = step.last().map_or(session.depth + 1, |entry| entry.depth);
             let select = select.bind(session.row).bind(below).bind(after_id);
-            let rows = self.rows(select.bind(STEP_ROWS_PER_READ)).await?;
+            let rows = self
+                .for_commit(&session.key.tenant)
+                .rows(select.bind(STEP_ROWS_PER_READ))
+                .await?;
             for row in &rows {
                 if let Content::Assistant(_) = step.push_mut(entry_from(row)?).body.content {
                     return Ok(step);

@@ -1,11 +1,10 @@
-//! Entries, their branches and files, and replies that are still streaming.
+//! Entries, their branches, and replies that are still streaming.
 
 pub mod branches;
 mod context;
 mod context_cache;
 mod drafts;
 pub mod entries;
-pub mod files;
 
 pub use context::Context;
 pub use context_cache::ContextCache;

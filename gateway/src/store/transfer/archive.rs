@@ -9,6 +9,7 @@ use sqlx::any::AnyRow;
 
 use crate::domain::{Details, Ending, RunOptions, Session, SessionKey, Tenant};
 use crate::store::database::{Connection, JsonColumns};
+use crate::store::files::{read_whole, select_file};
 use crate::store::runs::{run_columns, run_from};
 use crate::store::sessions::{key_from, read_session};
 use crate::store::{Result, Store, StoreError};
@@ -85,11 +86,12 @@ pub struct Dump {
     pub records: u64,
 }
 
-/// The attachments of messages that still wait have no entry.
-macro_rules! stored_attachments {
+/// Selects the session's files. Those of messages that still wait have no entry, and are left out.
+macro_rules! select_files {
     () => {
-        "attachments JOIN entries ON entries.session = attachments.session AND entries.id = entry_id
-         WHERE attachments.session = $1"
+        "SELECT id, entry_id FROM (
+            SELECT id, entry_id FROM files WHERE session = $1 UNION SELECT id, entry_id FROM attachments WHERE session = $1
+        ) AS file WHERE (SELECT depth FROM entries WHERE session = $1 AND id = file.entry_id) IS NOT NULL"
     };
 }
 
@@ -97,15 +99,15 @@ impl Store {
     /// The next of a tenant's session keys, in the database's order.
     pub async fn keys_after(&self, tenant: &Tenant, after: &str) -> Result<Vec<SessionKey>> {
         let select = sqlx::query(
-            "SELECT tenant, key FROM sessions WHERE tenant = $1 AND key > $2 ORDER BY key LIMIT $3",
+            "SELECT tenant, key FROM sessions WHERE tenant = $1 AND key > $2 AND position > 0 ORDER BY key LIMIT $3",
         );
         let select = select.bind(tenant.as_str()).bind(after).bind(KEYS_PER_READ);
-        let rows = self.rows_by_index(select).await?;
+        let rows = self.for_pod().rows_by_index(select).await?;
         rows.iter().map(key_from).collect()
     }
 
     pub async fn dump(&self, key: &SessionKey) -> Result<Option<Dump>> {
-        let mut db = self.snapshot().await?.for_bulk_work();
+        let mut db = self.for_pod().snapshot().await?.for_bulk_work();
         let Some(session) = read_session(&mut db, key).await? else {
             return Ok(None);
         };
@@ -113,9 +115,9 @@ impl Store {
         let count = sqlx::query(concat!(
             "SELECT (SELECT COUNT(*) FROM entries WHERE session = $1)
                  + (SELECT COUNT(*) FROM runs WHERE session = $1 AND state = 'ended')
-                 + (SELECT COUNT(*) FROM ",
-            stored_attachments!(),
-            ")"
+                 + (SELECT COUNT(*) FROM (",
+            select_files!(),
+            ") AS listed)"
         ));
         let records: i64 = db.only_row(count.bind(session.row)).await?.try_get(0)?;
         let records = records.cast_unsigned();
@@ -132,6 +134,7 @@ impl Dump {
         let session = self.session.clone();
         let mut details = session.details;
         details.open_runs.clear();
+        details.has_files = false;
         SessionRecord {
             key: session.key.as_str().to_owned(),
             session_id: session.session_id,
@@ -157,11 +160,7 @@ impl Dump {
             self.db.each_row(select, take_entry).await?;
         }
         // One at a time, since the driver reads ahead by rows, whatever their size.
-        let select = sqlx::query(concat!(
-            "SELECT attachments.id FROM ",
-            stored_attachments!(),
-            " ORDER BY attachments.id"
-        ));
+        let select = sqlx::query(concat!(select_files!(), " ORDER BY id"));
         for row in self.db.rows(select.bind(session)).await? {
             take(self.attachment_record(&row).await?)?;
         }
@@ -177,17 +176,18 @@ impl Dump {
     }
 
     async fn attachment_record(&mut self, listed: &AnyRow) -> Result<Record> {
-        let id: String = listed.try_get("id")?;
-        let select = sqlx::query(
-            "SELECT entry_id, mime_type, content FROM attachments WHERE tenant = $1 AND id = $2 AND session = $3",
-        );
-        let select = select.bind(self.session.key.tenant.as_str()).bind(&*id);
-        let row = self.db.only_row(select.bind(self.session.row)).await?;
+        let file = select_file(
+            &mut self.db,
+            &self.session.key.tenant,
+            listed.try_get("id")?,
+        )
+        .await?;
+        let file = file.ok_or(sqlx::Error::RowNotFound)?;
         Ok(Record::Attachment(AttachmentRecord {
-            id,
-            entry_id: row.try_get("entry_id")?,
-            mime_type: row.try_get("mime_type")?,
-            content: row.try_get("content")?,
+            content: read_whole(&mut self.db, &file).await?,
+            id: file.id,
+            entry_id: listed.try_get("entry_id")?,
+            mime_type: file.mime_type,
         }))
     }
 }

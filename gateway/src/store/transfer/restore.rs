@@ -8,10 +8,12 @@ use super::archive::{
 };
 use crate::domain::{Changes, Session, SessionKey, SessionState};
 use crate::store::database::{Connection, to_json};
+use crate::store::files::{self, CHUNK_BYTES, NewBlob, Owner, blobs};
 use crate::store::sessions::{commit_on, session_columns, session_from};
-use crate::store::transcript::{entries, files};
+use crate::store::tenants::storage;
+use crate::store::transcript::entries;
 use crate::store::{Store, StoreError};
-use crate::transcript::{Content, Entry, new_id};
+use crate::transcript::{Attachment, Content, Entry, examine, new_id};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -32,12 +34,13 @@ pub struct Restore<'a> {
     db: Connection,
     before: Session,
     session: Session,
+    entry_bytes: usize,
 }
 
 impl Store {
     /// `None` if the session has entries or runs.
     pub async fn restore(&self, key: &SessionKey) -> Result<Option<Restore<'_>>, StoreError> {
-        let mut db = self.write().await?.for_bulk_work();
+        let mut db = self.for_pod().write().await?.for_bulk_work();
         if self.is_postgres() {
             // Records may come from a slow pipe. And the planner's figures are from before the
             // import, so it might scan a table that was small then for each record.
@@ -59,6 +62,7 @@ impl Store {
             db,
             before: session.clone(),
             session,
+            entry_bytes: 0,
         }))
     }
 }
@@ -100,10 +104,12 @@ impl Restore<'_> {
         details.verbose_level = own.verbose_level.or(details.verbose_level.take());
         details.send_policy = own.send_policy.or(details.send_policy);
         details.pinned |= own.pinned;
+        details.has_files = own.has_files;
         session.archived |= head.archived;
         session.label = session.label.take().or(label);
         session.session_id = head.session_id;
         session.updated_at = head.updated_at;
+        storage::add_to_session(&mut db, session.row, self.entry_bytes as i64).await?;
         let clock = db.only_row(sqlx::query("SELECT now_ms FROM clock")).await?;
         let (before, now) = (SessionState::idle(self.before), clock.try_get(0)?);
         let changes = Changes::of_import(session, now);
@@ -132,7 +138,9 @@ impl Restore<'_> {
             return misfit("the compaction keeps an entry that is not before it");
         }
         let Self { db, session, .. } = self;
-        let (insert, _) = entries::insert(&session.row.into(), parent_id.clone(), &entry, active);
+        let (insert, bytes) =
+            entries::insert(&session.row.into(), parent_id.clone(), &entry, active);
+        self.entry_bytes += bytes;
         match db.execute(insert.into_statement(&[])).await {
             Err(StoreError::Duplicate(_)) => return misfit("an earlier entry has the same id"),
             inserted => inserted?,
@@ -150,13 +158,32 @@ impl Restore<'_> {
         if self.depth_of(&record.entry_id).await?.is_none() {
             return misfit("its entry is not among those before it");
         }
-        let insert = files::insert_bytes(&self.session.key.tenant, record.content.into());
-        let insert = insert.bind(self.session.row).bind(record.entry_id);
-        let insert = insert.bind(record.id).bind(record.mime_type);
-        match self.db.execute(insert.into_statement(&[])).await {
+        let blob = self.blob_of(&record.content).await?;
+        let file = Attachment {
+            id: record.id,
+            mime_type: record.mime_type,
+            file_name: None,
+            size_bytes: record.content.len(),
+        };
+        let Self { db, session, .. } = self;
+        session.details.has_files = true;
+        let owner = Owner::Entry(session.row, &record.entry_id);
+        match files::add_reference(db, &session.key.tenant, &file, blob, owner).await {
             Err(StoreError::Duplicate(_)) => misfit("an earlier attachment has the same id"),
-            attached => Ok(attached.map(drop)?),
+            attached => Ok(attached?),
         }
+    }
+
+    async fn blob_of(&mut self, bytes: &[u8]) -> Result<i64, StoreError> {
+        let (db, tenant) = (&mut self.db, &self.session.key.tenant);
+        if let Some(blob) = blobs::find(db, tenant, &files::Content::of(bytes)).await? {
+            return Ok(blob);
+        }
+        let mut blob = NewBlob::begin(db, tenant, &bytes[..bytes.len().min(CHUNK_BYTES)]).await?;
+        for chunk in bytes.chunks(CHUNK_BYTES) {
+            blob.add_chunk(db, chunk).await?;
+        }
+        blob.finish(db, &examine(bytes)).await.map(|()| blob.id)
     }
 
     async fn add_run(&mut self, run: RunRecord) -> Result<(), StoreError> {

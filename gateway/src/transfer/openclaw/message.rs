@@ -13,7 +13,7 @@ use super::settings::if_known;
 use crate::store::{AttachmentRecord, EntryRecord, Record};
 use crate::transcript::{
     AbortCause, Answer, Attachment, Body, Content, MAX_ATTACHMENT_BYTES, Reasoning, Reply,
-    StopReason, ToolCall, ToolResult, Usage, UserMessage, image_type, text_type,
+    StopReason, ToolCall, ToolResult, Usage, UserMessage, decode_file, image_type, text_type,
 };
 
 /// The provider of the messages that OpenClaw writes itself.
@@ -199,7 +199,7 @@ impl Message {
         let (mut message, mut files) = (UserMessage::of_text(text), Vec::new());
         for content in contents.into_iter().flatten() {
             let image = image_type(&content).map(str::to_owned);
-            if let Some(mime_type) = image.or_else(|| text_type("", &content)) {
+            if let Some(mime_type) = image.or_else(|| text_type("", &decode_file(&content))) {
                 message.attachments.push(Attachment {
                     id: String::new(),
                     mime_type,

@@ -136,16 +136,19 @@ function explainUploadFailure(status, error) {
 /** @param {string} id */
 const pathOf = (id) => `attachments/${encodeURIComponent(id)}`;
 
-/** @param {string} id */
-export async function download(id) {
-  const response = await fetch(pathOf(id), { headers: connection.headers }).catch(() => undefined);
+/**
+ * @param {string} id
+ * @param {string} query
+ */
+export async function download(id, query = "") {
+  const response = await fetch(pathOf(id) + query, { headers: connection.headers }).catch(() => undefined);
   if (response?.ok) return response.blob();
   throw new Error(response?.status === 404 ? "The file is no longer stored." : "The file cannot be fetched now.");
 }
 
 /** @param {string} id */
 export function storedImage(id) {
-  return images.get(id) ?? cacheImage(id, download(id).then(dataUrl));
+  return images.get(id) ?? cacheImage(id, download(id, "?scaled=true").then(dataUrl));
 }
 
 /**

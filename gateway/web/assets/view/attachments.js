@@ -45,13 +45,14 @@ export function uploadProblem(upload) {
 /** @param {Media} media */
 export function storedAttachment({ id, kind, fileName }) {
   const name = fileName || "Attachment";
-  if (kind !== "image") {
-    const run = async () => saveFile(await download(id), name);
-    return button({ label: name, icon: "file", style: "chip", needs: "read", run });
-  }
+  const run = async () => saveFile(await download(id), name);
+  if (kind !== "image") return button({ label: name, icon: "file", style: "chip", needs: "read", run });
   const image = h("img", { alt: name });
   whenSeen(image, async () => (image.src = await storedImage(id)));
-  const whole = async () => [h("img", { src: image.src || (await storedImage(id)), alt: name })];
+  const whole = async () => [
+    h("img", { src: image.src || (await storedImage(id)), alt: name }),
+    button({ label: "Download the original", icon: "download", needs: "read", run }),
+  ];
   const thumbnail = button({ label: "", style: "thumbnail", run: () => openPanel(name, whole) });
   thumbnail.append(image);
   return thumbnail;

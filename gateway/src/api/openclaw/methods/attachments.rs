@@ -1,14 +1,16 @@
-//! Files sent with a message: checking them on the way in, and fetching them again.
+//! Files sent with a message: storing them on the way in, and fetching them again.
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use futures_util::stream;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::declaration::{Call, Id, Payload, Text};
-use crate::domain::{Error, Result, Upload};
-use crate::service::check_file;
-use crate::transcript::Attachment;
+use crate::domain::commands::Accepted;
+use crate::domain::{Error, Message, Result, Upload};
+use crate::service::check_file_size;
+use crate::shares::compute;
 
 const MAX_ATTACHMENTS: usize = 50;
 
@@ -23,16 +25,84 @@ pub struct AttachmentParams {
     id: Option<Id>,
 }
 
-pub fn decode(attachments: Vec<AttachmentParams>) -> Result<Vec<Upload>> {
+/// An attachment whose base64 has been read.
+struct Decoded {
+    upload: Upload,
+    label: String,
+    declared_type: String,
+}
+
+/// Stores the files that come inline. If one is refused, none is kept.
+pub async fn receive(call: Call<'_>, attachments: Vec<AttachmentParams>) -> Result<Vec<Upload>> {
     if attachments.len() > MAX_ATTACHMENTS {
         return Err(Error::FileTooLarge(format!(
             "a message takes at most {MAX_ATTACHMENTS} attachments"
         )));
     }
-    (1..).zip(attachments).map(decode_one).collect()
+    let has_content = attachments.iter().any(|it| it.content.is_some());
+    let decode_all = move || {
+        (1..)
+            .zip(attachments)
+            .map(decode)
+            .collect::<Result<Vec<_>>>()
+    };
+    let decoded = match has_content {
+        true => compute((), decode_all).await?,
+        false => decode_all(),
+    };
+    let mut uploads = Vec::new();
+    for Decoded {
+        mut upload,
+        label,
+        declared_type,
+    } in decoded?
+    {
+        if let Some(content) = upload.inline.clone() {
+            let storing = call.service.upload(
+                call.caller,
+                &label,
+                &declared_type,
+                stream::iter([Ok(content)]),
+            );
+            upload.id = discard_on_error(call, &uploads, storing.await).await?.0.id;
+        }
+        uploads.push(upload);
+    }
+    Ok(uploads)
 }
 
-fn decode_one((number, params): (usize, AttachmentParams)) -> Result<Upload> {
+/// Sends a message whose files are from [`receive`].
+pub async fn send(call: Call<'_>, message: &Message) -> Result<Accepted> {
+    let sent = call.service.send(call.caller, message).await;
+    if matches!(sent, Ok(Accepted::Repeated(_))) {
+        discard(call, &message.uploads).await;
+    }
+    discard_on_error(call, &message.uploads, sent).await
+}
+
+/// In an outage the files are left to expire, because their message may have been stored after all.
+pub async fn discard_on_error<T>(
+    call: Call<'_>,
+    uploads: &[Upload],
+    result: Result<T>,
+) -> Result<T> {
+    if result
+        .as_ref()
+        .is_err_and(|error| !matches!(error, Error::Unavailable(_)))
+    {
+        discard(call, uploads).await;
+    }
+    result
+}
+
+async fn discard(call: Call<'_>, uploads: &[Upload]) {
+    for upload in uploads.iter().filter(|it| it.inline.is_some()) {
+        // One that cannot be discarded expires.
+        let _ = call.service.discard_upload(call.caller, &upload.id).await;
+    }
+}
+
+fn decode((number, params): (usize, AttachmentParams)) -> Result<Decoded> {
     let file_name = params.file_name.map(String::from);
     let file_name = file_name.filter(|name| !name.is_empty());
     let label = match &file_name {
@@ -40,29 +110,35 @@ fn decode_one((number, params): (usize, AttachmentParams)) -> Result<Upload> {
         None => format!("attachment {number}"),
     };
     let invalid = |problem| Error::InvalidFile(format!("{label} {problem}"));
-    let encoded = match (params.content, params.id) {
-        (Some(encoded), _) => encoded,
-        (None, Some(id)) => {
-            let id = id.into();
-            return Ok(Upload::Stored { id, file_name });
+    let (mut id, mut inline, mut declared_type) =
+        (String::new(), None, params.mime_type.map(String::from));
+    match (params.content, params.id) {
+        (Some(encoded), _) => {
+            let data_url = encoded
+                .strip_prefix("data:")
+                .and_then(|url| url.split_once(";base64,"));
+            let (url_type, data) = data_url.unwrap_or(("", &encoded));
+            declared_type.get_or_insert_with(|| url_type.to_owned());
+            let (start, mut data) = (encoded.len() - data.len(), encoded.into_bytes());
+            data.drain(..start);
+            data.retain(|byte| !byte.is_ascii_whitespace());
+            let content = STANDARD_PAD_INDIFFERENT
+                .decode(data)
+                .map_err(|_| invalid("is not valid base64"))?;
+            check_file_size(&label, content.len())?;
+            inline = Some(content.into());
         }
+        (None, Some(stored)) => id = stored.into(),
         (None, None) => return Err(invalid("needs content or an id")),
-    };
-    let data_url = encoded
-        .strip_prefix("data:")
-        .and_then(|url| url.split_once(";base64,"));
-    let (url_type, encoded) = data_url.unwrap_or(("", &encoded));
-    let content = STANDARD_PAD_INDIFFERENT
-        .decode(encoded.split_ascii_whitespace().collect::<String>())
-        .map_err(|_| invalid("is not valid base64"))?;
-    let declared = params.mime_type.as_deref().unwrap_or(url_type);
-    let attachment = Attachment {
-        file_name,
-        ..check_file(&label, declared, &content)?
-    };
-    Ok(Upload::Inline {
-        attachment,
-        content: content.into(),
+    }
+    Ok(Decoded {
+        upload: Upload {
+            id,
+            file_name,
+            inline,
+        },
+        label,
+        declared_type: declared_type.unwrap_or_default(),
     })
 }
 
@@ -73,7 +149,9 @@ params! {
 }
 
 pub async fn get(call: Call<'_>, params: GetParams) -> Result<impl Payload> {
-    let file = call.service.download(call.caller, &params.attachment_id);
+    let file = call
+        .service
+        .download_whole(call.caller, &params.attachment_id);
     let (mime_type, content) = file.await?.unzip();
     Ok(object! {
         ok: content.is_some(),

@@ -55,7 +55,7 @@ pub async fn send(call: Call<'_>, params: SendParams) -> Result<impl Payload, Bo
         key,
         run_id: params.idempotency_key.into(),
         text: params.message.into(),
-        uploads: attachments::decode(params.attachments.unwrap_or_default())?,
+        uploads: attachments::receive(call, params.attachments.unwrap_or_default()).await?,
         reply_to_id: params.reply_to_id.map(String::from),
         expected_leaf: params.expected_leaf_entry_id.map(|id| id.map(String::from)),
         session_id: params.session_id.map(String::from),
@@ -67,7 +67,7 @@ pub async fn send(call: Call<'_>, params: SendParams) -> Result<impl Payload, Bo
             ..RunOptions::default()
         },
     };
-    let accepted = call.service.send(call.caller, &message).await?;
+    let accepted = attachments::send(call, &message).await?;
     let (run_id, interrupted) = (message.run_id, matches!(accepted, Accepted::Interrupted(_)));
     let (status, abort) = match accepted {
         Accepted::Stopped(run_ids) => return Ok(Either::Right(aborted(run_ids))),

@@ -85,7 +85,6 @@ pub async fn create(call: Call<'_>, params: CreateParams) -> Result<impl Payload
     {
         return Err(call.invalid(NO_RESTRICTIONS));
     }
-    let uploads = attachments::decode(params.attachments.unwrap_or_default())?;
     let run_id = params.idempotency_key.map_or_else(new_id, String::from);
     // A repeated request arrives at the same key.
     let derived = || uuid::Uuid::from_u128(xxh3_128(run_id.as_bytes())).to_string();
@@ -98,15 +97,16 @@ pub async fn create(call: Call<'_>, params: CreateParams) -> Result<impl Payload
         thinking_level: params.thinking_level.map(|Thinking(level)| Some(level)),
         ..Patch::default()
     };
+    let uploads = attachments::receive(call, params.attachments.unwrap_or_default()).await?;
     let patching = call.service.patch(call.caller, &key, patch, "create");
-    let session = patching.await?;
+    let session = attachments::discard_on_error(call, &uploads, patching.await).await?;
 
     let text = params.message.map(String::from).unwrap_or_default();
     let mut message = Message::plain(key, run_id, text, RunOptions::default());
     message.uploads = uploads;
     let sent = match message.is_empty() {
         true => None,
-        false => Some(call.service.send(call.caller, &message).await),
+        false => Some(attachments::send(call, &message).await),
     };
     Ok(object! {
         session_id: session.session_id.clone(),

@@ -1,0 +1,139 @@
+//! A tenant's share of the memory for transfers and prompts.
+
+use claw_tests::*;
+use reqwest::Method;
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+
+use super::support::*;
+use crate::uploads::{about, begin_upload, carrying, response, upload};
+
+/// One pod with the least memory that can be set.
+async fn small_pod() -> Deployment {
+    let plan = Plan::new(Shape::Single).variable("CLAW_CONTEXT_WINDOW", "1000000");
+    start(
+        plan,
+        json!({"gateway": {"limits": {"memoryBytes": 64 << 20}}}),
+    )
+    .await
+}
+
+#[tokio::test]
+async fn downloads_that_nobody_reads_hold_only_their_tenants_share() {
+    let (gateway, content) = (small_pod().await, text_file(1, 12 << 20));
+    let anns = upload(&gateway, "ann", "text/plain", &content).await;
+    let mut unread = Vec::new();
+    for _ in 0..12 {
+        unread.push(
+            about(&gateway, Method::GET, "ann", &anns)
+                .send()
+                .await
+                .unwrap(),
+        );
+    }
+    something_waits_for(&gateway, "downloadBytes").await;
+    assert!(used(&gateway, "downloadBytes", "pod").await <= 0.5);
+    let bobs = upload(&gateway, "bob", "text/plain", &content[..1 << 20]).await;
+    let fetched = about(&gateway, Method::GET, "bob", &bobs)
+        .send()
+        .await
+        .unwrap();
+    assert!(fetched.bytes().await.unwrap() == content[..1 << 20]);
+
+    let last = unread.pop().unwrap();
+    drop(unread);
+    assert!(last.bytes().await.unwrap() == content);
+    eventually("the memory to come back", async || {
+        used(&gateway, "downloadBytes", "pod").await == 0.0
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_download_whose_file_is_deleted_breaks_off() {
+    let gateway = small_pod().await;
+    let file = upload(&gateway, "ann", "text/plain", &text_file(1, 18 << 20)).await;
+    let begun = about(&gateway, Method::GET, "ann", &file)
+        .send()
+        .await
+        .unwrap();
+    about(&gateway, Method::DELETE, "ann", &file)
+        .send()
+        .await
+        .unwrap();
+    assert!(begun.bytes().await.is_err());
+}
+
+#[tokio::test]
+async fn slow_uploads_wait_for_each_other_and_not_a_neighbours() {
+    let (gateway, mut slow) = (small_pod().await, Vec::new());
+    for _ in 0..8 {
+        slow.push(begin_upload(gateway.any_pod(), 10).await);
+    }
+    eventually("five to wait", async || {
+        waiting(&gateway, "uploadBytes").await == 5.0
+    })
+    .await;
+    upload(&gateway, "bob", "text/plain", b"notes").await;
+    for stream in &mut slow {
+        stream.write_all(b" done").await.unwrap();
+    }
+    for stream in slow {
+        assert!(response(stream).await.starts_with("HTTP/1.1 201"));
+    }
+}
+
+/// Ann starts two turns of which only one fits in `limit`.
+async fn second_prompt_waits(gateway: &Deployment, limit: &str, large: impl Fn(&str, Run) -> Run) {
+    let [ann, bob] = gateway.clients_with(["ann", "bob"]).await;
+    let first = ann.start(large("ann", Run::hanging("first"))).await;
+    first.request(0).await;
+    let [aborted, second] =
+        ["aborted", "second"].map(|key| large("ann", Run::answering(key, "later")));
+    let (aborted, second) = (ann.start(aborted).await, ann.start(second).await);
+    eventually("both to wait", async || {
+        waiting(gateway, limit).await == 2.0
+    })
+    .await;
+    ann.turn("small", "at once").await;
+    bob.ends(
+        &bob.start(large("bob", Run::answering("own", "served")))
+            .await,
+        "final",
+        "served",
+    )
+    .await;
+    ann.abort(&aborted).await;
+    ann.ends(&aborted, "aborted", "").await;
+    assert!(second.requests().is_empty());
+
+    first.release();
+    ann.ends(&second, "final", "later").await;
+    assert!(aborted.requests().is_empty());
+    assert_eq!(used(gateway, limit, "pod").await, 0.0);
+}
+
+#[tokio::test]
+async fn long_transcripts_take_turns_within_a_tenant() {
+    second_prompt_waits(&small_pod().await, "contextBytes", |_, run| {
+        let text = format!("{} {}", "word ".repeat(160_000), run.cue);
+        run.with("message", text)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn prompts_with_files_take_turns_within_a_tenant() {
+    let (gateway, content) = (small_pod().await, text_file(1, 600_000));
+    let mut files = Vec::new();
+    for user in ["ann", "bob"] {
+        let [client] = gateway.clients_with([user]).await;
+        let file = upload(&gateway, user, "text/plain", &content).await;
+        client
+            .start(carrying(Run::answering("source", "read"), &[&file]))
+            .await;
+        files.push(client.idle("source").await["messages"][0]["__openclaw"]["media"][0].take());
+    }
+    let large = |user: &str, run| carrying(run, &[&files[usize::from(user == "bob")]]);
+    second_prompt_waits(&gateway, "promptFileBytes", large).await;
+}
