@@ -80,10 +80,11 @@ impl Gateway {
         wait_for("the database", join).await?;
         bus.tell_all(Order::PodsChanged);
 
-        let tools = Tools::new(&options.config, &store);
+        let memory = Memory::of_pod(&options.config.gateway.limits);
+        let tools = Tools::new(&options.config, &store, memory);
         let settings = Arc::new(Settings {
             agents: Agents::new(&options.config, options.models, tools),
-            memory: Memory::of_pod(&options.config.gateway.limits),
+            memory,
             config: options.config,
             credentials: options.credentials,
         });

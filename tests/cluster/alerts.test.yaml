@@ -121,6 +121,30 @@ tests:
             exp_annotations: {summary: "Pods of chat/bad were lost while they were working on runs."}
   - interval: 1m
     input_series:
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="bad", pod="a", limit="commands", of="pod"}', values: '1x34 0.8 1x25'}
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="bad", pod="b", limit="commands", of="pod"}', values: '0x60'}
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="good", pod="a", limit="commands", of="pod"}', values: '0.5x30 1x30'}
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="good", pod="a", limit="commands", of="tenant"}', values: '1x60'}
+    alert_rule_test:
+      - alertname: ClawPodAtLimit
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad, pod: a, limit: commands}
+            exp_annotations: {summary: "chat/a keeps using over 90% of its budget of commands."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="bad", pod="a", limit="maxStorageBytes", of="tenant"}', values: '0.95x30 0x30'}
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="bad", pod="b", limit="maxStorageBytes", of="tenant"}', values: '0x30 1x30'}
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="good", pod="a", limit="maxStorageBytes", of="tenant"}', values: '0.85x60'}
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="good", pod="a", limit="dailyTokenBudget", of="tenant"}', values: '1x60'}
+    alert_rule_test:
+      - alertname: ClawTenantStorageNearlyFull
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "A tenant of chat/bad stores over 90% of its maxStorageBytes."}
+  - interval: 1m
+    input_series:
       - {series: 'claw_operator_gateways{namespace="chat", job="bad", condition="Degraded"}', values: '1x60'}
       - {series: 'claw_operator_gateways{namespace="chat", job="good", condition="Degraded"}', values: '0x35 1x25'}
     alert_rule_test:

@@ -71,6 +71,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pods of {{ $labels.namespace }}/{{ $labels.job }} were lost while they were working on runs."
+      - alert: ClawPodAtLimit
+        expr: max by (namespace, job, pod, limit) (avg_over_time(claw_limit_used_ratio{of="pod"}[5m])) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} keeps using over 90% of its budget of {{ $labels.limit }}."
+      - alert: ClawTenantStorageNearlyFull
+        expr: max by (namespace, job) (claw_limit_used_ratio{limit="maxStorageBytes", of="tenant"}) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A tenant of {{ $labels.namespace }}/{{ $labels.job }} stores over 90% of its maxStorageBytes."
   - name: claw-operator
     rules:
       - alert: ClawGatewayDegraded

@@ -63,6 +63,11 @@ pub struct LimitsConfig {
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1, max = 65_536))]
     pub max_requests_in_flight: Option<u32>,
+    /// Shell commands that one pod runs at once, in the foreground and the background. A named tenant
+    /// gets half. Default: one for each 4 MiB of `memoryBytes`, and at most 1024.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 4))]
+    pub max_commands: Option<u32>,
     /// The memory that one pod plans with. Its budgets for uploads, prompts and the like are parts of
     /// this. Default: the limit of its container or cgroup, and without one 2 GiB.
     #[serde(default, skip_serializing_if = "is_unset")]

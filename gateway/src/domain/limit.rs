@@ -27,6 +27,9 @@ pub enum Limit {
     Rendering,
     Highlighting,
     Commands,
+    BackgroundCommands,
+    McpCalls,
+    ReadToolBytes,
     MaxConcurrent,
 
     MaxConcurrentRuns,

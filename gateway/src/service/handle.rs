@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::budgets::FileBudgets;
+use super::rendering::Rendering;
 use crate::cluster::{Bus, Membership};
 use crate::domain::{Decided, Decision, Error, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
@@ -15,6 +16,7 @@ pub struct Service {
     pub(super) store: Arc<Store>,
     pub(super) bus: Arc<Bus>,
     pub membership: Arc<Membership>,
+    pub rendering: Rendering,
     pub settings: SettingsWatch,
     pub(super) followers: Arc<Followers>,
     pub(super) idle_sessions: Arc<IdleSessions>,
@@ -29,6 +31,7 @@ impl Service {
             store: writer.store.clone(),
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),
+            rendering: Rendering::new(settings.current().memory),
             settings,
             followers: Arc::new(Followers::new(
                 writer.bus.clone(),

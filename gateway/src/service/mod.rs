@@ -15,6 +15,7 @@ mod keys;
 mod listing;
 mod log_in;
 mod records;
+mod rendering;
 mod reports;
 mod sessions;
 mod tools;

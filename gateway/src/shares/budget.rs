@@ -22,6 +22,8 @@ struct State {
     limit: Limit,
     total: usize,
     share: usize,
+    /// The share of the tenant `default`.
+    default_share: usize,
     pod: Arc<Semaphore>,
     /// Only the tenants that hold or wait for something.
     tenants: Mutex<HashMap<Tenant, Arc<Semaphore>>>,
@@ -36,7 +38,7 @@ pub struct Reserved {
 
 struct OfShare {
     _permit: OwnedSemaphorePermit,
-    _account: Account,
+    account: Account,
 }
 
 /// Keeps a tenant's semaphore in the map.
@@ -50,10 +52,22 @@ impl Budget {
     /// The share is lowered if it is the whole, and a total of 1 is raised to allow for that.
     pub fn new(limit: Limit, total: usize, share: usize) -> Self {
         let total = total.clamp(2, u32::MAX as usize);
+        let share = share.clamp(1, total - 1);
+        Self::with_shares(limit, total, share, share)
+    }
+
+    /// The tenant `default` may use all of this one. A total of 1 stays, and tenants take turns with it.
+    pub fn with_all_for_default(limit: Limit, total: usize, share: usize) -> Self {
+        let total = total.clamp(1, u32::MAX as usize);
+        Self::with_shares(limit, total, share.min(total - 1).max(1), total)
+    }
+
+    fn with_shares(limit: Limit, total: usize, share: usize, default_share: usize) -> Self {
         let state = Arc::new(State {
             limit,
             total,
-            share: share.clamp(1, total - 1),
+            share,
+            default_share,
             pod: Arc::new(Semaphore::new(total)),
             tenants: Mutex::default(),
             waiting: AtomicUsize::new(0),
@@ -87,9 +101,9 @@ impl Budget {
     }
 
     async fn wait_for_share(&self, tenant: &Tenant, amount: usize) -> OfShare {
-        let state = &self.0;
+        let (state, share) = (&self.0, self.0.share_of(tenant));
         let semaphore = (state.tenants.lock().entry(tenant.clone()))
-            .or_insert_with(|| Arc::new(Semaphore::new(state.share)))
+            .or_insert_with(|| Arc::new(Semaphore::new(share)))
             .clone();
         let account = Account {
             state: state.clone(),
@@ -97,14 +111,14 @@ impl Budget {
             semaphore: Some(semaphore.clone()),
         };
         OfShare {
-            _permit: self.acquire(semaphore, amount.min(state.share)).await,
-            _account: account,
+            _permit: self.acquire(semaphore, amount.min(share)).await,
+            account,
         }
     }
 
     async fn wait_for_pod(&self, of_share: OfShare, amount: usize) -> Reserved {
-        let State { total, share, .. } = *self.0;
-        let amount = amount.min(share.midpoint(total));
+        let share = self.0.share_of(&of_share.account.tenant);
+        let amount = amount.min(share.midpoint(self.0.total));
         Reserved {
             _of_pod: self.acquire(self.0.pod.clone(), amount).await,
             of_share,
@@ -131,11 +145,18 @@ impl Reserved {
 }
 
 impl State {
+    fn share_of(&self, tenant: &Tenant) -> usize {
+        match tenant.is_default() {
+            true => self.default_share,
+            false => self.share,
+        }
+    }
+
     fn fullness(&self) -> Fullness {
         let used =
             |semaphore: &Semaphore, of| 1.0 - semaphore.available_permits() as f64 / of as f64;
         let tenants = self.tenants.lock();
-        let tenants = tenants.values().map(|it| used(it, self.share));
+        let tenants = (tenants.iter()).map(|(tenant, it)| used(it, self.share_of(tenant)));
         Fullness {
             pod: Some(used(&self.pod, self.total)),
             fullest_tenant: tenants.fold(0.0, f64::max),

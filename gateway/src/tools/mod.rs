@@ -1,5 +1,6 @@
 //! Tools. Dropping a call's future stops all that the call has started.
 
+mod budgets;
 mod context;
 mod definition;
 mod excerpt;

@@ -8,7 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ToolContext;
+use super::budgets::Budgets;
 use super::definition::{About, Outcome, schema};
+use super::excerpt::Excerpt;
+use crate::shares::compute;
 use crate::transcript::decode_file;
 use crate::workspace::Workspace;
 
@@ -39,21 +42,34 @@ pub fn parameters() -> Value {
     schema(properties, &["path"])
 }
 
-pub async fn call(arguments: Arguments, context: &ToolContext<'_>, limit: usize) -> Outcome {
-    let workspace = Workspace::of(context.agent, &context.session.key.tenant)
-        .ok_or("There is no workspace.")?;
-    let reading = tokio::task::spawn_blocking(move || {
+pub async fn call(
+    arguments: Arguments,
+    context: &ToolContext<'_>,
+    budgets: &Budgets,
+    limit: usize,
+) -> Outcome {
+    let tenant = &context.session.key.tenant;
+    let workspace = Workspace::of(context.agent, tenant).ok_or("There is no workspace.")?;
+    let reading = async {
+        let finding = tokio::task::spawn_blocking(move || {
+            let path = workspace.resolve(&arguments.path)?;
+            let bytes = path.metadata().ok()?.len().min(MAX_FILE_BYTES) as usize;
+            Some((bytes, move || {
+                let text = text_at(&workspace, &arguments.path, &path)
+                    .map_err(|error| format!("It cannot be read: {error}."))?;
+                let page = page(&text, &arguments, limit.saturating_sub(NOTICE_BYTES))?;
+                // One line can be the whole file, which must not outlive its part of the budget.
+                Ok(Excerpt::of(&page, limit))
+            }))
+        });
+        let found = finding.await.map_err(|error| error.to_string())?;
         // Every cause gets one error, so that it reveals nothing about hidden files.
-        let path = workspace
-            .resolve(&arguments.path)
-            .ok_or("There is no such file or folder inside the workspace.")?;
-        let text = text_at(&workspace, &arguments.path, &path)
-            .map_err(|error| format!("It cannot be read: {error}."))?;
-        page(&text, &arguments, limit.saturating_sub(NOTICE_BYTES))
-    });
+        let (bytes, read) = found.ok_or("There is no such file or folder inside the workspace.")?;
+        let outcome = compute(budgets.read(tenant, bytes).await, read).await;
+        outcome.map_err(|error| error.to_string())?
+    };
     let read = tokio::time::timeout(TIME_LIMIT, reading).await;
     read.map_err(|_| format!("Reading timed out after {TIME_LIMIT:?}."))?
-        .map_err(|error| error.to_string())?
 }
 
 fn text_at(workspace: &Workspace, asked: &Path, path: &Path) -> io::Result<String> {

@@ -4,26 +4,30 @@ use std::sync::Arc;
 
 use claw_config::{Config, ToolsConfig};
 
+use super::budgets::Budgets;
 use super::{Discovery, ToolContext, Toolset, mcp};
 use crate::domain::Tenant;
+use crate::shares::Memory;
 use crate::store::{Store, StoreError};
 
 pub struct Tools {
     config: ToolsConfig,
     servers: Vec<mcp::Server>,
+    budgets: Budgets,
 }
 
 /// An MCP server's name, and what the pods know of its tools.
 pub type Report<'a> = (&'a str, Discovery);
 
 impl Tools {
-    pub fn new(config: &Config, store: &Arc<Store>) -> Self {
+    pub fn new(config: &Config, store: &Arc<Store>, memory: Memory) -> Self {
         let servers = config.mcp.enabled().map(|(name, prefix, settings)| {
             mcp::Server::new(name, prefix, settings.clone(), store.clone())
         });
         Self {
             config: config.tools.clone(),
             servers: servers.collect(),
+            budgets: Budgets::new(&config.gateway.limits, memory),
         }
     }
 
@@ -34,7 +38,7 @@ impl Tools {
             .servers_for(&context)
             .map(|server| async move { (server, server.tools(tenant).await) });
         let listings = futures_util::future::join_all(listings).await;
-        Toolset::new(&self.config, context, listings)
+        Toolset::new(&self.config, &self.budgets, context, listings)
     }
 
     /// Like [`Self::offer`], but from the stored listings, and with a report on each server.
@@ -48,7 +52,10 @@ impl Tools {
             listings.push((server, discovery.tools()));
             reports.push((server.name.as_str(), discovery));
         }
-        Ok((Toolset::new(&self.config, context, listings), reports))
+        Ok((
+            Toolset::new(&self.config, &self.budgets, context, listings),
+            reports,
+        ))
     }
 
     /// Each server that the tenant may use, whatever the policy. It connects to none.

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::budgets::Budgets;
 use super::definition::{About, Outcome, schema};
 use super::excerpt::Excerpt;
 use super::mcp::{self, McpTool};
@@ -28,6 +29,7 @@ pub struct Toolset<'a> {
     pub tools: BTreeMap<String, Tool<'a>>,
     pub context: ToolContext<'a>,
     targets: exec::Targets<'a>,
+    budgets: &'a Budgets,
     max_output_bytes: usize,
     /// Tokio's mutex is fair, so one reply's messages are sent in order.
     sending: Mutex<()>,
@@ -36,11 +38,12 @@ pub struct Toolset<'a> {
 impl<'a> Toolset<'a> {
     pub(super) fn new(
         config: &'a ToolsConfig,
+        budgets: &'a Budgets,
         context: ToolContext<'a>,
         listings: Vec<(&'a mcp::Server, Vec<Arc<McpTool>>)>,
     ) -> Self {
         let policy = context.policy(config);
-        let targets = exec::Targets::new(&config.exec, &policy, &context);
+        let targets = exec::Targets::new(&config.exec, budgets, &policy, &context);
         let mut tools = BTreeMap::new();
         for &tool in CoreTool::ALL {
             if policy.permits(tool) && tool.is_usable(context.agent, !targets.is_empty()) {
@@ -60,6 +63,7 @@ impl<'a> Toolset<'a> {
             tools,
             context,
             targets,
+            budgets,
             max_output_bytes: config.max_output_bytes.unwrap_or(DEFAULT_OUTPUT_BYTES) as usize,
             sending: Mutex::default(),
         }
@@ -123,9 +127,17 @@ impl<'a> Toolset<'a> {
                 message::call(parse(arguments)?, key, host).await
             }
             Tool::Core(CoreTool::Process) => process::call(parse(arguments)?, host, limit).await,
-            Tool::Core(CoreTool::Read) => read::call(parse(arguments)?, &self.context, limit).await,
+            Tool::Core(CoreTool::Read) => {
+                read::call(parse(arguments)?, &self.context, self.budgets, limit).await
+            }
             Tool::Core(CoreTool::SessionStatus) => Ok(status::report(&self.context)),
-            Tool::Mcp(server, tool) => server.call(&key.tenant, tool, arguments).await,
+            Tool::Mcp(server, tool) => {
+                let _room = self
+                    .budgets
+                    .mcp_call(&key.tenant, server.request_limit())
+                    .await?;
+                server.call(&key.tenant, tool, arguments).await
+            }
         }
     }
 }

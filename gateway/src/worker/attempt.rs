@@ -1,6 +1,7 @@
 //! One attempt at a run: it lets the agent work, and stores how that ends.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -99,11 +100,13 @@ impl ActiveRun<'_> {
     }
 
     async fn take_turn(&self, run: &Run) -> Result<Conclusion, TurnError> {
-        let _permit = match self.worker.run_permits.try_acquire() {
-            Ok(permit) => Ok(permit),
-            Err(_) => {
+        let tenant = &self.task.assignment.key.tenant;
+        let mut reserving = pin!(self.worker.run_permits.reserve(tenant, 1));
+        let _permit = match reserving.as_mut().now_or_never() {
+            Some(permit) => permit,
+            None => {
                 self.first_load.lock().take();
-                self.worker.run_permits.acquire().await
+                reserving.await
             }
         };
         let agents = &self.settings.agents;

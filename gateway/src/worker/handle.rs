@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
 use super::tasks::Tasks;
 use crate::domain::Limit;
 use crate::settings::SettingsWatch;
@@ -16,7 +14,7 @@ pub struct Worker {
     pub(super) writer: Arc<Writer>,
     pub(super) settings: SettingsWatch,
     /// One permit for each run that this pod may work on at once.
-    pub(super) run_permits: Semaphore,
+    pub(super) run_permits: Budget,
     pub(super) tasks: Tasks,
     /// The memory of the transcripts, and of the files, that model calls hold.
     pub(super) contexts: Budget,
@@ -26,8 +24,10 @@ pub struct Worker {
 impl Worker {
     pub fn new(writer: Arc<Writer>, settings: SettingsWatch) -> Self {
         let most = settings.current().config.agents.defaults.max_concurrent;
-        let run_permits = Semaphore::new(most.map_or(DEFAULT_ACTIVE_RUNS, u32::from) as usize);
         let bytes = settings.current().memory.part(8);
+        let most = most.map_or(DEFAULT_ACTIVE_RUNS, u32::from) as usize;
+        let run_permits =
+            Budget::with_all_for_default(Limit::MaxConcurrent, most, most.div_ceil(2));
         Self {
             writer,
             settings,

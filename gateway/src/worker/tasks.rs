@@ -52,7 +52,7 @@ pub struct Tasks {
     pub tracker: TaskTracker,
     pub lateness: Lateness,
     /// The work of background runs whose tasks have yet to start, by run id.
-    pub waiting_jobs: Mutex<HashMap<String, Job>>,
+    pub waiting_jobs: Arc<Mutex<HashMap<String, Job>>>,
 }
 
 impl Tasks {

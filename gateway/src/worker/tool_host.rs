@@ -1,5 +1,7 @@
 //! What tools ask of a run: showing a message, and starting, reading and stopping background runs.
 
+use std::time::Duration;
+
 use scopeguard::ScopeGuard;
 
 use super::steps::{ActiveRun, retrying};
@@ -10,6 +12,7 @@ use crate::tools::{BackgroundRun, Job, ToolHost};
 use crate::transcript::{AbortCause, Content, headline, new_id, show_note};
 
 const TITLE_CHARS: usize = 200;
+const JOB_START_WAIT: Duration = Duration::from_secs(60);
 
 impl ToolHost for ActiveRun<'_> {
     async fn send_message(&self, text: String) -> Result<(), String> {
@@ -34,6 +37,12 @@ impl ToolHost for ActiveRun<'_> {
         let started = starting.await.map_err(explain)?;
         started.map_err(|stop| explain(self.stop(stop)))?;
         ScopeGuard::into_inner(unless_started);
+        // A run that is deleted before its task starts would leave its job counted as a command.
+        let (jobs, id) = (jobs.clone(), run_id.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep(JOB_START_WAIT).await;
+            jobs.lock().remove(&id);
+        });
         Ok(run_id)
     }
 

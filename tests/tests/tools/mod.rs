@@ -5,7 +5,7 @@ mod exec;
 mod files;
 mod mcp;
 mod mcp_schemas;
-mod mcp_server;
+pub mod mcp_server;
 mod policy;
 mod prompts;
 mod ssh;
@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 /// A scripted model in each format, with `exec` allowed.
-fn config() -> Value {
+pub fn config() -> Value {
     let provider = |api| json!({"api": api, "baseUrl": "${MODEL_URL}", "models": [{"id": "m"}]});
     json!({
         "models": {"providers": {"gpt": provider("openai-completions"), "claude": provider("anthropic-messages")}},
@@ -44,18 +44,18 @@ fn calling(calls: &[(&str, Value)]) -> Answer {
     answer.finish()
 }
 
-fn exec(command: &str) -> (&'static str, Value) {
+pub fn exec(command: &str) -> (&'static str, Value) {
     ("exec", json!({"command": command}))
 }
 
 /// Starts a turn in which the model makes these calls, and then says "done".
-async fn start_calls(client: &Client, session: &str, calls: &[(&str, Value)]) -> Run {
+pub async fn start_calls(client: &Client, session: &str, calls: &[(&str, Value)]) -> Run {
     let answers = [calling(calls), Answer::text("done")];
     client.start(Run::new(session, answers)).await
 }
 
 /// The results of such a turn, in the order of the calls: each one's text, as `Err` if it failed.
-async fn results<const N: usize>(
+pub async fn results<const N: usize>(
     client: &Client,
     session: &str,
     calls: [(&str, Value); N],
@@ -75,7 +75,7 @@ async fn results<const N: usize>(
 }
 
 #[track_caller]
-fn assert_fails(result: &Result<String, String>, cause: &str) {
+pub fn assert_fails(result: &Result<String, String>, cause: &str) {
     let is_it = result.as_ref().is_err_and(|text| text.contains(cause));
     assert!(is_it, "expected an error with {cause:?}, got {result:?}");
 }
@@ -145,14 +145,14 @@ fn is_alive(pid: &str) -> bool {
 }
 
 /// A command with a grandchild that notes TERM and carries on, until this is dropped.
-struct Stubborn(TempDir);
+pub struct Stubborn(TempDir);
 
 impl Stubborn {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(scratch_dir())
     }
 
-    fn command(&self) -> String {
+    pub fn command(&self) -> String {
         let grandchild = r#"trap "echo bye; touch termed" TERM; echo $$ >>pids; while [ -e pids ]; do sleep 0.2; done"#;
         let folder = self.0.path().display();
         format!("cd {folder}; echo started; (sh -c '{grandchild}'; true) & wait")
@@ -164,11 +164,11 @@ impl Stubborn {
         pids.lines().map(str::to_owned).collect()
     }
 
-    fn is_running(&self) -> bool {
+    pub fn is_running(&self) -> bool {
         self.pids().iter().any(|pid| is_alive(pid))
     }
 
-    async fn started(&self) {
+    pub async fn started(&self) {
         eventually("the command to start", async || self.is_running()).await;
     }
 

@@ -13,11 +13,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use super::budgets::Budgets;
 use super::context::{ToolContext, is_granted};
 use super::definition::{About, Outcome, non_blank, schema};
 use super::excerpt::Excerpt;
 use super::group::clean_command;
 use super::{Job, Output, ToolHost};
+use crate::domain::Tenant;
 
 const FOREGROUND_SECONDS: u32 = 300;
 const BACKGROUND_SECONDS: u32 = 24 * 3600;
@@ -40,13 +42,20 @@ pub struct Arguments {
 /// Where a session may run commands.
 pub struct Targets<'a> {
     config: &'a ExecConfig,
+    budgets: &'a Budgets,
+    tenant: Tenant,
     workspace: Option<&'a Path>,
     local: bool,
     hosts: BTreeMap<&'a str, &'a SshHost>,
 }
 
 impl<'a> Targets<'a> {
-    pub fn new(config: &'a ExecConfig, policy: &ToolPolicy<'_>, context: &ToolContext<'a>) -> Self {
+    pub fn new(
+        config: &'a ExecConfig,
+        budgets: &'a Budgets,
+        policy: &ToolPolicy<'_>,
+        context: &ToolContext<'a>,
+    ) -> Self {
         let tenant = &context.session.key.tenant;
         let is_default = tenant.is_default();
         let hosts = config.hosts.iter().filter(|(_, host)| {
@@ -54,6 +63,8 @@ impl<'a> Targets<'a> {
         });
         Self {
             config,
+            budgets,
+            tenant: tenant.clone(),
             workspace: context.agent.workspace.as_deref(),
             local: policy.permits_local_exec()
                 && (is_default || is_granted(tenant, Some(&config.tenants))),
@@ -87,20 +98,24 @@ impl<'a> Targets<'a> {
 
     pub async fn call(&self, arguments: Arguments, host: &impl ToolHost, limit: usize) -> Outcome {
         let command = self.command(&arguments)?;
-        if arguments.background == Some(true) {
+        let is_background = arguments.background == Some(true);
+        let room = self.budgets.command(&self.tenant, is_background).await?;
+        if is_background {
             let output = Output::default();
             let (sink, time_limit) = (output.clone(), self.time_limit(BACKGROUND_SECONDS));
             let job = Job {
                 title: arguments.command,
                 output,
-                work: Box::pin(running::run(command, time_limit, move |it| sink.push(it))),
+                work: Box::pin(running::run(command, room, time_limit, move |it| {
+                    sink.push(it)
+                })),
             };
             let run_id = host.start_background(job).await?;
             return Ok(json!({"runId": run_id, "status": "running"}).to_string());
         }
         let mut output = Excerpt::new(limit);
         let time_limit = self.time_limit(FOREGROUND_SECONDS);
-        match running::run(command, time_limit, |text| output.push(text)).await {
+        match running::run(command, room, time_limit, |text| output.push(text)).await {
             Ok(()) => Ok(output.finish()),
             Err(why) => {
                 output.push(&format!("\n[The command failed: {why}.]"));

@@ -11,6 +11,7 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use crate::tools::budgets::CommandRoom;
 use crate::tools::group;
 
 /// Bounded, because a process that has left the group may keep the pipe open for ever.
@@ -20,10 +21,11 @@ const CHUNK_BYTES: usize = 16 * 1024;
 /// Passes on both streams as one, in the order written. An `Err` says why the command failed.
 pub async fn run(
     command: Command,
+    room: CommandRoom,
     time_limit: Duration,
     on_output: impl FnMut(&str),
 ) -> Result<(), String> {
-    match supervise(command, time_limit, on_output).await {
+    match supervise(command, room, time_limit, on_output).await {
         Ok(Some(status)) => match (status.code(), status.signal()) {
             (Some(0), _) => Ok(()),
             (Some(code), _) => Err(format!("exit status {code}")),
@@ -37,6 +39,7 @@ pub async fn run(
 /// `None` at the time limit.
 async fn supervise(
     mut command: Command,
+    room: CommandRoom,
     time_limit: Duration,
     on_output: impl FnMut(&str),
 ) -> io::Result<Option<ExitStatus>> {
@@ -45,7 +48,7 @@ async fn supervise(
     let spare_reader = reader.try_clone()?;
     let mut copying = pin!(copy(Receiver::from_owned_fd(reader.into())?, on_output));
     command.stdout(writer.try_clone()?).stderr(writer);
-    let (mut leader, guard) = group::spawn(command, spare_reader.into())?;
+    let (mut leader, guard) = group::spawn(command, spare_reader.into(), Some(room))?;
     // `wait` would close stdin, and that ends a remote command.
     let _input = leader.stdin.take();
 

@@ -123,7 +123,7 @@ impl Connection {
         if let Some(folder) = &server.cwd {
             command.current_dir(folder);
         }
-        let (mut child, guard) = group::spawn(command, Stdio::null())
+        let (mut child, guard) = group::spawn(command, Stdio::null(), None)
             .map_err(|error| format!("cannot start {program}: {error}"))?;
         let pipes = child.stdout.take().zip(child.stdin.take()).expect("piped");
         let stderr = tokio::spawn(drain(child.stderr.take().expect("piped")));

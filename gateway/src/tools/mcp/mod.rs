@@ -131,7 +131,7 @@ impl Server {
                 self.name
             ));
         };
-        let limit = millis(self.settings.request_timeout_ms, REQUEST_TIMEOUT_MS);
+        let limit = self.request_limit();
         let calling = timeout(limit, connection.call(&tool.own_name, arguments));
         calling.await.unwrap_or_else(|_| {
             Err(format!(
@@ -192,6 +192,10 @@ impl Server {
         let state = states.remove(tenant).unwrap_or_default();
         states.insert(tenant.clone(), state.clone());
         state
+    }
+
+    pub fn request_limit(&self) -> Duration {
+        millis(self.settings.request_timeout_ms, REQUEST_TIMEOUT_MS)
     }
 
     fn connection_limit(&self) -> Duration {
