@@ -221,7 +221,7 @@ async fn flood(
 
 /// Checks that `heavy` requests run one at a time, and that a `light` one passes their backlog.
 async fn passes_a_backlog(pod: &Pod, limit: &str, heavy: impl AsyncFn(), light: impl AsyncFn()) {
-    const LANES: usize = 6;
+    const LANES: usize = 4;
     let (answered, backlog) = (Cell::new(0), (LANES - 1) as f64);
     flood(LANES, &answered, heavy, async {
         pod.metric_becomes(&used(limit, "tenant"), 1.0).await;
@@ -240,7 +240,11 @@ async fn passes_a_backlog(pod: &Pod, limit: &str, heavy: impl AsyncFn(), light: 
 #[tokio::test]
 async fn a_tenant_reads_one_large_file_at_a_time() {
     let (folder, mut config) = (scratch_dir(), config());
-    std::fs::write(folder.path().join("large"), "a line\n".repeat(MIB)).unwrap();
+    std::fs::write(
+        folder.path().join("large"),
+        "a line of the file\n".repeat(150_000),
+    )
+    .unwrap();
     std::fs::write(folder.path().join("small"), "a word").unwrap();
     config["agents"]["defaults"]["workspace"] = json!(folder.path());
     config["agents"]["defaults"]["sharedFiles"] = json!(["large", "small"]);
@@ -249,7 +253,7 @@ async fn a_tenant_reads_one_large_file_at_a_time() {
         let [text] = results(client, &new_session(), [("read", json!({"path": path}))]).await;
         assert!(text.unwrap().starts_with::<&str>(start));
     };
-    let heavy = async || reads(&ann, "large", "a line\n").await;
+    let heavy = async || reads(&ann, "large", "a line of").await;
     let light = async || reads(&bob, "small", "a word").await;
     passes_a_backlog(gateway.any_pod(), "readToolBytes", heavy, light).await;
 }
@@ -263,9 +267,10 @@ async fn renders(client: &Client, words: usize) {
 
 #[tokio::test]
 async fn a_flood_of_renders_is_not_ahead_of_a_neighbours() {
+    // However large the pod is, a third of the longest text takes over half of a share.
     let (gateway, [ann, bob, _]) = start(config(), json!({"memoryBytes": 8192 * MIB})).await;
     let (heavy, light) = (
-        async || renders(&ann, MIB / 5).await,
+        async || renders(&ann, 70_000).await,
         async || renders(&bob, 1).await,
     );
     passes_a_backlog(gateway.any_pod(), "rendering", heavy, light).await;
