@@ -2,7 +2,7 @@
 
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 use tokio_tungstenite::{
     MaybeTlsStream, WebSocketStream, connect_async,
     tungstenite::{self, Message, client::IntoClientRequest},
@@ -69,6 +69,12 @@ impl Socket {
     /// A gateway may close the connection in mid-frame, so a failure shows only on reading.
     pub async fn send(&mut self, message: impl Into<Message>) {
         let _ = patiently("a frame to be taken", self.stream.send(message.into())).await;
+    }
+
+    /// Writes to the TCP stream, for example a part of a frame.
+    pub async fn send_bytes(&mut self, bytes: &[u8]) {
+        let writing = self.stream.get_mut().write_all(bytes);
+        patiently("bytes to be taken", writing).await.unwrap();
     }
 
     /// Sends a request, and returns its id.

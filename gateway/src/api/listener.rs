@@ -13,6 +13,8 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::client_stream::ClientStream;
+
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 const HEAD_LIMIT: Duration = Duration::from_secs(15);
@@ -39,7 +41,6 @@ pub async fn serve(listener: TcpListener, routes: Router, max_unauthenticated: u
                 continue;
             }
         };
-        let _ = stream.set_nodelay(true);
         let client = TcpClient {
             peer: peer.ip(),
             permit: permits.clone().try_acquire_owned().ok().map(Arc::new),
@@ -60,7 +61,7 @@ pub async fn serve(listener: TcpListener, routes: Router, max_unauthenticated: u
             .header_read_timeout(head_limit)
             .keep_alive(has_permit)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service)
+            .serve_connection(TokioIo::new(ClientStream::new(stream)), service)
             .with_upgrades();
         tokio::spawn(exchange);
     }

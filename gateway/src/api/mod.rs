@@ -1,5 +1,6 @@
 //! The listener, and the ways in. Each translates its protocol into calls to [`crate::service`].
 
+mod client_stream;
 mod listener;
 pub mod openclaw;
 mod routes;

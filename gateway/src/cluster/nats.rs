@@ -116,7 +116,8 @@ impl NatsLink {
             let Some(mut messages) = link.messages_on(subject).await else {
                 return;
             };
-            link.round_trip().await;
+            // Boxing keeps the request out of the task, which lasts as long as the subscription.
+            Box::pin(link.round_trip()).await;
             drop(on_established);
             while let Some(message) = messages.next().await {
                 if let Some(announcement) = decode(&message) {

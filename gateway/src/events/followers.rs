@@ -1,25 +1,36 @@
 //! Who on this pod follows what. The pod subscribes to a topic only while it has followers.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures_util::future::OptionFuture;
 use parking_lot::RwLock;
 
 use super::Follower;
 use crate::cluster::{Bus, Membership, Subscription, Topic};
-use crate::domain::SessionKey;
+use crate::domain::{SessionKey, Tenant};
+
+/// With more topics than this, a tenant is polled as a whole, and a named tenant's further topics
+/// share one subscription to all of its sessions. Each subscription takes 7 kB in the NATS client.
+const MAX_SEPARATE_TOPICS: usize = 256;
 
 pub struct Followers {
     bus: Arc<Bus>,
     membership: Arc<Membership>,
-    topics: RwLock<HashMap<Topic, FollowedTopic>>,
+    tenants: RwLock<HashMap<Tenant, FollowedTenant>>,
+}
+
+#[derive(Default)]
+struct FollowedTenant {
+    topics: HashMap<Topic, FollowedTopic>,
+    /// The subscription to all of the tenant's sessions, while a topic uses it.
+    whole: Weak<Subscription>,
 }
 
 struct FollowedTopic {
     /// When the pod began to follow, on the database's clock. Nothing earlier is caught up on.
     since: i64,
-    subscription: Option<Subscription>,
+    subscription: Option<Arc<Subscription>>,
     /// The key is the follower's address in memory.
     followers: HashMap<usize, Arc<dyn Follower>>,
 }
@@ -36,19 +47,25 @@ impl Followers {
         Self {
             bus,
             membership,
-            topics: RwLock::default(),
+            tenants: RwLock::default(),
         }
     }
 
     /// A follower may follow many topics, but each only once at a time.
     pub fn add(self: &Arc<Self>, topic: Topic, follower: Arc<dyn Follower>) -> Following {
         let address = Arc::as_ptr(&follower).addr();
-        let mut topics = self.topics.write();
+        let mut tenants = self.tenants.write();
+        let FollowedTenant { topics, whole } = tenants.entry(topic.tenant().clone()).or_default();
+        // The default tenant may be a whole installation, whose text not every pod should get.
+        let has_many = topics.len() >= MAX_SEPARATE_TOPICS && !topic.tenant().is_default();
         let followed = topics
             .entry(topic.clone())
             .or_insert_with(|| FollowedTopic {
                 since: self.membership.now_ms(),
-                subscription: self.bus.subscribe(&topic),
+                subscription: match has_many || matches!(topic, Topic::Tenant(_)) {
+                    true => self.subscribe_to_whole(topic.tenant(), whole),
+                    false => self.bus.subscribe(&topic).map(Arc::new),
+                },
                 followers: HashMap::new(),
             });
         followed.followers.insert(address, follower);
@@ -59,31 +76,51 @@ impl Followers {
         }
     }
 
+    fn subscribe_to_whole(
+        &self,
+        tenant: &Tenant,
+        whole: &mut Weak<Subscription>,
+    ) -> Option<Arc<Subscription>> {
+        whole.upgrade().or_else(|| {
+            let subscription = Arc::new(self.bus.subscribe(&Topic::Tenant(tenant.clone()))?);
+            *whole = Arc::downgrade(&subscription);
+            Some(subscription)
+        })
+    }
+
     /// Since when the pod has followed the session's commits without a break, if it does.
     pub fn since(&self, key: &SessionKey) -> Option<i64> {
-        let (topics, covering) = (self.topics.read(), Topic::covering(key));
-        covering
+        let tenants = self.tenants.read();
+        let topics = &tenants.get(&key.tenant)?.topics;
+        Topic::covering(key)
             .iter()
             .filter_map(|topic| Some(topics.get(topic)?.since))
             .min()
     }
 
-    /// The stable hashes of the tenants followed whole, and of the sessions followed singly.
+    /// The stable hashes of tenants and of single sessions, which together cover all that is followed.
     pub(super) fn hashes(&self) -> (Vec<u64>, Vec<u64>) {
         let (mut tenants, mut sessions) = (Vec::new(), Vec::new());
-        for topic in self.topics.read().keys() {
-            match topic {
-                Topic::Session(key) => sessions.push(key.stable_hash()),
-                _ => tenants.push(topic.tenant().stable_hash()),
+        for (tenant, FollowedTenant { topics, .. }) in self.tenants.read().iter() {
+            let hashes = topics.keys().map(|topic| match topic {
+                Topic::Session(key) if topics.len() <= MAX_SEPARATE_TOPICS => {
+                    Some(key.stable_hash())
+                }
+                _ => None,
+            });
+            match hashes.collect::<Option<Vec<_>>>() {
+                Some(hashes) => sessions.extend(hashes),
+                None => tenants.push(tenant.stable_hash()),
             }
         }
         (tenants, sessions)
     }
 
-    /// The followers of `topic` or of `session`, each once.
+    /// The followers of `topic` or of `session`, each once. Both are of the same tenant.
     pub(super) fn of(&self, topic: Topic, session: Option<&SessionKey>) -> Vec<Arc<dyn Follower>> {
-        let topics = self.topics.read();
-        let followers = |topic| Some(&topics.get(&topic)?.followers);
+        let tenants = self.tenants.read();
+        let tenant = tenants.get(topic.tenant());
+        let followers = |topic| Some(&tenant?.topics.get(&topic)?.followers);
         let first = followers(topic);
         let second = session.cloned().map(Topic::Session).and_then(followers);
         let is_new = |(address, _): &(&usize, _)| first.is_none_or(|it| !it.contains_key(address));
@@ -92,8 +129,9 @@ impl Followers {
     }
 
     pub(super) fn all(&self) -> Vec<Arc<dyn Follower>> {
-        let topics = self.topics.read();
-        let all: HashMap<_, _> = topics.values().flat_map(|it| &it.followers).collect();
+        let tenants = self.tenants.read();
+        let topics = tenants.values().flat_map(|it| it.topics.values());
+        let all: HashMap<_, _> = topics.flat_map(|it| &it.followers).collect();
         all.into_values().cloned().collect()
     }
 }
@@ -101,22 +139,27 @@ impl Followers {
 impl Following {
     /// Completes when other pods' events arrive too. This pod's own arrive from the start.
     pub fn established(&self) -> impl Future<Output = Option<()>> + use<> {
-        let topics = self.followers.topics.read();
-        let subscription = topics
-            .get(&self.topic)
-            .and_then(|it| it.subscription.as_ref());
+        let tenants = self.followers.tenants.read();
+        let subscription = (tenants.get(self.topic.tenant()))
+            .and_then(|it| it.topics.get(&self.topic)?.subscription.as_deref());
         OptionFuture::from(subscription.map(Subscription::established))
     }
 }
 
 impl Drop for Following {
     fn drop(&mut self) {
-        let mut topics = self.followers.topics.write();
+        let mut tenants = self.followers.tenants.write();
+        let Some(FollowedTenant { topics, .. }) = tenants.get_mut(self.topic.tenant()) else {
+            return;
+        };
         if let Some(followed) = topics.get_mut(&self.topic) {
             followed.followers.remove(&self.address);
             if followed.followers.is_empty() {
                 topics.remove(&self.topic);
             }
+        }
+        if topics.is_empty() {
+            tenants.remove(self.topic.tenant());
         }
     }
 }

@@ -6,8 +6,14 @@ use super::Service;
 use crate::cluster::Topic;
 use crate::domain::{Caller, Error, Permission, Result};
 use crate::events::{Feed, Follower, Following};
+use crate::shares::Counted;
 
 impl Service {
+    /// Counts a subscription that a client has asked for.
+    pub fn admit_subscription(&self, caller: &Caller) -> Result<Counted> {
+        self.admission.subscription(&caller.tenant)
+    }
+
     pub fn follow(
         &self,
         caller: &Caller,

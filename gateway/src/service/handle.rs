@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::admission::Admission;
 use super::budgets::FileBudgets;
 use super::rendering::Rendering;
 use crate::cluster::{Bus, Membership};
-use crate::domain::{Decided, Decision, Error, Result, Tenant};
+use crate::domain::{Caller, Decided, Decision, Error, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
 use crate::settings::SettingsWatch;
-use crate::shares::count_refusal;
+use crate::shares::{Counted, count_refusal};
 use crate::store::{Store, StoreError};
 use crate::writer::{Applied, Target, Writer};
 
@@ -21,6 +22,7 @@ pub struct Service {
     pub(super) followers: Arc<Followers>,
     pub(super) idle_sessions: Arc<IdleSessions>,
     pub(super) files: FileBudgets,
+    pub(super) admission: Admission,
     writer: Arc<Writer>,
 }
 
@@ -32,6 +34,7 @@ impl Service {
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),
             rendering: Rendering::new(settings.current().memory),
+            admission: Admission::new(&settings.current()),
             settings,
             followers: Arc::new(Followers::new(
                 writer.bus.clone(),
@@ -40,6 +43,11 @@ impl Service {
             idle_sessions: Arc::default(),
             writer,
         }
+    }
+
+    /// Counts a connection against the pod's `maxConnections`, and against its tenant's.
+    pub fn admit_connection(&self, caller: &Caller) -> Result<Counted> {
+        (self.admission).connection(&self.settings.current(), &caller.tenant)
     }
 
     pub(super) async fn apply<'a, T>(

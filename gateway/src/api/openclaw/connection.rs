@@ -1,8 +1,7 @@
 //! One client's socket, from the handshake to the close. Each request gets a task of its own, so
 //! one that has been read is carried out even if the socket drops.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -10,14 +9,16 @@ use std::time::Duration;
 
 use claw_protocol::{ErrorCode, ErrorShape, capability};
 use futures_util::future::{BoxFuture, OptionFuture};
-use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
+use futures_util::stream::SplitStream;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout};
-use tokio_tungstenite::tungstenite::{self, Message};
+use tokio_tungstenite::tungstenite::Utf8Bytes;
 
+use super::budgets::SMALL_BYTES;
 use super::events::WireEvent;
 use super::follower::SocketFollower;
 use super::frames::{self, BadFrame, EventFrame, Request};
@@ -25,18 +26,21 @@ use super::handshake::{self, Admitted};
 use super::methods::{self, Answer, Method, Peer, Sequencing};
 use super::outbox::{Outbox, Outgoing};
 use super::server::{SocketServer, TICK_INTERVAL};
-use super::socket::{self, Close, Socket};
+use super::socket::{self, Close, Received, Socket};
+use super::subscriptions::Subscriptions;
+use super::writing::write;
 use crate::auth::Source;
 use crate::clock;
 use crate::cluster::Topic;
 use crate::domain::{Caller, Error, Permission, SessionKey};
-use crate::events::Following;
 use crate::metrics::METRICS;
+use crate::shares::{Counted, Reserved, compute};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(15);
-/// A ping goes with each tick, and a client may miss two.
-const SILENCE_LIMIT: Duration = Duration::from_secs(75);
-const MAX_TOPICS: usize = 10_000;
+/// Parsing a larger frame would hold up the other sockets of its thread.
+const PARSE_IN_PLACE_BYTES: usize = 1024 * 1024;
+const SPARE_ABORTS: usize = 2;
+const OUTGOING_ROOM_LIMIT: Duration = Duration::from_secs(20);
 /// Closes are spread out, so that the other pods do not get all of this one's clients at once.
 const CLOSE_SPREAD_PER_CONNECTION: Duration = Duration::from_millis(10);
 const MAX_CLOSE_SPREAD: Duration = Duration::from_secs(3);
@@ -50,14 +54,17 @@ struct Connection {
     /// Without permits, the socket is not read. A request takes one, and one more for each MiB.
     in_flight: Arc<Semaphore>,
     max_in_flight: u32,
+    /// Aborts use these while the tenant has no room for more requests.
+    spare_aborts: Arc<Semaphore>,
     /// This is `None` once the socket has closed.
-    subscriptions: Mutex<Option<HashMap<Topic, Subscription>>>,
+    subscriptions: Mutex<Option<Subscriptions>>,
 }
 
-struct Subscription {
-    following: Following,
-    observers: HashSet<String>,
-}
+/// For each session, the latest request about it. It completes when that has been answered.
+type LastRequests = HashMap<SessionKey, oneshot::Receiver<()>>;
+
+/// A request, and the session in whose order it is answered.
+type Parsed = Result<(Request, Option<SessionKey>), BadFrame>;
 
 /// Keeps a request in order with the connection's other requests about its session.
 struct Ticket {
@@ -79,12 +86,12 @@ pub async fn serve(
         let (source, _permit) = (source, unauthenticated_permit);
         handshake::run(&server, &mut socket, &source).await
     }));
-    let (permit, admitted) = match handshake.await.unwrap_or(Err(Close::HANDSHAKE_TIMEOUT)) {
+    let (counted, admitted) = match handshake.await.unwrap_or(Err(Close::HANDSHAKE_TIMEOUT)) {
         Ok(admitted) => admitted,
         Err(close) => return Box::pin(socket.close_with(close)).await,
     };
-    socket.remove_read_limit();
-    let (_open, _permit) = (server.connections.token(), permit);
+    socket.admit(admitted.grant.caller.tenant.clone(), server.budgets.clone());
+    let (_open, _counted) = (server.connections.token(), counted);
     let expires_at_ms = admitted.grant.expires_at_ms;
     let connection = Box::pin(Connection::open(server, admitted)).await;
 
@@ -92,7 +99,7 @@ pub async fn serve(
     let (mut sink, mut stream) = (&mut socket).split();
     let close = tokio::select! {
         Err(close) = connection.read(&mut stream) => close,
-        Err(close) = connection.write(&mut sink) => close,
+        Err(close) = write(connection.outbox(), &mut sink) => close,
         close = connection.outbox().abandoned() => close,
         () = expiry(expires_at_ms) => Close::EXPIRED,
         never = connection.tick_until_shutdown() => match never {},
@@ -102,7 +109,9 @@ pub async fn serve(
         METRICS.slow_clients.inc();
     }
     connection.outbox().abandon(close);
-    drop((connection.subscriptions.lock().take(), sink, stream));
+    drop((sink, stream));
+    let subscriptions = connection.subscriptions.lock().take();
+    Box::pin(subscriptions.unwrap_or_default().end()).await;
     Box::pin(socket.close_with(close)).await;
 }
 
@@ -121,26 +130,30 @@ impl Connection {
         let has_cap = |name: &str| connect.caps.iter().any(|cap| cap == name);
         let settings = server.service.settings.current();
         let max_in_flight = settings.config.gateway.limits.max_requests_in_flight();
+        let outbox = Outbox::new(server.budgets.outgoing.of(&grant.caller.tenant));
         let connection = Arc::new(Self {
             caller: grant.caller,
             can_page: !connect.client.id.starts_with("openclaw-"),
             follower: Arc::new(SocketFollower {
                 settings: server.service.settings.clone(),
-                outbox: Outbox::default(),
+                outbox,
                 wants_tool_events: has_cap(capability::TOOL_EVENTS),
                 is_delta_only: has_cap(capability::DELTA_ONLY),
                 needs_opening_delta: connect.client.id == "openclaw-tui",
             }),
             in_flight: Arc::new(Semaphore::new(max_in_flight as usize)),
             max_in_flight,
-            subscriptions: Mutex::new(Some(HashMap::new())),
+            spare_aborts: Arc::new(Semaphore::new(SPARE_ABORTS)),
+            subscriptions: Mutex::new(Some(Subscriptions::default())),
             server,
         });
-        connection.outbox().push(Outgoing::Response(hello));
+        connection.outbox().push_response(hello);
         if !has_cap(capability::SESSION_SCOPED_EVENTS) {
             // A caller who may not read is refused, and stays connected without events.
             let tenant = Topic::Tenant(connection.caller.tenant.clone());
-            let _ = connection.follow(tenant, "").await;
+            // This one is not counted, so that no limit can refuse it.
+            let subscribed = connection.subscribe(tenant, "", || Ok(None));
+            OptionFuture::from(subscribed.ok().flatten()).await;
         }
         connection
     }
@@ -155,53 +168,74 @@ impl Connection {
 
     async fn read(
         self: &Arc<Self>,
-        frames: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
+        frames: &mut SplitStream<&mut Socket>,
     ) -> Result<Infallible, Close> {
         let mut last_requests = HashMap::new();
         loop {
-            let received = timeout(SILENCE_LIMIT, socket::receive(frames)).await;
-            let Some(frame) = received.map_err(|_| Close::SILENT)?? else {
-                continue;
-            };
-            match Request::parse(&frame) {
-                Ok(request) => {
-                    let weight = self.max_in_flight.min(1 + (frame.len() >> 20) as u32);
-                    let permit = self.in_flight.clone().acquire_many_owned(weight).await;
-                    let (connection, ticket) =
-                        (self.clone(), self.ticket(&request, &mut last_requests));
-                    tokio::spawn(async move {
-                        connection.respond(request, ticket).await;
-                        drop(permit);
-                    });
-                }
-                Err(BadFrame::NotRequest(response)) => {
-                    self.outbox().push(Outgoing::Response(response))
-                }
-                Err(BadFrame::NotJson) => {}
-            }
+            let received = socket::receive(frames).await?;
+            // Boxing keeps the waits for room out of every idle connection's task.
+            Box::pin(self.start(received, &mut last_requests)).await?;
         }
     }
 
-    fn ticket(
+    /// Returns once the request has its task. Until then, the socket is not read.
+    async fn start(
+        self: &Arc<Self>,
+        Received { text, reserved }: Received,
+        last_requests: &mut LastRequests,
+    ) -> Result<(), Close> {
+        let weight = self.max_in_flight.min(1 + (text.len() >> 20) as u32);
+        let (parsed, reserved) = if text.len() > PARSE_IN_PLACE_BYTES {
+            let connection = self.clone();
+            let parsing = compute((), move || (connection.parse(&text), reserved));
+            parsing.await.map_err(|_| Close::TRY_LATER)?
+        } else {
+            (self.parse(&text), reserved)
+        };
+        let (request, key) = match parsed {
+            Ok(parsed) => parsed,
+            Err(BadFrame::NotRequest(response)) => {
+                self.outbox().caught_up().await;
+                self.outbox().push_response(response);
+                return Ok(());
+            }
+            Err(BadFrame::NotJson) => return Ok(()),
+        };
+        let permit = self.in_flight.clone().acquire_many_owned(weight).await;
+        let room = self.wait_for_room(&request).await;
+        let ticket = key.map(|key| Ticket::after(last_requests, key, &request));
+        let connection = self.clone();
+        tokio::spawn(async move {
+            connection.respond(request, ticket).await;
+            drop((permit, room, reserved));
+        });
+        Ok(())
+    }
+
+    fn parse(&self, frame: &Utf8Bytes) -> Parsed {
+        let request = Request::parse(frame)?;
+        let (service, tenant) = (&self.server.service, &self.caller.tenant);
+        let key = Method::named(&request.method)
+            .filter(|method| method.sequencing != Sequencing::Free)
+            .and_then(|_| methods::session_named_in(service, tenant, &request.params));
+        Ok((request, key))
+    }
+
+    /// An abort waits only for its own connection's earlier aborts.
+    async fn wait_for_room(
         &self,
         request: &Request,
-        last_requests: &mut HashMap<SessionKey, oneshot::Receiver<()>>,
-    ) -> Option<Ticket> {
-        let sequencing = Method::named(&request.method)?.sequencing;
-        if sequencing == Sequencing::Free {
-            return None;
+    ) -> (Option<Reserved>, Option<OwnedSemaphorePermit>) {
+        let in_share = (self.server.budgets.requests).reserve(&self.caller.tenant, 1);
+        if !needs(request, Permission::Abort) {
+            self.outbox().caught_up().await;
+            return (Some(in_share.await), None);
         }
-        let (service, tenant) = (&self.server.service, &self.caller.tenant);
-        let key = methods::session_named_in(service, tenant, &request.params)?;
-        last_requests.retain(|_, answered| answered.try_recv() == Err(TryRecvError::Empty));
-        let (answered, next) = oneshot::channel();
-        let previous = last_requests.insert(key.clone(), next);
-        Some(Ticket {
-            key,
-            previous,
-            _answered: answered,
-            holds_events: sequencing == Sequencing::AheadOfEvents,
-        })
+        tokio::select! {
+            biased;
+            reserved = in_share => (Some(reserved), None),
+            spare = self.spare_aborts.clone().acquire_owned() => (None, spare.ok()),
+        }
     }
 
     async fn respond(&self, request: Request, mut ticket: Option<Ticket>) {
@@ -210,11 +244,33 @@ impl Connection {
         if let Some(previous) = previous {
             let _ = previous.await;
         }
+        let _copies = (self.server.budgets.admit_copies(request.params.len())).await;
         let held = ticket.as_ref().filter(|it| it.holds_events);
         held.inspect(|it| self.outbox().hold(&it.key));
-        let response = frames::response(&request.id, &self.answer(&request, has_waited).await);
-        self.outbox().push(Outgoing::Response(response));
+        let response = frames::response(&request.id, self.answer(&request, has_waited).await);
+        if response.len() > SMALL_BYTES
+            && !self.outbox().tally.has_room()
+            && needs(&request, Permission::Read)
+        {
+            drop(response);
+            Box::pin(self.read_again(&request)).await;
+        } else {
+            self.outbox().push_response(response);
+        }
         held.inspect(|it| self.outbox().release(&it.key));
+    }
+
+    /// A response's size is not known until it is made. One that has no room is made again later,
+    /// because keeping it would take the very memory that is short.
+    async fn read_again(&self, request: &Request) {
+        let outbox = self.outbox();
+        let room = outbox.tally.wait_for_room(OUTGOING_ROOM_LIMIT).await;
+        let answer = match &room {
+            _ if outbox.is_abandoned() => return,
+            Ok(_) => self.answer(request, true).await,
+            Err(exhausted) => Err(Error::from(*exhausted).into()),
+        };
+        outbox.push_response(frames::response(&request.id, answer));
     }
 
     async fn answer(&self, request: &Request, has_waited: bool) -> Answer {
@@ -227,8 +283,7 @@ impl Connection {
         // refused, because it works without the database.
         if has_waited
             && !self.server.service.membership.reaches_database()
-            && Method::named(&request.method)
-                .is_none_or(|it| it.permission != Some(Permission::Abort))
+            && !needs(request, Permission::Abort)
         {
             return Err(ErrorShape::retry_later("the database is unavailable").into());
         }
@@ -237,32 +292,6 @@ impl Connection {
         let answer = AssertUnwindSafe(answering).catch_unwind().await;
         let message = "the request failed on a fault in the gateway";
         answer.unwrap_or_else(|_| Err(ErrorShape::new(ErrorCode::Unavailable, message).into()))
-    }
-
-    async fn write(
-        &self,
-        sink: &mut (impl Sink<Message, Error = tungstenite::Error> + Unpin),
-    ) -> Result<Infallible, Close> {
-        let mut seq = 0;
-        loop {
-            while let Some(outgoing) = self.outbox().pop() {
-                let message = match outgoing {
-                    Outgoing::Response(text) => Message::text(text),
-                    Outgoing::Event(frame) => {
-                        seq += 1;
-                        Message::text(frame.numbered(seq))
-                    }
-                    Outgoing::Ping => Message::Ping(bytes::Bytes::new()),
-                    Outgoing::Close(close) => {
-                        sink.flush().await?;
-                        return Err(close);
-                    }
-                };
-                sink.feed(message).await?;
-            }
-            sink.flush().await?;
-            self.outbox().filled().await;
-        }
     }
 
     async fn tick_until_shutdown(&self) -> Infallible {
@@ -290,31 +319,38 @@ impl Connection {
     }
 
     /// Returns the wait for other pods' events, unless the socket has closed.
-    fn subscribe(
+    fn subscribe<A: FnOnce() -> Result<Option<Counted>, Error>>(
         &self,
         topic: Topic,
         observer: &str,
-    ) -> Result<Option<impl Future + use<>>, Error> {
+        admit: A,
+    ) -> Result<Option<impl Future + use<A>>, Error> {
         let mut subscriptions = self.subscriptions.lock();
         let Some(all) = subscriptions.as_mut() else {
             return Ok(None);
         };
-        let is_known = (all.get(&topic)).is_some_and(|it| it.observers.contains(observer));
-        if !is_known && all.values().map(|it| it.observers.len()).sum::<usize>() >= MAX_TOPICS {
-            let message = format!("a connection can subscribe to at most {MAX_TOPICS} sessions");
-            return Err(Error::Invalid(message));
-        }
-        let (service, follower) = (&self.server.service, self.follower.clone());
-        let subscription = match all.entry(topic.clone()) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Subscription {
-                following: service.follow(&self.caller, topic, follower)?,
-                observers: HashSet::new(),
-            }),
-        };
-        subscription.observers.insert(observer.to_owned());
-        Ok(Some(subscription.following.established()))
+        let follow =
+            |topic| (self.server.service).follow(&self.caller, topic, self.follower.clone());
+        Ok(Some(all.add(topic, observer, admit, follow)?.established()))
     }
+}
+
+impl Ticket {
+    fn after(last_requests: &mut LastRequests, key: SessionKey, request: &Request) -> Self {
+        last_requests.retain(|_, answered| answered.try_recv() == Err(TryRecvError::Empty));
+        let (answered, next) = oneshot::channel();
+        Self {
+            previous: last_requests.insert(key.clone(), next),
+            key,
+            _answered: answered,
+            holds_events: Method::named(&request.method)
+                .is_some_and(|method| method.sequencing == Sequencing::AheadOfEvents),
+        }
+    }
+}
+
+fn needs(request: &Request, permission: Permission) -> bool {
+    Method::named(&request.method).is_some_and(|method| method.permission == Some(permission))
 }
 
 impl Peer for Connection {
@@ -327,7 +363,8 @@ impl Peer for Connection {
     }
 
     fn follow(&self, topic: Topic, observer: &str) -> BoxFuture<'_, Result<(), ErrorShape>> {
-        let subscribed = self.subscribe(topic, observer);
+        let admit = || (self.server.service.admit_subscription(&self.caller)).map(Some);
+        let subscribed = self.subscribe(topic, observer, admit);
         Box::pin(async {
             OptionFuture::from(subscribed?).await;
             Ok(())
@@ -336,11 +373,8 @@ impl Peer for Connection {
 
     fn unfollow(&self, topic: &Topic, observer: &str) {
         if let Some(all) = self.subscriptions.lock().as_mut()
-            && let Some(subscription) = all.get_mut(topic)
-            && subscription.observers.remove(observer)
-            && subscription.observers.is_empty()
+            && all.remove(topic, observer)
         {
-            all.remove(topic);
             self.outbox().forget_runs();
         }
     }

@@ -28,7 +28,7 @@ fn every_json_frame_gets_a_well_formed_response() {
                 serde_json::from_str::<&RawValue>(&request.params).unwrap();
                 let problem = methods::parse::<Connect>(&request.params, |_| true).err();
                 let error = claw_protocol::ErrorShape::invalid(problem.unwrap_or(request.method));
-                response(&request.id, &Err(error.into()))
+                response(&request.id, Err(error.into()))
             }
             Err(BadFrame::NotRequest(refusal)) => refusal,
             Err(BadFrame::NotJson) => {

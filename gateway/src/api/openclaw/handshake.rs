@@ -2,7 +2,6 @@
 
 use claw_protocol::{ErrorCode, ErrorShape};
 use futures_util::SinkExt;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::SocketServer;
 use super::connect::{Connect, PROTOCOL_MISMATCH};
@@ -12,6 +11,8 @@ use super::hello::hello;
 use super::socket::{self, Close, MAX_HANDSHAKE_BYTES, Socket};
 use crate::auth::{Grant, Source};
 use crate::clock;
+use crate::domain::{Error, Exhausted};
+use crate::shares::Counted;
 use crate::transcript::new_id;
 
 pub struct Admitted {
@@ -21,20 +22,15 @@ pub struct Admitted {
     pub hello: String,
 }
 
-/// The permit counts the connection against `gateway.limits.maxConnections`.
 pub async fn run(
     server: &SocketServer,
     socket: &mut Socket,
     source: &Source,
-) -> Result<(OwnedSemaphorePermit, Box<Admitted>), Close> {
+) -> Result<(Counted, Box<Admitted>), Close> {
     let (nonce, ts) = (&new_id(), clock::now_ms());
     let challenge = EventFrame::new(&WireEvent::Challenge { nonce, ts });
     socket.send(challenge.unnumbered().into()).await?;
-    let frame = loop {
-        if let Some(frame) = socket::receive(socket).await? {
-            break frame;
-        }
-    };
+    let frame = socket::receive(socket).await?.text;
     if frame.len() > MAX_HANDSHAKE_BYTES {
         return Err(Close::TOO_LARGE);
     }
@@ -45,7 +41,7 @@ pub async fn run(
             Ok(admitted) => return Ok(admitted),
             Err(error) => {
                 let close = close_after(&error);
-                (frames::response(&request.id, &Err(error.into())), close)
+                (frames::response(&request.id, Err(error.into())), close)
             }
         },
     };
@@ -66,19 +62,24 @@ async fn admit(
     request: &Request,
     nonce: &str,
     source: &Source,
-) -> Result<(OwnedSemaphorePermit, Box<Admitted>), ErrorShape> {
+) -> Result<(Counted, Box<Admitted>), ErrorShape> {
     let (service, connect) = (&server.service, Connect::read(request, nonce)?);
     source.check_origin(&service.settings.current().config)?;
     let grant = service.log_in(source, &connect.offer()).await;
     let grant = grant.inspect_err(|error| tracing::debug!("refused a connection: {error}"))?;
-    let permit = server.connection_permits.clone().try_acquire_owned();
-    let permit = permit.map_err(|_| {
-        ErrorShape::retry_later("this pod has too many connections (gateway.limits.maxConnections)")
+    let counted = service.admit_connection(&grant.caller).map_err(|error| {
+        let is_pod_full = matches!(error, Error::Exhausted(Exhausted::Pod(_)));
+        let mut refusal = ErrorShape::from(error);
+        if is_pod_full {
+            refusal.message =
+                "this pod has too many connections (gateway.limits.maxConnections)".to_owned();
+        }
+        refusal
     })?;
     let admitted = Admitted {
-        hello: frames::response(&request.id, &Ok(hello(server, &grant))),
+        hello: frames::response(&request.id, Ok(hello(server, &grant))),
         connect,
         grant,
     };
-    Ok((permit, Box::new(admitted)))
+    Ok((counted, Box::new(admitted)))
 }

@@ -1,6 +1,7 @@
 //! OpenClaw's WebSocket protocol.
 
 mod auth_errors;
+mod budgets;
 mod connect;
 mod connection;
 mod errors;
@@ -15,7 +16,9 @@ mod methods;
 mod outbox;
 mod server;
 mod socket;
+mod subscriptions;
 mod upgrade;
+mod writing;
 
 pub use server::SocketServer;
 pub use upgrade::upgrade;

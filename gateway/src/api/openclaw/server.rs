@@ -3,18 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::budgets::Budgets;
 use crate::service::Service;
 
 pub const TICK_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct SocketServer {
     pub(super) service: Arc<Service>,
-    /// Each authenticated connection holds one.
-    pub(super) connection_permits: Arc<Semaphore>,
+    pub(super) budgets: Arc<Budgets>,
     pub(super) started: Instant,
     pub(super) closing: CancellationToken,
     pub(super) connections: TaskTracker,
@@ -22,10 +21,9 @@ pub struct SocketServer {
 
 impl SocketServer {
     pub fn new(service: Arc<Service>) -> Self {
-        let config = &service.settings.current().config;
         Self {
+            budgets: Arc::new(Budgets::new(service.settings.current().memory)),
             service,
-            connection_permits: Arc::new(Semaphore::new(config.gateway.limits.max_connections())),
             started: Instant::now(),
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),

@@ -7,11 +7,11 @@ use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use super::socket::Socket;
 use super::{SocketServer, connection};
+use crate::api::client_stream::ClientStream;
 use crate::api::listener::TcpClient;
 
 pub fn upgrade(server: Arc<SocketServer>, client: TcpClient, request: Request) -> Response {
@@ -29,7 +29,7 @@ pub fn upgrade(server: Arc<SocketServer>, client: TcpClient, request: Request) -
     tokio::spawn(async move {
         // Taking the stream back frees hyper's buffers, which would outweigh an idle connection's own.
         let upgraded = upgrading.await.ok()?;
-        let parts = upgraded.downcast::<TokioIo<TcpStream>>().ok()?;
+        let parts = upgraded.downcast::<TokioIo<ClientStream>>().ok()?;
         let socket = Socket::new(parts.io.into_inner(), parts.read_buf.to_vec());
         drop(parts.read_buf);
         connection::serve(server, socket, source, permit).await;

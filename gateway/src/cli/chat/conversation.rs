@@ -79,10 +79,9 @@ impl Conversation {
     pub async fn run(
         &mut self,
         remote: &Remote,
-        connection: (Client, Events),
+        mut connection: Result<(Client, Events), Error>,
         max_offline: Option<Duration>,
     ) -> anyhow::Error {
-        let mut connection = Ok(connection);
         loop {
             let error = match connection {
                 Ok((client, events)) => match self.converse(&client, events).await {

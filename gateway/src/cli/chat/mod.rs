@@ -12,6 +12,7 @@ mod view;
 use std::time::Duration;
 
 use anyhow::ensure;
+use claw_protocol::client::Error;
 use tokio::sync::{mpsc, watch};
 
 use self::{console::Console, conversation::Conversation, messages::Activity, view::View};
@@ -34,7 +35,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let remote = args.remote.resolve()?;
-    let connection = remote.connect_or_explain().await?;
+    let connection = match remote.connect().await {
+        // A pod or a tenant that is full may soon have room.
+        Err(Error::Refused(refusal)) if refusal.retryable => Err(Error::Refused(refusal)),
+        connection => Ok(connection.map_err(|error| remote.explain(&error))?),
+    };
     let (commands, commanded) = mpsc::unbounded_channel();
     let (output, to_show) = mpsc::unbounded_channel();
     let activity = watch::Sender::new(Activity::Starting);

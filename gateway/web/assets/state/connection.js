@@ -21,6 +21,7 @@ export class RequestError extends Error {
     this.isRetryable = error.code === "UNAVAILABLE";
     this.retryAfterMs = error.retryAfterMs ?? 0;
     this.detail = error.details?.code ?? "";
+    this.limit = error.details?.limit;
     this.payload = payload;
   }
 }
@@ -31,6 +32,8 @@ class Connection {
   online = false;
   /** The user's login at the proxy has expired. Only reloading the page can renew it. */
   loginExpired = false;
+  /** The gateway has refused the last attempt, because the pod or the tenant has too many connections. */
+  isFull = false;
   /** The latest `hello-ok`, which is kept while offline. @type {Hello | undefined} */
   hello;
   /** The signed-in user. It never changes: for another user, the page is reloaded. @type {Identity | undefined} */
@@ -186,7 +189,9 @@ class Connection {
         auth: this.#secret ? { token: this.#secret } : undefined,
       });
     } catch (error) {
-      if (socket !== this.#socket || !(error instanceof RequestError) || error.isRetryable) return;
+      if (socket !== this.#socket || !(error instanceof RequestError)) return;
+      this.isFull = error.limit === "maxConnections";
+      if (error.isRetryable) return;
       this.stop();
       this.loginExpired = !this.#secret && this.identity !== undefined;
       if (this.loginExpired) this.changed.emit();
@@ -202,7 +207,7 @@ class Connection {
     else [this.hello, this.identity] = [hello, identity];
     this.authenticated.emit(identity);
     if (isAnother) return;
-    [this.online, this.loginExpired] = [true, false];
+    [this.online, this.loginExpired, this.isFull] = [true, false, false];
     this.#failures = 0;
     this.changed.emit();
   }

@@ -14,8 +14,10 @@ function state() {
   const { info, wasDeleted } = app.conversation;
   if (connection.loginExpired)
     return ["Your sign-in has expired. Your draft is kept.", { label: "Sign in again", run: reloadPage }];
-  if (!connection.online)
-    return ["Offline, so the page is read-only. Reconnecting…", { label: "Try now", run: () => connection.check() }];
+  if (!connection.online) {
+    const why = connection.isFull ? "Too many connections are open (maxConnections)" : "Offline";
+    return [`${why}, so the page is read-only. Reconnecting…`, { label: "Try now", run: () => connection.check() }];
+  }
   if (wasDeleted) return ["This session has been deleted. What you send here starts a new one."];
   if (info.archived) return ["This session is archived.", connection.mayManage(info) ? archiveAction(info) : undefined];
   return [""];

@@ -5,7 +5,8 @@ use std::io;
 use tokio_tungstenite::tungstenite::Error;
 
 /// The code and the reason with which a socket ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{1} ({0})")]
 pub struct Close(pub u16, pub &'static str);
 
 impl Close {
@@ -20,6 +21,7 @@ impl Close {
     pub const REFUSED: Self = Self(1008, "connect refused");
     pub const EXPIRED: Self = Self(1008, "token expired");
     pub const SLOW: Self = Self(1008, "slow consumer");
+    pub const STALLED: Self = Self(1008, "message stalled");
     pub const TOO_LARGE: Self = Self(1009, "frame too large");
     pub const RESTART: Self = Self(1012, "service restart");
     pub const TRY_LATER: Self = Self(1013, "try again later");
@@ -29,8 +31,8 @@ impl From<Error> for Close {
     fn from(error: Error) -> Self {
         match error {
             Error::Capacity(_) => Self::TOO_LARGE,
-            Error::Io(error) if error.kind() == io::ErrorKind::QuotaExceeded => Self::TOO_LARGE,
             Error::Io(error) if error.kind() == io::ErrorKind::TimedOut => Self::SLOW,
+            Error::Io(error) => error.downcast().unwrap_or(Self::NORMAL),
             Error::WriteBufferFull(_) => Self::SLOW,
             Error::Utf8(_) => Self::NOT_UTF8,
             Error::Protocol(_) => Self::BROKEN_FRAME,

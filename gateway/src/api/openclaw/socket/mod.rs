@@ -1,8 +1,9 @@
 //! The WebSocket under the protocol.
 
 mod close;
+mod position;
 mod stream;
 mod websocket;
 
 pub use close::Close;
-pub use websocket::{MAX_HANDSHAKE_BYTES, Socket, receive};
+pub use websocket::{FRAGMENT_BYTES, MAX_HANDSHAKE_BYTES, Received, Socket, receive};

@@ -5,56 +5,68 @@
 //! new one can take the stream over.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use claw_protocol::{MAX_BUFFERED_BYTES, MAX_PAYLOAD};
+use claw_protocol::MAX_PAYLOAD;
 use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 
 use super::Close;
-use super::stream::{FramePosition, LimitedStream};
+use super::stream::{LimitedStream, Sender};
+use crate::api::client_stream::ClientStream;
+use crate::api::openclaw::budgets::Budgets;
+use crate::domain::Tenant;
+use crate::shares::Reserved;
 
 pub const MAX_HANDSHAKE_BYTES: usize = 64 * 1024;
+/// No larger frame may be sent, which keeps the write buffer small.
+pub const FRAGMENT_BYTES: usize = 16 * 1024;
 const CLOSE_LIMIT: Duration = Duration::from_secs(1);
 const LINGER_LIMIT: Duration = Duration::from_secs(5);
 /// Most sockets are idle most of the time, and the default is 128 KiB for each.
 const READ_BUFFER_BYTES: usize = 2048;
 
-pub struct Socket<S = TcpStream> {
+pub struct Socket<S = ClientStream> {
     /// This is `None` only while it is being replaced.
     socket: Option<WebSocketStream<LimitedStream<S>>>,
     unflushed_bytes: usize,
     has_grown: bool,
     /// Whether the last read found nothing, and so left nothing unparsed.
     is_awaiting_input: bool,
+    /// A large message is kept until the buffer that it was read into can be given up.
+    large_message: Option<Message>,
+}
+
+/// A message, and the room that it holds if it is large.
+type Incoming = Result<(Message, Option<Box<Reserved>>), Error>;
+
+pub struct Received {
+    pub text: Utf8Bytes,
+    pub reserved: Option<Box<Reserved>>,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
     pub fn new(inner: S, early_bytes: Vec<u8>) -> Self {
-        let mut stream = LimitedStream {
-            inner,
-            read_limit: Some(MAX_HANDSHAKE_BYTES + READ_BUFFER_BYTES),
-            position: FramePosition::default(),
-            stall_timer: None,
-        };
-        stream.position.advance(&early_bytes);
+        let bytes_left = MAX_HANDSHAKE_BYTES + READ_BUFFER_BYTES;
+        let sender = Sender::Unauthenticated { bytes_left };
         Self {
-            socket: open(stream, early_bytes),
+            socket: open(LimitedStream::new(inner, early_bytes, sender)),
             unflushed_bytes: 0,
             has_grown: false,
             is_awaiting_input: false,
+            large_message: None,
         }
     }
 
-    /// Lets an authenticated client send more than a handshake.
-    pub fn remove_read_limit(&mut self) {
-        self.socket().get_mut().read_limit = None;
+    /// Lets an authenticated client send more than a handshake, within its tenant's share.
+    pub fn admit(&mut self, tenant: Tenant, budgets: Arc<Budgets>) {
+        self.socket().get_mut().sender = Sender::Admitted(tenant, budgets);
     }
 
     fn socket(&mut self) -> &mut WebSocketStream<LimitedStream<S>> {
@@ -64,17 +76,29 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
     fn shrink_if_idle(&mut self, context: &mut Context<'_>) {
         let is_idle = self.is_awaiting_input
             && self.unflushed_bytes == 0
-            && self.socket().get_ref().position.is_between_messages();
+            && self.socket().get_ref().is_between_messages();
         // The flush sends a pong that may be waiting.
         if self.has_grown
             && is_idle
             && matches!(self.socket().poll_flush_unpin(context), Poll::Ready(Ok(())))
         {
-            self.socket = (self.socket.take()).and_then(|old| open(old.into_inner(), Vec::new()));
-            self.has_grown = false;
-            // The new socket must be read once to register for a wake-up. One task reads and writes.
-            context.waker().wake_by_ref();
+            self.replace(context);
         }
+    }
+
+    fn replace(&mut self, context: &mut Context<'_>) {
+        self.socket = (self.socket.take()).and_then(|old| open(old.into_inner()));
+        self.has_grown = false;
+        // The new socket must be read once to register for a wake-up. One task reads and writes.
+        context.waker().wake_by_ref();
+    }
+
+    /// The old socket would keep the message's memory after its room has been given back.
+    fn poll_large_message(&mut self, context: &mut Context<'_>) -> Poll<Option<Incoming>> {
+        ready!(self.socket().poll_flush_unpin(context))?;
+        self.replace(context);
+        let reserved = self.socket().get_mut().finish_large_message();
+        Poll::Ready((self.large_message.take()).map(|message| Ok((message, reserved))))
     }
 }
 
@@ -99,40 +123,52 @@ impl Socket {
     }
 }
 
-/// The next text frame, or `None` for a ping or pong.
+/// The next text message.
 pub async fn receive(
-    frames: &mut (impl Stream<Item = Result<Message, Error>> + Unpin),
-) -> Result<Option<Utf8Bytes>, Close> {
-    match frames.next().await.ok_or(Close::NORMAL)?? {
-        Message::Text(text) => Ok(Some(text)),
-        Message::Binary(_) => Err(Close::BINARY),
-        Message::Close(_) => Err(Close::NORMAL),
-        Message::Ping(_) | Message::Pong(_) | Message::Frame(_) => Ok(None),
+    frames: &mut (impl Stream<Item = Incoming> + Unpin),
+) -> Result<Received, Close> {
+    loop {
+        match frames.next().await.ok_or(Close::NORMAL)?? {
+            (Message::Text(text), reserved) => return Ok(Received { text, reserved }),
+            (Message::Binary(_), _) => return Err(Close::BINARY),
+            (Message::Close(_), _) => return Err(Close::NORMAL),
+            (Message::Ping(_) | Message::Pong(_) | Message::Frame(_), _) => {}
+        }
     }
 }
 
 /// Always returns a socket, because there is no handshake to wait for.
-fn open<S: AsyncRead + AsyncWrite + Unpin>(stream: S, read: Vec<u8>) -> Option<WebSocketStream<S>> {
+fn open<S: AsyncRead + AsyncWrite + Unpin>(stream: S) -> Option<WebSocketStream<S>> {
     let config = WebSocketConfig::default()
         .read_buffer_size(READ_BUFFER_BYTES)
-        .max_write_buffer_size(MAX_BUFFERED_BYTES)
+        .write_buffer_size(FRAGMENT_BYTES)
+        .max_write_buffer_size(3 * FRAGMENT_BYTES)
         .max_frame_size(Some(MAX_PAYLOAD))
         .max_message_size(Some(MAX_PAYLOAD));
-    WebSocketStream::from_partially_read(stream, read, Role::Server, Some(config)).now_or_never()
+    WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).now_or_never()
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Stream for Socket<S> {
-    type Item = Result<Message, Error>;
+    type Item = Incoming;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.large_message.is_some() {
+            return self.poll_large_message(context);
+        }
         let polled = self.socket().poll_next_unpin(context);
         self.is_awaiting_input = polled.is_pending();
-        match &polled {
-            Poll::Ready(Some(Ok(message))) => self.has_grown |= message.len() > READ_BUFFER_BYTES,
-            Poll::Ready(_) => {}
-            Poll::Pending => self.shrink_if_idle(context),
+        if polled.is_pending() {
+            self.shrink_if_idle(context);
         }
-        polled
+        let Some(message) = ready!(polled?) else {
+            return Poll::Ready(None);
+        };
+        if message.is_text() && self.socket().get_ref().is_reading_large_message() {
+            self.large_message = Some(message);
+            return self.poll_large_message(context);
+        }
+        self.has_grown |= message.len() > READ_BUFFER_BYTES;
+        Poll::Ready(Some(Ok((message, None))))
     }
 }
 
@@ -169,13 +205,16 @@ mod tests {
     use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 
     use super::*;
+    use crate::api::openclaw::budgets::SMALL_BYTES;
 
     #[tokio::test]
     async fn nothing_is_lost_wherever_the_input_pauses() {
         let long = "x".repeat(READ_BUFFER_BYTES + 1);
+        let large = "y".repeat(SMALL_BYTES + 1);
         let mut wire = Vec::new();
         for mut frame in [
             Frame::message(long.clone(), OpCode::Data(Data::Text), true),
+            Frame::message(large.clone(), OpCode::Data(Data::Text), true),
             Frame::message("a", OpCode::Data(Data::Text), false),
             Frame::pong("p"),
             Frame::message("b", OpCode::Data(Data::Continue), true),
@@ -184,19 +223,20 @@ mod tests {
             frame.format(&mut wire).unwrap();
         }
         for pause in 0..wire.len() {
-            let (mut client, server) = tokio::io::duplex(4096);
+            let (mut client, server) = tokio::io::duplex(wire.len());
             let mut socket = Socket::new(server, Vec::new());
             let mut received = Vec::new();
             for part in [&wire[..pause], &wire[pause..]] {
                 client.write_all(part).await.unwrap();
                 while let Some(message) = tokio::task::unconstrained(socket.next()).now_or_never() {
-                    received.push(message.unwrap().unwrap());
+                    received.push(message.unwrap().unwrap().0);
                 }
             }
             assert_eq!(
                 received,
                 [
                     Message::text(&long),
+                    Message::text(&large),
                     Message::Pong("p".into()),
                     Message::text("ab")
                 ],
