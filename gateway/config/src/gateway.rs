@@ -51,7 +51,8 @@ pub struct GatewayConfig {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LimitsConfig {
-    /// Authenticated connections to one pod. Default: 50000.
+    /// Authenticated connections to one pod. Default: 50000, or fewer if the pod is short of memory
+    /// or open files.
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1))]
     pub max_connections: Option<u32>,

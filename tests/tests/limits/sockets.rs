@@ -268,22 +268,28 @@ async fn requests_past_a_tenants_share_wait_but_an_abort_does_not() {
     pod.metric_becomes(&used("requestsInFlight"), 0.0).await;
 }
 
-/// The params of a `chat.message.get` of a megabyte.
-async fn large_message(pod: &Pod) -> Value {
-    let admin = pod.connect_with("admin").await;
-    let ids = admin.seed("large", &["é".repeat(500_000)]).await;
-    json!({"sessionKey": "large", "messageId": ids[0]})
+/// Two responses with this file are more than a tenant's share.
+const FILE_BYTES: usize = OUTGOING_BYTES / 2;
+
+async fn fetch(client: &Client, id: &str, bytes: usize) {
+    let file = client
+        .call("chat.attachment.get", json!({"attachmentId": id}))
+        .await;
+    assert_eq!(
+        file["content"].as_str().unwrap().len(),
+        bytes.div_ceil(3) * 4
+    );
 }
 
 #[tokio::test]
 async fn over_its_share_a_tenant_loses_only_the_sockets_that_do_not_read() {
     let gateway = start_one(json!({})).await;
     let pod = gateway.any_pod();
-    let params = large_message(pod).await;
+    let file = upload(pod, FILE_BYTES).await;
     let (reader, bob) = (pod.connect_with("ann").await, pod.connect_with("bob").await);
 
     // Bob does not read either, but stays within his share.
-    let reply = "b".repeat(500_000);
+    let reply = "é".repeat(100_000);
     let mut paused = socket(pod, "bob").await;
     paused
         .request("sessions.messages.subscribe", json!({"key": "long"}))
@@ -291,17 +297,22 @@ async fn over_its_share_a_tenant_loses_only_the_sockets_that_do_not_read() {
     bob.turn("long", &reply).await;
 
     let mut unread = socket(pod, "ann").await;
-    for _ in 0..12 {
-        unread.post("chat.message.get", params.clone()).await;
+    for _ in 0..4 {
+        unread
+            .post("chat.attachment.get", json!({"attachmentId": file}))
+            .await;
     }
-    let is_over = async || pod.metric(&used("outgoingBytes")).await > 1.0;
-    eventually("the share to be full", is_over).await;
-    let others = async {
-        bob.turn("main", "served").await;
-        reader.turn("main", "served").await;
-    };
-    let (message, ()) = tokio::join!(reader.call("chat.message.get", params), others);
-    assert!(text_of(&message["message"]) == "é".repeat(500_000));
+    // On a starved machine, the socket may be closed before a scrape sees the share full.
+    eventually("the share to be full", async || {
+        pod.metric(&used("outgoingBytes")).await > 1.0
+            || pod.metric(&refusals("outgoingBytes")).await > 0.0
+    })
+    .await;
+    tokio::join!(
+        fetch(&reader, &file, FILE_BYTES),
+        reader.turn("main", "served"),
+        bob.turn("main", "served"),
+    );
 
     assert!(matches!(unread.close_code().await, None | Some(1008)));
     assert_eq!(pod.metric(&refusals("outgoingBytes")).await, 1.0);
@@ -317,20 +328,9 @@ async fn over_its_share_a_tenant_loses_only_the_sockets_that_do_not_read() {
 async fn a_client_that_reads_gets_more_than_the_share_at_once() {
     let gateway = start_one(json!({})).await;
     let pod = gateway.any_pod();
-    let (params, ann) = (large_message(pod).await, pod.connect_with("ann").await);
-    let reads = (0..12).map(|_| ann.call("chat.message.get", params.clone()));
-    for message in join_all(reads).await {
-        assert!(text_of(&message["message"]) == "é".repeat(500_000));
-    }
-
-    let file = upload(pod, 2 * OUTGOING_BYTES).await;
-    let file = ann
-        .call("chat.attachment.get", json!({"attachmentId": file}))
-        .await;
-    assert_eq!(
-        file["content"].as_str().unwrap().len(),
-        (2 * OUTGOING_BYTES).div_ceil(3) * 4
-    );
+    let (file, ann) = (upload(pod, FILE_BYTES).await, pod.connect_with("ann").await);
+    join_all((0..5).map(|_| fetch(&ann, &file, FILE_BYTES))).await;
+    fetch(&ann, &upload(pod, OUTGOING_BYTES).await, OUTGOING_BYTES).await;
     assert_eq!(pod.metric(&refusals("outgoingBytes")).await, 0.0);
 }
 

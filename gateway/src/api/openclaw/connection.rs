@@ -1,5 +1,5 @@
 //! One client's socket, from the handshake to the close. Each request gets a task of its own, so
-//! one that has been read is carried out even if the socket drops.
+//! a write that has begun is carried out even if the socket drops.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -245,13 +245,14 @@ impl Connection {
             let _ = previous.await;
         }
         let _copies = (self.server.budgets.admit_copies(request.params.len())).await;
+        let is_read = needs(&request, Permission::Read);
+        if is_read && self.outbox().is_abandoned() {
+            return;
+        }
         let held = ticket.as_ref().filter(|it| it.holds_events);
         held.inspect(|it| self.outbox().hold(&it.key));
         let response = frames::response(&request.id, self.answer(&request, has_waited).await);
-        if response.len() > SMALL_BYTES
-            && !self.outbox().tally.has_room()
-            && needs(&request, Permission::Read)
-        {
+        if is_read && response.len() > SMALL_BYTES && !self.outbox().tally.has_room() {
             drop(response);
             Box::pin(self.read_again(&request)).await;
         } else {

@@ -49,7 +49,8 @@ export function startSignIn() {
     if (identity !== connection.identity) reloadPage();
   });
   connection.changed.on(() => {
-    status.textContent = connection.online ? "" : "The gateway cannot be reached. Trying again…";
+    const why = connection.isFull ? "Too many connections are open (maxConnections)" : "The gateway cannot be reached";
+    status.textContent = connection.online ? "" : `${why}. Trying again…`;
     if (connection.online) showApp(true);
   });
   connection.refused.on((error) => {
