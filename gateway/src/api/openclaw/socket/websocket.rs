@@ -222,7 +222,8 @@ mod tests {
             frame.header_mut().mask = Some([1, 2, 3, 4]);
             frame.format(&mut wire).unwrap();
         }
-        for pause in 0..wire.len() {
+        // The pauses in between are all within the large message.
+        for pause in (0..READ_BUFFER_BYTES + 100).chain(wire.len() - 100..wire.len()) {
             let (mut client, server) = tokio::io::duplex(wire.len());
             let mut socket = Socket::new(server, Vec::new());
             let mut received = Vec::new();
