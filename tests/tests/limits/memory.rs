@@ -2,11 +2,11 @@
 
 use claw_tests::*;
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::support::*;
-use crate::uploads::{about, begin_upload, carrying, response, upload};
+use crate::uploads::{about, begin_upload, carrying, response, status, upload};
 
 /// One pod with the least memory that can be set.
 async fn small_pod() -> Deployment {
@@ -136,4 +136,30 @@ async fn prompts_with_files_take_turns_within_a_tenant() {
     }
     let large = |user: &str, run| carrying(run, &[&files[usize::from(user == "bob")]]);
     second_prompt_waits(&gateway, "promptFileBytes", large).await;
+}
+
+#[tokio::test]
+async fn a_transfer_counts_as_a_connection_until_it_ends() {
+    let gateway = start(
+        Plan::new(Shape::Single),
+        json!({"tenants": {"defaults": {"maxConnections": 1}}}),
+    )
+    .await;
+    let file = upload(&gateway, "ann", "text/plain", &text_file(1, 12 << 20)).await;
+    let unread = about(&gateway, Method::GET, "ann", &file)
+        .send()
+        .await
+        .unwrap();
+    let refusal = about(&gateway, Method::GET, "ann", &file)
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(refusal.status(), 429);
+    assert!(refusal.headers().contains_key("retry-after"));
+    assert_has!(refusal.json::<Value>().await.unwrap(), {"error": {"retryable": true, "details": {"limit": "maxConnections"}}});
+    drop(unread);
+    eventually("the connection to come back", async || {
+        status(&gateway, Method::GET, "ann", &file).await == 200
+    })
+    .await;
 }

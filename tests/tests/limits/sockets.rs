@@ -237,7 +237,8 @@ async fn requests_past_a_tenants_share_wait_but_an_abort_does_not() {
     // A compaction is answered only when the model has finished.
     let summaries = Script::improvised(|_, _| Answer::hanging());
     let keys = Vec::from_iter((0..REQUESTS).map(|number| format!("s{number}")));
-    for key in &keys {
+    let spare = "spare".to_owned();
+    for key in keys.iter().chain([&spare]) {
         ann.request("sessions.create", json!({"key": key})).await;
         admin
             .seed(key, &[format!("{} ", summaries.cue).repeat(20)])
@@ -254,6 +255,9 @@ async fn requests_past_a_tenants_share_wait_but_an_abort_does_not() {
     assert_eq!(pod.metric(&used("requestsInFlight")).await, 1.0);
 
     let mut late = socket(pod, "ann").await;
+    assert_has!(late.request("health", json!({})).await, {"ok": true});
+    late.post("sessions.compact", json!({"key": spare})).await;
+    summaries.request(REQUESTS).await;
     let id = late.post("health", json!({})).await;
     pod.metric_becomes(&waiting("requestsInFlight"), 1.0).await;
     pod.connect_with("bob").await.turn("main", "served").await;

@@ -153,7 +153,7 @@ async fn only_named_tenants_have_a_limit_by_default(plan: Plan) {
 async fn a_sessions_waiting_messages_are_limited_in_bytes() {
     let gateway = start(Plan::new(Shape::Single), json!({})).await;
     let [ann] = gateway.clients_with(["ann"]).await;
-    ann.hang("chat").await;
+    let _running = ann.hang("chat").await;
     ann.start(saying("chat", 5 << 20)).await;
     let refusal = ann
         .refused("chat.send", saying("chat", 4 << 20).params)

@@ -54,7 +54,8 @@ struct Connection {
     /// Without permits, the socket is not read. A request takes one, and one more for each MiB.
     in_flight: Arc<Semaphore>,
     max_in_flight: u32,
-    /// Aborts use these while the tenant has no room for more requests.
+    /// These are used while the tenant has no room for more requests, so that one user's flood does not stop a teammate.
+    spare_request: Arc<Semaphore>,
     spare_aborts: Arc<Semaphore>,
     /// This is `None` once the socket has closed.
     subscriptions: Mutex<Option<Subscriptions>>,
@@ -143,6 +144,7 @@ impl Connection {
             }),
             in_flight: Arc::new(Semaphore::new(max_in_flight as usize)),
             max_in_flight,
+            spare_request: Arc::new(Semaphore::new(1)),
             spare_aborts: Arc::new(Semaphore::new(SPARE_ABORTS)),
             subscriptions: Mutex::new(Some(Subscriptions::default())),
             server,
@@ -227,14 +229,16 @@ impl Connection {
         request: &Request,
     ) -> (Option<Reserved>, Option<OwnedSemaphorePermit>) {
         let in_share = (self.server.budgets.requests).reserve(&self.caller.tenant, 1);
-        if !needs(request, Permission::Abort) {
+        let spare = if needs(request, Permission::Abort) {
+            &self.spare_aborts
+        } else {
             self.outbox().caught_up().await;
-            return (Some(in_share.await), None);
-        }
+            &self.spare_request
+        };
         tokio::select! {
             biased;
             reserved = in_share => (Some(reserved), None),
-            spare = self.spare_aborts.clone().acquire_owned() => (None, spare.ok()),
+            spare = spare.clone().acquire_owned() => (None, spare.ok()),
         }
     }
 

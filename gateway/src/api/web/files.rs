@@ -20,14 +20,15 @@ use crate::api::listener::TcpClient;
 use crate::auth::{self, Offer};
 use crate::domain::{Caller, Error, Permission, Scope};
 use crate::service::{Service, check_file_size};
+use crate::shares::Counted;
 
 /// An upload may be slow, but fails if nothing arrives for this long.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 /// What a refusal calls an upload.
 const LABEL: &str = "the file";
 
-/// A request with a valid credential.
-pub struct LoggedIn(Arc<Service>, Caller);
+/// A request with a valid credential, which counts as one of its tenant's connections.
+pub struct LoggedIn(Arc<Service>, Caller, Counted);
 
 pub struct Refusal(StatusCode, ErrorShape);
 
@@ -56,7 +57,8 @@ impl FromRequestParts<AppState> for LoggedIn {
         let caller = service.log_in(&source, &offer).await?.caller;
         // The service checks this too, but only after the body has been read.
         caller.require(permission)?;
-        Ok(Self(service.clone(), caller))
+        let counted = service.admit_connection(&caller)?;
+        Ok(Self(service.clone(), caller, counted))
     }
 }
 
@@ -81,12 +83,15 @@ pub struct DownloadQuery {
 }
 
 pub async fn download(
-    LoggedIn(service, caller): LoggedIn,
+    LoggedIn(service, caller, counted): LoggedIn,
     FileId(id): FileId,
     Query(wanted): Query<DownloadQuery>,
 ) -> Result<Response, Refusal> {
     let stored = service.download(&caller, &id, wanted.scaled).await?;
     let (file, chunks) = stored.ok_or_else(Error::file_missing)?;
+    let chunks = chunks.inspect(move |_| {
+        let _until_sent = &counted;
+    });
     // A user's file must never run as a page of this origin.
     let headers = [
         (header::CONTENT_TYPE, file.mime_type.as_str()),
@@ -103,7 +108,7 @@ pub async fn download(
 }
 
 pub async fn upload(
-    LoggedIn(service, caller): LoggedIn,
+    LoggedIn(service, caller, _counted): LoggedIn,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Refusal> {
@@ -126,7 +131,7 @@ pub async fn upload(
 }
 
 pub async fn discard(
-    LoggedIn(service, caller): LoggedIn,
+    LoggedIn(service, caller, _counted): LoggedIn,
     FileId(id): FileId,
 ) -> Result<StatusCode, Refusal> {
     service.discard_upload(&caller, &id).await?;
