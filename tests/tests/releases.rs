@@ -292,38 +292,65 @@ async fn a_reset_ends_the_runs_and_empties_the_context() {
 
 #[tokio::test]
 #[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
-async fn an_attachment_survives_a_rewind_and_a_fork() {
-    in_every_arrangement(async |pair @ Pair { key, a, b }| {
-        let shown = a
+async fn a_file_of_the_old_release_survives_a_rewind_and_a_fork_by_either() {
+    let gateway = start(Plan::new(Shape::Cluster), &[Old, New]).await;
+    let old = Old.connect(&gateway, TOKEN).await;
+    for (holder, forker) in [(Old, Old), (Old, New), (New, Old), (New, New)] {
+        let key = &holder.session(&gateway, TOKEN).await;
+        let client = forker.connect(&gateway, TOKEN).await;
+        let shown = old
             .start(Run::answering(key, "seen").with("attachments", image()))
             .await;
-        pair.both_see_end(&shown, "final", "seen").await;
-        let undone = a.turn(key, "undone").await;
-        let messages = b.idle(key).await["messages"].take();
+        client.ends(&shown, "final", "seen").await;
+        let undone = old.turn(key, "undone").await;
+        let messages = client.idle(key).await["messages"].take();
         let at_undone = json!({"sessionKey": key, "entryId": id_of(&messages[4])});
-        let fork = b.call("sessions.fork", at_undone.clone()).await;
-        assert_has!(b.call("sessions.rewind", at_undone).await, {"editorText": undone.cue});
+        let fork = client.call("sessions.fork", at_undone.clone()).await;
+        assert_has!(client.call("sessions.rewind", at_undone).await, {"editorText": undone.cue});
 
         for key in [key.as_str(), fork["sessionKey"].as_str().unwrap()] {
-            let next = a.turn(key, "instead").await;
+            let next = old.turn(key, "instead").await;
             let request = next.request(0).await.body;
             assert_eq!(last_lines(&request)[3..], [&shown.cue, "seen", &next.cue]);
             assert_has!(request["messages"][3]["content"][1], {"type": "image_url"});
             assert_eq!(
-                texts(&b.idle(key).await)[2..],
+                texts(&client.idle(key).await)[2..],
                 [&shown.cue, "seen", &next.cue, "instead"]
             );
         }
         let id = json!({"attachmentId": messages[2]["__openclaw"]["media"][0]["id"]});
-        assert_has!(b.call("chat.attachment.get", id).await, {"content": image()[0]["content"]});
+        for client in [&old, &client] {
+            assert_has!(client.call("chat.attachment.get", id.clone()).await, {"content": image()[0]["content"]});
+        }
         let back = json!({"sessionKey": key, "leafEntryId": id_of(&messages[5])});
-        a.call("sessions.branches.switch", back).await;
+        old.call("sessions.branches.switch", back).await;
         assert_eq!(
-            pair.later_texts().await,
+            texts(&client.idle(key).await)[2..],
             [&shown.cue, "seen", &undone.cue, "undone"]
         );
-    })
-    .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn a_new_pod_keeps_its_files_runs_from_old_pods_and_removes_what_they_delete() {
+    let gateway = start(Plan::new(Shape::Cluster), &[Old, New]).await;
+    let (old, new) = (
+        Old.connect(&gateway, TOKEN).await,
+        New.connect(&gateway, TOKEN).await,
+    );
+    let (key, secret) = (Old.session(&gateway, TOKEN).await, unique("secret"));
+    let notes = crate::attachments::file("text/plain", secret.as_bytes());
+    let sent = new
+        .start(Run::answering(&key, "read").with("attachments", notes))
+        .await;
+    old.ends(&sent, "final", "read").await;
+    for run in [sent, new.turn(&key, "again").await] {
+        let request = run.request(0).await;
+        assert!(New.runs_on(&request.caller) && request.body.to_string().contains(&secret));
+    }
+    old.call("sessions.delete", json!({"key": key})).await;
+    eventually("the file to go", async || !gateway.stores(&secret).await).await;
 }
 
 #[tokio::test]
@@ -397,10 +424,11 @@ struct Sample {
     key: String,
     first_run: Run,
     contents: Value,
+    writer: Release,
 }
 
 impl Sample {
-    async fn write(client: &Client) -> Self {
+    async fn write(client: &Client, writer: Release) -> Self {
         let key = new_session();
         client.turn(&key, "before the reset").await;
         client.call("sessions.reset", json!({"key": key})).await;
@@ -429,6 +457,7 @@ impl Sample {
             key,
             first_run,
             contents,
+            writer,
         }
     }
 
@@ -466,8 +495,17 @@ impl Sample {
     }
 
     /// Checks that all of it is there, and adds a turn.
-    async fn check_and_continue(&mut self, client: &Client) {
-        assert_eq!(Self::read(client, &self.key).await, self.contents);
+    async fn check_and_continue(&mut self, client: &Client, reader: Release) {
+        let (mut found, file) = (
+            Self::read(client, &self.key).await,
+            self.contents["file"].clone(),
+        );
+        if let (New, Old) = (self.writer, reader) {
+            // The old release does not find a newer one's file, which is there again after the next upgrade.
+            assert_eq!(found["file"], json!({"mimeType": null, "content": null}));
+            found["file"] = file.clone();
+        }
+        assert_eq!(found, self.contents);
         assert_has!(client.send(&self.first_run).await, {"status": "ok"});
         let next = client.turn(&self.key, "continued").await;
         let prompt = texts(&next.request(0).await.body).concat();
@@ -480,6 +518,7 @@ impl Sample {
             "{prompt}"
         );
         self.contents = Self::read(client, &self.key).await;
+        self.contents["file"] = file;
     }
 }
 
@@ -487,10 +526,11 @@ impl Sample {
 async fn use_every_pod(gateway: &Deployment, samples: &mut Vec<Sample>) {
     for pod in &gateway.pods {
         let client = pod.connect().await;
+        let release = if Old.runs_on(&pod.name) { Old } else { New };
         for sample in samples.iter_mut() {
-            sample.check_and_continue(&client).await;
+            sample.check_and_continue(&client, release).await;
         }
-        samples.push(Sample::write(&client).await);
+        samples.push(Sample::write(&client, release).await);
         let listed = client.call("sessions.list", json!({})).await;
         assert_has!(listed, {"totalCount": samples.len()});
     }
@@ -509,4 +549,6 @@ async fn a_rollout_and_a_rollback_keep_everything() {
             use_every_pod(&gateway, &mut samples).await;
         }
     }
+    New.add_pod(&mut gateway).await;
+    use_every_pod(&gateway, &mut samples).await;
 }
