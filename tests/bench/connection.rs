@@ -1,6 +1,9 @@
 //! A client that follows one session, and talks in it.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use claw_protocol::client::{Client, Error, Events, Options};
@@ -63,7 +66,11 @@ impl Connection {
 
     /// One message, answered with 50 chunks at once.
     pub async fn turn(&mut self) -> Result<Turn> {
-        let script = Script::new(TURN_CHUNKS, Duration::ZERO);
+        self.turn_with(Script::new(TURN_CHUNKS, Duration::ZERO))
+            .await
+    }
+
+    pub async fn turn_with(&mut self, script: Arc<Script>) -> Result<Turn> {
         let mut reply = Reply::new(&script);
         let sent = Instant::now();
         let mut refusals = 0;

@@ -14,7 +14,8 @@ use claw_protocol::{
     client::{self, Client, Credential},
 };
 use claw_tests::{
-    Nats, PATIENCE, Pod, Port, Process, Relay, TOKEN, new_session, postgres::Postgres, scratch_dir,
+    Cgroup, Nats, PATIENCE, Pod, Port, Process, Relay, TOKEN, new_session, postgres::Postgres,
+    scratch_dir,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
@@ -90,10 +91,15 @@ pub struct Gateway {
     pub start_time: Option<Duration>,
     /// Empty for another gateway.
     pub pods: Vec<Rc<Pod>>,
+    /// One for each pod, if their memory is limited.
+    pub cgroups: Vec<Rc<Cgroup>>,
+    memory_limit: Option<u64>,
     pub servers: Option<Rc<Servers>>,
     /// Each pod has its own database, and so is a gateway by itself.
     is_apart: bool,
     config_file: Option<PathBuf>,
+    /// The config file names the model, and reaches it at `${MODEL_URL}`.
+    configures_model: bool,
     other_process: Option<Rc<Process>>,
     other_ids: Vec<u32>,
     token: String,
@@ -107,9 +113,12 @@ impl Gateway {
             urls: options.url.clone(),
             start_time: None,
             pods: Vec::new(),
+            cgroups: Vec::new(),
+            memory_limit: None,
             servers: None,
             is_apart: false,
             config_file: None,
+            configures_model: false,
             other_process: None,
             other_ids: options.pid.clone(),
             token: options.token.clone().unwrap_or_else(|| TOKEN.into()),
@@ -129,8 +138,16 @@ impl Gateway {
         gateway.with_pods(bench, pods).await
     }
 
-    pub async fn start_configured(bench: &Bench, servers: Servers, config: &Value) -> Result<Self> {
+    /// With a `memory_limit`, each pod starts in a cgroup of that many bytes.
+    pub async fn start_configured(
+        bench: &Bench,
+        servers: Servers,
+        config: &Value,
+        memory_limit: Option<u64>,
+    ) -> Result<Self> {
         let mut gateway = Self::new(&bench.options);
+        gateway.memory_limit = memory_limit;
+        gateway.configures_model = config.get("models").is_some();
         let file = gateway.home.path().join("config.json");
         std::fs::write(&file, config.to_string())?;
         (gateway.config_file, gateway.servers) = (Some(file), Some(Rc::new(servers)));
@@ -172,13 +189,8 @@ impl Gateway {
 
     /// Starts one more of our pods, and waits until every pod knows of it.
     pub async fn add_pod(&mut self, bench: &Bench) -> Result<()> {
-        let program = match &bench.options.gateway {
-            Some(program) => std::path::absolute(program)?,
-            None => std::env::current_exe()?.with_file_name("claw-gateway"),
-        };
-        ensure!(program.is_file(), "{} is not a file", program.display());
         let (index, port) = (self.pods.len(), Port::reserve());
-        let mut command = Command::new(program);
+        let mut command = Command::new(bench.program()?);
         command
             .arg("serve")
             .env_clear()
@@ -187,9 +199,12 @@ impl Gateway {
             ("CLAW_PORT", port.number().as_str()),
             ("CLAW_METRICS_PORT", "0"),
             ("CLAW_TOKEN", TOKEN),
-            ("CLAW_MODEL_URL", &bench.model.url_for(index)),
-            ("CLAW_MODEL", "scripted"),
         ]);
+        let model_url = bench.model.url_for(index);
+        match self.configures_model {
+            true => command.env("MODEL_URL", model_url),
+            false => command.envs([("CLAW_MODEL_URL", &*model_url), ("CLAW_MODEL", "scripted")]),
+        };
         command.envs(self.config_file.iter().map(|file| ("CLAW_CONFIG", file)));
         if let Some(servers) = &self.servers {
             let database = match self.is_apart {
@@ -204,6 +219,11 @@ impl Gateway {
             command.env("CLAW_DATABASE_URL", database);
             command.env("CLAW_NATS_URL", servers.nats.url());
         }
+        if let Some(bytes) = self.memory_limit {
+            let cgroup = Cgroup::with_memory_limit(bytes)?;
+            command = cgroup.wrap(&command);
+            self.cgroups.push(Rc::new(cgroup));
+        }
         let url = format!("ws://{}", port.address());
         let (http, started) = (http()?, Instant::now());
         let pod = Pod::spawn(&format!("pod {index}"), &mut command);
@@ -216,6 +236,23 @@ impl Gateway {
             pod.metric_becomes("claw_ring_pods", ring as f64).await;
         }
         Ok(())
+    }
+
+    /// Starts a new pod for each that has died, and returns how many those were.
+    pub async fn replace_dead_pods(&mut self, bench: &Bench) -> Result<usize> {
+        let count = self.pods.len();
+        while let Some(index) = self.pods.iter().position(|pod| !pod.is_running()) {
+            self.pods.remove(index);
+            self.urls.remove(index);
+            if self.memory_limit.is_some() {
+                self.cgroups.remove(index);
+            }
+        }
+        let dead = count - self.pods.len();
+        for _ in 0..dead {
+            self.add_pod(bench).await?;
+        }
+        Ok(dead)
     }
 
     async fn choose_caps(&mut self, options: &Options) -> Result<()> {

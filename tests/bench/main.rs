@@ -14,7 +14,7 @@ mod targets;
 
 use std::{panic::AssertUnwindSafe, path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
 use futures_util::FutureExt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -23,7 +23,7 @@ use crate::{
     gateway::Gateway,
     model::Model,
     report::{Recorder, Report},
-    scenarios::Scenario,
+    scenarios::{Load, Scenario},
 };
 
 /// Measures Claw Gateway, or any gateway that speaks OpenClaw's protocol. Needs Linux.
@@ -36,6 +36,9 @@ struct Options {
     command: Option<Command>,
     /// What to run [default: everything]
     scenarios: Vec<Scenario>,
+    /// The loads of `neighbours` to run, with commas between them [default: all]
+    #[arg(long, value_name = "LOAD", value_delimiter = ',')]
+    only: Vec<Load>,
     /// How many pods to start, on Postgres and NATS
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=32))]
     pods: u8,
@@ -72,9 +75,9 @@ struct Options {
     /// How many turns a session takes before a new one replaces it
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     session_turns: u32,
-    /// A scenario that takes longer than this fails
-    #[arg(long, value_name = "SECONDS", default_value_t = 150)]
-    time_limit: u32,
+    /// A scenario that takes longer than this fails [default: 150, and 1200 for `neighbours`]
+    #[arg(long, value_name = "SECONDS")]
+    time_limit: Option<u32>,
     /// The JSON of a run on OpenClaw, from which to derive the relative targets
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
@@ -112,6 +115,16 @@ impl Bench {
             Some(other) => Ok(other.clone()),
             None => Gateway::start(self, self.options.pods.into()).await,
         }
+    }
+
+    /// Our gateway's program.
+    fn program(&self) -> Result<PathBuf> {
+        let program = match &self.options.gateway {
+            Some(program) => std::path::absolute(program)?,
+            None => std::env::current_exe()?.with_file_name("claw-gateway"),
+        };
+        ensure!(program.is_file(), "{} is not a file", program.display());
+        Ok(program)
     }
 
     fn count(&self, full: usize) -> usize {
@@ -155,7 +168,7 @@ impl Bench {
         let work = tokio::task::unconstrained(scenario.run(self, &mut recorder));
         // The harness reports a server that does not start by panicking.
         let work = AssertUnwindSafe(work).catch_unwind();
-        let limit = self.options.time_limit;
+        let limit = self.options.time_limit.unwrap_or(scenario.time_limit());
         let outcome = match tokio::time::timeout(Duration::from_secs(limit.into()), work).await {
             Ok(outcome) => outcome.unwrap_or_else(|_| Err(anyhow!("panicked; see above"))),
             Err(_) => Err(anyhow!("not done within {limit} s")),

@@ -1,6 +1,6 @@
 //! CPU and memory of process trees, from `/proc`.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::report::Recorder;
 
@@ -80,6 +80,14 @@ impl Processes {
             let times = tree(&all, roots).into_iter().map(|it| it.cpu_ms);
             times.reduce(|sum, time| sum + time)
         })
+    }
+
+    /// How many cores all of them use over the next `time`.
+    pub async fn cores_used(&self, time: Duration) -> f64 {
+        let total_ms = || self.cpu_ms().into_iter().flatten().sum::<f64>();
+        let before = total_ms();
+        tokio::time::sleep(time).await;
+        (total_ms() - before) / 1000.0 / time.as_secs_f64()
     }
 
     pub fn meter(self) -> Meter {

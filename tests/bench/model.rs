@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::json;
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpSocket, TcpStream, tcp::WriteHalf},
@@ -60,11 +61,15 @@ async fn answer_requests(mut stream: TcpStream) -> Result<()> {
     let mut input = BufReader::new(input);
     loop {
         let (path, body) = read_request(&mut input).await?;
-        // A request for a summary has no live cue.
+        // A request for a summary, or with the results of tool calls, has no live cue.
         let script = Script::cued_in(&body).unwrap_or_else(|| Script::new(1, Duration::ZERO));
         let _ = script.request.set(Request {
             pod: path.split('/').nth(1).and_then(|it| it.parse().ok()),
             bytes: body.len(),
+            images: body
+                .split('"')
+                .filter(|it| it.starts_with("data:image/"))
+                .count(),
         });
         drop(body);
         let played = tokio::select! {
@@ -119,11 +124,24 @@ async fn play(script: &Script, socket: &mut WriteHalf<'_>) -> Result<()> {
         out.flush().await?;
         script.finish.wait().await;
     }
+    let calls = std::mem::take(&mut *script.calls.lock());
+    for (index, (name, arguments)) in calls.iter().enumerate() {
+        let function = json!({"name": name, "arguments": arguments.to_string()});
+        let id = format!("{}c{index}", script.id);
+        let call = json!({"index": index, "id": id, "type": "function", "function": function});
+        out.event(&[&json!({"tool_calls": [call]}).to_string(), EVENT_END]);
+    }
     let (chunks, total) = (script.chunks(), script.chunks() + 10);
     let usage =
         format!(r#"{{"prompt_tokens":10,"completion_tokens":{chunks},"total_tokens":{total}}}"#);
     out.event(&[
-        r#"{},"finish_reason":"stop"}],"usage":"#,
+        r#"{},"finish_reason":""#,
+        if calls.is_empty() {
+            "stop"
+        } else {
+            "tool_calls"
+        },
+        r#""}],"usage":"#,
         &usage,
         "}\n\ndata: [DONE]\n\n",
     ]);

@@ -16,6 +16,9 @@ pub struct Report {
     /// Why a scenario stopped, by its name.
     pub failures: BTreeMap<String, String>,
     pub skipped: Vec<String>,
+    /// What a reader must know that is no figure.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// The run that the relative targets come from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against: Option<Box<Report>>,
@@ -60,6 +63,7 @@ impl Report {
             figures: Vec::new(),
             failures: BTreeMap::new(),
             skipped: Vec::new(),
+            notes: Vec::new(),
             against: None,
         })
     }
@@ -98,7 +102,7 @@ impl fmt::Display for Report {
             writeln!(
                 out,
                 "{}",
-                format!("{name:<48} {value:>9} {unit:<14} {target}").trim_end()
+                format!("{name:<60} {value:>9} {unit:<14} {target}").trim_end()
             )?;
         }
         let targets = || self.figures.iter().filter_map(|it| it.target.as_ref());
@@ -109,6 +113,9 @@ impl fmt::Display for Report {
                 "\n{held} of {} targets measured held",
                 targets().count()
             )?;
+        }
+        for note in &self.notes {
+            writeln!(out, "{note}")?;
         }
         for name in &self.skipped {
             writeln!(out, "{name} was skipped: it needs our pods with NATS")?;
@@ -155,6 +162,10 @@ impl<'a> Recorder<'a> {
                 target: None,
             });
         }
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.report.notes.push(format!("{}: {text}", self.prefix));
     }
 
     /// Records the median and the 99th percentile, and returns the median in milliseconds.

@@ -27,6 +27,8 @@ pub struct Script {
     /// The first chunk waits for this, and the end for `finish`.
     pub start: SetOnce<()>,
     pub finish: SetOnce<()>,
+    /// Tool calls that end the reply, as a name and arguments.
+    pub calls: Mutex<Vec<(&'static str, Value)>>,
     pub request: SetOnce<Request>,
     pub writes: Mutex<Vec<Write>>,
     /// When the gateway hung up, or the reply ended.
@@ -37,6 +39,7 @@ pub struct Request {
     /// Known only if the pod calls the model's URL for it.
     pub pod: Option<usize>,
     pub bytes: usize,
+    pub images: usize,
 }
 
 pub struct Write {
@@ -62,6 +65,7 @@ impl Script {
             gap,
             start: SetOnce::new(),
             finish: SetOnce::new(),
+            calls: Mutex::default(),
             request: SetOnce::new(),
             writes: Mutex::new(Vec::with_capacity(chunks)),
             closed: SetOnce::new(),

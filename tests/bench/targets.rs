@@ -1,6 +1,6 @@
 //! What the figures should be.
 
-use crate::report::{Report, Verdict};
+use crate::report::{Figure, Report, Verdict};
 
 /// A figure that should be so many times less than OpenClaw's.
 struct Relative {
@@ -66,6 +66,15 @@ const AT_MOST: &[(&str, f64)] = &[
     ("tenants.delayed.one.default.first-ack-in-trips", 2.5),
     ("tenants.delayed.one.named.ack-in-trips", 2.5),
     ("tenants.delayed.one.named.first-ack-in-trips", 2.5),
+    ("neighbours.photos.unanswered", 0.0),
+];
+
+/// The ends of names in `neighbours`, which has these figures for each load.
+const UNDER_EVERY_LOAD: [(&str, f64); 4] = [
+    (".deaths", 0.0),
+    (".peak-rss", 400.0),
+    (".others.failures", 0.0),
+    (".others.slowdown", 3.0),
 ];
 
 /// Whether the scenario has a target that is relative to OpenClaw.
@@ -83,8 +92,19 @@ pub fn judge(report: &mut Report, openclaw: Option<&Report>) {
     });
     for (name, at_most) in relative.chain(AT_MOST.iter().copied()) {
         if let Some(figure) = report.figures.iter_mut().find(|it| it.name == name) {
-            let held = figure.value <= at_most;
-            figure.target = Some(Verdict { at_most, held });
+            set_target(figure, at_most);
         }
     }
+    for figure in &mut report.figures {
+        for (end, at_most) in UNDER_EVERY_LOAD {
+            if figure.name.starts_with("neighbours.") && figure.name.ends_with(end) {
+                set_target(figure, at_most);
+            }
+        }
+    }
+}
+
+fn set_target(figure: &mut Figure, at_most: f64) {
+    let held = figure.value <= at_most;
+    figure.target = Some(Verdict { at_most, held });
 }

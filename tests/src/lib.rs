@@ -1,5 +1,6 @@
 //! What the black-box tests run on: real processes, and a scripted model.
 
+mod cgroup;
 mod client;
 mod deployment;
 mod device;
@@ -18,6 +19,7 @@ mod sshd;
 mod tls;
 mod wait;
 
+pub use cgroup::Cgroup;
 pub use client::{Client, Run};
 pub use deployment::{Deployment, Plan, Shape, TOKEN};
 pub use device::Device;

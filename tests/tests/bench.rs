@@ -30,12 +30,31 @@ async fn every_scenario_runs_at_a_tiny_size() {
     assert_eq!(
         scenarios.join(" "),
         "floor start idle turns latency abort history streams many-streams readers reconnect \
-         large-session many-sessions large-reply scale-out quiet-pod tenants"
+         large-session many-sessions large-reply scale-out quiet-pod tenants neighbours"
     );
     let figure = |name: &str| figures.iter().find(|it| it["name"] == name).expect(name);
     assert_has!(figure("quiet-pod.events"), {"value": 0.0, "target": {"held": true}});
     assert_has!(figure("tenants.delayed.many.ack-ratio"), {"target": {"atMost": 1.3}});
     assert!(figure("tenants.delayed.round-trip.p50")["value"].as_f64() >= Some(20.0));
+    for name in [
+        "photos.unanswered",
+        "photos.deaths",
+        "storage.others.failures",
+    ] {
+        let figure = figure(&format!("neighbours.{name}"));
+        assert_has!(figure, {"value": 0.0, "target": {"held": true}});
+    }
+    assert_has!(figure("neighbours.forks.peak-rss"), {"target": {"atMost": 400.0}});
+    assert_has!(figure("neighbours.searches.others.slowdown"), {"target": {"atMost": 3.0}});
+    for (name, done) in [
+        ("subscriptions.subscription", 400.0),
+        ("branches.step", 6.0),
+        ("forks.delete", 2.0),
+        ("file-forks.fork", 2.0),
+        ("commands.command", 32.0),
+    ] {
+        assert_has!(figure(&format!("neighbours.{name}.done")), {"value": done});
+    }
 
     let chart = Command::new(BENCH)
         .arg("chart")

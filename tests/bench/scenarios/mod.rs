@@ -3,6 +3,7 @@
 mod connections;
 mod floor;
 mod growth;
+mod neighbours;
 mod requests;
 mod streams;
 mod tenants;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::ValueEnum;
 
+pub use self::neighbours::Load;
 use crate::{Bench, report::Recorder};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -51,6 +53,8 @@ pub enum Scenario {
     QuietPod,
     /// A tenant with limits against tenant `default`, on a direct and on a delayed database link
     Tenants,
+    /// Some tenants chat on pods of 512 MiB, while another brings one heavy load after another
+    Neighbours,
 }
 
 impl Scenario {
@@ -60,7 +64,18 @@ impl Scenario {
     }
 
     pub fn needs_our_cluster(self) -> bool {
-        matches!(self, Self::ScaleOut | Self::QuietPod | Self::Tenants)
+        matches!(
+            self,
+            Self::ScaleOut | Self::QuietPod | Self::Tenants | Self::Neighbours
+        )
+    }
+
+    /// In seconds.
+    pub fn time_limit(self) -> u32 {
+        match self {
+            Self::Neighbours => 1200,
+            _ => 150,
+        }
     }
 
     pub async fn run(self, bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
@@ -82,6 +97,7 @@ impl Scenario {
             Self::ScaleOut => turns::scale_out(bench, out).await,
             Self::QuietPod => turns::quiet_pod(bench, out).await,
             Self::Tenants => tenants::tenants(bench, out).await,
+            Self::Neighbours => neighbours::neighbours(bench, out).await,
         }
     }
 }

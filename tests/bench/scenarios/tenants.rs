@@ -54,7 +54,7 @@ async fn compare(
         "gateway": {"auth": {"tokens": Vec::from_iter(tokens)}},
         "tenants": {"entries": {"team": limits}},
     });
-    let gateway = Gateway::start_configured(bench, servers, &config).await?;
+    let gateway = Gateway::start_configured(bench, servers, &config, None).await?;
     let default_users = vec![gateway.clone(); names.len()];
     let named_users = Vec::from_iter(names.iter().map(|name| gateway.with_token(name)));
 
