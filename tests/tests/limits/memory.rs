@@ -1,5 +1,7 @@
 //! A tenant's share of the memory for transfers and prompts.
 
+use std::io::Write;
+
 use claw_tests::*;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -160,6 +162,32 @@ async fn a_transfer_counts_as_a_connection_until_it_ends() {
     drop(unread);
     eventually("the connection to come back", async || {
         status(&gateway, Method::GET, "ann", &file).await == 200
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_budgets_follow_the_cgroups_limit() {
+    let cgroup = match Cgroup::with_memory_limit(320 << 20) {
+        Ok(cgroup) => cgroup,
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        Err(error) => {
+            return writeln!(
+                std::io::stderr(),
+                "Skipped the test of a cgroup's limit: {error}"
+            )
+            .unwrap();
+        }
+    };
+    let config = json!({"gateway": {"auth": {"tokens": [{"name": "ann", "token": "ann"}]}}});
+    let mut gateway = Plan::new(Shape::Single).config(config).prepare().await;
+    let mut serve = cgroup.wrap(&gateway.serve("limited"));
+    gateway.pods.push(Pod::spawn("limited", &mut serve));
+    gateway.settled().await;
+    let _slow = begin_upload(gateway.any_pod(), 10).await;
+    // One upload counts 320 KiB of a thirty-second of the memory.
+    eventually("the upload to count", async || {
+        used(&gateway, "uploadBytes", "pod").await == 1.0 / 32.0
     })
     .await;
 }
