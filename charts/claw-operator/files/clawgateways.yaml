@@ -1247,8 +1247,17 @@ spec:
                       limits:
                         description: What one pod takes on at once.
                         properties:
+                          maxCommands:
+                            description: |-
+                              Shell commands that one pod runs at once, in the foreground and the background. A named tenant
+                              gets half. Default: one for each 4 MiB of `memoryBytes`, and at most 1024.
+                            format: uint32
+                            minimum: 4.0
+                            type: integer
                           maxConnections:
-                            description: "Authenticated connections to one pod. Default: 50000."
+                            description: |-
+                              Authenticated connections to one pod. Default: 50000, or fewer if the pod is short of memory
+                              or open files.
                             format: uint32
                             minimum: 1.0
                             type: integer
@@ -1263,15 +1272,23 @@ spec:
                             format: uint32
                             minimum: 1.0
                             type: integer
+                          memoryBytes:
+                            description: |-
+                              The memory that one pod plans with. Its budgets for uploads, prompts and the like are parts of
+                              this. Default: the limit of its container or cgroup, and without one 2 GiB.
+                            format: uint64
+                            minimum: 67108864.0
+                            type: integer
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: >-
-                            has an unknown key. Its keys are maxConnections, maxRequestsInFlight,
-                            maxUnauthenticatedSockets
+                            has an unknown key. Its keys are maxCommands, maxConnections,
+                            maxRequestsInFlight, maxUnauthenticatedSockets, memoryBytes
                           rule: >-
-                            size(dyn(self))==('maxConnections' in dyn(self)?1:0)+('maxRequestsInFlight' in
-                            dyn(self)?1:0)+('maxUnauthenticatedSockets' in dyn(self)?1:0)
+                            size(dyn(self))==('maxCommands' in dyn(self)?1:0)+('maxConnections' in
+                            dyn(self)?1:0)+('maxRequestsInFlight' in dyn(self)?1:0)+('maxUnauthenticatedSockets' in
+                            dyn(self)?1:0)+('memoryBytes' in dyn(self)?1:0)
                       port:
                         description: "The port for WebSocket and HTTP. Default: 18789."
                         format: uint16
@@ -1297,6 +1314,24 @@ spec:
                           rule: >-
                             size(dyn(self))==('password' in dyn(self)?1:0)+('token' in
                             dyn(self)?1:0)+('url' in dyn(self)?1:0)
+                      retention:
+                        description: How long records are kept.
+                        properties:
+                          auditDays:
+                            description: "Audit records are deleted after this many days. Default: 400."
+                            format: uint32
+                            minimum: 1.0
+                            type: integer
+                          usageDays:
+                            description: "A day's counts of tokens are deleted after this many days. Default: 400."
+                            format: uint32
+                            minimum: 1.0
+                            type: integer
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are auditDays, usageDays
+                          rule: size(dyn(self))==('auditDays' in dyn(self)?1:0)+('usageDays' in dyn(self)?1:0)
                       trustedProxies:
                         description: >-
                           The addresses or ranges, such as `10.0.0.0/8`, whose forwarding headers are
@@ -1309,12 +1344,12 @@ spec:
                     x-kubernetes-validations:
                     - message: >-
                         has an unknown key. Its keys are auth, bind, controlUi, history, limits, port,
-                        remote, trustedProxies
+                        remote, retention, trustedProxies
                       rule: >-
                         size(dyn(self))==('auth' in dyn(self)?1:0)+('bind' in
                         dyn(self)?1:0)+('controlUi' in dyn(self)?1:0)+('history' in dyn(self)?1:0)+('limits' in
-                        dyn(self)?1:0)+('port' in dyn(self)?1:0)+('remote' in dyn(self)?1:0)+('trustedProxies' in
-                        dyn(self)?1:0)
+                        dyn(self)?1:0)+('port' in dyn(self)?1:0)+('remote' in dyn(self)?1:0)+('retention' in
+                        dyn(self)?1:0)+('trustedProxies' in dyn(self)?1:0)
                   mcp:
                     description: Servers that add tools, over the Model Context Protocol.
                     properties:
@@ -1679,12 +1714,29 @@ spec:
                             format: uint32
                             minimum: 0.0
                             type: integer
+                          maxConnections:
+                            description: |-
+                              How many sockets the tenant may have open to one pod. A named tenant never gets more than
+                              half of `gateway.limits.maxConnections`. Default: 2000, and no limit for the tenant `default`.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          maxStorageBytes:
+                            description: |-
+                              How many bytes of messages and files the tenant may store.
+                              Default: 2147483648 (2 GiB), and no limit for the tenant `default`.
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
-                        - message: has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns
+                        - message: >-
+                            has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns,
+                            maxConnections, maxStorageBytes
                           rule: >-
                             size(dyn(self))==('dailyTokenBudget' in dyn(self)?1:0)+('maxConcurrentRuns' in
+                            dyn(self)?1:0)+('maxConnections' in dyn(self)?1:0)+('maxStorageBytes' in
                             dyn(self)?1:0)
                       entries:
                         additionalProperties:
@@ -1701,12 +1753,29 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            maxConnections:
+                              description: |-
+                                How many sockets the tenant may have open to one pod. A named tenant never gets more than
+                                half of `gateway.limits.maxConnections`. Default: 2000, and no limit for the tenant `default`.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            maxStorageBytes:
+                              description: |-
+                                How many bytes of messages and files the tenant may store.
+                                Default: 2147483648 (2 GiB), and no limit for the tenant `default`.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
-                          - message: has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns
+                          - message: >-
+                              has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns,
+                              maxConnections, maxStorageBytes
                             rule: >-
                               size(dyn(self))==('dailyTokenBudget' in dyn(self)?1:0)+('maxConcurrentRuns' in
+                              dyn(self)?1:0)+('maxConnections' in dyn(self)?1:0)+('maxStorageBytes' in
                               dyn(self)?1:0)
                         description: >-
                           Limits by the tenant's name, such as `ann` for a named token or

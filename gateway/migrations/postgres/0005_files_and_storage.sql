@@ -59,7 +59,6 @@ CREATE TRIGGER upload_removed AFTER DELETE ON uploads FOR EACH ROW EXECUTE FUNCT
 -- sessions, and forks that are not finished by then. A trigger also notes the deletes of older pods.
 CREATE TABLE removals (
     session BIGINT PRIMARY KEY,
-    tenant TEXT NOT NULL,
     due_at BIGINT NOT NULL
 );
 CREATE INDEX removals_by_time ON removals (due_at);
@@ -67,7 +66,7 @@ ALTER TABLE search_terms DROP CONSTRAINT search_terms_session_fkey;
 
 CREATE FUNCTION note_removal() RETURNS TRIGGER LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO removals VALUES (OLD.id, OLD.tenant, 0) ON CONFLICT (session) DO UPDATE SET due_at = 0;
+    INSERT INTO removals VALUES (OLD.id, 0) ON CONFLICT (session) DO UPDATE SET due_at = 0;
     RETURN NULL;
 END
 $$;

@@ -57,14 +57,13 @@ END;
 
 CREATE TABLE removals (
     session BIGINT PRIMARY KEY,
-    tenant TEXT NOT NULL,
     due_at BIGINT NOT NULL
 );
 CREATE INDEX removals_by_time ON removals (due_at);
 
 DROP TRIGGER session_removed;
 CREATE TRIGGER session_removed AFTER DELETE ON sessions BEGIN
-    INSERT INTO removals VALUES (old.id, old.tenant, 0) ON CONFLICT (session) DO UPDATE SET due_at = 0;
+    INSERT INTO removals VALUES (old.id, 0) ON CONFLICT (session) DO UPDATE SET due_at = 0;
 END;
 
 -- There is one writer at a time, so every tenant has only shard 0.

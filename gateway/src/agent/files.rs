@@ -11,6 +11,8 @@ use crate::transcript::{Attachment, decode_as, encoding_of};
 
 /// Keeps a request below what providers accept.
 pub const BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;
+/// After so many files that do not fit, older ones are not looked up.
+const MAX_LEFT_OUT: usize = 10;
 /// A request holds a file, its base64, and that again in a body that grows by doubling.
 const COPIES: usize = 4;
 /// A line end takes four bytes in UTF-16, and one once decoded.
@@ -35,7 +37,7 @@ impl Files {
         wanted: Vec<&Attachment>,
         inline_bytes: usize,
     ) -> Result<Self, TurnError> {
-        let (mut chosen, mut total) = (Vec::new(), 0);
+        let (mut chosen, mut total, mut left_out) = (Vec::new(), 0, 0);
         for attachment in wanted {
             let Some(file) = run.find_file(&attachment.id).await? else {
                 continue;
@@ -45,6 +47,10 @@ impl Files {
             if total + bytes <= BYTES_PER_PROMPT {
                 total += bytes;
                 chosen.push((attachment, file, bytes));
+            } else if left_out == MAX_LEFT_OUT {
+                break;
+            } else {
+                left_out += 1;
             }
         }
         let mut files = Self {

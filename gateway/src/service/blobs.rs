@@ -1,17 +1,22 @@
 //! Turns a stream of bytes into a stored file: chunk by chunk, then checked and prepared for models.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use scopeguard::ScopeGuard;
+use tokio::time::Instant;
 
 use super::Service;
 use crate::domain::{Error, Result, Tenant};
-use crate::shares::compute;
+use crate::shares::{Reserved, compute};
 use crate::store::{CHUNK_BYTES, NewBlob, Owner, StoredFile};
 use crate::transcript::{
     Attachment, Examined, MAX_ATTACHMENT_BYTES, decode_file, examine, image_type, new_id, text_type,
 };
 
+/// A team's photos may all arrive at once, and each waits for those before it.
+const UPLOAD_WAIT: Duration = Duration::from_secs(120);
 /// Decoding can triple a text, and changing its line ends copies it.
 const COPIES_TO_DECODE_TEXT: usize = 6;
 
@@ -27,6 +32,14 @@ pub enum Incoming<'a> {
 }
 
 impl Service {
+    pub(super) async fn reserve_upload(&self, tenant: &Tenant, bytes: usize) -> Result<Reserved> {
+        Ok(self
+            .files
+            .uploads
+            .reserve_by(tenant, bytes, Instant::now() + UPLOAD_WAIT)
+            .await?)
+    }
+
     /// For an uploaded text, it also returns the size once decoded.
     pub(super) async fn store_file(
         &self,
@@ -84,11 +97,7 @@ impl Service {
 
     /// Gives a file of version 0.1.0 a blob, so that forks and later messages can share its bytes.
     pub(super) async fn give_blob(&self, file: &StoredFile, session: Option<i64>) -> Result<()> {
-        let _reserved = self
-            .files
-            .uploads
-            .reserve(&file.tenant, 2 * file.bytes)
-            .await;
+        let _reserved = self.reserve_upload(&file.tenant, 2 * file.bytes).await?;
         if let Some(content) = self.store.start_of_file(file, file.bytes).await? {
             let (incoming, body) = (Incoming::Stored(file), stream::iter([Ok(content.into())]));
             self.store_file(&file.tenant, incoming, Owner::Attachment(session), body)

@@ -113,7 +113,7 @@ impl Service {
         };
         let forked = copying.await;
         // This leaves a finished fork as it is. If it fails, the sweep does it later.
-        let _ = self.store.remove_remains(tenant, copy.row).await;
+        let _ = self.store.remove_remains(Some(tenant), copy.row).await;
         Ok(forked?.state.session)
     }
 }

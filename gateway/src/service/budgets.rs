@@ -23,8 +23,8 @@ impl FileBudgets {
         let halved = |limit, total| Budget::new(limit, total, total / 2);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
-            uploads: halved(Limit::UploadBytes, memory.part(32)),
-            downloads: halved(Limit::DownloadBytes, memory.part(16)),
+            uploads: halved(Limit::UploadBytes, memory.part(32)).for_long_use(),
+            downloads: halved(Limit::DownloadBytes, memory.part(16)).for_long_use(),
             processing: halved(
                 Limit::FileProcessing,
                 cores.min(memory.part(MEMORY_PER_PROCESSED_FILE)),

@@ -13,13 +13,28 @@ use crate::shares::Reserved;
 use crate::store::{CHUNK_BYTES, Owner, StoredFile};
 use crate::transcript::Attachment;
 
-/// A team's photos may all arrive at once, and each waits for those before it.
-const UPLOAD_WAIT: Duration = Duration::from_secs(120);
 const DOWNLOAD_WAIT: Duration = Duration::from_secs(30);
 /// A chunk, and what its socket has read ahead.
 const BYTES_PER_UPLOAD: usize = CHUNK_BYTES + 64 * 1024;
 /// The driver, the caller's encoding and the answer each hold a file that is read in one piece.
 const COPIES_OF_A_WHOLE_FILE: usize = 4;
+
+#[derive(Clone, Copy)]
+pub enum UploadRoute {
+    /// Ahead of its message, which may never be sent. A user can have only so many of these.
+    Ahead,
+    /// Within its message.
+    Inline,
+}
+
+impl UploadRoute {
+    fn owner(self, caller: &Caller) -> Owner<'_> {
+        match self {
+            Self::Ahead => Owner::Uploader(&caller.name),
+            Self::Inline => Owner::Message,
+        }
+    }
+}
 
 /// Bytes that count as downloading until they are dropped.
 struct Downloaded {
@@ -97,36 +112,40 @@ impl Service {
         }))
     }
 
-    /// Stores a file for a later message. For a text, it also returns the size once decoded.
+    /// Stores a file for a message. For a text, it also returns the size once decoded.
     /// `label` names the file in a refusal.
     pub async fn upload(
         &self,
         caller: &Caller,
+        route: UploadRoute,
         label: &str,
         declared_type: &str,
         body: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<(Attachment, Option<usize>)> {
         caller.require(Permission::Write)?;
-        let (tenant, deadline) = (&caller.tenant, Instant::now() + UPLOAD_WAIT);
         let _reserved = self
-            .files
-            .uploads
-            .reserve_by(tenant, BYTES_PER_UPLOAD, deadline)
+            .reserve_upload(&caller.tenant, BYTES_PER_UPLOAD)
             .await?;
         let without_params = declared_type.split(';').next().unwrap_or_default();
         let incoming = Incoming::Upload {
             label,
             declared_type: &without_params.trim().to_lowercase(),
         };
-        self.store_file(tenant, incoming, Owner::Uploader(&caller.name), body)
+        self.store_file(&caller.tenant, incoming, route.owner(caller), body)
             .await
     }
 
     /// Removes an upload of the caller's that no message has.
-    pub async fn discard_upload(&self, caller: &Caller, id: &str) -> Result<()> {
+    pub async fn discard_upload(
+        &self,
+        caller: &Caller,
+        route: UploadRoute,
+        id: &str,
+    ) -> Result<()> {
         caller.require(Permission::Write)?;
-        let Caller { tenant, name, .. } = caller;
-        self.store.discard_upload(tenant, name, id).await?;
-        Ok(self.store.remove_unused_blobs(Some(tenant)).await?)
+        self.store
+            .discard_upload(&caller.tenant, route.owner(caller), id)
+            .await?;
+        Ok(self.store.remove_unused_blobs(Some(&caller.tenant)).await?)
     }
 }

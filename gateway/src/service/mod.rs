@@ -23,6 +23,7 @@ mod tools;
 
 pub use blobs::check_file_size;
 pub use compaction::Compacted;
+pub use files::UploadRoute;
 pub use handle::Service;
 pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};
 pub use listing::{Hit, SessionFilter};

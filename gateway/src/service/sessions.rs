@@ -66,7 +66,7 @@ impl Service {
         self.bus.release_runs(ended).await;
         let removing = async {
             self.store
-                .remove_remains(&key.tenant, deleted.state.session.row)
+                .remove_remains(Some(&key.tenant), deleted.state.session.row)
                 .await?;
             self.store.remove_unused_blobs(Some(&key.tenant)).await?;
             self.store.erase_deleted().await

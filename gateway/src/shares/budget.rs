@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -25,6 +26,8 @@ struct State {
     /// The share of the tenant `default`.
     default_share: usize,
     pod: Arc<Semaphore>,
+    /// For amounts larger than a share. Waiting for more than a share of `pod` would hold up everybody behind.
+    oversized: Arc<Semaphore>,
     /// Only the tenants that hold or wait for something.
     tenants: Mutex<HashMap<Tenant, Arc<Semaphore>>>,
     waiting: AtomicUsize,
@@ -33,6 +36,7 @@ struct State {
 /// Dropping it gives the amount back.
 pub struct Reserved {
     _of_pod: OwnedSemaphorePermit,
+    _oversized: Option<OwnedSemaphorePermit>,
     of_share: OfShare,
 }
 
@@ -69,6 +73,7 @@ impl Budget {
             share,
             default_share,
             pod: Arc::new(Semaphore::new(total)),
+            oversized: Arc::new(Semaphore::new(1)),
             tenants: Mutex::default(),
             waiting: AtomicUsize::new(0),
         });
@@ -76,8 +81,14 @@ impl Budget {
         Self(state)
     }
 
-    /// Waits until there is room. An amount larger than the share waits for the whole share, and
-    /// still leaves part of the pod's budget to others. A task that holds some must not wait for more.
+    /// Allows two amounts larger than a share at once, so that one slow client or model makes no other tenant wait.
+    pub fn for_long_use(self) -> Self {
+        self.0.oversized.add_permits(1);
+        self
+    }
+
+    /// Waits until there is room. An amount larger than the share takes the whole share, and the pod
+    /// has one such at a time. A task that holds some must not wait for more.
     pub async fn reserve(&self, tenant: &Tenant, amount: usize) -> Reserved {
         let of_share = self.wait_for_share(tenant, amount).await;
         self.wait_for_pod(of_share, amount).await
@@ -118,9 +129,10 @@ impl Budget {
 
     async fn wait_for_pod(&self, of_share: OfShare, amount: usize) -> Reserved {
         let share = self.0.share_of(&of_share.account.tenant);
-        let amount = amount.min(share.midpoint(self.0.total));
+        let oversized = (amount > share).then(|| self.acquire(self.0.oversized.clone(), 1));
         Reserved {
-            _of_pod: self.acquire(self.0.pod.clone(), amount).await,
+            _oversized: OptionFuture::from(oversized).await,
+            _of_pod: self.acquire(self.0.pod.clone(), amount.min(share)).await,
             of_share,
         }
     }
@@ -205,6 +217,20 @@ mod tests {
             let other = budget.reserve(&Tenant::new("bob"), 1).now_or_never();
             assert!(other.is_some(), "{share} of {total}");
         }
+    }
+
+    #[tokio::test]
+    async fn an_amount_larger_than_a_share_holds_up_only_its_like() {
+        let (budget, [ann, bob, cat]) = (
+            Budget::new(Limit::Forks, 100, 50),
+            ["ann", "bob", "cat"].map(Tenant::new),
+        );
+        let held = budget.reserve(&ann, 90).await;
+        let mut second = Box::pin(budget.reserve(&bob, 90));
+        assert!((&mut second).now_or_never().is_none());
+        assert!(budget.reserve(&cat, 50).now_or_never().is_some());
+        drop(held);
+        assert!(second.now_or_never().is_some());
     }
 
     #[tokio::test]

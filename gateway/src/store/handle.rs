@@ -1,6 +1,7 @@
 //! The store's pools, and whose share a statement counts against.
 
 use std::fs::File;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
@@ -87,6 +88,12 @@ impl Store {
     /// A tenant gets one such connection at a time, so it must not ask for a second while it has one.
     pub(super) fn for_bulk<'a>(&'a self, tenant: &'a Tenant) -> Access<'a> {
         self.access(Purpose::Bulk(tenant), &self.readers, &self.writers)
+    }
+
+    /// Without an `asker` it is the sweep's bulk work, which is paced like a tenant's and waits behind none.
+    pub(super) fn for_removal<'a>(&'a self, asker: Option<&'a Tenant>) -> Access<'a> {
+        static SWEEP: LazyLock<Tenant> = LazyLock::new(|| Tenant::new(""));
+        self.for_bulk(asker.unwrap_or(&SWEEP))
     }
 
     fn access<'a>(

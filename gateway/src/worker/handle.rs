@@ -33,8 +33,8 @@ impl Worker {
             settings,
             run_permits,
             tasks: Tasks::default(),
-            contexts: Budget::new(Limit::ContextBytes, bytes, bytes / 2),
-            prompt_files: Budget::new(Limit::PromptFileBytes, bytes, bytes / 2),
+            contexts: Budget::new(Limit::ContextBytes, bytes, bytes / 2).for_long_use(),
+            prompt_files: Budget::new(Limit::PromptFileBytes, bytes, bytes / 2).for_long_use(),
         }
     }
 }

@@ -69,8 +69,8 @@ impl Worker {
         let mut has_more = self.writer.membership.is_first();
         while std::mem::take(&mut has_more) {
             // All are tried before an error is returned, so that one cannot keep the others from going.
-            for (tenant, session) in store.due_removals().await? {
-                result = result.and(store.remove_remains(&tenant, session).await);
+            for session in store.due_removals().await? {
+                result = result.and(store.remove_remains(None, session).await);
                 has_more = result.is_ok();
             }
             result = result.and(store.remove_unused_blobs(None).await);

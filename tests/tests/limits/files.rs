@@ -23,6 +23,7 @@ on_both!(own:
     an_image_with_too_many_pixels_is_refused,
     a_long_text_is_cut_in_its_own_encoding,
     a_message_that_is_refused_or_repeated_leaves_no_file,
+    inline_files_do_not_count_as_unsent_uploads,
 );
 
 async fn download(gateway: &Deployment, token: &str, file: &Value) -> Vec<u8> {
@@ -219,4 +220,20 @@ async fn a_message_that_is_refused_or_repeated_leaves_no_file(plan: Plan) {
     }
     assert_eq!(number(&gateway, "SELECT COUNT(*) FROM uploads").await, 0);
     number_becomes(&gateway, BLOBS, 1).await;
+}
+
+async fn inline_files_do_not_count_as_unsent_uploads(plan: Plan) {
+    let gateway = start(plan, json!({})).await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    let draft = upload(&gateway, "ann", "text/plain", b"draft").await;
+    execute(
+        &gateway,
+        "UPDATE uploads SET at = at - 1000, bytes = 256 * 1024 * 1024",
+    )
+    .await;
+    let run = ann
+        .start(Run::answering("chat", "read").with("attachments", file("text/plain", b"notes")))
+        .await;
+    ann.ends(&run, "final", "read").await;
+    assert_eq!(download(&gateway, "ann", &draft).await, b"draft");
 }

@@ -67,6 +67,13 @@ async fn a_full_tenant_is_refused_by_every_route_until_it_deletes(plan: Plan) {
     for (method, params) in [
         ("chat.send", saying("small", 1).params),
         ("chat.send", inline.params),
+        (
+            "chat.send",
+            Run::answering("small", "never")
+                .with("message", "/help me")
+                .params,
+        ),
+        ("sessions.reset", json!({"key": "small"})),
         ("sessions.fork", forking),
         ("sessions.create", json!({"key": "another"})),
     ] {
@@ -81,7 +88,7 @@ async fn a_full_tenant_is_refused_by_every_route_until_it_deletes(plan: Plan) {
         gateway
             .metric(r#"claw_limit_refusals_total{limit="maxStorageBytes"}"#)
             .await,
-        6.0
+        8.0
     );
     eventually("the gauge to show it", async || {
         used(&gateway, "maxStorageBytes", "tenant").await > 1.0

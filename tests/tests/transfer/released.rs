@@ -160,6 +160,9 @@ async fn its_files_are_counted_and_shared_with_forks_and_later_messages() {
         };
         let content = get(id).await;
 
+        let in_main = "SELECT stored_bytes FROM sessions WHERE key = 'agent:main:main'";
+        let counted = number(in_main).await;
+
         let again = Run::answering("again", "seen").with("attachments", json!([{"id": id}]));
         let again = client.start(again).await;
         assert!(
@@ -176,6 +179,7 @@ async fn its_files_are_counted_and_shared_with_forks_and_later_messages() {
             .await;
         client.call("sessions.fork", at_second_question).await;
         assert_eq!(number("SELECT COUNT(*) FROM blob_chunks").await, 1);
+        assert_eq!(number(in_main).await, counted - 70);
         // The release's own pods read it there.
         assert_eq!(
             number("SELECT COUNT(*) FROM attachments WHERE LENGTH(content) > 0").await,

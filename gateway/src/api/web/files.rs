@@ -19,7 +19,7 @@ use crate::api::AppState;
 use crate::api::listener::TcpClient;
 use crate::auth::{self, Offer};
 use crate::domain::{Caller, Error, Permission, Scope};
-use crate::service::{Service, check_file_size};
+use crate::service::{Service, UploadRoute, check_file_size};
 use crate::shares::Counted;
 
 /// An upload may be slow, but fails if nothing arrives for this long.
@@ -118,7 +118,7 @@ pub async fn upload(
     let declared_type = text(header::CONTENT_TYPE).unwrap_or_default();
     let mut body = pin!(pieces(body));
     let uploaded = service
-        .upload(&caller, LABEL, declared_type, &mut body)
+        .upload(&caller, UploadRoute::Ahead, LABEL, declared_type, &mut body)
         .await;
     // A browser that is cut off while it sends shows a network error, and not the refusal.
     while body.next().await.is_some() {}
@@ -134,7 +134,9 @@ pub async fn discard(
     LoggedIn(service, caller, _counted): LoggedIn,
     FileId(id): FileId,
 ) -> Result<StatusCode, Refusal> {
-    service.discard_upload(&caller, &id).await?;
+    service
+        .discard_upload(&caller, UploadRoute::Ahead, &id)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -63,6 +63,7 @@ pub fn reset(
     check_session_id(decision.session(), expected_session_id)?;
     caller.require_owner(decision.session())?;
     let ended = end_all_runs(decision, caller)?;
+    decision.apply_storage_limit();
     decision.append_new(None, Content::Reset);
     decision.announce("reset");
     decision.audit(caller, "reset", Value::Null);

@@ -101,6 +101,7 @@ pub fn slash_command(
     if let Some(earlier) = decision.earlier_use(&run)? {
         return Ok((Accepted::Repeated(Box::new(earlier.clone())), Vec::new()));
     }
+    decision.apply_storage_limit();
     let typed = Content::Command {
         text: message.text.clone(),
     };

@@ -107,12 +107,17 @@ impl<'a> Decision<'a> {
             ));
         }
         if self.session().position == 0 {
-            self.changes.limits.max_storage_bytes = self.context.limits.max_storage_bytes;
+            self.apply_storage_limit();
             self.session().session_id = self.new_id();
             self.session().details.created_by =
                 (caller.owns != Owns::None).then(|| caller.owner.clone());
         }
         Ok(())
+    }
+
+    /// For a commit that adds to what the tenant stores, and starts no run.
+    pub(in crate::domain) fn apply_storage_limit(&mut self) {
+        self.changes.limits.max_storage_bytes = self.context.limits.max_storage_bytes;
     }
 
     pub(in crate::domain) fn entry(&self, id: &str) -> Decided<Option<&'a StoredEntry>> {

@@ -55,11 +55,6 @@ impl<'a> Decision<'a> {
         }
     }
 
-    /// For a commit that adds to what the tenant stores, and starts no run.
-    pub(in crate::domain) fn apply_storage_limit(&mut self) {
-        self.changes.limits.max_storage_bytes = self.context.limits.max_storage_bytes;
-    }
-
     pub(in crate::domain) fn enqueue(&mut self, run: Run, input: Body) {
         self.changes.queued_input = Some(input);
         self.store_state(run);

@@ -135,7 +135,7 @@ impl NewBlob {
     ) -> Result<()> {
         self.copy_equal_chunks(db).await?;
         let update = sqlx::query(
-            "UPDATE blobs SET hash = $2, bytes = $3, check_at = 0, encoding = $4, scaled_type = $5, scaled = $6 WHERE id = $1",
+            "UPDATE blobs SET hash = $2, bytes = $3, check_at = NULL, encoding = $4, scaled_type = $5, scaled = $6 WHERE id = $1",
         );
         let (scaled, update) = (
             examined.scaled.as_ref(),
@@ -162,6 +162,12 @@ pub async fn find(db: &mut Connection, tenant: &Tenant, content: &Content) -> Re
     Ok(row.map(|row| row.try_get(0)).transpose()?)
 }
 
+/// Has the blob removed by the sweep, unless something refers to it by then.
+pub async fn check_soon(db: &mut Connection, id: i64) -> Result<()> {
+    let update = sqlx::query("UPDATE blobs SET check_at = 0 WHERE id = $1");
+    db.execute(update.bind(id)).await.map(drop)
+}
+
 impl Store {
     pub async fn begin_blob(&self, tenant: &Tenant, first_chunk: &[u8]) -> Result<NewBlob> {
         let mut db = self.for_bulk(tenant).write_in_one_statement().await?;
@@ -181,16 +187,17 @@ impl Store {
 
     /// Has the blob removed, unless something refers to it.
     pub async fn release_blob(&self, tenant: &Tenant, id: i64) -> Result<()> {
-        let update = sqlx::query("UPDATE blobs SET check_at = 0 WHERE id = $1");
-        self.for_commit(tenant).execute(update.bind(id)).await?;
-        self.remove_if_unused(tenant, id).await
+        let mut db = self.for_commit(tenant).write_in_one_statement().await?;
+        check_soon(&mut db, id).await?;
+        db.commit().await?;
+        self.remove_if_unused(Some(tenant), id).await
     }
 
     /// Removes the blobs that have lost their last reference: one tenant's, or everybody's.
     pub async fn remove_unused_blobs(&self, of: Option<&Tenant>) -> Result<()> {
         loop {
             let select = sqlx::query(
-                "SELECT tenant, id FROM blobs WHERE check_at <= (SELECT now_ms FROM clock) AND ($1 = '' OR tenant || '' = $1) LIMIT $2",
+                "SELECT id FROM blobs WHERE check_at <= (SELECT now_ms FROM clock) AND ($1 = '' OR tenant || '' = $1) LIMIT $2",
             );
             let select = select
                 .bind(of.map_or("", Tenant::as_str))
@@ -198,8 +205,7 @@ impl Store {
             let access = of.map_or(self.for_pod(), |tenant| self.for_reading(tenant));
             let rows = access.rows_by_index(select).await?;
             for row in &rows {
-                self.remove_if_unused(&Tenant::new(row.try_get(0)?), row.try_get(1)?)
-                    .await?;
+                self.remove_if_unused(of, row.try_get(0)?).await?;
             }
             if (rows.len() as i64) < BLOBS_PER_READ {
                 return Ok(());
@@ -207,8 +213,8 @@ impl Store {
         }
     }
 
-    async fn remove_if_unused(&self, tenant: &Tenant, id: i64) -> Result<()> {
-        let mut db = self.for_bulk(tenant).write_by_index().await?;
+    async fn remove_if_unused(&self, asker: Option<&Tenant>, id: i64) -> Result<()> {
+        let mut db = self.for_removal(asker).write_by_index().await?;
         // This takes the row's lock, so a reference that is deleted from now on asks for another check.
         let checked = sqlx::query("UPDATE blobs SET check_at = NULL WHERE id = $1");
         db.execute(checked.bind(id)).await?;

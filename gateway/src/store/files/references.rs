@@ -17,10 +17,22 @@ const MAX_UNSENT_FILES: i64 = 500;
 #[derive(Clone, Copy)]
 pub enum Owner<'a> {
     Uploader(&'a str),
+    /// The message that brought the file inline, and is about to be committed.
+    Message,
     /// A session's row, and an entry of it.
     Entry(i64, &'a str),
     /// The messages that have this file in `attachments`, in this session or else in any one.
     Attachment(Option<i64>),
+}
+
+impl<'a> Owner<'a> {
+    /// The value of `uploads.uploader`. No user's name is empty.
+    fn uploader(self) -> &'a str {
+        match self {
+            Self::Uploader(name) => name,
+            _ => "",
+        }
+    }
 }
 
 /// The writes that give uploads, or the files of earlier messages, to a message.
@@ -56,13 +68,16 @@ pub async fn add_reference(
             .bind(&*file.mime_type)
             .bind(blob)
     };
+    let insert_upload = || {
+        let insert = insert(
+            "INSERT INTO uploads (tenant, id, mime_type, blob, uploader, bytes, at) SELECT $1, $2, $3, $4, $5, $6, now_ms FROM clock",
+        );
+        insert.bind(owner.uploader()).bind(file.size_bytes as i64)
+    };
     match owner {
+        Owner::Message => _ = db.execute(insert_upload()).await?,
         Owner::Uploader(uploader) => {
-            let insert = insert(
-                "INSERT INTO uploads (tenant, id, mime_type, blob, uploader, bytes, at) SELECT $1, $2, $3, $4, $5, $6, now_ms FROM clock",
-            );
-            db.execute(insert.bind(uploader).bind(file.size_bytes as i64))
-                .await?;
+            db.execute(insert_upload()).await?;
             let make_room = sqlx::query(
                 "DELETE FROM uploads WHERE tenant = $1 AND id IN (
                      SELECT id FROM (
@@ -96,8 +111,11 @@ pub async fn add_reference(
                     "INSERT INTO files (tenant, id, mime_type, blob, session, entry_id)
                     SELECT $1, $2, $3, $4, session, entry_id FROM attachments WHERE tenant = $1 AND id = $2 AND session = $5 ON CONFLICT DO NOTHING",
                 );
-                db.execute(insert.bind(session)).await?;
+                // From now on the blob counts as the tenant's storage, in place of the attachment.
+                let added = db.execute(insert.bind(session)).await?.cast_signed();
+                storage::add_to_session(db, session, -added * file.size_bytes as i64).await?;
             }
+            blobs::check_soon(db, blob).await?;
         }
     }
     Ok(())
@@ -139,11 +157,11 @@ impl Store {
         db.commit().await.map(|()| true)
     }
 
-    pub async fn discard_upload(&self, tenant: &Tenant, uploader: &str, id: &str) -> Result<()> {
+    pub async fn discard_upload(&self, tenant: &Tenant, owner: Owner<'_>, id: &str) -> Result<()> {
         let delete = "DELETE FROM uploads WHERE tenant = $1 AND uploader = $2 AND id = $3";
         let delete = sqlx::query(delete).bind(tenant.as_str());
         self.for_commit(tenant)
-            .execute(delete.bind(uploader).bind(id))
+            .execute(delete.bind(owner.uploader()).bind(id))
             .await
     }
 

@@ -52,13 +52,8 @@ impl Store {
             .only_row(insert.bind(key.agent_id().unwrap_or_default()))
             .await?
             .try_get(0)?;
-        let note = sqlx::query("INSERT INTO removals SELECT $1, $2, now_ms + $3 FROM clock");
-        db.execute(
-            note.bind(row)
-                .bind(key.tenant.as_str())
-                .bind(ABANDONED_AFTER_MS),
-        )
-        .await?;
+        let note = sqlx::query("INSERT INTO removals SELECT $1, now_ms + $2 FROM clock");
+        db.execute(note.bind(row).bind(ABANDONED_AFTER_MS)).await?;
         db.commit().await?;
         Ok(SessionCopy {
             store: self,

@@ -21,8 +21,8 @@ const TABLES: [(&str, &str, &str); 5] = [
 
 impl Store {
     /// Removes the rest of a deleted session, or all of a copy that has had no commit. It leaves any other session.
-    pub async fn remove_remains(&self, tenant: &Tenant, session: i64) -> Result<()> {
-        let mut db = self.for_bulk(tenant).write_by_index().await?;
+    pub async fn remove_remains(&self, asker: Option<&Tenant>, session: i64) -> Result<()> {
+        let mut db = self.for_removal(asker).write_by_index().await?;
         let delete_copy = sqlx::query("DELETE FROM sessions WHERE id = $1 AND position = 0");
         db.execute(delete_copy.bind(session)).await?;
         let any = sqlx::query("SELECT id FROM sessions WHERE id = $1");
@@ -31,7 +31,7 @@ impl Store {
             let mut from = String::new();
             while delete_batch(&mut db, table, session, &mut from).await? {
                 db.commit().await?;
-                db = self.for_bulk(tenant).write_by_index().await?;
+                db = self.for_removal(asker).write_by_index().await?;
             }
         }
         // If the session has been deleted since it was found, its removal is due and stays.
@@ -47,15 +47,12 @@ impl Store {
     }
 
     /// The removals that no request has finished, because its pod died or was an older one.
-    pub async fn due_removals(&self) -> Result<Vec<(Tenant, i64)>> {
+    pub async fn due_removals(&self) -> Result<Vec<i64>> {
         let select = sqlx::query(
-            "SELECT tenant, session FROM removals WHERE due_at <= (SELECT now_ms FROM clock) LIMIT $1",
+            "SELECT session FROM removals WHERE due_at <= (SELECT now_ms FROM clock) LIMIT $1",
         );
         let rows = self.for_pod().rows(select.bind(SESSIONS_PER_SWEEP)).await?;
-        let due = rows
-            .iter()
-            .map(|row| Ok((Tenant::new(row.try_get(0)?), row.try_get(1)?)));
-        due.collect()
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
     }
 }
 

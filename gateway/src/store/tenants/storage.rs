@@ -16,7 +16,9 @@ pub struct TenantUse {
 
 /// Locks the session's row. Returns whether there is one.
 pub async fn add_to_session(db: &mut Connection, session: i64, bytes: i64) -> Result<bool> {
-    let update = sqlx::query("UPDATE sessions SET stored_bytes = stored_bytes + $2 WHERE id = $1");
+    let update = sqlx::query(
+        "UPDATE sessions SET stored_bytes = CASE WHEN stored_bytes + $2 > 0 THEN stored_bytes + $2 ELSE 0 END WHERE id = $1",
+    );
     Ok(db.execute(update.bind(session).bind(bytes)).await? == 1)
 }
 

@@ -92,11 +92,12 @@ impl Store {
                 )
             };
         }
-        let mut db = self
-            .for_bulk(&session.key.tenant)
-            .snapshot()
-            .await?
-            .for_bulk_work();
+        // Only the path to an entry off the active one has to be walked.
+        let access = match self.depth_of(session, &leaf_id).await? {
+            Some(_) => self.for_reading(&session.key.tenant),
+            None => self.for_bulk(&session.key.tenant),
+        };
+        let mut db = access.snapshot().await?.for_bulk_work();
         let select = sqlx::query(with_join!(self.is_postgres(), select_depths));
         let select = select.bind(session.row).bind(&*leaf_id);
         let row = db.only_row(select).await?;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::declaration::{Call, Id, Payload, Text};
 use crate::domain::commands::Accepted;
 use crate::domain::{Error, Message, Result, Upload};
-use crate::service::check_file_size;
+use crate::service::{UploadRoute, check_file_size};
 use crate::shares::compute;
 
 const MAX_ATTACHMENTS: usize = 50;
@@ -60,6 +60,7 @@ pub async fn receive(call: Call<'_>, attachments: Vec<AttachmentParams>) -> Resu
         if let Some(content) = upload.inline.clone() {
             let storing = call.service.upload(
                 call.caller,
+                UploadRoute::Inline,
                 &label,
                 &declared_type,
                 stream::iter([Ok(content)]),
@@ -98,7 +99,10 @@ pub async fn discard_on_error<T>(
 async fn discard(call: Call<'_>, uploads: &[Upload]) {
     for upload in uploads.iter().filter(|it| it.inline.is_some()) {
         // One that cannot be discarded expires.
-        let _ = call.service.discard_upload(call.caller, &upload.id).await;
+        let _ = call
+            .service
+            .discard_upload(call.caller, UploadRoute::Inline, &upload.id)
+            .await;
     }
 }
 
