@@ -14,9 +14,10 @@ pub async fn compute<T: Send + 'static>(
     // A thread cannot get its priority back, so it must not be one of a shared pool.
     let thread = std::thread::Builder::new().name("compute".to_owned());
     let started = thread.spawn(move || {
-        // Elsewhere this would apply to the whole process.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(10);
+        // Outside Linux this would apply to the whole process. Unoptimized work would take minutes on a busy machine.
+        if cfg!(all(target_os = "linux", not(debug_assertions))) {
+            let _ = rustix::process::nice(10);
+        }
         let _ = done.send(work());
         drop(reserved);
     });

@@ -26,8 +26,8 @@ pub struct AttachmentParams {
 }
 
 /// An attachment whose base64 has been read.
-struct Decoded {
-    upload: Upload,
+pub(super) struct Decoded {
+    pub upload: Upload,
     label: String,
     declared_type: String,
 }
@@ -106,7 +106,7 @@ async fn discard(call: Call<'_>, uploads: &[Upload]) {
     }
 }
 
-fn decode((number, params): (usize, AttachmentParams)) -> Result<Decoded> {
+pub(super) fn decode((number, params): (usize, AttachmentParams)) -> Result<Decoded> {
     let file_name = params.file_name.map(String::from);
     let file_name = file_name.filter(|name| !name.is_empty());
     let label = match &file_name {

@@ -9,7 +9,6 @@ use serde_json::json;
 use super::METHODS;
 use super::attachments::{self, AttachmentParams};
 use super::declaration::{Call, Id, Int, Key, Method, Prose, Thinking, parse};
-use crate::domain::Upload;
 use crate::fuzz;
 use crate::json::nullable;
 
@@ -42,16 +41,12 @@ fn params_are_within_their_limits_or_briefly_refused() {
         assert!((1..=512).contains(&params.key.chars().count()) && !params.key.contains('\0'));
         assert!(params.message.is_none_or(|it| !it.contains('\0')));
         assert!(params.limit.is_none_or(|it| (1..=1000).contains(&it.0)));
-        let uploads = attachments::decode(params.attachments.unwrap_or_default());
-        for upload in uploads.unwrap_or_default() {
-            if let Upload::Inline {
-                attachment,
-                content,
-            } = upload
-            {
-                assert_eq!(attachment.size_bytes, content.len());
-                assert!(!attachment.mime_type.contains('\0'));
-            }
+        let numbered = (1..).zip(params.attachments.unwrap_or_default());
+        for decoded in numbered.flat_map(attachments::decode) {
+            assert_eq!(
+                decoded.upload.inline.is_some(),
+                decoded.upload.id.is_empty()
+            );
         }
     });
 }
