@@ -37,7 +37,7 @@ const SOCKETS_LIMIT: Duration = Duration::from_millis(4500);
 
 pub enum Database {
     Postgres { url: String },
-    Sqlite(Store),
+    Sqlite(Box<Store>),
 }
 
 pub struct StartOptions {
@@ -64,7 +64,7 @@ impl Gateway {
             Database::Postgres { url } => {
                 wait_for("Postgres", || Store::open_postgres(&url)).await?
             }
-            Database::Sqlite(store) => store,
+            Database::Sqlite(store) => *store,
         });
         let nats = match &options.nats {
             Some(it) => {

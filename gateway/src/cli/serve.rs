@@ -136,7 +136,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 generated_token = Some(token_file::read_or_generate(&directory)?);
                 token = generated_token.clone().map(Secret::from);
             }
-            Database::Sqlite(store)
+            Database::Sqlite(store.into())
         }
     };
     let credentials = Credentials::new(&config, token.as_ref())?;
