@@ -85,9 +85,11 @@ impl Membership {
             .map(str::to_owned)
     }
 
-    /// The first pod does the work that only one pod should do.
+    /// The first pod does the work that only one pod should do. A pod of version 0.1.0 would leave out most of it.
     pub fn is_first(&self) -> bool {
-        (self.view.read().live_pods.first()).is_some_and(|pod| pod.id == self.id)
+        let view = self.view.read();
+        let first = view.live_pods.iter().find(|pod| pod.reads_blobs);
+        first.is_some_and(|pod| pod.id == self.id)
     }
 
     /// The database's time, as of the last renewal and counted on from there.

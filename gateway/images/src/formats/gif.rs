@@ -11,7 +11,12 @@ const MAX_MEGAPIXELS: u64 = 40;
 const MAX_METADATA_BYTES: NonZeroU64 = NonZeroU64::new(1 << 20).unwrap();
 
 pub fn header(content: &[u8]) -> Result<Header, Error> {
-    let decoder = open(content)?;
+    let mut decoder = open(content)?;
+    // Any bytes after the signature read as a size, so a file without a frame is damaged and not too large.
+    decoder
+        .next_frame_info()
+        .map_err(undecodable)?
+        .ok_or(Error::Undecodable)?;
     let size = Size::new(decoder.width(), decoder.height()).within(MAX_MEGAPIXELS)?;
     Ok(Header {
         size,

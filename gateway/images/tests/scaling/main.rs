@@ -293,6 +293,7 @@ fn junk_and_truncated_files_are_undecodable() {
         b"\xff\xd8\xff",
         b"\x89PNG\r\n\x1a\n",
         b"GIF89a",
+        b"GIF89a agent:main and more words",
         b"RIFF\0\0\0\0WAVE",
     ] {
         assert!(matches!(memory_to_scale(junk), Err(Error::Undecodable)));
