@@ -8,6 +8,7 @@ mod auth;
 mod cli;
 mod clock;
 mod cluster;
+mod documents;
 mod domain;
 mod events;
 #[cfg(test)]

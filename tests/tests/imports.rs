@@ -16,6 +16,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("clock", ""),
     ("json", ""),
     ("metrics", ""),
+    ("documents", ""),
     ("transcript", ""),
     ("domain", "transcript"),
     ("shares", "domain"),
@@ -135,6 +136,7 @@ fn assert_has_no(source: &str, check: fn(&Graph) -> Vec<String>) {
 #[test]
 fn no_files_import_each_other() {
     assert_has_no("gateway/config/src", cycles);
+    assert_has_no("gateway/documents/src", cycles);
     assert_has_no("gateway/protocol/src", cycles);
     assert_has_no("gateway/src", cycles);
 }

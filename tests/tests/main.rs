@@ -22,6 +22,7 @@ mod conformance;
 mod contention;
 mod damage;
 mod display;
+mod documents;
 mod drain;
 mod handshake;
 mod history;

@@ -4,6 +4,7 @@ mod call;
 mod chat;
 mod check_config;
 mod database;
+mod document_text;
 mod environment;
 mod export;
 mod import;
@@ -18,6 +19,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
+
+use crate::documents;
 
 /// A replicated chat gateway for AI agents that speaks OpenClaw's WebSocket protocol.
 #[derive(Parser)]
@@ -80,12 +83,22 @@ Examples:
         #[arg(ignore_case = true)]
         shell: Shell,
     },
+    /// Print the text that the gateway reads from a document
+    #[command(hide = true)]
+    DocumentText(document_text::Args),
 }
 
 pub fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Serve(_) if std::process::id() == 1 => init::supervise(),
-        command => run(command).map(|()| ExitCode::SUCCESS),
+    // It is no `Command`, because it must start no runtime and appear in no completion.
+    let is_parser = std::env::args_os()
+        .nth(1)
+        .is_some_and(|it| it == documents::child::COMMAND);
+    let result = match (!is_parser).then(Command::parse) {
+        None => documents::child::run()
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(Into::into),
+        Some(Command::Serve(_)) if std::process::id() == 1 => init::supervise(),
+        Some(command) => run(command).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
@@ -104,6 +117,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Export(args) => export::run(args).await,
             Command::Import(args) => import::run(args).await,
             Command::Completions { shell } => print_completions(shell),
+            Command::DocumentText(args) => document_text::run(args).await,
         }
     });
     // A read of standard input cannot be cancelled, and must not delay the exit.
