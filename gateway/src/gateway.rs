@@ -15,6 +15,7 @@ use crate::agent::Agents;
 use crate::api::openclaw::SocketServer;
 use crate::api::{AppState, Started};
 use crate::auth::Credentials;
+use crate::blobs::Blobs;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
 use crate::metrics::InternalError;
 use crate::model::Models;
@@ -24,6 +25,7 @@ use crate::shares::Memory;
 use crate::store::{OpenError, Store};
 use crate::tools::Tools;
 use crate::worker::Worker;
+use crate::workspace::Workspaces;
 use crate::writer::Writer;
 
 const RETRIES: ConstantBuilder = ConstantBuilder::new()
@@ -89,9 +91,14 @@ impl Gateway {
             credentials: options.credentials,
         });
         let settings = SettingsWatch(watch::channel(settings).1);
+        let workspaces = Arc::new(Workspaces::new(Blobs::new(store.clone(), memory), memory));
         let writer = Arc::new(Writer::new(store, Arc::new(bus), membership.clone()));
-        let worker = Arc::new(Worker::new(writer.clone(), settings.clone()));
-        let service = Arc::new(Service::new(writer.clone(), settings.clone()));
+        let worker = Arc::new(Worker::new(
+            writer.clone(),
+            workspaces.clone(),
+            settings.clone(),
+        ));
+        let service = Arc::new(Service::new(writer.clone(), workspaces, settings.clone()));
         let sockets = Arc::new(SocketServer::new(service.clone()));
         let (feed_flushes, flushes) = mpsc::channel(1);
 

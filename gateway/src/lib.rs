@@ -5,6 +5,7 @@
 mod agent;
 mod api;
 mod auth;
+mod blobs;
 mod cli;
 mod clock;
 mod cluster;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use claw_config::{Config, TenantLimits};
+use crate::workspace::{Workspace, Workspaces};
+use claw_config::{Agent, Config, TenantLimits};
 use tokio::sync::watch;
 
 use crate::agent::Agents;
@@ -33,6 +34,20 @@ impl SettingsWatch {
 }
 
 impl Settings {
+    pub fn workspace(
+        &self,
+        workspaces: &Arc<Workspaces>,
+        tenant: &Tenant,
+        agent: &Agent,
+    ) -> Workspace {
+        Workspace::new(
+            workspaces.clone(),
+            tenant,
+            agent,
+            self.limits_of(tenant).max_storage_bytes,
+        )
+    }
+
     pub fn limits_of(&self, tenant: &Tenant) -> TenantLimits {
         let mut limits = self.config.tenants.limits_of(tenant.as_str());
         if !tenant.is_default() {

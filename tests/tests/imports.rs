@@ -24,7 +24,11 @@ const LAYERS: &[(&str, &str)] = &[
     ("cluster", "transcript domain store"),
     ("events", "transcript domain store cluster"),
     ("model", "transcript domain"),
-    ("workspace", "transcript domain"),
+    ("blobs", "transcript domain shares store documents"),
+    (
+        "workspace",
+        "transcript domain shares store documents blobs",
+    ),
     ("tools", "transcript domain shares store model workspace"),
     (
         "agent",
@@ -33,12 +37,12 @@ const LAYERS: &[(&str, &str)] = &[
     ("auth", "transcript domain"),
     (
         "settings",
-        "transcript domain shares store model tools agent auth",
+        "transcript domain shares store model workspace tools agent auth",
     ),
     ("writer", "transcript domain shares store cluster settings"),
     (
         "service",
-        "transcript domain shares store cluster events model workspace tools agent auth settings writer",
+        "transcript domain shares store blobs cluster events model workspace tools agent auth settings writer",
     ),
     (
         "worker",
@@ -46,7 +50,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "api",
-        "transcript domain shares cluster events model tools agent auth settings service",
+        "transcript domain shares blobs cluster events model workspace tools agent auth settings service",
     ),
     ("transfer", "transcript domain store"),
     ("gateway", "*"),

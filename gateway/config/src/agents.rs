@@ -63,6 +63,9 @@ pub struct AgentDefaults {
     /// How many runs one pod works on at once. Any more wait. Default: 5000.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub max_concurrent: Option<NonZeroU32>,
+    /// The time zone of users whose client and `USER.md` give none, such as `Europe/Berlin`. Default: UTC.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub user_timezone: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -132,6 +135,9 @@ pub struct AgentSettings {
     /// Default: `AGENTS.md`, `SOUL.md`, `IDENTITY.md`, `TOOLS.md` and `skills/**`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub shared_files: Option<Vec<String>>,
+    /// The names of the skills that the agent may use. Default: all.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub skills: Option<Vec<String>>,
     /// How many seconds a run may take. Default: 600. 0 means the longest limit, a week.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub timeout_seconds: Option<u64>,
@@ -235,6 +241,8 @@ pub struct Agent {
     pub fallbacks: Vec<String>,
     pub workspace: Option<PathBuf>,
     pub shared_files: SharedFiles,
+    pub skills: Option<Vec<String>>,
+    pub user_timezone: Option<String>,
     /// How long a run may take.
     pub timeout: Duration,
     pub thinking: Option<ThinkingLevel>,
@@ -318,6 +326,8 @@ impl AgentsConfig {
                 None => SharedFiles::new(&DEFAULT_PATTERNS),
             }
             .unwrap_or_default(),
+            skills: own.skills.clone().or_else(|| shared.skills.clone()),
+            user_timezone: self.defaults.user_timezone.clone(),
             timeout: match timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS) {
                 0 => LONGEST_TIMEOUT,
                 seconds => Duration::from_secs(seconds).min(LONGEST_TIMEOUT),

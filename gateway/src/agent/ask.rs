@@ -14,7 +14,7 @@ use crate::metrics::METRICS;
 use crate::model::{Model, ModelError, Progress, Request};
 use crate::store::Context;
 use crate::tools::Toolset;
-use crate::transcript::{Content, Entry, Reply, StopReason, show_reply};
+use crate::transcript::{Content, Entry, Reply, StopReason, handed_paths, show_reply};
 
 const REJECTION_ADVICE: &str = "If later messages fail too, the provider objects to something earlier in this chat: send /compact to replace that with a summary, or /new to start afresh.";
 const SILENT_TOKEN: &str = "NO_REPLY";
@@ -124,8 +124,8 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         entries: &[Entry],
     ) -> Result<Result<Reply, ModelError>, TurnError> {
         let inline_bytes = Window::new(self.agent, model, request.session).inline_bytes();
-        let wanted = prompt::wanted_attachments(entries, model.takes_images());
-        let files = Files::read(self.run, wanted, inline_bytes).await?;
+        let wanted = prompt::wanted_attachments(entries, model.takes_images(), inline_bytes);
+        let files = Files::read(self.run, wanted).await?;
         let request = Request {
             messages: prompt::messages(entries, &files),
             ..request
@@ -157,6 +157,7 @@ fn is_empty_reply(reply: &Reply, entries: &[Entry]) -> bool {
     let contents = entries.iter().rev().map(|entry| &entry.body.content);
     let mut this_turn = contents.take_while(|it| !matches!(it, Content::User(_)));
     shows_nothing
+        && handed_paths(&reply.text).is_empty()
         && reply.tool_calls.is_empty()
         && !this_turn.any(|it| matches!(it, Content::Sent { .. }))
 }

@@ -217,7 +217,11 @@ fn render(entry: &Entry) -> Option<String> {
     Some(match &entry.body.content {
         Content::User(message) => {
             let files = message.attachments.iter().map(|file| {
-                let name = file.file_name.as_deref().unwrap_or(&file.mime_type);
+                let name = file
+                    .path
+                    .as_ref()
+                    .or(file.file_name.as_ref())
+                    .unwrap_or(&file.mime_type);
                 format!(" [attached: {name}]")
             });
             let author = entry.body.author.as_ref();

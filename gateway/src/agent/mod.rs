@@ -3,7 +3,9 @@
 mod agents;
 mod ask;
 mod compaction;
+mod file_share;
 mod files;
+mod handed_files;
 mod prompt;
 mod repeats;
 mod rounds;
@@ -14,6 +16,6 @@ mod window;
 
 pub use agents::Agents;
 pub use run::{TurnError, TurnHost};
-pub use system_prompt::ProjectContext;
+pub use system_prompt::SystemPrompt;
 pub use turn::Turn;
 pub use window::inline_bytes;

@@ -4,9 +4,10 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::files::{BYTES_PER_PROMPT, File, Files};
+use super::file_share::share_of_each;
+use super::files::{BYTES_PER_PROMPT, File, Files, Wanted};
 use crate::model::{Image, Message, OPENING};
 use crate::transcript::{
     Answer, Attachment, Author, Content, Entry, Reply, ToolCall, ToolResult, UserMessage,
@@ -20,7 +21,11 @@ const LEFT_OUT: &str =
 const FAILURES_PER_IMAGE: usize = 3;
 
 /// The attachments that a prompt may hold, newest first.
-pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachment> {
+pub fn wanted_attachments(
+    entries: &[Entry],
+    takes_images: bool,
+    inline_bytes: usize,
+) -> Vec<Wanted<'_>> {
     let has_failed = in_failed_run(entries);
     let mut failures_since = 0;
     let mut wanted = Vec::new();
@@ -34,9 +39,10 @@ pub fn wanted_attachments(entries: &[Entry], takes_images: bool) -> Vec<&Attachm
             0
         };
         let shows_images = takes_images && failures_since < FAILURES_PER_IMAGE;
+        let share = share_of_each(&message.attachments, inline_bytes);
         for file in &message.attachments {
             if (shows_images || !file.is_image()) && file.size_bytes <= BYTES_PER_PROMPT {
-                wanted.push(file);
+                wanted.push((file, share));
             }
         }
     }
@@ -185,18 +191,52 @@ fn user_message<'a>(
     }
     let mut images = Vec::new();
     for file in &message.attachments {
-        let name = json!(file.file_name.as_deref().unwrap_or("unnamed"));
         match files.get(&file.id) {
-            Some(File::Image { mime_type, bytes }) => images.push(Image { mime_type, bytes }),
-            Some(File::Text(text)) => parts.push(format!(
-                "<attached_file name={name}>\n{text}\n</attached_file>"
-            )),
-            None => parts.push(format!("[The attachment {name} is not shown here.]")),
+            Some(File::Image { mime_type, bytes }) => {
+                images.push(Image { mime_type, bytes });
+                parts.extend(file.path.as_ref().map(|path| {
+                    format!(
+                        "[The attached image is in the workspace as {}.]",
+                        json!(path)
+                    )
+                }));
+            }
+            read => parts.push(file_text(file, read)),
         }
     }
     Message::User {
         text: parts.join("\n\n").into(),
         images,
+    }
+}
+
+fn file_text(file: &Attachment, read: Option<&File>) -> String {
+    let (name, path) = (
+        json!(file.file_name.as_deref().unwrap_or("unnamed")),
+        file.path.as_ref().map(|it| json!(it)),
+    );
+    let with_path = |text: &dyn Fn(&Value) -> String| path.as_ref().map(text).unwrap_or_default();
+    let place = with_path(&|path| format!(" It is in the workspace as {path}."));
+    match read {
+        Some(File::Text { shown, is_cut }) => {
+            let (attribute, lines) = (
+                with_path(&|path| format!(" path={path}")),
+                shown.matches('\n').count(),
+            );
+            let rest =
+                with_path(&|path| format!(" To see it, read {path} with offset {}.", lines + 1));
+            let notice = is_cut.then(|| format!("\n[The rest of the file is too long to show, and is left out after line {lines}.{rest}]"));
+            // A file's text must not be able to end its block, and pass for the user's words.
+            let shown = shown.replace("</attached_file", "<\\/attached_file");
+            format!(
+                "<attached_file name={name}{attribute}>\n{shown}{}\n</attached_file>",
+                notice.unwrap_or_default()
+            )
+        }
+        Some(File::WithoutText(problem)) => format!(
+            "[The attachment {name} cannot be shown. {problem}{place} Tell the user if they need its content.]"
+        ),
+        _ => format!("[The attachment {name} is not shown here.{place}]"),
     }
 }
 
@@ -270,8 +310,8 @@ pub(super) mod tests {
                     Content::User(message) if index == 0 => message.attachments.push(Attachment {
                         id: "image".into(),
                         mime_type: "image/png".into(),
-                        file_name: None,
                         size_bytes: 1,
+                        ..Attachment::default()
                     }),
                     Content::Assistant(answer) if answer.reply.text.is_empty() => {
                         answer.error = Some("overloaded".into())
@@ -279,7 +319,7 @@ pub(super) mod tests {
                     _ => {}
                 }
             }
-            let found = wanted_attachments(&entries, true).len();
+            let found = wanted_attachments(&entries, true, 1000).len();
             assert_eq!(found, wanted, "{letters}");
         }
     }

@@ -4,14 +4,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::ask::Asked;
 use super::compaction::{self, Plan};
+use super::handed_files::with_handed_files;
 use super::repeats::Repeats;
 use super::run::{TurnError, TurnHost};
 use super::window::Window;
-use super::{ProjectContext, Turn, prompt};
+use super::{SystemPrompt, Turn, prompt};
 use crate::domain::ErrorKind;
 use crate::store::Context;
 use crate::tools::Toolset;
-use crate::transcript::{Compaction, CompactionReason, Content, Reply, ToolCall};
+use crate::transcript::{Answer, Compaction, CompactionReason, Content, ToolCall};
 
 const MAX_ROUNDS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -21,17 +22,19 @@ const OVERFLOW_ADVICE: &str = "This is more than the model can take: send a shor
 impl<'a, R: TurnHost> Turn<'a, R> {
     /// Continues from the last committed entry. The turn's last reply is returned and not
     /// committed, because it is stored together with the run's end.
-    pub async fn answer(&self) -> Result<Reply, TurnError> {
-        let project = ProjectContext::read(self.agent, &self.meter.tenant).await;
-        let system = project.system_prompt();
+    pub async fn answer(&self) -> Result<Answer, TurnError> {
+        let files = self.run.prompt_files(self.agent).await?;
+        self.run.files().note_prompt(&files);
+        let system = SystemPrompt::new(files, self.options, self.agent.user_timezone.as_deref());
         let repeats = Repeats::default();
         for _ in 0..MAX_ROUNDS {
             let (reply, tools) = self.reply_within_window(&system).await?;
-            if reply.tool_calls.is_empty() {
-                return Ok(reply);
-            }
             let calls = reply.tool_calls.clone();
-            self.run.commit(Content::Assistant(reply.into())).await?;
+            let answer = with_handed_files(self.run, reply).await;
+            if calls.is_empty() {
+                return Ok(answer);
+            }
+            self.run.commit(Content::Assistant(answer)).await?;
             self.call_tools(&tools, calls, &repeats).await?;
             repeats.end_round()?;
             self.run.admit_steering().await?;
@@ -69,10 +72,11 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             .await
     }
 
-    async fn reply_within_window(&self, system: &str) -> Result<Asked<'a>, TurnError> {
+    async fn reply_within_window(&self, system: &SystemPrompt) -> Result<Asked<'a>, TurnError> {
         let mut context = self.context().await?;
         let model = self.agents.model_of(&context.session);
-        let specs = self.tools(&context.session, model).await.specs();
+        let tools = self.tools(&context.session, model).await;
+        let (system, specs) = (&system.text(&tools), tools.specs());
         let window = self.window(&context.session);
         if context.overflows || window.is_filled_by(system, &specs, &context.entries) {
             let reason = CompactionReason::AutoThreshold;

@@ -1,11 +1,14 @@
 //! The interface between an agent and the run that it works for.
 
+use claw_config::Agent;
+
 use crate::domain::{ErrorKind, Session};
 use crate::model::{Model, ModelError};
 use crate::shares::Reserved;
 use crate::store::{Context, StoredFile};
 use crate::tools::ToolHost;
 use crate::transcript::Content;
+use crate::workspace::PromptFiles;
 
 /// Dropping the agent's future stops all that it has started.
 pub trait TurnHost: ToolHost {
@@ -16,6 +19,11 @@ pub trait TurnHost: ToolHost {
         budget: impl Fn(&Session) -> usize + Send + Sync,
     ) -> impl Future<Output = Result<Context, TurnError>> + Send;
 
+    fn prompt_files(
+        &self,
+        agent: &Agent,
+    ) -> impl Future<Output = Result<PromptFiles, TurnError>> + Send;
+
     fn find_file(
         &self,
         id: &str,
@@ -24,7 +32,7 @@ pub trait TurnHost: ToolHost {
     /// Waits until the pod has this much memory for the files of one prompt.
     fn reserve_for_files(&self, bytes: usize) -> impl Future<Output = Option<Reserved>> + Send;
 
-    /// At least the file's first `bytes`.
+    /// At least the first `bytes` of the file, or of a document's text.
     fn read_file(
         &self,
         file: &StoredFile,

@@ -1,112 +1,139 @@
-//! The system prompt, and the workspace's start-up files within it.
+//! The system prompt. It holds no time of day, path of the pod or id, and what is the same for all
+//! users comes first. So the same files give the same bytes on every pod and turn, which providers' caches need.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use claw_config::CoreTool;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use pulldown_cmark_escape::escape_html_body_text;
+use serde_json::json;
 
-use claw_config::Agent;
-
-use crate::domain::Tenant;
-use crate::transcript::decode_file;
-use crate::workspace::Workspace;
+use crate::domain::{RunOptions, Starter, USER_FILE};
+use crate::tools::Toolset;
+use crate::workspace::{PromptFiles, Skill};
 
 const PREAMBLE: &str =
     "You are a helpful assistant, talking with the user in a chat that renders Markdown.";
-const START_UP_FILES: [&str; 6] = [
-    "AGENTS.md",
-    "SOUL.md",
-    "IDENTITY.md",
-    "USER.md",
-    "TOOLS.md",
-    "BOOTSTRAP.md",
-];
-/// The rest of a file is not read, and so not counted either.
-const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
+const WORKSPACE: &str = "# Workspace\n\nYou and the user share a workspace of files, which lasts across chats. What they attach is in uploads/. \
+    To give them a file from it, put MEDIA:<its path> on a line of its own in your answer.";
+const MEMORY: &str = "In later chats you know only what is in the workspace. When asked to remember something, append it to MEMORY.md \
+    before you say that you will. Keep MEMORY.md and USER.md short, since you always see them, and put longer notes in memory/YYYY-MM-DD.md.";
+const SKILLS: &str = "# Skills\n\nWhen a task fits one of these skills, first read the file at its location, and follow it. \
+    Paths in it start at its folder.\n\n<available_skills>\n";
+const CUT_NOTICE: &str = "## Bootstrap Context Notice\n\nSome of the workspace's files were too long, and are cut short or left out above.";
+const MAX_SKILLS: usize = 150;
+const MAX_SKILLS_CHARS: usize = 18_000;
 
-/// The start-up files that exist, each cut to the agent's limits.
-#[derive(Debug, Default)]
-pub struct ProjectContext {
-    pub files: Vec<StartUpFile>,
+pub struct SystemPrompt {
+    pub files: PromptFiles,
+    /// Who the user is, and today's date. It is fixed for the turn, also past midnight.
+    ending: String,
 }
 
-#[derive(Debug)]
-pub struct StartUpFile {
-    pub name: &'static str,
-    pub chars: usize,
-    pub kept_chars: usize,
-    kept: String,
-}
-
-impl ProjectContext {
-    /// Read again for each turn, so that an edit or a deleted `BOOTSTRAP.md` takes effect at once.
-    pub async fn read(agent: &Agent, tenant: &Tenant) -> Self {
-        let Some(workspace) = Workspace::of(agent, tenant) else {
-            return Self::default();
+impl SystemPrompt {
+    /// `default_zone` holds unless the user's client or their `USER.md` names one.
+    pub fn new(files: PromptFiles, options: &RunOptions, default_zone: Option<&str>) -> Self {
+        let in_file = files
+            .start_up
+            .iter()
+            .find(|it| it.path.as_str() == USER_FILE)
+            .and_then(|it| zone_in(&it.kept));
+        let named = |name: Option<&str>| TimeZone::get(name?.trim()).ok();
+        let zone = named(options.time_zone.as_deref())
+            .or(in_file)
+            .or_else(|| named(default_zone));
+        let now = Timestamp::now().to_zoned(zone.unwrap_or(TimeZone::UTC));
+        let user = match &options.user {
+            None => String::new(),
+            Some(Starter { shares_tenant: true, .. }) => "Several people share this chat, its files and its memory. Each message names its sender. ".to_owned(),
+            Some(Starter { name, .. }) => format!("The user is signed in as {}. ", json!(name)),
         };
-        let (per_file, in_all) = (agent.bootstrap_max_chars, agent.bootstrap_total_max_chars);
-        let reading =
-            tokio::task::spawn_blocking(move || Self::read_from(&workspace, per_file, in_all));
-        reading.await.unwrap_or_default()
+        let ending = format!(
+            "# Context\n\n{user}{}",
+            now.strftime("Today is %A, %Y-%m-%d, in the user's time zone, %:Q (UTC%:z).")
+        );
+        Self { files, ending }
     }
 
-    /// It holds no time, path or id. The same files give the same bytes on every pod and turn,
-    /// which providers' caches need.
-    pub fn system_prompt(&self) -> String {
-        let mut prompt = PREAMBLE.to_owned();
-        if !self.files.is_empty() {
-            prompt += "\n\n# Project Context";
+    pub fn text(&self, tools: &Toolset<'_>) -> String {
+        let mut parts = vec![PREAMBLE.to_owned()];
+        if tools.has(CoreTool::Read) || tools.has(CoreTool::Write) {
+            parts.push(WORKSPACE.to_owned());
         }
-        for file in self.files.iter().filter(|file| file.kept_chars > 0) {
-            prompt += &format!("\n\n## {}\n\n{}", file.name, file.kept);
+        if tools.has(CoreTool::Write) {
+            parts.push(MEMORY.to_owned());
         }
-        if self.files.iter().any(|file| file.kept_chars < file.chars) {
-            prompt += "\n\n## Bootstrap Context Notice\n\nSome of the workspace's files were too long, and are cut short or left out above.";
+        let (listed, left_out) = self.skills(tools);
+        if !listed.is_empty() {
+            let more = (left_out > 0).then(|| format!("\n{left_out} more skills are in skills/."));
+            parts.push(format!(
+                "{SKILLS}{}</available_skills>{}",
+                listed.concat(),
+                more.unwrap_or_default()
+            ));
         }
-        prompt
-    }
-
-    fn read_from(workspace: &Workspace, per_file: usize, mut room: usize) -> Self {
-        let listing = workspace.root.read_dir().into_iter().flatten().flatten();
-        let mut present = Vec::from_iter(listing.map(|entry| entry.file_name()));
-        // Upper case sorts first, so it wins where a name is there in two spellings.
-        present.sort();
-        let mut files = Vec::new();
-        for name in START_UP_FILES {
-            let Some(spelling) = present
+        let files = &self.files.start_up;
+        if files.iter().any(|file| file.chars > 0) {
+            parts.push("# Project Context".to_owned());
+        }
+        parts.extend(
+            files
                 .iter()
-                .find(|spelling| spelling.eq_ignore_ascii_case(name))
-                .filter(|spelling| workspace.shares_start_up_file(spelling.as_ref()))
-            else {
-                continue;
-            };
-            let text = match read_start(&workspace.root.join(spelling)) {
-                Ok(bytes) => decode_file(&bytes),
-                Err(error) => {
-                    let folder = workspace.root.display();
-                    tracing::warn!("cannot read {name} in {folder}: {error}");
-                    continue;
-                }
-            };
-            let chars = text.trim().chars().count();
-            let kept_chars = chars.min(per_file).min(room);
-            room -= kept_chars;
-            if chars > 0 {
-                files.push(StartUpFile {
-                    name,
-                    chars,
-                    kept_chars,
-                    kept: text.trim().chars().take(kept_chars).collect(),
-                });
-            }
+                .filter(|it| it.kept_chars > 0)
+                .map(|it| format!("## {}\n\n{}", it.path, it.kept)),
+        );
+        if files.iter().any(|file| file.kept_chars < file.chars) {
+            parts.push(CUT_NOTICE.to_owned());
         }
-        Self { files }
+        parts.push(self.ending.clone());
+        parts.join("\n\n")
+    }
+
+    /// The entries that the prompt has room for, and how many more there are.
+    pub fn skills(&self, tools: &Toolset<'_>) -> (Vec<String>, usize) {
+        let is_offered = |it: &&Skill| {
+            tools.has(CoreTool::Read) && !it.header.disable_model_invocation && tools.can_use(it)
+        };
+        let mut entries =
+            Vec::from_iter(self.files.skills.iter().filter(is_offered).map(skill_entry));
+        let (all, mut chars) = (entries.len(), 0);
+        entries.truncate(MAX_SKILLS);
+        entries.retain(|entry| {
+            chars += entry.chars().count();
+            chars <= MAX_SKILLS_CHARS
+        });
+        let left_out = all - entries.len();
+        (entries, left_out)
     }
 }
 
-fn read_start(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?
-        .take(MAX_FILE_BYTES)
-        .read_to_end(&mut bytes)?;
-    Ok(bytes)
+fn skill_entry(skill: &Skill) -> String {
+    let [name, description, location] = [
+        &skill.header.name,
+        &skill.header.description,
+        skill.path.as_str(),
+    ]
+    .map(|text| {
+        let mut escaped = String::new();
+        escape_html_body_text(&mut escaped, text).expect("a string takes any text");
+        escaped
+    });
+    format!(
+        "<skill><name>{name}</name><description>{description}</description><location>{location}</location></skill>\n"
+    )
+}
+
+/// From a line such as `- **Timezone:** Europe/Berlin`, as in OpenClaw's template.
+fn zone_in(text: &str) -> Option<TimeZone> {
+    text.lines().find_map(|line| {
+        let (label, value) = line.split_once(':')?;
+        label
+            .to_lowercase()
+            .replace(' ', "")
+            .contains("timezone")
+            .then_some(())?;
+        let words = value.split(|c: char| !(c.is_ascii_alphanumeric() || "/_+-".contains(c)));
+        words
+            .filter(|it| it.contains('/') || *it == "UTC")
+            .find_map(|it| TimeZone::get(it).ok())
+    })
 }

@@ -3,6 +3,7 @@
 
 use claw_config::Agent;
 
+use super::file_share::share_of_each;
 use super::prompt::summary_of;
 use crate::model::{
     BYTES_PER_TOKEN, Model, TOKENS_PER_IMAGE, TOKENS_PER_MESSAGE, ToolSpec, reply_tokens,
@@ -68,7 +69,8 @@ impl Window {
         let content = match &entry.body.content {
             Content::User(message) => {
                 let quoted = message.reply_to.iter().map(|it| text_tokens(&it.text));
-                let attached = message.attachments.iter().map(|it| self.file_cost(it));
+                let share = share_of_each(&message.attachments, self.inline_bytes());
+                let attached = message.attachments.iter().map(|it| file_cost(it, share));
                 text_tokens(&message.text) + quoted.chain(attached).sum::<u64>()
             }
             Content::System { text } | Content::Note { text } => text_tokens(text),
@@ -98,12 +100,11 @@ impl Window {
         }
         None
     }
+}
 
-    fn file_cost(self, file: &Attachment) -> u64 {
-        if file.is_image() {
-            TOKENS_PER_IMAGE
-        } else {
-            (file.size_bytes.min(self.inline_bytes()) / BYTES_PER_TOKEN) as u64
-        }
+fn file_cost(file: &Attachment, share: usize) -> u64 {
+    match file.is_image() {
+        true => TOKENS_PER_IMAGE,
+        false => (file.text_size().min(share) / BYTES_PER_TOKEN) as u64,
     }
 }

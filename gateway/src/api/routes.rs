@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
-use super::web::{files, page};
+use super::web::{files, page, workspace};
 use super::{AppState, Started, openclaw};
 use crate::metrics;
 
@@ -20,6 +20,10 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
         .route("/assets/{*path}", get(page::asset))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
+        .route(
+            "/workspace/{agent}/{*path}",
+            get(workspace::download).put(workspace::upload),
+        )
         .route("/attachments", post(files::upload))
         .route(
             "/attachments/{id}",

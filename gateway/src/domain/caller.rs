@@ -3,7 +3,7 @@
 use super::Scope;
 use serde_json::Value;
 
-use super::{AuditRecord, SessionKey, Tenant};
+use super::{AuditRecord, SessionKey, Starter, Tenant};
 use crate::transcript::Author;
 
 /// Which of its tenant's sessions a caller owns.
@@ -33,6 +33,8 @@ pub struct Caller {
     /// The widest scope granted.
     pub scope: Option<Scope>,
     pub may_cross_tenants: bool,
+    /// The IANA name that their client gave.
+    pub time_zone: Option<String>,
 }
 
 impl Caller {
@@ -41,6 +43,14 @@ impl Caller {
         (self.owns == Owns::Created).then(|| Author {
             id: self.owner.clone(),
             name: self.name.clone(),
+        })
+    }
+
+    /// The shared secret names nobody.
+    pub fn as_starter(&self) -> Option<Starter> {
+        (self.owns != Owns::None).then(|| Starter {
+            name: self.name.clone(),
+            shares_tenant: self.owns == Owns::Created,
         })
     }
 

@@ -52,6 +52,12 @@ pub enum Error {
     FileTooLarge(String),
     #[error("{0}")]
     FileMissing(String),
+    #[error("the workspace has no such file or folder")]
+    PathNotFound,
+    #[error("the file has been changed since it was read")]
+    FileChanged,
+    #[error("the file comes from the agent's configured folder, and cannot be changed here")]
+    FileReadOnly,
 
     #[error("{0} messages are already waiting in this session")]
     QueueFull(usize),
@@ -62,7 +68,7 @@ pub enum Error {
     )]
     TokenBudget { budget: u64, renewed_in_ms: u64 },
     #[error(
-        "the tenant has no room for this within its maxStorageBytes of {0}: delete sessions that are no longer needed"
+        "the tenant has no room for this within its maxStorageBytes of {0}: delete sessions or files that are no longer needed"
     )]
     StorageLimit(u64),
     #[error(transparent)]

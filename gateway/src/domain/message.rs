@@ -24,6 +24,8 @@ pub struct Message {
 pub struct Upload {
     pub id: String,
     pub file_name: Option<String>,
+    /// Where it is in the workspace, once it has been put there.
+    pub path: Option<String>,
     /// Its bytes, if they came with the message. It then has another id each time that is sent.
     pub inline: Option<Bytes>,
 }

@@ -16,6 +16,7 @@ mod run;
 mod session;
 #[cfg(test)]
 pub mod tests;
+mod workspace_path;
 
 pub use caller::{Caller, Owns};
 pub use claw_protocol::Scope;
@@ -28,5 +29,6 @@ pub use message::{Message, Upload};
 pub use outcome::{Ending, ErrorKind, Outcome};
 pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};
-pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Stop};
+pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop};
 pub use session::{Details, SendPolicy, Session, SessionState};
+pub use workspace_path::*;

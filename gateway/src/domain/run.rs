@@ -81,6 +81,12 @@ pub struct RunOptions {
     /// The starter's name, if they were an admin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admin: Option<String>,
+    /// The starter, if they are known by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<Starter>,
+    /// The starter's time zone, if their client gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
     /// For a steering message: the id of the run that it was sent to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steers: Option<String>,
@@ -99,6 +105,13 @@ pub struct RunOptions {
     /// No message asked for this run, so its start and end are not announced.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Starter {
+    pub name: String,
+    pub shares_tenant: bool,
 }
 
 /// Names one attempt at a run, in messages between pods.

@@ -87,14 +87,13 @@ impl Service {
     ) -> Result<Session> {
         let (tenant, settings) = (&source.key.tenant, self.settings.current());
         let _turn = self
-            .files
             .forks
             .reserve_by(tenant, 1, Instant::now() + FORK_WAIT)
             .await?;
         let mut source = source.clone();
         for id in self.store.files_without_blobs(tenant, source.row).await? {
             if let Some(file) = self.store.file(tenant, &id).await? {
-                self.give_blob(&file, Some(source.row)).await?;
+                self.blobs.give_blob(&file, Some(source.row)).await?;
                 source.details.has_files = true;
             }
         }

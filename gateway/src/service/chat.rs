@@ -1,7 +1,6 @@
 //! Sending and injecting messages.
 
 use super::{Service, reports};
-use crate::agent::ProjectContext;
 use crate::cluster::Order;
 use crate::domain::commands::{self, AbortTarget, Accepted, Injected, Injection, SlashCommand};
 use crate::domain::{Caller, Error, Message, Permission, Result, SessionKey, SessionState};
@@ -10,18 +9,14 @@ use crate::writer::Target;
 
 impl Service {
     /// Returns once the message is committed.
-    pub async fn send(&self, caller: &Caller, message: &Message) -> Result<Accepted> {
+    pub async fn send(&self, caller: &Caller, message: &mut Message) -> Result<Accepted> {
         caller.require_for(Permission::Write, &message.key)?;
         if message.is_empty() {
             return Err(Error::Invalid("message or attachment required".to_owned()));
         }
         self.settings.current().require_agent_of(&message.key)?;
-        for upload in message.uploads.iter().filter(|it| it.inline.is_none()) {
-            let file = self.store.file(&caller.tenant, &upload.id).await?;
-            if let Some(file) = file.filter(|file| file.blob.is_none()) {
-                self.give_blob(&file, None).await?;
-            }
-        }
+        self.prepare_files(message).await?;
+        let message = &*message;
         let followed_since = self.followers.since(&message.key);
         let idle = self.idle_sessions.take(&message.key, followed_since);
         let target = Target {
@@ -80,15 +75,13 @@ impl Service {
             let stopping = self.abort_with(caller, Some(key), &all, cause, commit);
             return stopping.await.map(Accepted::Stopped);
         }
-        let project = match command {
-            SlashCommand::Context => {
-                ProjectContext::read(settings.agents.of(key), &key.tenant).await
-            }
-            _ => ProjectContext::default(),
+        let context = match command {
+            SlashCommand::Context => Some(self.context_report(caller, &settings, key).await?),
+            _ => None,
         };
-        let report = |session: &_| match command {
-            SlashCommand::Status => reports::status(&settings.agents, session),
-            SlashCommand::Context => reports::context(&settings.agents, session, &project),
+        let report = |session: &_| match (command, &context) {
+            (SlashCommand::Status, _) => reports::status(&settings.agents, session),
+            (_, Some(context)) => context.clone(),
             _ => reports::help(),
         };
         let running = self.apply(target, |it| {

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::admission::Admission;
-use super::budgets::FileBudgets;
 use super::rendering::Rendering;
+use crate::blobs::Blobs;
 use crate::cluster::{Bus, Membership};
-use crate::domain::{Caller, Decided, Decision, Error, Result, Tenant};
+use crate::domain::{Caller, Decided, Decision, Error, Limit, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
 use crate::settings::SettingsWatch;
-use crate::shares::{Counted, count_refusal};
+use crate::shares::{Budget, Counted, count_refusal};
 use crate::store::{Store, StoreError};
+use crate::workspace::Workspaces;
 use crate::writer::{Applied, Target, Writer};
 
 pub struct Service {
@@ -21,15 +22,20 @@ pub struct Service {
     pub settings: SettingsWatch,
     pub(super) followers: Arc<Followers>,
     pub(super) idle_sessions: Arc<IdleSessions>,
-    pub(super) files: FileBudgets,
+    pub(super) blobs: Arc<Blobs>,
+    pub(super) workspaces: Arc<Workspaces>,
+    /// A tenant's forks go one at a time, so that the first does not finish together with the last.
+    pub(super) forks: Budget,
     pub(super) admission: Admission,
     writer: Arc<Writer>,
 }
 
 impl Service {
-    pub fn new(writer: Arc<Writer>, settings: SettingsWatch) -> Self {
+    pub fn new(writer: Arc<Writer>, workspaces: Arc<Workspaces>, settings: SettingsWatch) -> Self {
         Self {
-            files: FileBudgets::new(settings.current().memory),
+            blobs: workspaces.blobs.clone(),
+            workspaces,
+            forks: Budget::new(Limit::Forks, 16, 1),
             store: writer.store.clone(),
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),

@@ -3,9 +3,7 @@
 
 mod abort;
 mod admission;
-mod blobs;
 mod branches;
-mod budgets;
 mod chat;
 mod compaction;
 mod files;
@@ -20,10 +18,11 @@ mod rendering;
 mod reports;
 mod sessions;
 mod tools;
+mod workspaces;
 
-pub use blobs::check_file_size;
 pub use compaction::Compacted;
-pub use files::UploadRoute;
+pub use files::{HandedFile, UploadRoute};
 pub use handle::Service;
 pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};
 pub use listing::{Hit, SessionFilter};
+pub use workspaces::FileAddress;

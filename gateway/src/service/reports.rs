@@ -1,8 +1,10 @@
 //! The replies to `/status`, `/context` and `/help`.
 
-use crate::agent::{Agents, ProjectContext};
+use crate::agent::{Agents, SystemPrompt};
 use crate::domain::Session;
 use crate::domain::commands::SlashCommand;
+use crate::tools::Toolset;
+use crate::workspace::SkillState;
 
 pub fn status(agents: &Agents, session: &Session) -> String {
     let (agent, model) = (agents.of(&session.key), agents.model_of(session));
@@ -22,22 +24,42 @@ pub fn status(agents: &Agents, session: &Session) -> String {
     )
 }
 
-pub fn context(agents: &Agents, session: &Session, project: &ProjectContext) -> String {
-    let agent = agents.of(&session.key);
-    let prompt_chars = project.system_prompt().chars().count();
-    let mut report = format!("- System prompt: {prompt_chars} characters\n");
-    for file in &project.files {
-        let (name, kept, chars) = (&file.name, file.kept_chars, file.chars);
+pub fn context(prompt: &SystemPrompt, tools: &Toolset<'_>) -> String {
+    let (agent, files) = (tools.context.agent, &prompt.files);
+    let mut report = format!(
+        "- System prompt: {} characters\n",
+        prompt.text(tools).chars().count()
+    );
+    for file in files.start_up.iter().filter(|it| it.chars > 0) {
+        let (name, kept, chars) = (&file.path, file.kept_chars, file.chars);
         let mark = if kept < chars { " (truncated)" } else { "" };
         report += &format!("- `{name}`: {kept} of {chars} characters{mark}\n");
     }
-    if project.files.is_empty() {
+    if files.start_up.iter().all(|it| it.chars == 0) {
         report += "- No workspace files\n";
+    }
+    if !files.skills.is_empty() {
+        report += &format!(
+            "- Skills: {} of {} are listed\n",
+            prompt.skills(tools).0.len(),
+            files.skills.len()
+        );
+    }
+    for skill in &files.skills {
+        if let SkillState::Broken(problem) = &skill.state {
+            report += &format!(
+                "- Skipped: `{}`\n",
+                format!("{}: {problem}", skill.path).replace('`', "'")
+            );
+        }
     }
     let (each, total) = (agent.bootstrap_max_chars, agent.bootstrap_total_max_chars);
     report += &format!("- Limits: {each} characters a file, {total} in all\n");
-    let window = agents.model_of(session).context_window();
-    report + &format!("- Context window: {window} tokens")
+    report
+        + &format!(
+            "- Context window: {} tokens",
+            tools.context.model.context_window()
+        )
 }
 
 pub fn help() -> String {

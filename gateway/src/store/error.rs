@@ -37,6 +37,9 @@ pub enum StoreError {
     /// One of the limits that hold on all pods together.
     #[error("the tenant has reached its {0}")]
     Limit(Limit),
+    /// What is stored does not allow the write.
+    #[error(transparent)]
+    Declined(Error),
     /// Nothing was sent to the database.
     #[error(transparent)]
     Exhausted(Exhausted),
@@ -116,6 +119,7 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::LabelTaken => return Self::Invalid(error.to_string()),
+            StoreError::Declined(refusal) => return refusal,
             StoreError::Exhausted(cause) => return cause.into(),
             _ => tracing::warn!("{error}"),
         }

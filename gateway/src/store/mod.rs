@@ -18,16 +18,18 @@ mod tenants;
 mod tests;
 mod transcript;
 mod transfer;
+mod workspaces;
 
 pub use error::{Result, StoreError};
-pub use files::{CHUNK_BYTES, NewBlob, Owner, StoredFile};
+pub use files::{CHUNK_BYTES, Content as BlobContent, NewBlob, Owner, StoredFile, WorkspaceWrite};
 pub use handle::Store;
 pub use open::OpenError;
 pub use pods::LivePod;
-pub use search::{Due, Hit};
+pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
 pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
 pub use transcript::{Context, DraftPiece, ShownRow};
 pub use transfer::{
     AttachmentRecord, Dump, EntryRecord, Record, Restore, RestoreError, SessionRecord,
 };
+pub use workspaces::{ListedFile, WorkspaceFile, end_of_folder};

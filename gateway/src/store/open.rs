@@ -31,6 +31,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("search and uploads", "0003_search_and_uploads.sql"),
     migration!("tenant limits", "0004_tenant_limits.sql"),
     migration!("files and storage", "0005_files_and_storage.sql"),
+    migration!("workspaces", "0006_workspaces.sql"),
 ];
 
 const POSTGRES_CONNECTIONS: usize = 10;

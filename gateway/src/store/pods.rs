@@ -6,7 +6,7 @@ use super::handle::Backend;
 use super::{Result, Store};
 use crate::clock;
 
-/// The first version of the schema that has blobs, which is also this release's.
+/// The first version of the schema that has blobs.
 const WITH_BLOBS: i64 = 5;
 
 #[derive(Clone)]

@@ -18,17 +18,12 @@ const MEMORY_PER_MCP_CALL: usize = 8 << 20;
 const MIN_MCP_CALLS: usize = 32;
 /// Longer than a stopped command takes to go, so that the model can stop one and start the next.
 const WAIT: Duration = Duration::from_secs(5);
-/// What the smallest read counts as, which bounds the threads.
-const MIN_READ_BYTES: usize = 1 << 20;
-/// A read holds the file, its decoded text and a page of that.
-const READ_GROWTH: usize = 3;
 
 pub struct Budgets {
     commands: Budget,
     /// Smaller than `commands`, which they count against too, so that they leave room for the foreground.
     background_commands: Budget,
     mcp_calls: Budget,
-    read_bytes: Budget,
 }
 
 /// Dropping it makes room for another command.
@@ -49,7 +44,6 @@ impl Budgets {
             commands: counting(Limit::Commands, commands, commands / 2),
             background_commands: counting(Limit::BackgroundCommands, background, background / 2),
             mcp_calls: counting(Limit::McpCalls, mcp_calls, mcp_calls / 4),
-            read_bytes: Budget::new(Limit::ReadToolBytes, memory.part(16), memory.part(64)),
         }
     }
 
@@ -84,11 +78,6 @@ impl Budgets {
         let deadline = Instant::now() + patience;
         let reserved = self.mcp_calls.reserve_by(tenant, 1, deadline).await;
         reserved.map_err(|cause| refusal(cause, "Try again later, with fewer calls at once."))
-    }
-
-    pub async fn read(&self, tenant: &Tenant, file_bytes: usize) -> Reserved {
-        let bytes = (file_bytes * READ_GROWTH).max(MIN_READ_BYTES);
-        self.read_bytes.reserve(tenant, bytes).await
     }
 }
 

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
+use super::TurnFiles;
 use super::excerpt::end_of;
 
 const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
 
 /// An `Err` is text for the model.
 pub trait ToolHost: Sync {
+    fn files(&self) -> &TurnFiles;
+
     /// Shows `text` in this chat and stores it, once.
     fn send_message(&self, text: String) -> impl Future<Output = Result<(), String>> + Send;
 

@@ -11,8 +11,9 @@ use tokio::sync::Mutex;
 use super::budgets::Budgets;
 use super::definition::{About, Outcome, schema};
 use super::excerpt::Excerpt;
+use super::files::{delete, edit, find, memory, read, write};
 use super::mcp::{self, McpTool};
-use super::{ToolContext, ToolHost, exec, message, process, read, repair, status};
+use super::{ToolContext, ToolHost, exec, message, process, repair, status};
 use crate::model::ToolSpec;
 use crate::transcript::{ToolCall, ToolResult, headline};
 
@@ -28,6 +29,7 @@ pub struct Toolset<'a> {
     /// In the order of their names, so that a prompt is the same bytes on every pod and turn.
     pub tools: BTreeMap<String, Tool<'a>>,
     pub context: ToolContext<'a>,
+    pub(super) config: &'a ToolsConfig,
     targets: exec::Targets<'a>,
     budgets: &'a Budgets,
     max_output_bytes: usize,
@@ -46,7 +48,7 @@ impl<'a> Toolset<'a> {
         let targets = exec::Targets::new(&config.exec, budgets, &policy, &context);
         let mut tools = BTreeMap::new();
         for &tool in CoreTool::ALL {
-            if policy.permits(tool) && tool.is_usable(context.agent, !targets.is_empty()) {
+            if policy.permits(tool) && tool.is_usable(!targets.is_empty()) {
                 tools.insert(tool.name().to_owned(), Tool::Core(tool));
             }
         }
@@ -62,11 +64,16 @@ impl<'a> Toolset<'a> {
             profile: policy.profile(),
             tools,
             context,
+            config,
             targets,
             budgets,
             max_output_bytes: config.max_output_bytes.unwrap_or(DEFAULT_OUTPUT_BYTES) as usize,
             sending: Mutex::default(),
         }
+    }
+
+    pub fn has(&self, tool: CoreTool) -> bool {
+        self.tools.contains_key(tool.name())
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
@@ -81,11 +88,17 @@ impl<'a> Toolset<'a> {
 
     fn parameters(&self, tool: &Tool<'_>) -> Value {
         match tool {
+            Tool::Core(CoreTool::DeleteFile) => delete::parameters(),
+            Tool::Core(CoreTool::Edit) => edit::parameters(),
             Tool::Core(CoreTool::Exec) => self.targets.parameters(),
+            Tool::Core(CoreTool::FindFiles) => find::parameters(),
+            Tool::Core(CoreTool::MemoryGet) => memory::get_parameters(),
+            Tool::Core(CoreTool::MemorySearch) => memory::search_parameters(),
             Tool::Core(CoreTool::Message) => message::parameters(),
             Tool::Core(CoreTool::Process) => process::parameters(),
             Tool::Core(CoreTool::Read) => read::parameters(),
             Tool::Core(CoreTool::SessionStatus) => schema(json!({}), &[]),
+            Tool::Core(CoreTool::Write) => write::parameters(),
             Tool::Mcp(_, tool) => tool.parameters.clone(),
         }
     }
@@ -93,7 +106,8 @@ impl<'a> Toolset<'a> {
     /// The result has at most `room` bytes, or fewer if the settings say so.
     pub async fn call(&self, call: &ToolCall, host: &impl ToolHost, room: usize) -> ToolResult {
         let limit = room.min(self.max_output_bytes);
-        let outcome = self.dispatch(call, host, limit).await;
+        // Its future is large, and would otherwise be part of every turn's.
+        let outcome = Box::pin(self.dispatch(call, host, limit)).await;
         let (Ok(text) | Err(text)) = &outcome;
         ToolResult {
             text: match text.trim() {
@@ -119,18 +133,28 @@ impl<'a> Toolset<'a> {
             format!("The arguments are no JSON object, so nothing was done: {error}")
         })?;
         let arguments = repair::arguments(arguments, &self.parameters(tool));
-        let key = &self.context.session.key;
+        let (key, row, files) = (
+            &self.context.session.key,
+            self.context.session.row,
+            host.files(),
+        );
         match tool {
+            Tool::Core(CoreTool::DeleteFile) => delete::call(parse(arguments)?, files).await,
+            Tool::Core(CoreTool::Edit) => edit::call(parse(arguments)?, files, row).await,
             Tool::Core(CoreTool::Exec) => self.targets.call(parse(arguments)?, host, limit).await,
+            Tool::Core(CoreTool::FindFiles) => find::call(parse(arguments)?, files, limit).await,
+            Tool::Core(CoreTool::MemoryGet) => memory::get(parse(arguments)?, files, limit).await,
+            Tool::Core(CoreTool::MemorySearch) => {
+                memory::search(parse(arguments)?, files, limit).await
+            }
             Tool::Core(CoreTool::Message) => {
                 let _in_order = self.sending.lock().await;
                 message::call(parse(arguments)?, key, host).await
             }
             Tool::Core(CoreTool::Process) => process::call(parse(arguments)?, host, limit).await,
-            Tool::Core(CoreTool::Read) => {
-                read::call(parse(arguments)?, &self.context, self.budgets, limit).await
-            }
+            Tool::Core(CoreTool::Read) => read::call(parse(arguments)?, files, limit).await,
             Tool::Core(CoreTool::SessionStatus) => Ok(status::report(&self.context)),
+            Tool::Core(CoreTool::Write) => write::call(parse(arguments)?, files, row).await,
             Tool::Mcp(server, tool) => {
                 let _room = self
                     .budgets
@@ -153,11 +177,17 @@ impl Tool<'_> {
 
 pub fn about(tool: CoreTool) -> About {
     match tool {
+        CoreTool::DeleteFile => delete::ABOUT,
+        CoreTool::Edit => edit::ABOUT,
         CoreTool::Exec => exec::ABOUT,
+        CoreTool::FindFiles => find::ABOUT,
+        CoreTool::MemoryGet => memory::ABOUT_GET,
+        CoreTool::MemorySearch => memory::ABOUT_SEARCH,
         CoreTool::Message => message::ABOUT,
         CoreTool::Process => process::ABOUT,
         CoreTool::Read => read::ABOUT,
         CoreTool::SessionStatus => status::ABOUT,
+        CoreTool::Write => write::ABOUT,
     }
 }
 

@@ -7,8 +7,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Answer, Author, Body, Content, Entry, ToolCall, Usage, UserMessage, headline, prefix,
-    show_note, show_partial_reply, show_reply, show_user_text,
+    ANSWER_SEPARATOR, Answer, Attachment, Author, Body, Content, Entry, ToolCall, Usage,
+    UserMessage, headline, prefix, show_note, show_partial_reply, show_reply,
+    show_reply_with_media_lines, show_user_text,
 };
 
 /// The most that one message takes of a history page, as JSON.
@@ -24,6 +25,9 @@ pub struct ShownMessage {
     pub role: String,
     pub text: String,
     calls: Vec<ToolCall>,
+    /// What a reply hands over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Attachment>,
     fields: Map<String, Value>,
     meta: Map<String, Value>,
 }
@@ -92,6 +96,10 @@ impl ShownMessage {
         self.fields.get("timestamp")?.as_i64()
     }
 
+    pub fn run_id(&self) -> Option<&str> {
+        self.meta.get("runId")?.as_str()
+    }
+
     /// Whether its text is only the error of a reply that failed before the model wrote anything.
     pub fn is_only_an_error(&self) -> bool {
         self.fields
@@ -131,7 +139,7 @@ impl ShownMessage {
         let media = message.attachments.iter().map(|file| {
             json!({
                 "id": file.id,
-                "url": format!("/attachments/{}", file.id),
+                "url": file.url(),
                 "contentType": file.mime_type,
                 "kind": if file.is_image() { "image" } else { "document" },
                 "fileName": file.file_name,
@@ -156,6 +164,7 @@ impl ShownMessage {
             .field("model", &*reply.model)
             .field("stopReason", json!(reply.stop_reason));
         shown.calls.clone_from(&reply.tool_calls);
+        shown.files.clone_from(&answer.files);
         if let Some(usage) = reply.usage {
             shown = shown.field("usage", usage_json(usage));
         }
@@ -169,7 +178,8 @@ impl ShownMessage {
             }
             shown = shown.field("errorMessage", &**error);
         }
-        (!shown.text.is_empty() || !shown.calls.is_empty()).then_some(shown)
+        (!shown.text.is_empty() || !shown.calls.is_empty() || !shown.files.is_empty())
+            .then_some(shown)
     }
 }
 
@@ -184,8 +194,11 @@ impl Answer {
     pub fn shown_text(&self) -> String {
         if self.is_cut_short() {
             show_partial_reply(&self.reply.text)
+        } else if self.hands_over_files() {
+            let text = Some(show_reply(&self.reply.text)).filter(|it| !it.is_empty());
+            Vec::from_iter(text.into_iter().chain(self.unattached.clone())).join(ANSWER_SEPARATOR)
         } else {
-            show_reply(&self.reply.text)
+            show_reply_with_media_lines(&self.reply.text)
         }
     }
 }
@@ -239,6 +252,9 @@ enum WireBlock<'a> {
         id: &'a str,
         name: &'a str,
         arguments: Value,
+    },
+    Attachment {
+        attachment: Value,
     },
 }
 
@@ -310,7 +326,17 @@ impl PlacedMessage<'_> {
                 name: &call.name,
                 arguments: call.shown_arguments(max_chars),
             });
-            WireContent::Blocks(text.into_iter().chain(calls).collect())
+            let files = shown.files.iter().map(|file| WireBlock::Attachment {
+                attachment: json!({
+                    "artifactId": file.id,
+                    "url": file.url(),
+                    "kind": if file.is_image() { "image" } else { "document" },
+                    "label": file.file_name,
+                    "mimeType": file.mime_type,
+                    "sizeBytes": file.size_bytes,
+                }),
+            });
+            WireContent::Blocks(text.into_iter().chain(files).chain(calls).collect())
         };
         let meta = WireMeta {
             id,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Reply, ToolCall};
+use super::{FileKind, Reply, ToolCall};
 use crate::clock;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,22 +104,37 @@ impl UserMessage {
 }
 
 /// Describes a file. Its bytes are stored separately, under `id`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Attachment {
     pub id: String,
     pub mime_type: String,
     pub file_name: Option<String>,
     pub size_bytes: usize,
+    /// For a document, the size of its text. That is 0 for a file that has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text_bytes: Option<usize>,
+    /// Where it was put in the workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
 }
 
 impl Attachment {
-    /// Any other attachment is text.
     pub fn is_image(&self) -> bool {
-        matches!(
-            self.mime_type.as_str(),
-            "image/png" | "image/jpeg" | "image/gif" | "image/webp"
-        )
+        FileKind::of(&self.mime_type) == FileKind::Image
+    }
+
+    /// Where a client with a credential downloads it.
+    pub fn url(&self) -> String {
+        format!("/attachments/{}", self.id)
+    }
+
+    /// About how much text it has.
+    pub fn text_size(&self) -> usize {
+        match self.is_image() {
+            true => 0,
+            false => self.text_bytes.unwrap_or(self.size_bytes),
+        }
     }
 }
 
@@ -142,9 +157,19 @@ pub struct Answer {
     /// It only repeats what the run has sent with the `message` tool, and is not shown again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_repeat: bool,
+    /// The files of its `MEDIA:` lines, as they were then.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Attachment>,
+    /// For each such line without a file, a sentence for the user.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unattached: Vec<String>,
 }
 
 impl Answer {
+    pub fn hands_over_files(&self) -> bool {
+        !self.files.is_empty() || !self.unattached.is_empty()
+    }
+
     pub fn is_cut_short(&self) -> bool {
         self.abort.is_some() || self.error.is_some()
     }

@@ -1,4 +1,4 @@
-//! Which files a message can carry, and what a model gets of them.
+//! The types of files, and what a model gets of them.
 
 use claw_images::Scaled;
 
@@ -20,6 +20,29 @@ const TEXT_SUBTYPES: [&str; 11] = [
     "x-ndjson",
     "csv",
 ];
+
+const UNKNOWN_TYPE: &str = "application/octet-stream";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileKind {
+    /// One that models take.
+    Image,
+    Text,
+    /// It has text only if it turns out to be a document.
+    Other,
+}
+
+impl FileKind {
+    /// Of a type that [`image_type`], [`text_type`] or [`other_type`] gave.
+    pub fn of(mime_type: &str) -> Self {
+        match mime_type.split_once('/') {
+            Some(("image", "png" | "jpeg" | "gif" | "webp")) => Self::Image,
+            Some(("text", _)) => Self::Text,
+            Some(("application", subtype)) if TEXT_SUBTYPES.contains(&subtype) => Self::Text,
+            _ => Self::Other,
+        }
+    }
+}
 
 /// What is worked out once from all of a file, and stored with it.
 #[derive(Default)]
@@ -55,18 +78,40 @@ pub fn image_type(content: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// `None` if the file is not text. `text` is its decoded content.
 pub fn text_type(declared: &str, text: &str) -> Option<String> {
-    let is_token_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
-    let is_token = |subtype: &str| subtype.len() <= 64 && subtype.bytes().all(is_token_byte);
-    match declared.split_once('/') {
-        Some(("text", subtype)) if is_token(subtype) => Some(declared.to_owned()),
-        Some(("application", subtype)) if TEXT_SUBTYPES.contains(&subtype) => {
-            Some(declared.to_owned())
-        }
-        Some(("image" | "audio", _) | ("application", "pdf")) => None,
-        // Browsers have no type for most source files, and a wrong one for some, such as `.ts` and `.csv`.
-        _ => (!text.contains(is_binary)).then(|| "text/plain".to_owned()),
+    if is_well_formed(declared) && FileKind::of(declared) == FileKind::Text && !text.contains('\0')
+    {
+        return Some(declared.to_owned());
     }
+    // Browsers have no type for most source files, and a wrong one for some, such as `.ts` and `.csv`.
+    let found = match declared {
+        "application/vnd.ms-excel" => "text/csv",
+        _ => "text/plain",
+    };
+    (!text.contains(is_binary)).then(|| found.to_owned())
+}
+
+/// The type of a file that is neither text nor an image that models take.
+pub fn other_type(declared: &str) -> String {
+    match is_well_formed(declared) && FileKind::of(declared) == FileKind::Other {
+        true => declared.to_owned(),
+        false => UNKNOWN_TYPE.to_owned(),
+    }
+}
+
+/// The type that a file of this name is likely to have, or none.
+pub fn type_by_name(name: &str) -> &'static str {
+    mime_guess::from_path(name).first_raw().unwrap_or_default()
+}
+
+/// A type goes into headers.
+fn is_well_formed(mime_type: &str) -> bool {
+    let is_token_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"+-._".contains(&byte);
+    let is_token = |part: &str| (1..=100).contains(&part.len()) && part.bytes().all(is_token_byte);
+    mime_type
+        .split_once('/')
+        .is_some_and(|(main, sub)| is_token(main) && is_token(sub))
 }
 
 /// Whether `c` rules out a text file. Logs hold escapes and backspaces, and DOS files end in SUB.

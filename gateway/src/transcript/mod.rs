@@ -13,7 +13,10 @@ mod text;
 
 pub use display::*;
 pub use entry::*;
-pub use filter::{DisplayFilter, show_note, show_partial_reply, show_reply, show_user_text};
+pub use filter::{
+    DisplayFilter, handed_paths, show_note, show_partial_reply, show_reply,
+    show_reply_with_media_lines, show_user_text,
+};
 pub use media::*;
 pub use page::*;
 pub use reply::*;

@@ -26,6 +26,29 @@ pub struct Wanted {
     pub is_prefix: bool,
 }
 
+/// For a search that ranks its results: each term also stands for the other endings of its word.
+pub fn stems_of_query(query: &str) -> Vec<Wanted> {
+    let mut stems = Vec::new();
+    for Wanted {
+        mut term,
+        is_prefix,
+    } in of_query(query)
+    {
+        if is_prefix && term.chars().all(char::is_alphabetic) {
+            let kept = match term.chars().count() {
+                length @ 4..=5 if term.ends_with('s') => length - 1,
+                length => length.saturating_sub(3).max(5),
+            };
+            term = term.chars().take(kept).collect();
+        }
+        let stem = Wanted { term, is_prefix };
+        if !stems.contains(&stem) {
+            stems.push(stem);
+        }
+    }
+    stems
+}
+
 pub fn of_text(text: &str) -> BTreeSet<String> {
     let mut terms = BTreeSet::new();
     for word in words(text) {
@@ -85,6 +108,11 @@ pub fn matches(text: &str, wanted: &[Wanted]) -> Vec<Range<usize>> {
 }
 
 impl Wanted {
+    pub fn is_among(&self, terms: &BTreeSet<String>) -> bool {
+        let next = terms.range(self.term.clone()..).next();
+        next.is_some_and(|it| *it == self.term || (self.is_prefix && it.starts_with(&self.term)))
+    }
+
     fn matches(&self, word: &Word) -> bool {
         match self.is_prefix {
             true => word.term.starts_with(&self.term),

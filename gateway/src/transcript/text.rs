@@ -51,6 +51,22 @@ pub fn decode_as(encoding: &'static Encoding, bytes: &[u8]) -> String {
     encoding.decode(bytes).0.replace("\r\n", "\n")
 }
 
+/// `text` with the line ends of `original`, in UTF-8. It gets a byte order mark unless the original
+/// was plain UTF-8, because Excel reads a file without one in the system's encoding.
+pub fn saved_like(original: &[u8], text: &str) -> Vec<u8> {
+    let is_plain = Encoding::for_bom(original).is_none() && str::from_utf8(original).is_ok();
+    let before = encoding_of(original).decode(original).0;
+    let has_crlf = before
+        .split_once('\n')
+        .is_some_and(|(line, _)| line.ends_with('\r'));
+    let mut saved = String::from(if is_plain { "" } else { "\u{feff}" });
+    match has_crlf {
+        true => saved += &text.replace("\r\n", "\n").replace('\n', "\r\n"),
+        false => saved += text,
+    }
+    saved.into_bytes()
+}
+
 pub fn encoding_of(bytes: &[u8]) -> &'static Encoding {
     // The detector is slow, and start-up files are read at every turn. It gets no input for valid
     // UTF-8, which is its default guess, and otherwise a sample from the first non-ASCII byte.

@@ -120,10 +120,10 @@ impl ActiveRun<'_> {
         if run.kind == RunKind::Compaction {
             return turn.compact().await.map(Conclusion::Compacted);
         }
-        let reply = turn.answer().await?;
+        let answer = turn.answer().await?;
         Ok(Conclusion::Replied(Answer {
-            is_repeat: self.task.stream.is_repeat(&reply),
-            ..reply.into()
+            is_repeat: !answer.hands_over_files() && self.task.stream.is_repeat(&answer.reply),
+            ..answer
         }))
     }
 

@@ -6,12 +6,14 @@ use super::tasks::Tasks;
 use crate::domain::Limit;
 use crate::settings::SettingsWatch;
 use crate::shares::Budget;
+use crate::workspace::Workspaces;
 use crate::writer::Writer;
 
 const DEFAULT_ACTIVE_RUNS: u32 = 5000;
 
 pub struct Worker {
     pub(super) writer: Arc<Writer>,
+    pub(super) workspaces: Arc<Workspaces>,
     pub(super) settings: SettingsWatch,
     /// One permit for each run that this pod may work on at once.
     pub(super) run_permits: Budget,
@@ -22,7 +24,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(writer: Arc<Writer>, settings: SettingsWatch) -> Self {
+    pub fn new(writer: Arc<Writer>, workspaces: Arc<Workspaces>, settings: SettingsWatch) -> Self {
         let most = settings.current().config.agents.defaults.max_concurrent;
         let bytes = settings.current().memory.part(8);
         let most = most.map_or(DEFAULT_ACTIVE_RUNS, u32::from) as usize;
@@ -30,6 +32,7 @@ impl Worker {
             Budget::with_all_for_default(Limit::MaxConcurrent, most, most.div_ceil(2));
         Self {
             writer,
+            workspaces,
             settings,
             run_permits,
             tasks: Tasks::default(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
+use claw_config::Agent;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 
@@ -16,7 +17,9 @@ use crate::model::{Meter, Model};
 use crate::settings::Settings;
 use crate::shares::{Budget, Reserved, count_refusal};
 use crate::store::{self, Context, Store, StoreError, StoredFile};
-use crate::transcript::{Content, new_id, show_note};
+use crate::tools::TurnFiles;
+use crate::transcript::{Content, FileKind, new_id, show_note};
+use crate::workspace::PromptFiles;
 use crate::writer::Target;
 
 const RETRY_EVERY: Duration = Duration::from_millis(250);
@@ -32,6 +35,7 @@ pub struct ActiveRun<'a> {
     pub task: &'a Task,
     pub settings: Arc<Settings>,
     pub meter: Meter,
+    pub files: TurnFiles,
     /// The session after this task's last load or commit. Parallel tool calls take turns with it.
     pub last_seen: tokio::sync::Mutex<Option<SessionState>>,
     /// The session and the tenant's tokens from the attempt's first load, while they are fresh.
@@ -61,11 +65,17 @@ pub async fn retrying<T, F: Future<Output = store::Result<T>>>(
 
 impl<'a> ActiveRun<'a> {
     pub fn new(worker: &'a Worker, task: &'a Task) -> Self {
+        let (settings, key) = (worker.settings.current(), &task.assignment.key);
         Self {
+            files: TurnFiles::new(settings.workspace(
+                &worker.workspaces,
+                &key.tenant,
+                settings.agents.of(key),
+            )),
             worker,
             store: &worker.writer.store,
             task,
-            settings: worker.settings.current(),
+            settings,
             meter: Meter::new(task.assignment.key.tenant.clone()),
             last_seen: Default::default(),
             first_load: Mutex::default(),
@@ -261,6 +271,18 @@ impl agent::TurnHost for ActiveRun<'_> {
         Ok(context)
     }
 
+    async fn prompt_files(&self, agent: &Agent) -> Result<PromptFiles, TurnError> {
+        loop {
+            match self.files.workspace.prompt_files(agent).await {
+                // The database is away or busy, or a file was replaced just now.
+                Err(Error::Unavailable(_) | Error::Exhausted(_) | Error::FileMissing(_)) => {
+                    tokio::time::sleep(RETRY_EVERY).await
+                }
+                read => return read.map_err(|error| TurnError::failed(error.to_string())),
+            }
+        }
+    }
+
     async fn find_file(&self, id: &str) -> Result<Option<StoredFile>, TurnError> {
         retrying(|| self.store.file(&self.task.assignment.key.tenant, id)).await
     }
@@ -274,7 +296,12 @@ impl agent::TurnHost for ActiveRun<'_> {
         file: &StoredFile,
         bytes: usize,
     ) -> Result<Option<Vec<u8>>, TurnError> {
-        retrying(|| self.store.start_of_file(file, bytes)).await
+        match file.kind() {
+            FileKind::Other => Ok(retrying(|| self.store.document_text(file, bytes))
+                .await?
+                .map(String::into_bytes)),
+            _ => retrying(|| self.store.start_of_file(file, bytes)).await,
+        }
     }
 
     fn begin_reply(&self, model: &Model) {

@@ -8,13 +8,17 @@ use super::steps::{ActiveRun, retrying};
 use crate::agent::TurnError;
 use crate::domain::commands::{self, AbortTarget};
 use crate::domain::{Outcome, Run, RunKind, Session};
-use crate::tools::{BackgroundRun, Job, ToolHost};
+use crate::tools::{BackgroundRun, Job, ToolHost, TurnFiles};
 use crate::transcript::{AbortCause, Content, headline, new_id, show_note};
 
 const TITLE_CHARS: usize = 200;
 const JOB_START_WAIT: Duration = Duration::from_secs(60);
 
 impl ToolHost for ActiveRun<'_> {
+    fn files(&self) -> &TurnFiles {
+        &self.files
+    }
+
     async fn send_message(&self, text: String) -> Result<(), String> {
         let shown = show_note(&text);
         self.append(Content::Sent { text }).await.map_err(explain)?;

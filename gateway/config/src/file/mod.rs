@@ -146,6 +146,10 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
     warnings.extend(config.mcp.warnings());
     warnings.extend(removed.check(&config)?);
     warnings.extend(tool_names::warnings(&config));
+    let zone = config.agents.defaults.user_timezone.as_deref();
+    if let Some(zone) = zone.filter(|it| jiff::tz::TimeZone::get(it.trim()).is_err()) {
+        warnings.push(format!("agents.defaults.userTimezone: {zone:?} is no time zone such as Europe/Berlin, so UTC is used"));
+    }
     Ok(Loaded { config, warnings })
 }
 

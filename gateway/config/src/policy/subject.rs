@@ -2,7 +2,6 @@
 
 use strum::VariantArray;
 
-use crate::Agent;
 use crate::ToolProfile::{self, Coding, Full, Messaging, Minimal};
 
 const MCP_GROUPS: [&str; 2] = ["group:plugins", "bundle-mcp"];
@@ -10,11 +9,17 @@ const MCP_GROUPS: [&str; 2] = ["group:plugins", "bundle-mcp"];
 /// A tool that is part of the gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum CoreTool {
+    DeleteFile,
+    Edit,
     Exec,
+    FindFiles,
+    MemoryGet,
+    MemorySearch,
     Message,
     Process,
     Read,
     SessionStatus,
+    Write,
 }
 
 impl CoreTool {
@@ -26,29 +31,31 @@ impl CoreTool {
 
     pub fn profiles(self) -> &'static [ToolProfile] {
         match self {
-            Self::Exec | Self::Process | Self::Read => &[Coding, Full],
             Self::Message => &[Messaging, Full],
             Self::SessionStatus => &[Minimal, Coding, Messaging, Full],
+            _ => &[Coding, Full],
         }
     }
 
-    /// Whether the tool can work for this agent. `has_exec` is whether commands can run anywhere.
-    pub fn is_usable(self, agent: &Agent, has_exec: bool) -> bool {
-        match self {
-            Self::Exec | Self::Process => has_exec,
-            Self::Read => agent.workspace.is_some(),
-            Self::Message | Self::SessionStatus => true,
-        }
+    /// `has_exec` is whether commands can run anywhere.
+    pub fn is_usable(self, has_exec: bool) -> bool {
+        has_exec || !matches!(self, Self::Exec | Self::Process)
     }
 
     /// Its name, then what else a rule may call it.
     fn names(self) -> &'static [&'static str] {
         match self {
+            Self::DeleteFile => &["delete_file", "group:fs"],
+            Self::Edit => &["edit", "group:fs"],
             Self::Exec => &["exec", "bash", "group:runtime"],
+            Self::FindFiles => &["find_files", "group:fs"],
+            Self::MemoryGet => &["memory_get", "group:memory", "group:openclaw"],
+            Self::MemorySearch => &["memory_search", "group:memory", "group:openclaw"],
             Self::Message => &["message", "group:messaging", "group:openclaw"],
             Self::Process => &["process", "group:runtime"],
             Self::Read => &["read", "group:fs"],
             Self::SessionStatus => &["session_status", "group:sessions", "group:openclaw"],
+            Self::Write => &["write", "group:fs"],
         }
     }
 }
@@ -93,6 +100,15 @@ impl Subject<'_> {
         match self {
             Self::SomeToolOf(prefix) => Self::EveryToolOf(prefix).is_allowed_by(entry),
             Self::EveryToolOf(prefix) => Self::SomeToolOf(prefix).is_allowed_by(entry),
+            // OpenClaw lacks these two, so its rules stop them only by way of the tool that they resemble.
+            Self::Core(CoreTool::FindFiles) if Self::Core(CoreTool::Read).is_allowed_by(entry) => {
+                true
+            }
+            Self::Core(CoreTool::DeleteFile)
+                if Self::Core(CoreTool::Write).is_allowed_by(entry) =>
+            {
+                true
+            }
             _ => self.is_allowed_by(entry),
         }
     }

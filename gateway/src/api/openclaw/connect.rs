@@ -42,6 +42,7 @@ pub struct ClientInfo {
     #[serde(default)]
     platform: String,
     device_family: Option<String>,
+    time_zone: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +92,12 @@ impl Connect {
             }
             None => Ok(connect),
         }
+    }
+
+    /// One that is not known counts as none.
+    pub fn time_zone(&self) -> Option<String> {
+        let zone = jiff::tz::TimeZone::get(self.client.time_zone.as_deref()?).ok()?;
+        zone.iana_name().map(str::to_owned)
     }
 
     pub fn offer(&self) -> Offer<'_> {

@@ -66,7 +66,8 @@ async fn admit(
     let (service, connect) = (&server.service, Connect::read(request, nonce)?);
     source.check_origin(&service.settings.current().config)?;
     let grant = service.log_in(source, &connect.offer()).await;
-    let grant = grant.inspect_err(|error| tracing::debug!("refused a connection: {error}"))?;
+    let mut grant = grant.inspect_err(|error| tracing::debug!("refused a connection: {error}"))?;
+    grant.caller.time_zone = connect.time_zone();
     let counted = service.admit_connection(&grant.caller).map_err(|error| {
         let is_pod_full = matches!(error, Error::Exhausted(Exhausted::Pod(_)));
         let mut refusal = ErrorShape::from(error);

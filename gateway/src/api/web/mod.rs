@@ -1,4 +1,8 @@
 //! What browsers fetch over plain HTTP.
 
+mod file_body;
 pub mod files;
+mod logged_in;
 pub mod page;
+mod refusal;
+pub mod workspace;

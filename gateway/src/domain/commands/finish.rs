@@ -4,6 +4,7 @@ use claw_config::QueueMode;
 
 use super::Step;
 use super::partial_reply::{append_cut_short, append_partial, close_open_calls};
+use super::steps::append_with_files;
 use crate::domain::{
     Assignment, Decided, Decision, Ending, ErrorKind, Outcome, Run, RunKind, Stop,
 };
@@ -86,9 +87,11 @@ fn conclude(
         }
         (None, Conclusion::Replied(answer)) => {
             if !is_stored {
-                decision.append(
+                append_with_files(
+                    decision,
+                    &run.run_id,
                     &progress.entry_id,
-                    decision.body(Some(&run.run_id), Content::Assistant(answer.clone())),
+                    Content::Assistant(answer.clone()),
                 );
             }
             // If the reply is stored and the run is still open, that commit admitted steering.

@@ -135,6 +135,7 @@ fn attach_files(
         let attachment = Attachment {
             id: decision.new_id(),
             file_name: upload.file_name.clone(),
+            path: upload.path.clone(),
             ..stored.clone()
         };
         decision.session().details.has_files = true;

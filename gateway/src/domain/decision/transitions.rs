@@ -33,6 +33,8 @@ impl<'a> Decision<'a> {
             entry_id: self.new_id(),
             options: RunOptions {
                 admin: caller.is_admin().then(|| caller.name.clone()),
+                user: caller.as_starter(),
+                time_zone: caller.time_zone.clone(),
                 ..options
             },
             accepted_at: self.context.now,

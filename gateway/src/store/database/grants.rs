@@ -3,7 +3,7 @@
 use sqlx::AnyConnection;
 
 /// What each table's statements need.
-const NEEDED: [(&str, &str); 21] = [
+const NEEDED: [(&str, &str); 23] = [
     ("attachments", "SELECT INSERT DELETE"),
     ("audit", "SELECT INSERT DELETE"),
     ("blob_chunks", "SELECT INSERT"),
@@ -15,6 +15,7 @@ const NEEDED: [(&str, &str); 21] = [
     ("files", "SELECT INSERT DELETE"),
     ("installation", "SELECT INSERT"),
     ("mcp_listings", "SELECT INSERT UPDATE"),
+    ("memory_passages", "SELECT INSERT"),
     ("pods", ALL),
     ("removals", ALL),
     ("runs", ALL),
@@ -25,6 +26,7 @@ const NEEDED: [(&str, &str); 21] = [
     ("tenant_locks", "SELECT INSERT UPDATE"),
     ("token_usage", ALL),
     ("uploads", "SELECT INSERT DELETE"),
+    ("workspace_files", ALL),
 ];
 const ALL: &str = "SELECT INSERT UPDATE DELETE";
 

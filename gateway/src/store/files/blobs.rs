@@ -29,7 +29,7 @@ impl Default for Content {
 }
 
 impl Content {
-    pub(in crate::store) fn of(bytes: &[u8]) -> Self {
+    pub fn of(bytes: &[u8]) -> Self {
         let mut content = Self::default();
         content.add(bytes);
         content
@@ -40,7 +40,7 @@ impl Content {
         self.bytes += bytes.len();
     }
 
-    fn hash(&self) -> String {
+    pub fn hash(&self) -> String {
         hex::encode(self.digest.clone().finish())
     }
 }
@@ -152,10 +152,10 @@ impl NewBlob {
 }
 
 /// The tenant's blob with this content. It is locked, so that it stays until the transaction has referred to it.
+/// A document that could not be read gets another try, because the pod may only have been busy.
 pub async fn find(db: &mut Connection, tenant: &Tenant, content: &Content) -> Result<Option<i64>> {
-    let lock = sqlx::query(
-        "UPDATE blobs SET check_at = check_at WHERE tenant = $1 AND hash = $2 RETURNING id",
-    );
+    let lock =
+        sqlx::query("UPDATE blobs SET problem = NULL WHERE tenant = $1 AND hash = $2 RETURNING id");
     let row = db
         .row(lock.bind(tenant.as_str()).bind(content.hash()))
         .await?;
@@ -218,8 +218,13 @@ impl Store {
         // This takes the row's lock, so a reference that is deleted from now on asks for another check.
         let checked = sqlx::query("UPDATE blobs SET check_at = NULL WHERE id = $1");
         db.execute(checked.bind(id)).await?;
+        let detach = sqlx::query(
+            "DELETE FROM workspace_files WHERE blob = $1 AND is_attached = 1
+                AND NOT EXISTS (SELECT 1 FROM files WHERE blob = $1) AND NOT EXISTS (SELECT 1 FROM uploads WHERE blob = $1)",
+        );
+        db.execute(detach.bind(id)).await?;
         let delete = sqlx::query(
-            "DELETE FROM blobs WHERE id = $1
+            "DELETE FROM blobs WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM workspace_files WHERE blob = $1)
                 AND NOT EXISTS (SELECT 1 FROM files WHERE blob = $1) AND NOT EXISTS (SELECT 1 FROM uploads WHERE blob = $1)",
         );
         let deleted = match db.execute(delete.bind(id)).await {

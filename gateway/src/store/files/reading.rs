@@ -1,16 +1,26 @@
 //! Finding a file by its id, and reading its bytes.
 
 use sqlx::Row;
+use sqlx::any::AnyRow;
 
 use crate::domain::Tenant;
 use crate::store::database::{Connection, Statement};
 use crate::store::{Result, Store};
-use crate::transcript::Attachment;
+use crate::transcript::{Attachment, FileKind};
 
 /// Every chunk but a blob's last has this size. It is part of the stored format.
 pub const CHUNK_BYTES: usize = 256 * 1024;
 
-/// An upload, or a file of any message.
+/// What [`StoredFile::from_row`] reads.
+macro_rules! file_columns {
+    () => {
+        "mime_type, blob, blobs.bytes AS bytes, hash, encoding, scaled_type, CAST(LENGTH(scaled) AS BIGINT) AS scaled_bytes,
+        CAST(LENGTH(document_text) AS BIGINT) AS text_bytes, problem"
+    };
+}
+pub(in crate::store) use file_columns;
+
+/// An upload, or a file of any message or workspace.
 #[derive(Clone, Default)]
 pub struct StoredFile {
     pub tenant: Tenant,
@@ -19,7 +29,11 @@ pub struct StoredFile {
     pub bytes: usize,
     /// `None` for a file that version 0.1.0 stored, in one piece.
     pub blob: Option<i64>,
+    /// Its SHA-256, if it has a blob.
+    pub hash: String,
     pub encoding: Option<String>,
+    /// The size of a document's text, or why it has none, once that is known.
+    pub document: Option<Result<usize, String>>,
     /// The type and size of the image that models get in its place.
     pub scaled: Option<(String, usize)>,
     /// Whether this stands for that image, which is stored in one piece.
@@ -27,6 +41,31 @@ pub struct StoredFile {
 }
 
 impl StoredFile {
+    pub(in crate::store) fn from_row(tenant: &Tenant, id: &str, row: &AnyRow) -> Result<Self> {
+        let size = |column| {
+            Ok::<_, sqlx::Error>(row.try_get::<Option<i64>, _>(column)?.map(|it| it as usize))
+        };
+        let problem: Option<String> = row.try_get("problem")?;
+        Ok(Self {
+            tenant: tenant.clone(),
+            id: id.to_owned(),
+            mime_type: row.try_get("mime_type")?,
+            bytes: size("bytes")?.unwrap_or(0),
+            blob: row.try_get("blob")?,
+            hash: row.try_get("hash")?,
+            encoding: row.try_get("encoding")?,
+            document: size("text_bytes")?.map(Ok).or(problem.map(Err)),
+            scaled: row
+                .try_get::<Option<String>, _>("scaled_type")?
+                .zip(size("scaled_bytes")?),
+            is_scaled: false,
+        })
+    }
+
+    pub fn kind(&self) -> FileKind {
+        FileKind::of(&self.mime_type)
+    }
+
     /// Its scaled image, if it has one.
     pub fn for_models(mut self) -> Self {
         if let Some(scaled) = self.scaled.take() {
@@ -49,10 +88,12 @@ impl StoredFile {
 
     pub fn into_attachment(self) -> Attachment {
         Attachment {
+            text_bytes: (self.kind() == FileKind::Other)
+                .then(|| self.document.and_then(Result::ok).unwrap_or(0)),
             id: self.id,
             mime_type: self.mime_type,
-            file_name: None,
             size_bytes: self.bytes,
+            ..Attachment::default()
         }
     }
 
@@ -81,41 +122,30 @@ pub async fn select_file(
     tenant: &Tenant,
     id: &str,
 ) -> Result<Option<StoredFile>> {
-    let select = sqlx::query(
-        "SELECT mime_type, bytes, blob, encoding, scaled_type, CAST(LENGTH(scaled) AS BIGINT) AS scaled_bytes FROM (
+    let select = sqlx::query(concat!(
+        "SELECT ",
+        file_columns!(),
+        " FROM (
             SELECT mime_type, blob FROM uploads WHERE tenant = $1 AND id = $2
             UNION ALL SELECT mime_type, blob FROM files WHERE tenant = $1 AND id = $2 LIMIT 1
         ) AS file JOIN blobs ON blobs.id = file.blob",
+    ));
+    if let Some(row) = db.row(select.bind(tenant.as_str()).bind(id)).await? {
+        return StoredFile::from_row(tenant, id, &row).map(Some);
+    }
+    let select = sqlx::query(
+        "SELECT mime_type, CAST(LENGTH(content) AS BIGINT) AS bytes FROM attachments WHERE tenant = $1 AND id = $2 LIMIT 1",
     );
-    let mut file = StoredFile {
-        tenant: tenant.clone(),
-        id: id.to_owned(),
-        ..StoredFile::default()
-    };
-    let row = match db.row(select.bind(tenant.as_str()).bind(id)).await? {
-        Some(row) => {
-            let scaled_bytes = row.try_get::<Option<i64>, _>("scaled_bytes")?;
-            file.scaled = row
-                .try_get::<Option<String>, _>("scaled_type")?
-                .zip(scaled_bytes.map(|it| it as usize));
-            (file.blob, file.encoding) = (row.try_get("blob")?, row.try_get("encoding")?);
-            Some(row)
-        }
-        None => {
-            let select = sqlx::query(
-                "SELECT mime_type, CAST(LENGTH(content) AS BIGINT) AS bytes FROM attachments WHERE tenant = $1 AND id = $2 LIMIT 1",
-            );
-            db.row(select.bind(tenant.as_str()).bind(id)).await?
-        }
-    };
-    let Some(row) = row else {
+    let Some(row) = db.row(select.bind(tenant.as_str()).bind(id)).await? else {
         return Ok(None);
     };
-    (file.mime_type, file.bytes) = (
-        row.try_get("mime_type")?,
-        row.try_get::<i64, _>("bytes")? as usize,
-    );
-    Ok(Some(file))
+    Ok(Some(StoredFile {
+        tenant: tenant.clone(),
+        id: id.to_owned(),
+        mime_type: row.try_get("mime_type")?,
+        bytes: row.try_get::<i64, _>("bytes")? as usize,
+        ..StoredFile::default()
+    }))
 }
 
 /// For a connection that sees one moment, so that no chunk can be missing.
@@ -137,6 +167,47 @@ impl Store {
         let mut db = self.for_bulk(&file.tenant).read().await?.for_bulk_work();
         let row = db.row(file.select_chunk(number)).await?;
         Ok(row.map(|row| row.try_get(0)).transpose()?)
+    }
+
+    /// The first `bytes` of a document's text.
+    pub async fn document_text(&self, file: &StoredFile, bytes: usize) -> Result<Option<String>> {
+        let select = sqlx::query(
+            "SELECT SUBSTR(document_text, 1, CAST($2 AS INTEGER)) FROM blobs WHERE id = $1 AND document_text IS NOT NULL",
+        );
+        let select = select
+            .bind(file.blob)
+            .bind(bytes.min(i32::MAX as usize) as i64);
+        let mut db = self.for_bulk(&file.tenant).read().await?.for_bulk_work();
+        let Some(row) = db.row(select).await? else {
+            return Ok(None);
+        };
+        Ok(Some(String::from_utf8_lossy(row.try_get(0)?).into_owned()))
+    }
+
+    /// Stores a document's text, or why it has none.
+    pub async fn set_document_text(
+        &self,
+        file: &StoredFile,
+        text: Result<&str, &str>,
+    ) -> Result<()> {
+        // Naming `bytes` makes the trigger count the text.
+        let update = match text {
+            Ok(text) => {
+                sqlx::query("UPDATE blobs SET bytes = bytes, document_text = $2 WHERE id = $1")
+                    .bind(file.blob)
+                    .bind(text.as_bytes())
+            }
+            Err(problem) => sqlx::query("UPDATE blobs SET problem = $2 WHERE id = $1")
+                .bind(file.blob)
+                .bind(problem),
+        };
+        let mut db = self
+            .for_bulk(&file.tenant)
+            .write_in_one_statement()
+            .await?
+            .for_bulk_work();
+        db.execute(update).await?;
+        db.commit().await
     }
 
     /// The file's first chunks, until they have at least `bytes`.

@@ -1,8 +1,8 @@
-//! What refers to a blob: an upload that no message has yet, or a message.
+//! What refers to a blob: an upload that no message has yet, a message, or a workspace.
 
 use sqlx::Row;
 
-use super::{Content, NewBlob, blobs};
+use super::{Content, NewBlob, StoredFile, WorkspaceWrite, blobs};
 use crate::domain::{NewFile, Tenant};
 use crate::store::database::{Argument, Connection, Write};
 use crate::store::tenants::storage;
@@ -23,6 +23,7 @@ pub enum Owner<'a> {
     Entry(i64, &'a str),
     /// The messages that have this file in `attachments`, in this session or else in any one.
     Attachment(Option<i64>),
+    Workspace(&'a WorkspaceWrite<'a>),
 }
 
 impl<'a> Owner<'a> {
@@ -96,6 +97,7 @@ pub async fn add_reference(
             );
             db.execute(insert.bind(session).bind(entry_id)).await?;
         }
+        Owner::Workspace(write) => write.apply(db, file, blob).await?,
         Owner::Attachment(session) => {
             let select = sqlx::query(
                 "SELECT session FROM attachments WHERE tenant = $1 AND id = $2 AND session = COALESCE($3, session)
@@ -154,6 +156,22 @@ impl Store {
         }
         add_reference(&mut db, tenant, file, blob.id, owner).await?;
         storage::check(&mut db, tenant, max_bytes).await?;
+        db.commit().await.map(|()| true)
+    }
+
+    /// Makes `file` refer to the blob of `source`. Returns false if that has been removed.
+    pub async fn refer_to_blob_of(
+        &self,
+        source: &StoredFile,
+        file: &Attachment,
+        owner: Owner<'_>,
+    ) -> Result<bool> {
+        let mut db = self.for_bulk(&source.tenant).write().await?;
+        let lock = sqlx::query("UPDATE blobs SET check_at = check_at WHERE id = $1 RETURNING id");
+        let Some(row) = db.row(lock.bind(source.blob)).await? else {
+            return Ok(false);
+        };
+        add_reference(&mut db, &source.tenant, file, row.try_get(0)?, owner).await?;
         db.commit().await.map(|()| true)
     }
 

@@ -14,6 +14,7 @@ use crate::transcript::{Body, Content, Entry, MAX_MESSAGE_BYTES, PlacedMessage, 
 pub const RESET: &str = "reset";
 pub const COMPACTION: &str = "compaction";
 const STEP_ROWS_PER_READ: i64 = 16;
+const LISTED_REPLIES: i64 = 200;
 
 /// An entry as history needs it. Of a large one, only the start is read.
 pub struct ShownRow {
@@ -94,6 +95,29 @@ impl Store {
         );
         let (oldest, newest) = depths.into_inner();
         let select = select.bind(session.row).bind(oldest).bind(newest);
+        self.for_reading(&session.key.tenant)
+            .rows(select)
+            .await?
+            .iter()
+            .map(shown_row)
+            .collect()
+    }
+
+    /// The newest replies on the active path that have files, or that have the file `id`.
+    pub async fn replies_with_files(
+        &self,
+        session: &Session,
+        id: Option<&str>,
+    ) -> Result<Vec<ShownRow>> {
+        let select = sqlx::query(
+            r#"SELECT id, depth, preview, CASE WHEN preview IS NULL THEN body END AS body FROM entries
+             WHERE session = $1 AND id IN (SELECT entry_id FROM files WHERE session = $1 AND ($2 = '' OR id = $2))
+                AND active + 0 = 1 AND COALESCE(preview, body) LIKE '%"files":[%' ORDER BY depth DESC LIMIT $3"#,
+        );
+        let select = select
+            .bind(session.row)
+            .bind(id.unwrap_or_default())
+            .bind(LISTED_REPLIES);
         self.for_reading(&session.key.tenant)
             .rows(select)
             .await?

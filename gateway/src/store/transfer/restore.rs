@@ -162,8 +162,8 @@ impl Restore<'_> {
         let file = Attachment {
             id: record.id,
             mime_type: record.mime_type,
-            file_name: None,
             size_bytes: record.content.len(),
+            ..Attachment::default()
         };
         let Self { db, session, .. } = self;
         session.details.has_files = true;

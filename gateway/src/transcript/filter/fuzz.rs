@@ -7,6 +7,7 @@ const SAMPLES: &[&str] = &[
     "a <tool_call>{\"x\": \"</tool_call>\\\"\"}</tool_call> b <function_calls><invoke name=\"a\"/></function_calls>",
     "`<think>` and ``a ` b``\n- ```rust\n<thinking>\n```\n~~~\n[[reply_to_current]]\n~~~\n",
     "NO_REPLY",
+    "Here:\nMEDIA:a/b.png\r\n  MEDIA: https://example.com/c\nMEDIA: press\n```\nMEDIA:d.txt\n```\nMEDIA:e.csv",
     "[WebChat 2026-01-02 10:00] A\r\n[message_id: 12]\r\n<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nx\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>",
 ];
 

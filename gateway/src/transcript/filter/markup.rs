@@ -1,6 +1,7 @@
 //! Removes tags, and the blocks that they open, from a stream of text.
 
 use super::code::{Code, Place};
+use super::media_line;
 use super::tags::{CONTEXT_BEGIN, CONTEXT_END, Miss, THINK_NAMES, Tag, recognise, starts_tool_tag};
 use super::tidy::{Ending, Gap, Tidy};
 
@@ -11,6 +12,8 @@ const MAX_SPAN_LOOKAHEAD: usize = 4096;
 pub enum Rules {
     #[default]
     All,
+    /// For a reply that handed over no file, whatever its text says.
+    AllButMedia,
     DirectivesOnly,
 }
 
@@ -62,6 +65,8 @@ pub struct Markup {
     has_retracted: bool,
     ending: Option<Ending>,
     tidy: Tidy,
+    /// From the `MEDIA:` lines that were removed.
+    paths: Vec<String>,
 }
 
 impl Markup {
@@ -87,10 +92,12 @@ impl Markup {
         std::mem::take(&mut self.has_retracted)
     }
 
-    pub fn finish(mut self, ending: Ending, shown: &mut String) {
+    /// Returns the paths of the files that the text hands over.
+    pub fn finish(mut self, ending: Ending, shown: &mut String) -> Vec<String> {
         self.ending = Some(ending);
         self.push("", shown);
         self.tidy.finish(ending, shown);
+        self.paths
     }
 
     /// Returns the part that needs more text to be decided. The stream's end drops that part.
@@ -117,14 +124,28 @@ impl Markup {
     // Each of these steps returns the bytes that it took, or `None` if it needs more text.
 
     fn visible(&mut self, text: &str, shown: &mut String) -> Option<usize> {
-        let tag_start = text.bytes().position(|byte| byte == b'<' || byte == b'[');
+        let tag_start = text
+            .bytes()
+            .position(|byte| matches!(byte, b'<' | b'[' | b'M'));
         let plain = tag_start.unwrap_or(text.len());
         if plain > 0 {
             return self.show(&text[..plain], shown);
         }
         let place = self.code.place();
         let is_at_line_start = self.code.is_at_line_start();
-        if self.rules == Rules::All {
+        if text.starts_with('M') {
+            let may_hand_over =
+                self.rules == Rules::All && is_at_line_start && !matches!(place, Place::Fence(..));
+            return match may_hand_over.then(|| media_line::recognise(text, self.ending)) {
+                Some(Ok((path, length))) => {
+                    self.paths.extend(path.map(str::to_owned));
+                    Some(length)
+                }
+                Some(Err(Miss::NotYet)) => None,
+                _ => self.show("M", shown),
+            };
+        }
+        if self.rules != Rules::DirectivesOnly {
             match recognise(text, |cursor| cursor.context_begin(is_at_line_start)) {
                 Ok(((), length)) => return self.enter(State::Context { depth: 1 }, length),
                 Err(Miss::NotYet) if !self.shows_incomplete_tag(text) => return None,
@@ -134,7 +155,9 @@ impl Markup {
         let found = match (place, self.rules) {
             (Place::Fence(..), _) => Err(Miss::No),
             _ if self.literal_bytes > 0 => Err(Miss::No),
-            (_, Rules::All) if text.starts_with('<') => recognise(text, |cursor| cursor.angled()),
+            (_, Rules::All | Rules::AllButMedia) if text.starts_with('<') => {
+                recognise(text, |cursor| cursor.angled())
+            }
             _ => recognise(text, |cursor| cursor.directive()),
         };
         match found {
@@ -219,7 +242,7 @@ impl Markup {
             return self.show(&text[..length], shown);
         }
         shown.truncate(self.shown_from.unwrap_or(0));
-        (self.code, self.tidy) = Default::default();
+        (self.code, self.tidy, self.paths) = Default::default();
         (self.has_think_tag, self.has_retracted) = (true, true);
         Some(length)
     }

@@ -7,6 +7,7 @@ mod code;
 #[cfg(test)]
 mod fuzz;
 mod markup;
+mod media_line;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,21 @@ impl DisplayFilter {
 
 pub fn show_reply(raw: &str) -> String {
     show(raw, Rules::All, Ending::Complete)
+}
+
+/// For a reply that handed over no file, such as an imported one.
+pub fn show_reply_with_media_lines(raw: &str) -> String {
+    show(raw, Rules::AllButMedia, Ending::Complete)
+}
+
+/// The paths in the reply's `MEDIA:` lines.
+pub fn handed_paths(raw: &str) -> Vec<String> {
+    if !raw.contains("MEDIA:") {
+        return Vec::new();
+    }
+    let (mut markup, mut shown) = (Markup::default(), String::new());
+    markup.push(raw, &mut shown);
+    markup.finish(Ending::Complete, &mut shown)
 }
 
 /// For an aborted or failed reply: a half-written tag or silent token at the end is dropped.

@@ -201,10 +201,9 @@ impl Message {
             let image = image_type(&content).map(str::to_owned);
             if let Some(mime_type) = image.or_else(|| text_type("", &decode_file(&content))) {
                 message.attachments.push(Attachment {
-                    id: String::new(),
                     mime_type,
-                    file_name: None,
                     size_bytes: content.len(),
+                    ..Attachment::default()
                 });
                 files.push(content);
             }

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::declaration::{Call, Id, Payload, Text};
+use crate::blobs::check_file_size;
 use crate::domain::commands::Accepted;
 use crate::domain::{Error, Message, Result, Upload};
-use crate::service::{UploadRoute, check_file_size};
+use crate::service::UploadRoute;
 use crate::shares::compute;
 
 const MAX_ATTACHMENTS: usize = 50;
@@ -65,7 +66,7 @@ pub async fn receive(call: Call<'_>, attachments: Vec<AttachmentParams>) -> Resu
                 &declared_type,
                 stream::iter([Ok(content)]),
             );
-            upload.id = discard_on_error(call, &uploads, storing.await).await?.0.id;
+            upload.id = discard_on_error(call, &uploads, storing.await).await?.id;
         }
         uploads.push(upload);
     }
@@ -73,7 +74,7 @@ pub async fn receive(call: Call<'_>, attachments: Vec<AttachmentParams>) -> Resu
 }
 
 /// Sends a message whose files are from [`receive`].
-pub async fn send(call: Call<'_>, message: &Message) -> Result<Accepted> {
+pub async fn send(call: Call<'_>, message: &mut Message) -> Result<Accepted> {
     let sent = call.service.send(call.caller, message).await;
     if matches!(sent, Ok(Accepted::Repeated(_))) {
         discard(call, &message.uploads).await;
@@ -139,6 +140,7 @@ pub(super) fn decode((number, params): (usize, AttachmentParams)) -> Result<Deco
         upload: Upload {
             id,
             file_name,
+            path: None,
             inline,
         },
         label,
@@ -157,10 +159,14 @@ pub async fn get(call: Call<'_>, params: GetParams) -> Result<impl Payload> {
         .service
         .download_whole(call.caller, &params.attachment_id);
     let (mime_type, content) = file.await?.unzip();
+    let content = match content {
+        Some(content) => Some(compute((), move || STANDARD.encode(content)).await?),
+        None => None,
+    };
     Ok(object! {
         ok: content.is_some(),
         ?unavailable_reason: content.is_none().then_some("not_found"),
         ?mime_type,
-        ?content: content.map(|content| STANDARD.encode(content)),
+        ?content,
     })
 }

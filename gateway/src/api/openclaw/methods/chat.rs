@@ -51,7 +51,7 @@ params! {
 pub async fn send(call: Call<'_>, params: SendParams) -> Result<impl Payload, Box<Failure>> {
     let key = call.key(&params)?;
     let timeout_ms = params.timeout_ms.map(|Int(ms)| ms.unsigned_abs());
-    let message = Message {
+    let mut message = Message {
         key,
         run_id: params.idempotency_key.into(),
         text: params.message.into(),
@@ -67,7 +67,7 @@ pub async fn send(call: Call<'_>, params: SendParams) -> Result<impl Payload, Bo
             ..RunOptions::default()
         },
     };
-    let accepted = attachments::send(call, &message).await?;
+    let accepted = attachments::send(call, &mut message).await?;
     let (run_id, interrupted) = (message.run_id, matches!(accepted, Accepted::Interrupted(_)));
     let (status, abort) = match accepted {
         Accepted::Stopped(run_ids) => return Ok(Either::Right(aborted(run_ids))),

@@ -7,6 +7,7 @@
 #[macro_use]
 mod declaration;
 
+mod artifacts;
 mod attachments;
 mod branches;
 mod catalog;
@@ -18,12 +19,14 @@ mod listing;
 mod markdown;
 mod records;
 mod sessions;
+mod skills;
 mod subscriptions;
 mod table;
 #[cfg(test)]
 mod tests;
 mod tools;
 mod views;
+mod workspace;
 
 pub use catalog::bare_health;
 pub use declaration::{Answer, Method, Peer, Sequencing, parse};

@@ -2,8 +2,8 @@
 
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
-    attachments, branches, catalog, chat, compaction, history, listing, markdown, records,
-    sessions, subscriptions, tools,
+    artifacts, attachments, branches, catalog, chat, compaction, history, listing, markdown,
+    records, sessions, skills, subscriptions, tools, workspace,
 };
 use crate::domain::Permission::{Abort, Admin, Manage, Read, Write};
 
@@ -36,6 +36,17 @@ pub static METHODS: &[Method] = methods! {
     "identity.get": None, Free, OWN_TENANT, catalog::identity;
     "agents.list": Some(Read), Free, OWN_TENANT, catalog::agents;
     "agent.identity.get": Some(Read), Free, OWN_TENANT, catalog::agent_identity;
+    "agents.files.list": Some(Read), Free, OWN_TENANT, workspace::list_start_up;
+    "agents.files.get": Some(Read), Free, OWN_TENANT, workspace::get_start_up;
+    "agents.files.set": Some(Manage), Free, OWN_TENANT, workspace::set_start_up;
+    "agents.workspace.list": Some(Read), Free, OWN_TENANT, workspace::list;
+    "agents.workspace.get": Some(Read), Free, OWN_TENANT, workspace::get;
+    "agents.workspace.set": Some(Manage), Free, OWN_TENANT, workspace::set;
+    "agents.workspace.delete": Some(Manage), Free, OWN_TENANT, workspace::delete;
+    "skills.status": Some(Read), Free, OWN_TENANT, skills::status;
+    "artifacts.list": Some(Read), InOrder, OWN_TENANT, artifacts::list;
+    "artifacts.get": Some(Read), Free, OWN_TENANT, artifacts::get;
+    "artifacts.download": Some(Read), Free, OWN_TENANT, artifacts::download;
     "models.list": Some(Read), Free, OWN_TENANT, catalog::models;
     "commands.list": Some(Read), Free, OWN_TENANT, catalog::commands;
     "question.list": Some(Read), Free, OWN_TENANT, catalog::questions;

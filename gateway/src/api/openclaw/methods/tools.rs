@@ -15,8 +15,23 @@ const PROFILES: [(ToolProfile, &str); 4] = [
     (ToolProfile::Full, "Full"),
 ];
 /// Each id is also a `group:` of the policy.
-const CORE_GROUPS: [(&str, &str, &[CoreTool]); 4] = [
-    ("fs", "Files", &[CoreTool::Read]),
+const CORE_GROUPS: [(&str, &str, &[CoreTool]); 5] = [
+    (
+        "fs",
+        "Files",
+        &[
+            CoreTool::Read,
+            CoreTool::Write,
+            CoreTool::Edit,
+            CoreTool::FindFiles,
+            CoreTool::DeleteFile,
+        ],
+    ),
+    (
+        "memory",
+        "Memory",
+        &[CoreTool::MemorySearch, CoreTool::MemoryGet],
+    ),
     ("runtime", "Runtime", &[CoreTool::Exec, CoreTool::Process]),
     ("sessions", "Sessions", &[CoreTool::SessionStatus]),
     ("messaging", "Messaging", &[CoreTool::Message]),

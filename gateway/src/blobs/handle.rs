@@ -1,28 +1,30 @@
-//! The pod's budgets for files and forks.
+//! The store, and the pod's budgets for files.
 
 use std::num::NonZero;
+use std::sync::Arc;
 
 use crate::domain::Limit;
 use crate::shares::{Budget, Memory};
+use crate::store::Store;
 
 /// Each file that is being processed is in memory whole.
 const MEMORY_PER_PROCESSED_FILE: usize = 256 << 20;
 
-pub struct FileBudgets {
-    pub uploads: Budget,
-    pub downloads: Budget,
-    pub processing: Budget,
+pub struct Blobs {
+    pub store: Arc<Store>,
+    pub(super) uploads: Budget,
+    pub(super) downloads: Budget,
+    pub(super) processing: Budget,
     /// What decoding takes, besides the file.
-    pub processing_bytes: Budget,
-    /// A tenant's forks go one at a time, so that the first does not finish together with the last.
-    pub forks: Budget,
+    pub(super) processing_bytes: Budget,
 }
 
-impl FileBudgets {
-    pub fn new(memory: Memory) -> Self {
+impl Blobs {
+    pub fn new(store: Arc<Store>, memory: Memory) -> Self {
         let halved = |limit, total| Budget::new(limit, total, total / 2);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
+            store,
             uploads: halved(Limit::UploadBytes, memory.part(32)).for_long_use(),
             downloads: halved(Limit::DownloadBytes, memory.part(16)).for_long_use(),
             processing: halved(
@@ -30,7 +32,6 @@ impl FileBudgets {
                 cores.min(memory.part(MEMORY_PER_PROCESSED_FILE)),
             ),
             processing_bytes: halved(Limit::FileProcessingBytes, memory.part(8)),
-            forks: Budget::new(Limit::Forks, 16, 1),
         }
     }
 }

@@ -7,12 +7,14 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use scopeguard::ScopeGuard;
 use tokio::time::Instant;
 
-use super::Service;
+use super::Blobs;
+use crate::documents::may_be_document;
 use crate::domain::{Error, Result, Tenant};
-use crate::shares::{Reserved, compute};
-use crate::store::{CHUNK_BYTES, NewBlob, Owner, StoredFile};
+use crate::shares::{Reserved, compute, count_refusal};
+use crate::store::{CHUNK_BYTES, NewBlob, Owner, StoreError, StoredFile};
 use crate::transcript::{
-    Attachment, Examined, MAX_ATTACHMENT_BYTES, decode_file, examine, image_type, new_id, text_type,
+    Attachment, Examined, FileKind, MAX_ATTACHMENT_BYTES, decode_file, examine, image_type, new_id,
+    other_type, text_type,
 };
 
 /// A team's photos may all arrive at once, and each waits for those before it.
@@ -20,37 +22,45 @@ const UPLOAD_WAIT: Duration = Duration::from_secs(120);
 /// Decoding can triple a text, and changing its line ends copies it.
 const COPIES_TO_DECODE_TEXT: usize = 6;
 
+/// A chunk, and what its socket has read ahead.
+const BYTES_PER_UPLOAD: usize = CHUNK_BYTES + 64 * 1024;
+
 #[derive(Clone, Copy)]
 pub enum Incoming<'a> {
     /// `label` names it in a refusal.
-    Upload {
+    New {
         label: &'a str,
         declared_type: &'a str,
+        max_storage_bytes: Option<u64>,
     },
     /// It was accepted before, so nothing about it is refused.
     Stored(&'a StoredFile),
 }
 
-impl Service {
-    pub(super) async fn reserve_upload(&self, tenant: &Tenant, bytes: usize) -> Result<Reserved> {
+impl Blobs {
+    /// Room for one file that arrives from a client.
+    pub async fn reserve_upload(&self, tenant: &Tenant) -> Result<Reserved> {
+        self.reserve_bytes(tenant, BYTES_PER_UPLOAD).await
+    }
+
+    async fn reserve_bytes(&self, tenant: &Tenant, bytes: usize) -> Result<Reserved> {
         Ok(self
-            .files
             .uploads
             .reserve_by(tenant, bytes, Instant::now() + UPLOAD_WAIT)
             .await?)
     }
 
-    /// For an uploaded text, it also returns the size once decoded.
-    pub(super) async fn store_file(
+    /// The result's `text_bytes` is set for a text.
+    pub async fn store_file(
         &self,
         tenant: &Tenant,
         incoming: Incoming<'_>,
         owner: Owner<'_>,
         body: impl Stream<Item = Result<Bytes>> + Unpin,
-    ) -> Result<(Attachment, Option<usize>)> {
+    ) -> Result<Attachment> {
         let (mut body, mut unread) = (body.fuse(), Bytes::new());
         let mut chunk = next_chunk(&mut body, &mut unread).await?;
-        let mut file = incoming.describe(&chunk)?;
+        let mut file = incoming.describe(&chunk);
         let mut blob = self.store.begin_blob(tenant, &chunk).await?;
         let unless_kept = scopeguard::guard(
             (self.store.clone(), tenant.clone(), blob.id),
@@ -67,37 +77,50 @@ impl Service {
         }
         file.size_bytes = blob.content.bytes;
 
+        let max_bytes = match incoming {
+            Incoming::New {
+                max_storage_bytes, ..
+            } => max_storage_bytes,
+            Incoming::Stored(_) => None,
+        };
+        let (store, refusal) = (&self.store, |error| Self::refusal(error, max_bytes));
         // An image that is stored already has been scaled already.
-        let store = &self.store;
         if file.is_image()
             && store
                 .refer_to_equal_blob(tenant, &file, &blob.content, owner)
-                .await?
+                .await
+                .map_err(refusal)?
         {
-            return Ok((file, None));
+            return Ok(file);
         }
-        let (examined, text_bytes) = self.examine(tenant, incoming, &blob, &mut file).await?;
-        let max_bytes = match incoming {
-            Incoming::Upload { .. } => self.settings.current().limits_of(tenant).max_storage_bytes,
-            Incoming::Stored(_) => None,
-        };
+        let examined = self.examine(tenant, incoming, &blob, &mut file).await?;
         while !store
             .refer_to_equal_blob(tenant, &file, &blob.content, owner)
-            .await?
+            .await
+            .map_err(refusal)?
         {
             let keeping =
                 store.refer_to_new_blob(tenant, &file, (&blob, &examined), owner, max_bytes);
-            if keeping.await.map_err(|error| self.refusal(tenant, error))? {
+            if keeping.await.map_err(refusal)? {
                 ScopeGuard::into_inner(unless_kept);
                 break;
             }
         }
-        Ok((file, text_bytes))
+        Ok(file)
+    }
+
+    /// For a write that may have met the tenant's limit on storage.
+    pub fn refusal(error: StoreError, max_storage_bytes: Option<u64>) -> Error {
+        let StoreError::Limit(limit) = error else {
+            return error.into();
+        };
+        count_refusal(limit);
+        Error::StorageLimit(max_storage_bytes.unwrap_or_default())
     }
 
     /// Gives a file of version 0.1.0 a blob, so that forks and later messages can share its bytes.
-    pub(super) async fn give_blob(&self, file: &StoredFile, session: Option<i64>) -> Result<()> {
-        let _reserved = self.reserve_upload(&file.tenant, 2 * file.bytes).await?;
+    pub async fn give_blob(&self, file: &StoredFile, session: Option<i64>) -> Result<()> {
+        let _reserved = self.reserve_bytes(&file.tenant, 2 * file.bytes).await?;
         if let Some(content) = self.store.start_of_file(file, file.bytes).await? {
             let (incoming, body) = (Incoming::Stored(file), stream::iter([Ok(content.into())]));
             self.store_file(&file.tenant, incoming, Owner::Attachment(session), body)
@@ -106,15 +129,18 @@ impl Service {
         Ok(())
     }
 
-    /// Reads the blob back whole, which only a few do at once. It settles the type of an uploaded text.
+    /// Reads the blob back whole, which only a few do at once. It settles the type of a new text.
     async fn examine(
         &self,
         tenant: &Tenant,
         incoming: Incoming<'_>,
         blob: &NewBlob,
         file: &mut Attachment,
-    ) -> Result<(Examined, Option<usize>)> {
-        let turn = self.files.processing.reserve(tenant, 1).await;
+    ) -> Result<Examined> {
+        if FileKind::of(&file.mime_type) == FileKind::Other {
+            return Ok(Examined::default());
+        }
+        let turn = self.processing.reserve(tenant, 1).await;
         let content = self
             .store
             .start_of_file(&blob.as_file(tenant), usize::MAX)
@@ -124,74 +150,61 @@ impl Service {
         })?;
         let (memory, declared_type) = match incoming {
             _ if file.is_image() => (incoming.memory_to_scale(&content)?, None),
-            Incoming::Upload { declared_type, .. } => (
+            Incoming::New { declared_type, .. } => (
                 COPIES_TO_DECODE_TEXT * content.len(),
                 Some(declared_type.to_owned()),
             ),
             Incoming::Stored(_) => (0, None),
         };
-        let room = self.files.processing_bytes.reserve(tenant, memory).await;
+        let room = self.processing_bytes.reserve(tenant, memory).await;
         let examining = compute((turn, room), move || {
-            let text = declared_type.map(|declared| {
+            let settled = declared_type.map(|declared| {
                 let text = decode_file(&content);
-                (text_type(&declared, &text), text.len())
+                match text_type(&declared, &text) {
+                    Some(mime_type) => (mime_type, Some(text.len())),
+                    None => (other_type(&declared), None),
+                }
             });
-            (examine(&content), text.unzip())
+            (examine(&content), settled)
         });
-        let (examined, (mime_type, text_bytes)) = examining.await?;
-        if let (
-            Some(mime_type),
-            Incoming::Upload {
-                label,
-                declared_type,
-            },
-        ) = (mime_type, incoming)
-        {
-            file.mime_type = mime_type.ok_or_else(|| unsupported(label, declared_type))?;
+        let (examined, settled) = examining.await?;
+        if let Some(settled) = settled {
+            (file.mime_type, file.text_bytes) = settled;
         }
-        Ok((examined, text_bytes))
+        Ok(examined)
     }
 }
 
 impl Incoming<'_> {
-    /// What its first chunk tells.
-    fn describe(self, start: &[u8]) -> Result<Attachment> {
+    /// What its first chunk tells. Only all of a file can tell whether it is text.
+    fn describe(self, start: &[u8]) -> Attachment {
         let (id, mime_type) = match self {
             Self::Stored(file) => (file.id.clone(), file.mime_type.clone()),
-            Self::Upload { label, .. } if start.is_empty() => {
-                return Err(Error::InvalidFile(format!("{label} is empty")));
+            Self::New { declared_type, .. } if may_be_document(start) => {
+                (new_id(), other_type(declared_type))
             }
-            Self::Upload {
-                label,
-                declared_type,
-            } => {
-                let mime_type = image_type(start)
-                    .map(str::to_owned)
-                    .or_else(|| text_type(declared_type, ""));
-                (
-                    new_id(),
-                    mime_type.ok_or_else(|| unsupported(label, declared_type))?,
-                )
-            }
+            Self::New { .. } => (
+                new_id(),
+                image_type(start).unwrap_or("text/plain").to_owned(),
+            ),
         };
-        Ok(Attachment {
+        Attachment {
             id,
             mime_type,
-            file_name: None,
-            size_bytes: 0,
-        })
+            ..Attachment::default()
+        }
     }
 
     fn check_size(self, bytes: usize) -> Result<()> {
         match self {
-            Self::Upload { label, .. } => check_file_size(label, bytes),
+            Self::New { label, .. } => check_file_size(label, bytes),
             Self::Stored(_) => Ok(()),
         }
     }
 
     fn memory_to_scale(self, image: &[u8]) -> Result<usize> {
         match (claw_images::memory_to_scale(image), self) {
-            (Err(error @ claw_images::Error::TooManyPixels { .. }), Self::Upload { label, .. }) => {
+            (Err(error @ claw_images::Error::TooManyPixels { .. }), Self::New { label, .. }) => {
                 Err(Error::FileTooLarge(format!("{label} {error}")))
             }
             (needed, _) => Ok(needed.ok().flatten().unwrap_or(0)),
@@ -209,16 +222,6 @@ pub fn check_file_size(label: &str, bytes: usize) -> Result<()> {
     (bytes <= MAX_ATTACHMENT_BYTES)
         .then_some(())
         .ok_or_else(too_large)
-}
-
-fn unsupported(label: &str, declared_type: &str) -> Error {
-    let named = match declared_type {
-        "" => "an unknown type",
-        named => named,
-    };
-    Error::UnsupportedFile(format!(
-        "{label} is not one of PNG, JPEG, GIF, WebP or text: it was sent as {named:.128}"
-    ))
 }
 
 /// A full chunk, or else the rest of `body`. `unread` keeps what has arrived beyond it.

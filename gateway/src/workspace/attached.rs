@@ -1,0 +1,93 @@
+//! Files that pass between a workspace and a chat. Both refer to the same stored bytes.
+
+use futures_util::stream;
+
+use super::{File, Workspace};
+use crate::blobs::Incoming;
+use crate::domain::{Error, Result, UPLOADS_FOLDER, WorkspacePath};
+use crate::store::{Owner, StoreError, StoredFile, WorkspaceWrite};
+use crate::transcript::{Attachment, new_id, type_by_name};
+
+const MARK_CHARS: usize = 8;
+
+impl Workspace {
+    /// Puts a message's file into `uploads/`, beside any other file of that name. `None` if it has no place there.
+    pub async fn add_attached(
+        &self,
+        file: &StoredFile,
+        name: Option<&str>,
+    ) -> Result<Option<WorkspacePath>> {
+        let attachment = file.clone().into_attachment();
+        let marks = [
+            String::new(),
+            format!("-{}", &file.hash[..MARK_CHARS.min(file.hash.len())]),
+            format!("-{}", file.id),
+        ];
+        for mark in marks {
+            let path = WorkspacePath::named(UPLOADS_FOLDER, name.unwrap_or_default(), &mark);
+            let is_it = |found: File| found.own().is_some_and(|own| own.stored.blob == file.blob);
+            let mut is_there = self.find(&path).await?.map(is_it);
+            if is_there.is_none() {
+                let write = WorkspaceWrite {
+                    is_attached: true,
+                    ..self.new_file(&path)
+                };
+                is_there = match self
+                    .store()
+                    .refer_to_blob_of(file, &attachment, Owner::Workspace(&write))
+                    .await
+                {
+                    Ok(is_added) => Some(is_added),
+                    Err(StoreError::Declined(_)) => self.find(&path).await?.map(is_it),
+                    // The message meets this limit too, unless it was accepted before.
+                    Err(StoreError::Limit(_)) => return Ok(None),
+                    Err(error) => return Err(error.into()),
+                };
+            }
+            if is_there == Some(true) {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes an upload of the file as it is now, for a reply that is about to be committed.
+    pub async fn attach(&self, path: &WorkspacePath) -> Result<Attachment> {
+        let file = self.find(path).await?.ok_or(Error::PathNotFound)?;
+        let attachment = match file.own() {
+            Some(own) => {
+                let attachment = Attachment {
+                    id: new_id(),
+                    ..own.stored.clone().into_attachment()
+                };
+                let is_stored = self
+                    .store()
+                    .refer_to_blob_of(&own.stored, &attachment, Owner::Message)
+                    .await?;
+                is_stored
+                    .then_some(attachment)
+                    .ok_or_else(Error::file_missing)?
+            }
+            None => {
+                let _room = self.reserve(file.bytes()).await;
+                let body = stream::iter([Ok(self.content(&file).await?.into())]);
+                let declared_type = type_by_name(path.name());
+                let incoming = Incoming::New {
+                    label: "the file",
+                    declared_type,
+                    max_storage_bytes: self.max_storage_bytes,
+                };
+                self.pod
+                    .blobs
+                    .store_file(&self.id.tenant, incoming, Owner::Message, body)
+                    .await?
+            }
+        };
+        Ok(Attachment {
+            file_name: Some(path.name().to_owned()),
+            path: Some(path.to_string()),
+            text_bytes: None,
+            ..attachment
+        })
+    }
+}
