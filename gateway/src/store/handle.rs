@@ -11,7 +11,8 @@ use sqlx::any::AnyRow;
 use super::database::{Connection, Pool, Purpose, Shares, Statement, Write};
 use super::transcript::ContextCache;
 use super::{Result, StoreError};
-use crate::domain::Tenant;
+use crate::domain::{Exhausted, Limit, Tenant};
+use crate::shares::count_refusal;
 
 macro_rules! by_index {
     () => {
@@ -126,7 +127,16 @@ impl Access<'_> {
             }
             _ => StoreError::Exhausted(cause),
         })?;
-        Ok(Connection::new(pool.acquire(deadline).await?, permits))
+        let is_queued = may_write && !store.is_postgres() && !matches!(self.purpose, Purpose::Pod);
+        let pooled = pool.acquire(deadline).await.map_err(|error| match error {
+            // Those ahead give up first, so most of a long queue's waits end here and not at the share.
+            StoreError::TimedOut if is_queued => {
+                count_refusal(Limit::DatabaseConnections);
+                StoreError::Exhausted(Exhausted::Pod(Limit::DatabaseConnections))
+            }
+            error => error,
+        })?;
+        Ok(Connection::new(pooled, permits))
     }
 
     /// A reader with no transaction.

@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use claw_tests::*;
-use futures_util::future::join_all;
 use serde_json::{Value, json};
 
+use super::backlog::{flood, passes_a_backlog, used, waiting};
 use crate::tools::mcp_server::Mock;
 use crate::tools::{Stubborn, assert_fails, config, exec, results, start_calls};
 
@@ -21,14 +21,6 @@ async fn start(mut config: Value, limits: Value) -> (Deployment, [Client; 3]) {
     let gateway = Plan::new(Shape::Single).config(config).start().await;
     let clients = gateway.clients_with(names).await;
     (gateway, clients)
-}
-
-fn used(limit: &str, of: &str) -> String {
-    format!(r#"claw_limit_used_ratio{{limit="{limit}",of="{of}"}}"#)
-}
-
-fn waiting(limit: &str) -> String {
-    format!(r#"claw_limit_waiting{{limit="{limit}"}}"#)
 }
 
 fn refusals(limit: &str) -> String {
@@ -180,14 +172,21 @@ async fn remote_commands_count_too() {
 }
 
 #[tokio::test]
-async fn mcp_calls_over_the_share_wait() {
+async fn mcp_calls_over_the_share_wait_and_are_then_refused() {
     let (mock, mut config) = (Mock::stdio("old"), config());
     config["mcp"]["servers"]["m"] = mock.settings();
     config["mcp"]["servers"]["m"]["tenants"] = json!(["*"]);
+    config["mcp"]["servers"]["brief"] = config["mcp"]["servers"]["m"].clone();
+    config["mcp"]["servers"]["brief"]["requestTimeoutMs"] = 500.into();
     let (gateway, [ann, bob, _]) = start(config, json!({"memoryBytes": 64 * MIB})).await;
     let (pod, echo) = (gateway.any_pod(), || [("m__echo", json!({"word": "hi"}))]);
     let hanging = start_calls(&ann, "main", &vec![("m__hang", json!({})); 8]).await;
     pod.metric_becomes(&used("mcpCalls", "tenant"), 1.0).await;
+    let [refused] = results(&ann, "other", [("brief__echo", json!({"word": "hi"}))]).await;
+    assert_fails(&refused, r#"their share of the limit "mcpCalls""#);
+    assert_fails(&refused, "Try again later");
+    assert_eq!(pod.metric(&refusals("mcpCalls")).await, 1.0);
+
     let ([late], ()) = tokio::join!(results(&ann, "other", echo()), async {
         pod.metric_becomes(&waiting("mcpCalls"), 1.0).await;
         let [served] = results(&bob, "main", echo()).await;
@@ -197,44 +196,6 @@ async fn mcp_calls_over_the_share_wait() {
     });
     assert!(late.unwrap().starts_with("hi from"));
     pod.metric_becomes(&used("mcpCalls", "pod"), 0.0).await;
-}
-
-/// Repeats `request` in `lanes` loops at once until `meanwhile` is done, and counts the answers.
-async fn flood(
-    lanes: usize,
-    answered: &Cell<usize>,
-    request: impl AsyncFn(),
-    meanwhile: impl Future<Output = ()>,
-) {
-    let is_done = Cell::new(false);
-    let lanes = (0..lanes).map(|_| async {
-        while !is_done.get() {
-            request().await;
-            answered.set(answered.get() + 1);
-        }
-    });
-    tokio::join!(join_all(lanes), async {
-        meanwhile.await;
-        is_done.set(true);
-    });
-}
-
-/// Checks that `heavy` requests run one at a time, and that a `light` one passes their backlog.
-async fn passes_a_backlog(pod: &Pod, limit: &str, heavy: impl AsyncFn(), light: impl AsyncFn()) {
-    const LANES: usize = 4;
-    let (answered, backlog) = (Cell::new(0), (LANES - 1) as f64);
-    flood(LANES, &answered, heavy, async {
-        pod.metric_becomes(&used(limit, "tenant"), 1.0).await;
-        eventually("the neighbour to pass the backlog", async || {
-            pod.metric_becomes(&waiting(limit), backlog).await;
-            let before = answered.get();
-            light().await;
-            answered.get() - before < LANES / 2
-        })
-        .await;
-    })
-    .await;
-    pod.metric_becomes(&used(limit, "pod"), 0.0).await;
 }
 
 #[tokio::test]

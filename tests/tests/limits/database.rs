@@ -91,3 +91,51 @@ async fn a_read_that_finds_no_room_in_time_is_refused_by_the_limits_name() {
         2.0
     );
 }
+
+on_both!(own: a_write_that_finds_no_room_in_time_is_refused_by_the_limits_name);
+
+async fn a_write_that_finds_no_room_in_time_is_refused_by_the_limits_name(plan: Plan) {
+    const WRITES: usize = 64;
+    let gateway = start(plan, json!({})).await;
+    let (pod, is_postgres) = (&gateway.pods[0], gateway.pods.len() > 1);
+    let (ann, bob) = (pod.connect_with("ann").await, pod.connect_with("bob").await);
+    let keys = Vec::from_iter((0..WRITES).map(|number| format!("s{number}")));
+    for key in &keys {
+        ann.call("sessions.create", json!({"key": key})).await;
+    }
+    bob.turn("chat", "before").await;
+    bob.idle("chat").await;
+    let mut database = gateway.database().await;
+    let lock = sqlx::raw_sql(match is_postgres {
+        true => "BEGIN; SELECT id FROM sessions WHERE tenant = 'ann' FOR UPDATE",
+        false => "BEGIN IMMEDIATE",
+    });
+    lock.execute(&mut database).await.unwrap();
+
+    let rename = |key: &String| ann.refused("sessions.patch", json!({"key": key, "label": key}));
+    let (errors, ()) = tokio::join!(join_all(keys.iter().map(rename)), async {
+        something_waits_for(&gateway, "databaseConnections").await;
+        // On SQLite the lock stops every write.
+        if is_postgres {
+            bob.turn("other", "meanwhile").await;
+        }
+        assert_eq!(texts(&bob.history("chat").await).len(), 2);
+    });
+    // The writes that got a connection ran out of time on it.
+    assert!(
+        errors.iter().all(|it| it["retryable"] == true),
+        "{errors:?}"
+    );
+    let named = refusal_by("databaseConnections");
+    let named = errors.iter().filter(|it| has(it, &named)).count();
+    // On Postgres a write gives its connection up after a second, so more of them get one.
+    let fewest = if is_postgres { 1 } else { WRITES / 2 };
+    assert!(named >= fewest, "{named} of {errors:?}");
+    assert!(refusals(&gateway, "databaseConnections").await >= named as f64);
+
+    sqlx::raw_sql("ROLLBACK")
+        .execute(&mut database)
+        .await
+        .unwrap();
+    ann.turn("chat", "afterwards").await;
+}

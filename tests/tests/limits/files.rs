@@ -106,7 +106,7 @@ async fn equal_uploads_at_the_same_moment_are_all_kept(plan: Plan) {
 }
 
 /// A landscape JPEG that is to be shown as a portrait.
-fn photo(width: u16, height: u16) -> Vec<u8> {
+pub fn photo(width: u16, height: u16) -> Vec<u8> {
     let turned_right =
         b"Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
     let mut jpeg = Vec::new();

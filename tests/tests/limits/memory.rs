@@ -1,12 +1,16 @@
 //! A tenant's share of the memory for transfers and prompts.
 
+use std::cell::Cell;
 use std::io::Write;
 
 use claw_tests::*;
+use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
+use super::backlog::flood;
+use super::files::photo;
 use super::support::*;
 use crate::uploads::{about, begin_upload, carrying, response, status, upload};
 
@@ -83,6 +87,46 @@ async fn slow_uploads_wait_for_each_other_and_not_a_neighbours() {
     for stream in slow {
         assert!(response(stream).await.starts_with("HTTP/1.1 201"));
     }
+}
+
+/// Its own last bytes make it a new file, which has to be scaled.
+async fn upload_anew(gateway: &Deployment, token: &str, photo: &[u8]) {
+    let content = [photo, unique("end").as_bytes()].concat();
+    upload(gateway, token, "image/jpeg", &content).await;
+}
+
+#[tokio::test]
+async fn a_tenants_photos_are_scaled_in_turn_and_leave_room_for_a_neighbours() {
+    let (gateway, large, small) = (small_pod().await, photo(3000, 2000), photo(16, 8));
+    let heavy = async || upload_anew(&gateway, "ann", &large).await;
+    flood(4, &Cell::new(0), heavy, async {
+        something_waits_for(&gateway, "fileProcessing").await;
+        assert!(used(&gateway, "fileProcessing", "pod").await <= 0.5);
+        upload_anew(&gateway, "bob", &small).await;
+        something_waits_for(&gateway, "fileProcessing").await;
+    })
+    .await;
+    eventually("the room to come back", async || {
+        used(&gateway, "fileProcessing", "pod").await == 0.0
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_small_pod_scales_one_large_photo_at_a_time() {
+    let (gateway, large) = (small_pod().await, photo(3000, 2000));
+    let both = async || {
+        join_all(["ann", "bob"].map(|name| upload_anew(&gateway, name, &large))).await;
+    };
+    flood(1, &Cell::new(0), both, async {
+        something_waits_for(&gateway, "fileProcessingBytes").await;
+        assert!(used(&gateway, "fileProcessingBytes", "pod").await <= 0.5);
+    })
+    .await;
+    eventually("the memory to come back", async || {
+        used(&gateway, "fileProcessingBytes", "pod").await == 0.0
+    })
+    .await;
 }
 
 /// Ann starts two turns of which only one fits in `limit`.

@@ -2,6 +2,7 @@
 
 mod sockets;
 
+mod backlog;
 mod batches;
 mod database;
 mod files;
@@ -9,5 +10,6 @@ mod memory;
 mod retention;
 mod storage;
 mod support;
+mod waits;
 
 mod commands;

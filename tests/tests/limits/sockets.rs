@@ -16,6 +16,8 @@ use tokio_tungstenite::tungstenite::{
     },
 };
 
+use super::support::{refusal_by, socket};
+
 on_both!(own: subscriptions_past_the_share_are_refused_and_those_within_it_work);
 
 // A tenant's shares of the smallest pod.
@@ -40,15 +42,6 @@ async fn start_one(config: Value) -> Deployment {
     start(Plan::new(Shape::Single), config).await
 }
 
-/// A socket that gets only the events that it subscribes to.
-async fn socket(pod: &Pod, token: &str) -> Socket {
-    let (mut socket, mut params) = (Socket::open(&pod.url()).await, connect_params());
-    params["auth"]["token"] = token.into();
-    params["caps"] = json!(["session-scoped-events"]);
-    assert_has!(socket.request("connect", params).await, {"ok": true});
-    socket
-}
-
 async fn try_connect(pod: &Pod, token: &str) -> Result<Client, Value> {
     let credential = Some(Credential::Token(token.into()));
     let connected = Client::connect(&pod.url(), |it| it.credential = credential).await;
@@ -68,10 +61,6 @@ fn waiting(limit: &str) -> String {
 
 fn refusals(limit: &str) -> String {
     format!(r#"claw_limit_refusals_total{{limit="{limit}"}}"#)
-}
-
-fn refusal(limit: &str) -> Value {
-    json!({"code": "UNAVAILABLE", "retryable": true, "details": {"reason": "limit", "limit": limit}})
 }
 
 fn padded(bytes: usize) -> Value {
@@ -94,14 +83,14 @@ async fn a_tenant_gets_its_own_number_of_connections_and_at_most_half_of_the_pod
             clients.push(pod.connect_with(token).await);
         }
         let refused = try_connect(pod, token).await.err().expect("a refusal");
-        assert_has(&refused, refusal("maxConnections"));
+        assert_has(&refused, refusal_by("maxConnections"));
     }
     assert_eq!(pod.metric(&used("maxConnections")).await, 1.0);
     assert_eq!(pod.metric(&refusals("maxConnections")).await, 2.0);
     let neighbour = pod.connect().await;
     neighbour.turn("main", "served").await;
     let refused = try_connect(pod, TOKEN).await.err().expect("a refusal");
-    assert_has(&refused, refusal("maxConnections"));
+    assert_has(&refused, refusal_by("maxConnections"));
 
     // The terminal chat says why it waits, and gets the place that comes free.
     let (home, script) = (scratch_dir(), Script::new([Answer::text("at last")]));
@@ -133,7 +122,7 @@ async fn subscriptions_past_the_share_are_refused_and_those_within_it_work(plan:
     ] {
         assert_has(
             &even.request(SUBSCRIBE, params).await["error"],
-            refusal("subscriptions"),
+            refusal_by("subscriptions"),
         );
     }
     assert_has!(even.request(SUBSCRIBE, key(0)).await, {"ok": true});

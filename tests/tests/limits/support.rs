@@ -1,13 +1,38 @@
-//! Two named tenants, and ways to see how near a limit is.
+//! Named tenants, and ways to see how near a limit is.
 
 use claw_tests::*;
 use serde_json::{Value, json};
 
 /// Ann and Bob each have write scope and a tenant of their own.
-pub async fn start(plan: Plan, mut config: Value) -> Deployment {
-    config["gateway"]["auth"]["tokens"] =
-        json!(["ann", "bob"].map(|name| json!({"name": name, "token": name})));
+pub async fn start(plan: Plan, config: Value) -> Deployment {
+    start_for(&["ann", "bob"], plan, config).await
+}
+
+pub async fn start_for(names: &[&str], plan: Plan, mut config: Value) -> Deployment {
+    let tokens = names
+        .iter()
+        .map(|name| json!({"name": name, "token": name}));
+    config["gateway"]["auth"]["tokens"] = tokens.collect();
     plan.config(config).start().await
+}
+
+/// A socket that gets only the events that it subscribes to.
+pub async fn socket(pod: &Pod, token: &str) -> Socket {
+    let (mut socket, mut params) = (Socket::open(&pod.url()).await, connect_params());
+    params["auth"]["token"] = token.into();
+    params["caps"] = json!(["session-scoped-events"]);
+    assert_has!(socket.request("connect", params).await, {"ok": true});
+    socket
+}
+
+pub fn refusal_by(limit: &str) -> Value {
+    json!({"code": "UNAVAILABLE", "retryable": true, "details": {"reason": "limit", "limit": limit}})
+}
+
+pub async fn refusals(gateway: &Deployment, limit: &str) -> f64 {
+    gateway
+        .metric(&format!(r#"claw_limit_refusals_total{{limit="{limit}"}}"#))
+        .await
 }
 
 pub async fn number(gateway: &Deployment, select: &'static str) -> i64 {

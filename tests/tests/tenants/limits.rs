@@ -48,6 +48,11 @@ async fn a_tenants_limits_hold_across_pods_and_spare_the_others(plan: Plan) {
     let day = json!({"totalTokens": 28, "models": [{"calls": 2, "input": 22, "output": 6}]});
     assert_has!(bob.call("usage.list", json!({})).await, {"days": [day], "dailyTokenBudget": 20});
 
+    for (limit, count) in [("maxConcurrentRuns", 4.0), ("dailyTokenBudget", 2.0)] {
+        let series = format!(r#"claw_limit_refusals_total{{limit="{limit}"}}"#);
+        assert_eq!(gateway.metric(&series).await, count, "{limit}");
+    }
+
     anns[0].abort(started[0]).await;
     anns[0].ending(&started[0].id).await;
     assert_has!(anns[1].send(refused[0]).await, {"status": "started"});
