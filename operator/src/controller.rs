@@ -129,7 +129,9 @@ fn watch(namespace: Option<&str>, context: &Context) -> Controller<RawGateway> {
             None => Api::all_with(client(), &resource),
         };
         let filter = match kind {
-            Kind::Secret | Kind::ConfigMap => watcher::Config::default(),
+            Kind::Secret | Kind::ConfigMap | Kind::PersistentVolumeClaim => {
+                watcher::Config::default()
+            }
             _ => watcher::Config::default().labels(&format!("{MANAGED_BY_LABEL}={MANAGER}")),
         };
         let store = controller.store();

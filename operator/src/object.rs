@@ -5,7 +5,7 @@ use std::fmt;
 
 use kube::Resource;
 use kube::api::{ApiResource, GroupVersionKind};
-use serde_json::{Value, json};
+use serde_json::Value;
 use strum::{AsRefStr, EnumIter, IntoEnumIterator};
 
 use crate::resource::{ClawGateway, Labels};
@@ -18,6 +18,7 @@ const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub enum Kind {
     Secret,
     ConfigMap,
+    PersistentVolumeClaim,
     Service,
     StatefulSet,
     Deployment,
@@ -35,7 +36,7 @@ impl Kind {
 
     pub fn resource(self) -> ApiResource {
         let group = match self {
-            Self::Secret | Self::ConfigMap | Self::Service => "",
+            Self::Secret | Self::ConfigMap | Self::PersistentVolumeClaim | Self::Service => "",
             Self::StatefulSet | Self::Deployment => "apps",
             Self::PodDisruptionBudget => "policy",
             Self::NetworkPolicy | Self::Ingress => "networking.k8s.io",
@@ -161,9 +162,9 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-pub fn digest(value: &Value) -> Value {
+pub fn digest(value: &Value) -> String {
     let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, value.to_string().as_bytes());
-    json!(hex::encode(&sum.as_ref()[..16]))
+    hex::encode(&sum.as_ref()[..16])
 }
 
 /// Leaves out the fields that were built from `None`, so that the operator does not claim them.

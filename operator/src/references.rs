@@ -1,4 +1,4 @@
-//! The Secrets and ConfigMaps that a spec names, and their contents.
+//! The Secrets, ConfigMaps and volume claims that a spec names, and their contents.
 
 use std::collections::BTreeMap;
 
@@ -77,10 +77,8 @@ impl Reference {
 /// are left out, because the kubelet and the ingress controller read those.
 pub fn references(spec: &Spec) -> Vec<Reference> {
     let mut found = startup_references(spec);
-    if let Some(workspace) = &spec.workspace {
-        let object = Kind::ConfigMap.named(&workspace.config_map);
-        found.push(Reference::new("workspace", object, None));
-    }
+    let workspace = workspace_objects(spec).into_iter();
+    found.extend(workspace.map(|object| Reference::new("workspace", object, None)));
     let mut environment = |fields: [&'static str; 2], env: &[EnvVar], from: &[EnvFromSource]| {
         found.extend(env.iter().filter_map(|v| Reference::of_env(fields[0], v)));
         found.extend(
@@ -98,6 +96,24 @@ pub fn references(spec: &Spec) -> Vec<Reference> {
     }
     found.extend(spec.volumes.iter().flat_map(Reference::of_volume));
     found
+}
+
+/// The workspace's ConfigMaps, or the claim of its volume.
+fn workspace_objects(spec: &Spec) -> Vec<Key> {
+    let Some(workspace) = &spec.workspace else {
+        return Vec::new();
+    };
+    let claim = workspace.volume.as_ref().and_then(|from| {
+        let volume = spec.volumes.iter().find(|it| it.name == from.name)?;
+        let claim = volume.persistent_volume_claim.as_ref()?;
+        Some(Kind::PersistentVolumeClaim.named(&claim.claim_name))
+    });
+    let config_maps = workspace
+        .config_map
+        .iter()
+        .chain(workspace.folders.values());
+    let config_maps = config_maps.map(|name| Kind::ConfigMap.named(name));
+    config_maps.chain(claim).collect()
 }
 
 /// The Secret keys that the gateway itself needs in order to start.

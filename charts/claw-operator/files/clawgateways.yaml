@@ -4202,12 +4202,36 @@ spec:
                   `config.agents.defaults.workspace`.
                 properties:
                   configMap:
-                    description: The name of a ConfigMap whose keys are files, such as `AGENTS.md`.
+                    description: The name of a ConfigMap whose keys are files at the top, such as `AGENTS.md`.
                     maxLength: 253
                     minLength: 1
                     type: string
-                required:
-                - configMap
+                  files:
+                    additionalProperties:
+                      type: string
+                    description: For each path, such as `skills/pdf/SKILL.md`, the file's text.
+                    type: object
+                  folders:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      For each folder, such as `skills/pdf`, the name of a ConfigMap whose keys are
+                      its files.
+                    type: object
+                  volume:
+                    description: >-
+                      A volume that holds the whole tree, in place of `configMap`, `folders` and
+                      `files`.
+                    properties:
+                      name:
+                        description: The name of one of `spec.volumes`.
+                        type: string
+                      path:
+                        description: "The folder within the volume. Default: its top."
+                        type: string
+                    required:
+                    - name
+                    type: object
                 type: object
             type: object
           status:

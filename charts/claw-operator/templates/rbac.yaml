@@ -42,7 +42,7 @@ rules:
     resources: [events]
     verbs: [create, patch]
   - apiGroups: [""]
-    resources: [configmaps]
+    resources: [configmaps, persistentvolumeclaims]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [secrets]

@@ -20,15 +20,18 @@ impl Builder<'_> {
         let host = names.of(component);
         self.files.extend([
             (
-                DATABASE_URL,
+                DATABASE_URL.into(),
                 format!("postgres://claw:{password}@{host}:{POSTGRES_PORT}/postgres"),
             ),
             (
-                "pg_hba.conf",
+                "pg_hba.conf".into(),
                 "host all claw all scram-sha-256\n".to_owned(),
             ),
             // initdb needs a passwd entry for its user, and the image may have none for this user id.
-            ("passwd", format!("claw:x:{USER}:{USER}::/tmp:/bin/sh\n")),
+            (
+                "passwd".into(),
+                format!("claw:x:{USER}:{USER}::/tmp:/bin/sh\n"),
+            ),
         ]);
         let (secret, entry) = names.credential(component);
         let template = self.template(Pod {
@@ -90,11 +93,11 @@ impl Builder<'_> {
         let host = names.of(component);
         self.files.extend([
             (
-                NATS_URL,
+                NATS_URL.into(),
                 format!("nats://claw:{password}@{host}:{NATS_PORT}"),
             ),
             (
-                "nats.conf",
+                "nats.conf".into(),
                 format!("authorization {{ user: claw, password: \"{password}\" }}\n"),
             ),
         ]);

@@ -9,7 +9,7 @@ use crate::object::{Component, Key, Kind, Objects, drop_nulls};
 use crate::validate::ValidGateway;
 
 /// The entries of the config Secret.
-type Files = BTreeMap<&'static str, String>;
+type Files = BTreeMap<String, String>;
 
 /// Collects one gateway's objects. The other files of this module add a method for each part.
 pub struct Builder<'a> {
@@ -59,7 +59,11 @@ impl<'a> Builder<'a> {
 
     pub fn add_credential(&mut self, component: Component, value: &str) {
         let (key, entry) = self.valid.names.credential(component);
-        self.add(component, key, secret(&[(entry, value.to_owned())].into()));
+        self.add(
+            component,
+            key,
+            secret(&[(entry.to_owned(), value.to_owned())].into()),
+        );
     }
 
     pub fn add_service(&mut self, component: Component, ports: Value) {
@@ -79,6 +83,8 @@ impl<'a> Builder<'a> {
 }
 
 fn secret(files: &Files) -> Value {
-    let encode = |(name, text): (&&'static str, &String)| (*name, ByteString(text.clone().into()));
-    json!({"data": files.iter().map(encode).collect::<BTreeMap<_, _>>()})
+    let encoded = files
+        .iter()
+        .map(|(name, text)| (name, ByteString(text.clone().into())));
+    json!({"data": encoded.collect::<BTreeMap<_, _>>()})
 }

@@ -7,7 +7,7 @@ use super::builder::Builder;
 use super::pod::{CONFIG_PATH, Pod, resources, restrict, secret_variable, unless_empty};
 use crate::object::{Component, Kind};
 use crate::resource::SecretKey;
-use crate::validate::{METRICS_PORT, WORKSPACE_PATH};
+use crate::validate::METRICS_PORT;
 
 pub const CHAT_PORT_NAME: &str = "http";
 pub const METRICS_PORT_NAME: &str = "metrics";
@@ -23,7 +23,7 @@ impl Builder<'_> {
         let component = Component::Gateway;
         let valid = self.valid;
         self.files
-            .insert(CONFIG_FILE, format!("{:#}\n", valid.config));
+            .insert(CONFIG_FILE.into(), format!("{:#}\n", valid.config));
         if let Some(token) = &valid.token {
             self.add_credential(component, token);
         }
@@ -46,9 +46,11 @@ impl Builder<'_> {
         self.add_named(component, Kind::PodDisruptionBudget, budget);
     }
 
-    fn gateway_template(&self, selector: &Value) -> Value {
+    fn gateway_template(&mut self, selector: &Value) -> Value {
         let spec = self.valid.spec;
-        let mut template = self.template(self.gateway_pod());
+        let mut pod = self.gateway_pod();
+        self.mount_workspace(&mut pod);
+        let mut template = self.template(pod);
         let metadata = &mut template["metadata"];
         for (group, extra) in [
             ("labels", &spec.pod_labels),
@@ -126,13 +128,6 @@ impl Builder<'_> {
         if spec.database.ca_from.is_some() {
             env.push(plain_variable("PGSSLMODE", "verify-full"));
         }
-        if let Some(workspace) = &spec.workspace {
-            mount(
-                "workspace",
-                WORKSPACE_PATH,
-                json!({"configMap": {"name": workspace.config_map}}),
-            );
-        }
         env.retain(|ours| !spec.env.iter().any(|theirs| ours["name"] == theirs.name));
         env.extend(spec.env.iter().map(|variable| json!(variable)));
 
@@ -175,6 +170,7 @@ impl Builder<'_> {
                 valid.token,
                 valid.postgres_password,
                 valid.nats_password,
+                spec.workspace.as_ref().map(|it| &it.files),
             ]),
         }
     }

@@ -7,6 +7,7 @@ mod network;
 mod pod;
 #[cfg(test)]
 mod tests;
+mod workspace;
 
 use crate::object::Objects;
 use crate::validate::ValidGateway;

@@ -46,7 +46,7 @@ impl Builder<'_> {
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
         container["securityContext"]["readOnlyRootFilesystem"] = true.into();
         restrict(&mut container);
-        let files: Vec<_> = pod.files.iter().map(|file| &self.files[file]).collect();
+        let files: Vec<_> = pod.files.iter().map(|file| &self.files[*file]).collect();
         json!({
             "metadata": {
                 "labels": names.labels(pod.component),

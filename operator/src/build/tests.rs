@@ -259,3 +259,140 @@ fn the_grace_period_covers_the_pause_and_the_drain() {
     assert_eq!(pod["terminationGracePeriodSeconds"], 115);
     assert!(items(&pod["containers"][0]["args"]).any(|arg| arg == "--drain-seconds=100"));
 }
+
+fn config_maps(text: &str) -> Objects {
+    [
+        ("persona", json!({"data": {"AGENTS.md": "rules"}})),
+        ("pdf", json!({"data": {"SKILL.md": text}, "binaryData": {"logo.png": ByteString("png".into())}})),
+        ("empty", json!({})),
+    ]
+    .map(|(name, object)| (Kind::ConfigMap.named(name), object))
+    .into()
+}
+
+/// The volume that the gateway has at `/workspace`.
+fn workspace_volume(objects: &Objects) -> &Value {
+    let pod = &template(objects)["spec"];
+    let mut mounts = items(&pod["containers"][0]["volumeMounts"]);
+    let mount = mounts.find(|it| it["mountPath"] == "/workspace").unwrap();
+    assert_eq!(mount["readOnly"], true);
+    items(&pod["volumes"])
+        .find(|it| it["name"] == mount["name"])
+        .unwrap()
+}
+
+#[test]
+fn config_maps_and_inline_files_make_one_tree() {
+    let workspace = json!({
+        "configMap": "persona",
+        "folders": {"./skills/pdf/": "pdf", "skills/none": "empty"},
+        "files": {"skills/pdf/forms/Größe 1.md": "${KEPT}", "SOUL.md": ""},
+    });
+    let mut objects = try_build(json!({"workspace": workspace}), &config_maps("skill")).unwrap();
+    assert_eq!(
+        config_file(&objects)["agents"]["defaults"]["workspace"],
+        "/workspace"
+    );
+    objects.extend(config_maps("skill"));
+    let mut tree = json!({});
+    for source in items(&workspace_volume(&objects)["projected"]["sources"]) {
+        let (kind, source) = match source.get("secret") {
+            Some(secret) => (Kind::Secret, secret),
+            None => (Kind::ConfigMap, &source["configMap"]),
+        };
+        // A source without items would mount all of its keys.
+        assert_ne!(items(&source["items"]).count(), 0);
+        let entries = contents(
+            kind,
+            &objects[&kind.named(source["name"].as_str().unwrap())],
+        );
+        for item in items(&source["items"]) {
+            let text = String::from_utf8_lossy(&entries[item["key"].as_str().unwrap()]);
+            tree[item["path"].as_str().unwrap()] = text.into();
+        }
+    }
+    let expected = json!({
+        "AGENTS.md": "rules",
+        "SOUL.md": "",
+        "skills/pdf/SKILL.md": "skill",
+        "skills/pdf/logo.png": "png",
+        "skills/pdf/forms/Größe 1.md": "${KEPT}",
+    });
+    assert_eq!(tree, expected);
+}
+
+#[test]
+fn a_change_to_a_file_of_the_tree_changes_the_pods() {
+    let credentials = built(json!({}));
+    let pods = |in_config_map, inline: &str| {
+        let mut live = credentials.clone();
+        live.extend(config_maps(in_config_map));
+        let workspace = json!({"folders": {"skills/pdf": "pdf"}, "files": {"a/b.md": inline}});
+        template(&try_build(json!({"workspace": workspace}), &live).unwrap()).clone()
+    };
+    assert_eq!(pods("old", "old"), pods("old", "old"));
+    assert_ne!(pods("old", "old"), pods("new", "old"));
+    assert_ne!(pods("old", "old"), pods("old", "new"));
+}
+
+#[test]
+fn a_folder_of_a_volume_is_the_workspace_once_its_claim_exists() {
+    let volume = json!({"name": "docs", "persistentVolumeClaim": {"claimName": "shared"}});
+    let spec = |path| json!({"volumes": [volume], "workspace": {"volume": {"name": "docs", "path": path}}});
+    let missing = try_build(spec(None), &Objects::new()).unwrap_err();
+    let message = "spec.workspace: PersistentVolumeClaim shared does not exist";
+    assert_eq!(missing, Problem::new("MissingVolumeClaim", message));
+    let live = [(Kind::PersistentVolumeClaim.named("shared"), json!({}))].into();
+    for (path, folder) in [
+        (None, "/workspace"),
+        (Some("teams/help/"), "/workspace/teams/help"),
+    ] {
+        let objects = try_build(spec(path), &live).unwrap();
+        assert_eq!(*workspace_volume(&objects), volume);
+        assert_eq!(
+            config_file(&objects)["agents"]["defaults"]["workspace"],
+            folder
+        );
+    }
+}
+
+#[test]
+fn a_mistake_in_the_workspace_is_named() {
+    let file = |path: &str| json!({"configMap": "persona", "files": {path: "text"}});
+    for (workspace, words) in [
+        (json!({}), "set either"),
+        (
+            json!({"configMap": "persona", "volume": {"name": "docs"}}),
+            "set either",
+        ),
+        (
+            json!({"volume": {"name": "dogs"}}),
+            r#"no volume named "dogs""#,
+        ),
+        (
+            json!({"volume": {"name": "docs", "path": "../etc"}}),
+            "two dots",
+        ),
+        (
+            json!({"folders": {"skills/a": "absent"}}),
+            "ConfigMap absent does not exist",
+        ),
+        (json!({"folders": {"/skills": "pdf"}}), "relative path"),
+        (file("..data/a"), "two dots"),
+        (file("skills\\a.md"), "must have /"),
+        (file(&"a".repeat(256)), "over 255 bytes"),
+        (file("skills/"), "must name a file"),
+        (file("./AGENTS.md"), r#""AGENTS.md" is given twice"#),
+        (
+            file("AGENTS.md/a"),
+            r#""AGENTS.md" is both a file and a folder"#,
+        ),
+    ] {
+        let spec = json!({"workspace": workspace, "volumes": [{"name": "docs", "emptyDir": {}}]});
+        let message = try_build(spec, &config_maps("skill")).unwrap_err().message;
+        assert!(
+            message.starts_with("spec.workspace: ") && message.contains(words),
+            "{message}"
+        );
+    }
+}

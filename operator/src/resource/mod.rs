@@ -7,6 +7,7 @@ mod network;
 mod raw;
 mod spec;
 mod status;
+mod workspace;
 
 pub use common::{Labels, SecretKey};
 pub use crd::crd_yaml;
@@ -14,3 +15,4 @@ pub use network::{HttpRoute, Ingress, Monitoring, NetworkPolicy};
 pub use raw::RawGateway;
 pub use spec::{ClawGateway, Spec};
 pub use status::{ConditionType, Status};
+pub use workspace::{Workspace, WorkspaceVolume};

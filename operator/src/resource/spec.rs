@@ -17,6 +17,7 @@ use super::backing::{Database, Nats};
 use super::common::{Labels, SecretKey};
 use super::network::{HttpRoute, Ingress, Monitoring, NetworkPolicy};
 use super::status::Status;
+use super::workspace::Workspace;
 
 /// The desired state of the gateway. Every field is optional.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -181,14 +182,6 @@ fn default_replicas() -> i32 {
 
 fn default_drain_seconds() -> i32 {
     25
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Workspace {
-    /// The name of a ConfigMap whose keys are files, such as `AGENTS.md`.
-    #[schemars(length(min = 1, max = 253))]
-    pub config_map: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -10,7 +10,6 @@ use crate::problem::Problem;
 use crate::resource::Spec;
 
 pub const METRICS_PORT: u16 = 9464;
-pub const WORKSPACE_PATH: &str = "/workspace";
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 const TOKEN_VARIABLES: [&str; 2] = ["CLAW_TOKEN", "OPENCLAW_GATEWAY_TOKEN"];
 
@@ -21,7 +20,11 @@ pub struct ResolvedConfig {
     pub needs_token: bool,
 }
 
-pub fn resolve(spec: &Spec, live: &Objects) -> Result<ResolvedConfig, Problem> {
+pub fn resolve(
+    spec: &Spec,
+    workspace: Option<String>,
+    live: &Objects,
+) -> Result<ResolvedConfig, Problem> {
     let invalid = |why: &str| Problem::new("InvalidConfig", format!("spec.config: {why}"));
     let mut environment = Environment::of(spec, live);
     let mut file = match &spec.config {
@@ -77,8 +80,8 @@ pub fn resolve(spec: &Spec, live: &Objects) -> Result<ResolvedConfig, Problem> {
     let mut allowed = origins.as_array().cloned().unwrap_or_default();
     allowed.extend(route_origins(spec).map(Value::from));
     *origins = allowed.into();
-    if spec.workspace.is_some() {
-        file["agents"]["defaults"]["workspace"] = WORKSPACE_PATH.into();
+    if let Some(path) = workspace {
+        file["agents"]["defaults"]["workspace"] = path.into();
     }
     Ok(ResolvedConfig {
         file,

@@ -2,6 +2,7 @@
 
 mod config;
 mod environment;
+mod workspace;
 
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -11,7 +12,8 @@ use crate::problem::Problem;
 use crate::references::{contents, entry_text, references, startup_references};
 use crate::resource::{RawGateway, SecretKey, Spec};
 
-pub use config::{METRICS_PORT, WORKSPACE_PATH};
+pub use config::METRICS_PORT;
+pub use workspace::{FileSource, ValidWorkspace, WORKSPACE_PATH};
 
 const CREDENTIAL_BYTES: usize = 24;
 
@@ -39,12 +41,13 @@ pub struct ValidGateway<'a> {
     /// The configuration file, with its `${VAR}`s still in it.
     pub config: Value,
     pub port: u16,
+    pub workspace: Option<ValidWorkspace<'a>>,
     /// This and the two passwords are generated. Each is absent if the user supplies their own.
     pub token: Option<String>,
     pub postgres_password: Option<String>,
     pub nats_password: Option<String>,
     /// Changes with the contents of any Secret or ConfigMap that the spec names.
-    pub references_digest: Value,
+    pub references_digest: String,
 }
 
 pub fn validate<'a>(
@@ -56,7 +59,8 @@ pub fn validate<'a>(
     let names = Names(gateway.meta().name.as_deref().unwrap_or_default());
     let references_digest = check_references(spec, live)?;
     check_startup_entries(spec, live)?;
-    let config = config::resolve(spec, live)?;
+    let workspace = workspace::resolve(spec, live)?;
+    let config = config::resolve(spec, workspace.as_ref().map(ValidWorkspace::path), live)?;
     let generated = |component, wanted: bool| {
         let (secret, entry) = names.credential(component);
         wanted.then(|| credential(live, &secret, entry))
@@ -89,12 +93,13 @@ pub fn validate<'a>(
         nats_password: password(Component::Nats, &spec.nats.url_from)?,
         config: config.file,
         port: config.port,
+        workspace,
         references_digest,
     })
 }
 
 /// Checks that the referenced objects and entries exist, and returns a digest of their contents.
-fn check_references(spec: &Spec, live: &Objects) -> Result<Value, Problem> {
+fn check_references(spec: &Spec, live: &Objects) -> Result<String, Problem> {
     let mut seen = Vec::new();
     for reference in references(spec) {
         let object = &reference.object;
@@ -112,6 +117,7 @@ fn check_references(spec: &Spec, live: &Objects) -> Result<Value, Problem> {
         };
         let reason = match object.kind {
             Kind::Secret => "MissingSecret",
+            Kind::PersistentVolumeClaim => "MissingVolumeClaim",
             _ => "MissingConfigMap",
         };
         let message = format!("spec.{}: {object} {fault}", reference.field);

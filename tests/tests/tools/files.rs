@@ -55,6 +55,65 @@ async fn read_pages_through_the_workspace_and_cannot_leave_it() {
     }
 }
 
+/// Kubernetes keeps a projected volume's tree under `..data`, and links each name at its top there.
+#[tokio::test]
+async fn other_tenants_read_the_skills_of_a_tree_that_kubernetes_mounts() {
+    let (folder, mut config) = (scratch_dir(), config());
+    let place = |name: &str| folder.path().join(name);
+    let mount = |version: &str| {
+        for name in [
+            "skills/pdf/SKILL.md",
+            "skills/pdf/forms/tax.md",
+            "memory/private.md",
+        ] {
+            let file = place(version).join(name);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, format!("{name} of {version}")).unwrap();
+        }
+        symlink(version, place("..data_tmp")).unwrap();
+        fs::rename(place("..data_tmp"), place("..data")).unwrap();
+    };
+    mount("..1");
+    for name in ["skills", "memory"] {
+        symlink(format!("..data/{name}"), place(name)).unwrap();
+    }
+    config["agents"]["defaults"]["workspace"] = json!(folder.path());
+    config["gateway"] = tenants(&["ann"]);
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let ann = connect_as(&gateway, "ann").await;
+    let read = |path: &str| ("read", json!({"path": path}));
+
+    let shared = [
+        "skills",
+        "skills/pdf",
+        "skills/pdf/SKILL.md",
+        "skills/pdf/forms/tax.md",
+    ];
+    let found = results(&ann, "main", shared.map(read)).await;
+    let expected = [
+        "pdf/\n",
+        "SKILL.md\nforms/\n",
+        "skills/pdf/SKILL.md of ..1",
+        "skills/pdf/forms/tax.md of ..1",
+    ];
+    assert_eq!(found.map(Result::unwrap), expected);
+    let [top] = results(&ann, "main", [read(".")]).await;
+    assert_eq!(top.unwrap(), "skills/\n");
+    let private = [
+        "memory/private.md",
+        "..data/memory/private.md",
+        "..1/memory/private.md",
+    ];
+    for result in results(&ann, "main", private.map(read)).await {
+        assert_fails(&result, "no such file or folder");
+    }
+
+    mount("..2");
+    fs::remove_dir_all(place("..1")).unwrap();
+    let [changed] = results(&ann, "main", [read("skills/pdf/SKILL.md")]).await;
+    assert_eq!(changed.unwrap(), "skills/pdf/SKILL.md of ..2");
+}
+
 on_both!(own: other_tenants_get_the_shared_files_only);
 
 async fn other_tenants_get_the_shared_files_only(plan: Plan) {

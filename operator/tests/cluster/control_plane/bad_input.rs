@@ -165,6 +165,19 @@ async fn a_problem_shows_in_a_condition_changes_nothing_and_clears_when_mended()
             "spec.workspace",
         ),
         (
+            json!({"workspace": {"files": {"../a.md": ""}}}),
+            "InvalidWorkspace",
+            "../a.md",
+        ),
+        (
+            json!({
+                "workspace": {"volume": {"name": "docs"}},
+                "volumes": [{"name": "docs", "persistentVolumeClaim": {"claimName": "absent"}}],
+            }),
+            "MissingVolumeClaim",
+            "PersistentVolumeClaim absent",
+        ),
+        (
             json!({"config": main_key("a"), "podLabels": {"a": "b c"}}),
             "Rejected",
             "b c",

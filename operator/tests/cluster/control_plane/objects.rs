@@ -267,7 +267,7 @@ async fn the_manual_and_the_definition_agree() {
         .split("```yaml\n")
         .skip(1)
         .map(|rest| rest.split("```").next().unwrap());
-    let documents = blocks.flat_map(|block| block.split("---\n"));
+    let documents = blocks.flat_map(|block| block.split("\n---\n"));
     let gateways: Vec<_> = documents
         .filter(|text| text.contains("\nkind: ClawGateway"))
         .collect();

@@ -1,6 +1,7 @@
 //! The two example resources, from `kubectl apply` to a reply.
 
-use claw_tests::{Client, PrivateCa, assert_has, new_session, text_of, texts, unique};
+use claw_tests::model::Answer;
+use claw_tests::{Client, PrivateCa, Run, assert_has, new_session, text_of, texts, unique};
 use serde_json::{Value, json};
 
 use super::fixture::{apply_example, gauges, namespace};
@@ -107,10 +108,19 @@ async fn three_pods_chat_through_the_ingress_and_an_abort_crosses_them() {
     namespace
         .kubectl("create configmap persona --from-literal AGENTS.md=Speak-like-a-crab")
         .await;
+    namespace
+        .kubectl("create configmap pdf --from-literal SKILL.md=Fill-in-forms")
+        .await;
+    let mut config = scripted_model().await;
+    config["gateway"]["auth"]["tokens"] = json!([{"name": "ann", "token": "ann"}]);
     let spec = json!({
         "ingress": {"host": "chat.example.test", "tls": {"secretName": "certificate"}},
-        "config": scripted_model().await,
-        "workspace": {"configMap": "persona"},
+        "config": config,
+        "workspace": {
+            "configMap": "persona",
+            "folders": {"skills/pdf": "pdf"},
+            "files": {"skills/pdf/forms/tax.md": "Sign-at-the-end"},
+        },
     });
     namespace
         .patch("clawgateway/demo", json!({"spec": spec}))
@@ -126,6 +136,7 @@ async fn three_pods_chat_through_the_ingress_and_an_abort_crosses_them() {
             .to_string()
             .contains("Speak-like-a-crab")
     );
+    reads_the_skill(&connect(&url, "ann").await).await;
     for origin in [
         "https://chat.example.test:8443",
         "https://other.example.test",
@@ -140,6 +151,20 @@ async fn three_pods_chat_through_the_ingress_and_an_abort_crosses_them() {
         );
     }
     abort_from_another_pod(&namespace, &pods, &url, &token).await;
+}
+
+async fn reads_the_skill(client: &Client) {
+    let calls = Answer::stream()
+        .call("a", "read", &json!({"path": "skills/pdf/SKILL.md"}))
+        .call("b", "read", &json!({"path": "skills/pdf/forms/tax.md"}));
+    let run = Run::new(&new_session(), [calls.finish(), Answer::text("read")]);
+    talk::call(client, "chat.send", run.params.clone()).await;
+    client.ends(&run, "final", "read").await;
+    let prompt = run.request(1).await.body.to_string();
+    assert!(
+        prompt.contains("Fill-in-forms") && prompt.contains("Sign-at-the-end"),
+        "{prompt}"
+    );
 }
 
 async fn abort_from_another_pod(namespace: &Namespace, pods: &[String], url: &str, token: &str) {
