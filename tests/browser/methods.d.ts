@@ -69,6 +69,247 @@ export interface Methods {
       name: string;
     };
   };
+  "agents.files.list": {
+    params: {
+      agentId?: string | null;
+    };
+    result: {
+      agentId: string;
+      files: {
+        content?: string;
+        hash?: string;
+        missing: boolean;
+        name: string;
+        path: string;
+        size?: number;
+        updatedAtMs?: number;
+      }[];
+      workspace: string;
+    };
+  };
+  "agents.files.get": {
+    params: {
+      agentId?: string | null;
+      name: string;
+    };
+    result: {
+      agentId: string;
+      file: {
+        content?: string;
+        hash?: string;
+        missing: boolean;
+        name: string;
+        path: string;
+        size?: number;
+        updatedAtMs?: number;
+      };
+      workspace: string;
+    };
+  };
+  "agents.files.set": {
+    params: {
+      agentId?: string | null;
+      content: string;
+      expectedHash?: string | null;
+      name: string;
+    };
+    result: {
+      agentId: string;
+      file: {
+        content?: string;
+        hash?: string;
+        missing: boolean;
+        name: string;
+        path: string;
+        size?: number;
+        updatedAtMs?: number;
+      };
+      ok: boolean;
+      workspace: string;
+    };
+  };
+  "agents.workspace.list": {
+    params: {
+      agentId?: string | null;
+      details?: boolean | null;
+      limit?: number | null;
+      offset?: number | null;
+      path?: string | null;
+    };
+    result: {
+      agentId: string;
+      entries: {
+        kind: string;
+        name: string;
+        path: string;
+        readOnly?: boolean;
+        shared?: boolean;
+        size?: number;
+        updatedAtMs?: number;
+      }[];
+      offset: number;
+      parentPath?: string;
+      path: string;
+      totalEntries: number;
+      truncated?: boolean;
+    };
+  };
+  "agents.workspace.get": {
+    params: {
+      agentId?: string | null;
+      details?: boolean | null;
+      path: string;
+    };
+    result: {
+      agentId: string;
+      file: {
+        content: string;
+        encoding: string;
+        hash?: string;
+        mimeType: string;
+        name: string;
+        path: string;
+        readOnly?: boolean;
+        shared?: boolean;
+        size: number;
+        updatedAtMs: number;
+      };
+    };
+  };
+  "agents.workspace.set": {
+    params: {
+      agentId?: string | null;
+      content: string;
+      expectedHash?: string | null;
+      expectedMissing?: boolean | null;
+      path: string;
+    };
+    result: {
+      hash: string;
+      ok: boolean;
+      path: string;
+    };
+  };
+  "agents.workspace.delete": {
+    params: {
+      agentId?: string | null;
+      expectedHash?: string | null;
+      path: string;
+      recursive?: boolean | null;
+    };
+    result: {
+      deleted: number;
+      ok: boolean;
+    };
+  };
+  "skills.status": {
+    params: {
+      agentId?: string | null;
+      sessionKey?: string | null;
+    };
+    result: {
+      agentId: string;
+      managedSkillsDir: string;
+      skills: {
+        always: boolean;
+        baseDir: string;
+        blockedByAgentFilter: boolean;
+        blockedByAllowlist: boolean;
+        bundled: boolean;
+        commandVisible: boolean;
+        /**
+         * @maxItems 0
+         */
+        configChecks: [];
+        description: string;
+        disabled: boolean;
+        eligible: boolean;
+        filePath: string;
+        /**
+         * @maxItems 0
+         */
+        install: [];
+        missing: Needs;
+        modelVisible: boolean;
+        name: string;
+        problem?: string;
+        requirements: Needs;
+        shared: boolean;
+        skillKey: string;
+        source: string;
+        userInvocable: boolean;
+      }[];
+      workspaceDir: string;
+    };
+  };
+  "artifacts.list": {
+    params: {
+      agentId?: string | null;
+      runId?: string | null;
+      sessionKey: string;
+    };
+    result: {
+      artifacts: {
+        download: {
+          mode: string;
+        };
+        id: string;
+        messageSeq: number;
+        mimeType: string;
+        runId?: string;
+        sessionKey: string;
+        sizeBytes: number;
+        title: string;
+        type: string;
+      }[];
+    };
+  };
+  "artifacts.get": {
+    params: {
+      agentId?: string | null;
+      artifactId: string;
+      sessionKey: string;
+    };
+    result: {
+      artifact: {
+        download: {
+          mode: string;
+        };
+        id: string;
+        messageSeq: number;
+        mimeType: string;
+        runId?: string;
+        sessionKey: string;
+        sizeBytes: number;
+        title: string;
+        type: string;
+      };
+    };
+  };
+  "artifacts.download": {
+    params: {
+      agentId?: string | null;
+      artifactId: string;
+      sessionKey: string;
+    };
+    result: {
+      artifact: {
+        download: {
+          mode: string;
+        };
+        id: string;
+        messageSeq: number;
+        mimeType: string;
+        runId?: string;
+        sessionKey: string;
+        sizeBytes: number;
+        title: string;
+        type: string;
+      };
+      data: string;
+      encoding: string;
+    };
+  };
   "models.list": {
     params: {
       agentId?: string | null;
@@ -1023,6 +1264,13 @@ export interface Methods {
 export interface Identity {
   emoji?: string;
   name?: string;
+}
+export interface Needs {
+  anyBins: string[];
+  bins: string[];
+  config: string[];
+  env: string[];
+  os: string[];
 }
 export interface StoredAuditRecord {
   action: string;

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use encoding_rs::Encoding;
 
 use super::run::{TurnError, TurnHost};
-use claw_documents::with_commas;
 use crate::shares::{Reserved, compute};
 use crate::store::StoredFile;
 use crate::transcript::{Attachment, FileKind, decode_as, encoding_of, type_by_name};
+use claw_documents::with_commas;
 
 /// Keeps a request below what providers accept.
 pub const BYTES_PER_PROMPT: usize = 20 * 1024 * 1024;

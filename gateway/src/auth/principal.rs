@@ -48,6 +48,7 @@ impl Principal {
                 owns: self.owns,
                 scope: scopes.iter().copied().max(),
                 may_cross_tenants: self.may_cross_tenants,
+                time_zone: None,
             },
             connection_id,
             scopes,

@@ -57,7 +57,7 @@ impl WorkspacePath {
         if text.contains(char::is_control) {
             return refuse("holds a control character");
         }
-        let leaves = "leads out of the workspace: give one such as notes/plan.md";
+        let leaves = "leads outside, so there is no such file or folder inside the workspace. Give one such as notes/plan.md";
         if text.starts_with('/') || text.starts_with("~/") || text.get(1..3) == Some(":/") {
             return refuse(leaves);
         }

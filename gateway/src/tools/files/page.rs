@@ -3,7 +3,7 @@
 use crate::domain::{Error, Result};
 
 /// Room for the line that says where to read on.
-const NOTICE_BYTES: usize = 120;
+const NOTICE_BYTES: usize = 80;
 
 /// Each counts from 1, and 0 is the same as none.
 #[derive(Clone, Copy, Default)]

@@ -257,7 +257,7 @@ impl Message {
             reply,
             abort: is_aborted.then_some(AbortCause::Rpc),
             error,
-            is_repeat: false,
+            ..Answer::default()
         })
     }
 }

@@ -106,7 +106,7 @@ pub async fn create(call: Call<'_>, params: CreateParams) -> Result<impl Payload
     message.uploads = uploads;
     let sent = match message.is_empty() {
         true => None,
-        false => Some(attachments::send(call, &message).await),
+        false => Some(attachments::send(call, &mut message).await),
     };
     Ok(object! {
         session_id: session.session_id.clone(),
