@@ -11,6 +11,7 @@ mod clock;
 mod cluster;
 mod documents;
 mod domain;
+mod egress;
 mod events;
 #[cfg(test)]
 mod fuzz;

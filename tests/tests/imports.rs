@@ -17,6 +17,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("json", ""),
     ("metrics", ""),
     ("documents", ""),
+    ("egress", ""),
     ("transcript", ""),
     ("domain", "transcript"),
     ("shares", "domain"),
@@ -29,7 +30,7 @@ const LAYERS: &[(&str, &str)] = &[
         "workspace",
         "transcript domain shares store documents blobs",
     ),
-    ("tools", "transcript domain shares store model workspace"),
+    ("tools", "egress transcript domain shares store model workspace"),
     (
         "agent",
         "transcript domain shares store model workspace tools",

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::has_variable;
 use crate::unset::is_unset;
-use crate::{ConfigError, Secret};
+use crate::{ConfigError, EgressConfig, Secret, WebConfig};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +23,12 @@ pub struct ToolsConfig {
     /// The `exec` tool, which runs shell commands.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub exec: ExecConfig,
+    /// The tools that reach the web.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub web: WebConfig,
+    /// What tools may reach on the network.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub egress: EgressConfig,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,7 +58,7 @@ pub struct ChannelRules {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ToolRules {
-    /// The tools to start from. Default: `full`. No profile turns on local `exec`.
+    /// The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub profile: Option<ToolProfile>,
     /// Tools to add to the profile: names, `group:NAME`, or patterns with `*`.
@@ -131,6 +137,8 @@ impl SshHost {
 
 impl ToolsConfig {
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+        self.web.validate()?;
+        self.egress.validate()?;
         let is_name = |text: &str, marks| {
             has_variable(text) || (is_made_of(text, marks) && !text.starts_with('-'))
         };

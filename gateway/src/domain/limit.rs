@@ -30,6 +30,8 @@ pub enum Limit {
     BackgroundCommands,
     McpCalls,
     ReadToolBytes,
+    WebFetchBytes,
+    WebPageParsing,
     MaxConcurrent,
 
     MaxConcurrentRuns,

@@ -18,12 +18,18 @@ const MEMORY_PER_MCP_CALL: usize = 8 << 20;
 const MIN_MCP_CALLS: usize = 32;
 /// Longer than a stopped command takes to go, so that the model can stop one and start the next.
 const WAIT: Duration = Duration::from_secs(5);
+/// The most that a connection's buffers hold, beside the response.
+const CONNECTION_BYTES: usize = 1 << 20;
+/// A page's tree and text take less than a quarter of this.
+const MEMORY_PER_PARSED_PAGE: usize = 256 << 20;
 
 pub struct Budgets {
     commands: Budget,
     /// Smaller than `commands`, which they count against too, so that they leave room for the foreground.
     background_commands: Budget,
     mcp_calls: Budget,
+    web_fetch_bytes: Budget,
+    web_page_parsing: Budget,
 }
 
 /// Dropping it makes room for another command.
@@ -44,6 +50,13 @@ impl Budgets {
             commands: counting(Limit::Commands, commands, commands / 2),
             background_commands: counting(Limit::BackgroundCommands, background, background / 2),
             mcp_calls: counting(Limit::McpCalls, mcp_calls, mcp_calls / 4),
+            web_fetch_bytes: Budget::new(Limit::WebFetchBytes, memory.part(8), memory.part(32))
+                .for_long_use(),
+            web_page_parsing: Budget::new(
+                Limit::WebPageParsing,
+                memory.part(MEMORY_PER_PARSED_PAGE),
+                1,
+            ),
         }
     }
 
@@ -71,6 +84,31 @@ impl Budgets {
             _command: command.map_err(refuse)?,
             _background: background,
         })
+    }
+
+    /// An `Err` is text for the model.
+    pub async fn web_fetch(
+        &self,
+        tenant: &Tenant,
+        response_bytes: usize,
+        deadline: Instant,
+    ) -> Result<Reserved, String> {
+        let bytes = response_bytes + CONNECTION_BYTES;
+        let reserved = self
+            .web_fetch_bytes
+            .reserve_by(tenant, bytes, deadline)
+            .await;
+        reserved.map_err(|cause| refusal(cause, "Try again later, with fewer calls at once."))
+    }
+
+    /// An `Err` is text for the model.
+    pub async fn web_page_parsing(
+        &self,
+        tenant: &Tenant,
+        deadline: Instant,
+    ) -> Result<Reserved, String> {
+        let reserved = self.web_page_parsing.reserve_by(tenant, 1, deadline).await;
+        reserved.map_err(|cause| format!("The page was not read: {cause}."))
     }
 
     /// Waits for at most `patience`. An `Err` is text for the model.

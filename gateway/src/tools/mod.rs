@@ -16,6 +16,7 @@ mod repair;
 mod skill_needs;
 mod status;
 mod toolset;
+mod web_fetch;
 
 pub use context::ToolContext;
 pub use files::TurnFiles;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use claw_config::{Config, ToolsConfig};
 
 use super::budgets::Budgets;
+use super::web_fetch::WebFetch;
 use super::{Discovery, ToolContext, Toolset, mcp};
 use crate::domain::Tenant;
 use crate::shares::Memory;
@@ -14,6 +15,7 @@ pub struct Tools {
     config: ToolsConfig,
     servers: Vec<mcp::Server>,
     budgets: Budgets,
+    web_fetch: WebFetch,
 }
 
 /// An MCP server's name, and what the pods know of its tools.
@@ -28,6 +30,7 @@ impl Tools {
             config: config.tools.clone(),
             servers: servers.collect(),
             budgets: Budgets::new(&config.gateway.limits, memory),
+            web_fetch: WebFetch::new(&config.tools),
         }
     }
 
@@ -38,7 +41,13 @@ impl Tools {
             .servers_for(&context)
             .map(|server| async move { (server, server.tools(tenant).await) });
         let listings = futures_util::future::join_all(listings).await;
-        Toolset::new(&self.config, &self.budgets, context, listings)
+        Toolset::new(
+            &self.config,
+            &self.budgets,
+            &self.web_fetch,
+            context,
+            listings,
+        )
     }
 
     /// Like [`Self::offer`], but from the stored listings, and with a report on each server.
@@ -53,7 +62,13 @@ impl Tools {
             reports.push((server.name.as_str(), discovery));
         }
         Ok((
-            Toolset::new(&self.config, &self.budgets, context, listings),
+            Toolset::new(
+                &self.config,
+                &self.budgets,
+                &self.web_fetch,
+                context,
+                listings,
+            ),
             reports,
         ))
     }

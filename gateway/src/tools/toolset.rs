@@ -13,6 +13,7 @@ use super::definition::{About, Outcome, schema};
 use super::excerpt::Excerpt;
 use super::files::{delete, edit, find, memory, read, write};
 use super::mcp::{self, McpTool};
+use super::web_fetch::{self, WebFetch};
 use super::{ToolContext, ToolHost, exec, message, process, repair, status};
 use crate::model::ToolSpec;
 use crate::transcript::{ToolCall, ToolResult, headline};
@@ -32,6 +33,7 @@ pub struct Toolset<'a> {
     pub(super) config: &'a ToolsConfig,
     targets: exec::Targets<'a>,
     budgets: &'a Budgets,
+    web_fetch: &'a WebFetch,
     max_output_bytes: usize,
     /// Tokio's mutex is fair, so one reply's messages are sent in order.
     sending: Mutex<()>,
@@ -41,6 +43,7 @@ impl<'a> Toolset<'a> {
     pub(super) fn new(
         config: &'a ToolsConfig,
         budgets: &'a Budgets,
+        web_fetch: &'a WebFetch,
         context: ToolContext<'a>,
         listings: Vec<(&'a mcp::Server, Vec<Arc<McpTool>>)>,
     ) -> Self {
@@ -48,7 +51,7 @@ impl<'a> Toolset<'a> {
         let targets = exec::Targets::new(&config.exec, budgets, &policy, &context);
         let mut tools = BTreeMap::new();
         for &tool in CoreTool::ALL {
-            if policy.permits(tool) && tool.is_usable(!targets.is_empty()) {
+            if policy.permits(tool) && tool.is_usable(config, !targets.is_empty()) {
                 tools.insert(tool.name().to_owned(), Tool::Core(tool));
             }
         }
@@ -67,6 +70,7 @@ impl<'a> Toolset<'a> {
             config,
             targets,
             budgets,
+            web_fetch,
             max_output_bytes: config.max_output_bytes.unwrap_or(DEFAULT_OUTPUT_BYTES) as usize,
             sending: Mutex::default(),
         }
@@ -98,6 +102,7 @@ impl<'a> Toolset<'a> {
             Tool::Core(CoreTool::Process) => process::parameters(),
             Tool::Core(CoreTool::Read) => read::parameters(),
             Tool::Core(CoreTool::SessionStatus) => schema(json!({}), &[]),
+            Tool::Core(CoreTool::WebFetch) => web_fetch::parameters(),
             Tool::Core(CoreTool::Write) => write::parameters(),
             Tool::Mcp(_, tool) => tool.parameters.clone(),
         }
@@ -154,6 +159,11 @@ impl<'a> Toolset<'a> {
             Tool::Core(CoreTool::Process) => process::call(parse(arguments)?, host, limit).await,
             Tool::Core(CoreTool::Read) => read::call(parse(arguments)?, files, limit).await,
             Tool::Core(CoreTool::SessionStatus) => Ok(status::report(&self.context)),
+            Tool::Core(CoreTool::WebFetch) => {
+                (self.web_fetch)
+                    .call(parse(arguments)?, &key.tenant, self.budgets, limit)
+                    .await
+            }
             Tool::Core(CoreTool::Write) => write::call(parse(arguments)?, files, row).await,
             Tool::Mcp(server, tool) => {
                 let _room = self
@@ -187,6 +197,7 @@ pub fn about(tool: CoreTool) -> About {
         CoreTool::Process => process::ABOUT,
         CoreTool::Read => read::ABOUT,
         CoreTool::SessionStatus => status::ABOUT,
+        CoreTool::WebFetch => web_fetch::ABOUT,
         CoreTool::Write => write::ABOUT,
     }
 }

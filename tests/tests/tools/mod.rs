@@ -10,6 +10,7 @@ mod policy;
 mod prompts;
 mod ssh;
 mod turn;
+mod web_fetch;
 
 use std::{fs, process::Command};
 

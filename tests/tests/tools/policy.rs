@@ -54,7 +54,14 @@ async fn a_session_has_what_its_agent_provider_and_tenant_permit() {
     let catalog = bob.call("tools.catalog", json!({})).await;
     assert_eq!(
         listed(&catalog),
-        ["exec", "message", "process", "read", "session_status"]
+        [
+            "exec",
+            "message",
+            "process",
+            "read",
+            "session_status",
+            "web_fetch"
+        ]
     );
 }
 

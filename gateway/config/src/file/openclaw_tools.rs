@@ -10,9 +10,12 @@ use crate::{Agent, Config, ConfigError, CoreTool, ToolPolicy, ToolRules};
 // These configure features that do not exist here, or ask for what is always the case.
 const IGNORED_TOOLS_KEYS: &str = "agentToAgent codeMode elevated experimental fs github links \
     loopDetection media message sandbox sessions sessions_spawn subagents swarm toolSearch \
-    toolsBySender updatePlan web";
+    toolsBySender updatePlan";
 const IGNORED_EXEC_KEYS: &str = "applyPatch approvalRunningNoticeMs backgroundMs cleanupMs \
     commandHighlighting grantExpiryDays notifyOnExit notifyOnExitEmptySuccess pathPrepend reviewer";
+const WEB_FETCH_KEYS: &str =
+    "enabled maxChars maxCharsCap maxRedirects maxResponseBytes timeoutSeconds userAgent";
+const IGNORED_WEB_FETCH_KEYS: &str = "cacheTtlMinutes firecrawl headers provider readability";
 
 /// Keys under `exec`, each with the values at which it restricts nothing.
 const EXEC_GUARDS: [(&str, &[&str]); 10] = [
@@ -91,7 +94,7 @@ impl Removed {
     }
 
     /// Returns the warnings, or an error if a removed restriction would have applied to a tool.
-    pub fn check(self, config: &Config) -> Result<Vec<String>, ConfigError> {
+    pub fn check(mut self, config: &Config) -> Result<Vec<String>, ConfigError> {
         for agent in config.agents() {
             for Restriction { key, rules, .. } in self
                 .restrictions
@@ -105,6 +108,15 @@ impl Removed {
                     return Err(ConfigError::new(key, why));
                 }
             }
+        }
+        let no_fetch = ToolRules {
+            deny: vec!["web_fetch".to_owned()],
+            ..ToolRules::default()
+        };
+        let has_fetch = |agent: &Agent| restricted_tool(config, agent, &no_fetch).is_some();
+        if config.tools.web.fetch.enabled == Some(true) && !config.agents().iter().any(has_fetch) {
+            let warning = "tools.web.fetch.enabled: does not turn web_fetch on: add web_fetch to tools.alsoAllow";
+            self.warnings.push(warning.to_owned());
         }
         Ok(self.warnings)
     }
@@ -145,11 +157,46 @@ impl Removed {
         for name in IGNORED_TOOLS_KEYS.split(' ') {
             self.take(tools, scope.key(&format!("tools.{name}")));
         }
+        self.take_web(tools, scope);
         if let Some(Value::Object(exec)) = tools.get_mut("exec") {
             self.take_exec(exec, scope);
             if exec.is_empty() {
                 tools.remove("exec");
             }
+        }
+    }
+
+    /// Leaves only the supported keys of `web.fetch`, and those only at the top of the file.
+    fn take_web(&mut self, tools: &mut Map<String, Value>, scope: &Scope) {
+        let mut web = match tools.remove("web") {
+            Some(Value::Object(web)) => web,
+            Some(_) => return self.ignored.push(scope.key("tools.web")),
+            None => return,
+        };
+        let fetch = web.remove("fetch");
+        let others = web
+            .keys()
+            .map(|name| scope.key(&format!("tools.web.{name}")));
+        self.ignored.extend(others);
+        let Some(mut fetch) = fetch else {
+            return;
+        };
+        if let Some(fields) = fetch.as_object_mut() {
+            fields.retain(|name, value| {
+                let is_in = |names: &str| names.split(' ').any(|it| it == name);
+                if scope.agent.is_none() && is_in(WEB_FETCH_KEYS) {
+                    return true;
+                }
+                let key = scope.key(&format!("tools.web.fetch.{name}"));
+                self.ignored.push(key.clone());
+                if !is_in(IGNORED_WEB_FETCH_KEYS) && !restricts_no_fetch(name, value) {
+                    self.restrict(scope, key, &json!({"deny": ["web_fetch"]}));
+                }
+                false
+            });
+        }
+        if scope.agent.is_none() {
+            tools.insert("web".to_owned(), json!({"fetch": fetch}));
         }
     }
 
@@ -212,6 +259,16 @@ impl Removed {
     }
 }
 
+fn restricts_no_fetch(key: &str, value: &Value) -> bool {
+    let widens = |name: &String| name.starts_with("allow") || name.starts_with("dangerouslyAllow");
+    match key {
+        "enabled" => is_one_of(value, &["true"]),
+        "useTrustedEnvProxy" => is_one_of(value, &["false"]),
+        "ssrfPolicy" => value.as_object().is_some_and(|it| it.keys().all(widens)),
+        _ => false,
+    }
+}
+
 /// A tool that the agent has with some model, and that `rules` would deny.
 fn restricted_tool(config: &Config, agent: &Agent, rules: &ToolRules) -> Option<String> {
     let global = &config.tools.selection;
@@ -222,9 +279,9 @@ fn restricted_tool(config: &Config, agent: &Agent, rules: &ToolRules) -> Option<
         let policy = ToolPolicy::new(global, &agent.tools, model);
         let has_exec = policy.permits_local_exec()
             || (policy.permits(CoreTool::Exec) && !config.tools.exec.hosts.is_empty());
-        let is_on = |tool: CoreTool| policy.permits(tool) && tool.is_usable(has_exec);
+let is_on = |tool: CoreTool| policy.permits(tool) && tool.is_usable(&config.tools, has_exec);
         let mut core = CoreTool::ALL.iter();
-        let core = core.find(|&&tool| is_on(tool) && !restriction.permits(tool));
+        let core = core.find(|&&tool| is_on(tool) && !restriction.admits(Subject::Core(tool)));
         core.map(|tool| tool.name().to_owned()).or_else(|| {
             let (_, prefix, _) = config.mcp.enabled().find(|(_, prefix, _)| {
                 policy.permits_mcp_server(prefix)

@@ -25,6 +25,15 @@ fn what_could_widen_access_is_an_error() {
         [{"tools": {"toolsBySender": {"*": {"deny": ["message"]}}}}, "leave message unrestricted"],
         [{"tools": {"toolsBySender": {"*": {"deny": ["a__x"]}}}, "mcp": {"servers": {"a": {"command": "a"}}}}, "a__*"],
         [{"tools": {"exec": {"hosts": {"h": host}}}}, "hostKey: must be a public key"],
+        [{"tools": {"allow": ["web_fetch"], "web": {"fetch": {"enabeld": false}}}}, "leave web_fetch unrestricted"],
+        [{"tools": {"allow": ["web_fetch"], "web": {"fetch": {"useTrustedEnvProxy": true}}}}, "useTrustedEnvProxy"],
+        [{"tools": {"allow": ["web_fetch"], "web": {"fetch": {"ssrfPolicy": {"blockedHostnames": ["a.test"]}}}}}, "ssrfPolicy"],
+        [{"agents": {"entries": {"a": {"tools": {"allow": ["web_fetch"], "web": {"fetch": {"enabled": false}}}}}}}, "a.tools.web.fetch.enabled"],
+        [{"tools": {"egress": {"allow": ["a.test", "https://b.test/"]}}}, "not a URL"],
+        [{"tools": {"egress": {"allow": ["*"]}}}, "tools.egress.allow"],
+        [{"tools": {"egress": {"allow": ["10.1"]}}}, "tools.egress.allow"],
+        [{"tools": {"egress": {"allow": ["a.test:0"]}}}, "tools.egress.allow"],
+        [{"tools": {"egress": {"allow": ["a.test, b.test"]}}}, "tools.egress.allow"],
         [{"mcp": {"servers": {"a": {}}}}, "either command or url"],
         [{"mcp": {"servers": {"a b": {"command": "a"}, "a.b": {"command": "a"}}}}, "also start with a-b__"],
     ]);
@@ -47,6 +56,9 @@ fn what_holds_nothing_back_is_a_warning() {
         [{"mcp": {"servers": {"a": {"url": "${UNSET}", "transport": "sse"}}}}, "the server is not used"],
         [{"mcp": {"servers": {"a": {"command": "a", "headers": {"x": "y"}}}}}, "a.headers: is ignored beside command"],
         [{"mcp": {"servers": {"a": {"url": "http://a.test", "env": {"X": "y"}}}}}, "a.env: is ignored beside url"],
+        [{"tools": {"web": {"fetch": {"enabled": true}}}}, "add web_fetch to tools.alsoAllow"],
+        [{"tools": {"web": {"fetch": {"useTrustedEnvProxy": true}}}}, "ignored: tools.web.fetch.useTrustedEnvProxy"],
+        [{"tools": {"allow": ["group:web"], "toolsBySender": {"*": {"deny": ["exec"]}}, "web": {"fetch": {"cacheTtlMinutes": 15, "ssrfPolicy": {"allowRfc2544BenchmarkRange": true}}}}}, "tools.web.fetch.cacheTtlMinutes"],
         [{"hooks": {"enabled": true}}, "are ignored: hooks"],
     ]);
     for case in cases.as_array().unwrap() {

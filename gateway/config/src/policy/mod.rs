@@ -48,17 +48,23 @@ impl<'a> ToolPolicy<'a> {
 
     /// For `exec`, whether it may run anywhere. See [`Self::permits_local_exec`].
     pub fn permits(&self, tool: CoreTool) -> bool {
-        self.admits(Subject::Core(tool))
+        self.admits(Subject::Core(tool)) && (tool != CoreTool::WebFetch || self.asks_for(tool))
     }
 
-    /// A profile or a bare `*` is not enough: an `allow` or `alsoAllow` entry has to match `exec`.
     pub fn permits_local_exec(&self) -> bool {
-        let exec = Subject::Core(CoreTool::Exec);
+        self.permits(CoreTool::Exec) && self.asks_for(CoreTool::Exec)
+    }
+
+    /// Whether an `allow` or `alsoAllow` entry matches the tool, other than those that stand for
+    /// tools in general.
+    fn asks_for(&self, tool: CoreTool) -> bool {
+        let is_general =
+            |entry: &str| ["*", "group:openclaw"].contains(&&*entry.trim().to_lowercase());
         let mut asked = self.layers.iter().flat_map(|layer| {
             let allowed = layer.iter().flat_map(|rules| &rules.allow);
             allowed.chain(additions_of(layer))
         });
-        self.admits(exec) && asked.any(|entry| entry.trim() != "*" && exec.is_allowed_by(entry))
+        asked.any(|entry| !is_general(entry) && Subject::Core(tool).is_allowed_by(entry))
     }
 
     /// A rule may use any of the tool's `names`.

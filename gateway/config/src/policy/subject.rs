@@ -3,6 +3,7 @@
 use strum::VariantArray;
 
 use crate::ToolProfile::{self, Coding, Full, Messaging, Minimal};
+use crate::ToolsConfig;
 
 const MCP_GROUPS: [&str; 2] = ["group:plugins", "bundle-mcp"];
 
@@ -19,6 +20,7 @@ pub enum CoreTool {
     Process,
     Read,
     SessionStatus,
+    WebFetch,
     Write,
 }
 
@@ -38,8 +40,12 @@ impl CoreTool {
     }
 
     /// `has_exec` is whether commands can run anywhere.
-    pub fn is_usable(self, has_exec: bool) -> bool {
-        has_exec || !matches!(self, Self::Exec | Self::Process)
+    pub fn is_usable(self, config: &ToolsConfig, has_exec: bool) -> bool {
+        match self {
+            Self::Exec | Self::Process => has_exec,
+            Self::WebFetch => config.web.fetch.enabled != Some(false),
+            _ => true,
+        }
     }
 
     /// Its name, then what else a rule may call it.
@@ -55,6 +61,7 @@ impl CoreTool {
             Self::Process => &["process", "group:runtime"],
             Self::Read => &["read", "group:fs"],
             Self::SessionStatus => &["session_status", "group:sessions", "group:openclaw"],
+            Self::WebFetch => &["web_fetch", "group:web", "group:openclaw"],
             Self::Write => &["write", "group:fs"],
         }
     }

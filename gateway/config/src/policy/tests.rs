@@ -35,6 +35,11 @@ fn profiles_lists_groups_and_wildcards() {
         [{"allow": ["exec", "read"], "deny": ["bash"]}, "read"],
         [{"alsoAllow": ["exec"], "deny": ["*"]}, ""],
         [{"deny": ["group:openclaw", "d*__*t", "docs__*"]}, "process read"],
+        [{"alsoAllow": ["*", " Group:OpenClaw"]}, all],
+        [{"allow": ["group:web"]}, "web_fetch"],
+        [{"profile": "minimal", "alsoAllow": ["web_*"]}, "session_status web_fetch"],
+        [{"profile": "messaging", "allow": ["web_fetch"]}, ""],
+        [{"allow": ["web_fetch"], "deny": ["group:openclaw"]}, ""],
         [{"deny": ["*s*s*", "*put"]}, "read docs__get"],
     ]);
     for case in cases.as_array().unwrap() {

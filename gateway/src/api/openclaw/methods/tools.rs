@@ -15,7 +15,7 @@ const PROFILES: [(ToolProfile, &str); 4] = [
     (ToolProfile::Full, "Full"),
 ];
 /// Each id is also a `group:` of the policy.
-const CORE_GROUPS: [(&str, &str, &[CoreTool]); 5] = [
+const CORE_GROUPS: [(&str, &str, &[CoreTool]); 6] = [
     (
         "fs",
         "Files",
@@ -33,6 +33,7 @@ const CORE_GROUPS: [(&str, &str, &[CoreTool]); 5] = [
         &[CoreTool::MemorySearch, CoreTool::MemoryGet],
     ),
     ("runtime", "Runtime", &[CoreTool::Exec, CoreTool::Process]),
+    ("web", "Web", &[CoreTool::WebFetch]),
     ("sessions", "Sessions", &[CoreTool::SessionStatus]),
     ("messaging", "Messaging", &[CoreTool::Message]),
 ];
@@ -92,8 +93,11 @@ pub async fn effective(call: Call<'_>, params: EffectiveParams) -> Result<impl P
 }
 
 fn core_entry(tool: CoreTool) -> impl Payload {
-    // `exec` can run nowhere until more is set, and `process` comes only with it.
-    let needs_settings = matches!(tool, CoreTool::Exec | CoreTool::Process);
+    // `exec` can run nowhere until more is set, and `process` comes only with it. `web_fetch` needs a rule.
+    let needs_settings = matches!(
+        tool,
+        CoreTool::Exec | CoreTool::Process | CoreTool::WebFetch
+    );
     object! {
         id: tool.name(),
         label: about(tool).label,
