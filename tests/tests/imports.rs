@@ -30,7 +30,10 @@ const LAYERS: &[(&str, &str)] = &[
         "workspace",
         "transcript domain shares store documents blobs",
     ),
-    ("tools", "egress transcript domain shares store model workspace"),
+    (
+        "tools",
+        "egress transcript domain shares store model workspace",
+    ),
     (
         "agent",
         "transcript domain shares store model workspace tools",

@@ -279,7 +279,8 @@ fn restricted_tool(config: &Config, agent: &Agent, rules: &ToolRules) -> Option<
         let policy = ToolPolicy::new(global, &agent.tools, model);
         let has_exec = policy.permits_local_exec()
             || (policy.permits(CoreTool::Exec) && !config.tools.exec.hosts.is_empty());
-let is_on = |tool: CoreTool| policy.permits(tool) && tool.is_usable(&config.tools, has_exec);
+        let is_on =
+            |tool: CoreTool| policy.permits(tool) && tool.is_usable(&config.tools, has_exec);
         let mut core = CoreTool::ALL.iter();
         let core = core.find(|&&tool| is_on(tool) && !restriction.admits(Subject::Core(tool)));
         core.map(|tool| tool.name().to_owned()).or_else(|| {

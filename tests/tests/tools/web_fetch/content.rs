@@ -55,6 +55,22 @@ async fn html_gives_its_main_text() {
 }
 
 #[tokio::test]
+async fn cells_and_blocks_stay_apart() {
+    let ((_gateway, ann), site) = (start(fetch_config(json!({}))).await, Site::start().await);
+    let html = "<table><tr><td>1<td>2<tr><td colspan=2>3</table><dl><dt>4<dd>5</dl>\
+        <details><summary>6</summary>7</details><table><caption>8</caption><tr><td>9</table>";
+    let url = site.page("/", "text/html", html);
+    for mode in ["markdown", "text"] {
+        let result = given(&ann, json!({"url": url, "extractMode": mode})).await;
+        let numbers = text_and_note(&result)
+            .0
+            .split(|c: char| !c.is_ascii_digit());
+        let numbers = Vec::from_iter(numbers.filter(|it| !it.is_empty()));
+        assert_eq!(numbers.join(" "), "1 2 3 4 5 6 7 8 9", "{result}");
+    }
+}
+
+#[tokio::test]
 async fn text_is_the_same_however_it_is_sent() {
     let ((_gateway, ann), site) = (start(fetch_config(json!({}))).await, Site::start().await);
     let text = "Grüße für 5 €";
