@@ -51,3 +51,4 @@ mod tenants;
 mod tools;
 mod transfer;
 mod uploads;
+mod workspaces;

@@ -33,7 +33,7 @@ async fn start(plan: Plan) -> Deployment {
 }
 
 /// A request to the host of a `ws://` URL.
-fn http(method: Method, url: &str, path: &str) -> RequestBuilder {
+pub fn http(method: Method, url: &str, path: &str) -> RequestBuilder {
     let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE);
     client
         .build()

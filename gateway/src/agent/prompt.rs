@@ -192,15 +192,7 @@ fn user_message<'a>(
     let mut images = Vec::new();
     for file in &message.attachments {
         match files.get(&file.id) {
-            Some(File::Image { mime_type, bytes }) => {
-                images.push(Image { mime_type, bytes });
-                parts.extend(file.path.as_ref().map(|path| {
-                    format!(
-                        "[The attached image is in the workspace as {}.]",
-                        json!(path)
-                    )
-                }));
-            }
+            Some(File::Image { mime_type, bytes }) => images.push(Image { mime_type, bytes }),
             read => parts.push(file_text(file, read)),
         }
     }

@@ -167,22 +167,32 @@ impl Workspace {
             Some(_) => {}
             None => self.check_place_in_folder(path).await?,
         }
-        let replaces = replaces.and_then(File::own).map(|own| own.row);
+        let replaced = replaces.and_then(File::own);
+        // The old version is freed only afterwards, and must not keep a nearly full tenant from editing.
+        let freed = replaced
+            .filter(|_| options.keep_as.is_none())
+            .map_or(0, |old| old.stored.bytes as u64);
+        let replaces = replaced.map(|old| old.row);
         let write = WorkspaceWrite {
             replaces,
             keep_as: options.keep_as,
             known_to: options.known_to,
             ..self.new_file(path)
         };
+        let max_storage_bytes = self.max_storage_bytes.map(|it| it.saturating_add(freed));
         let incoming = Incoming::New {
             label: "the file",
             declared_type,
-            max_storage_bytes: self.max_storage_bytes,
+            max_storage_bytes,
         };
-        self.pod
-            .blobs
-            .store_file(&self.id.tenant, incoming, Owner::Workspace(&write), body)
-            .await?;
+        let storing =
+            self.pod
+                .blobs
+                .store_file(&self.id.tenant, incoming, Owner::Workspace(&write), body);
+        storing.await.map_err(|error| match error {
+            Error::StorageLimit(raised) => Error::StorageLimit(raised - freed),
+            error => error,
+        })?;
         if replaces.is_some() {
             self.free_storage().await;
         }

@@ -16,6 +16,7 @@ pub struct Belongings {
     leaf: String,
     attachment: Value,
     checkpoint: Value,
+    artifact: Value,
 }
 
 pub struct Case {
@@ -41,7 +42,18 @@ impl Belongings {
             .start(Run::answering(KEY, PRIVATE).with("attachments", image()))
             .await;
         owner.ends(&first, "final", PRIVATE).await;
-        owner.turn(KEY, PRIVATE).await;
+        for path in ["MEMORY.md", "notes/private.md", "skills/private/SKILL.md"] {
+            owner
+                .call(
+                    "agents.workspace.set",
+                    json!({"path": path, "content": PRIVATE}),
+                )
+                .await;
+        }
+        let second = owner
+            .start(Run::answering(KEY, "private\nMEDIA:notes/private.md"))
+            .await;
+        owner.ends(&second, "final", PRIVATE).await;
         let messages = owner.idle(KEY).await["messages"].take();
         owner
             .call("sessions.compact", json!({"key": KEY, "maxLines": 2}))
@@ -55,6 +67,7 @@ impl Belongings {
             message: id_of(&messages[2]).into(),
             leaf: id_of(&messages[3]).into(),
             attachment: messages[0]["__openclaw"]["media"][0]["id"].clone(),
+            artifact: messages[3]["content"][1]["attachment"]["artifactId"].clone(),
             checkpoint: listed["checkpoints"][0]["checkpointId"].clone(),
         }
     }
@@ -69,7 +82,29 @@ impl Belongings {
             "health" | "identity.get" | "agents.list" | "models.list" | "commands.list"
             | "question.list" | "sessions.subscribe" => (Read, Refuses, json!({})),
             "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
-            "tools.catalog" => (Read, Refuses, json!({})),
+            "tools.catalog" | "agents.files.list" | "skills.status" => (Read, Refuses, json!({})),
+            "agents.files.get" => (Read, Refuses, json!({"name": "MEMORY.md"})),
+            "agents.files.set" => (
+                Admin,
+                Refuses,
+                json!({"name": "MEMORY.md", "content": "mine"}),
+            ),
+            "agents.workspace.list" => (Read, Refuses, json!({"path": "notes"})),
+            "agents.workspace.get" => (Read, Refuses, json!({"path": "notes/private.md"})),
+            "agents.workspace.set" => (
+                Admin,
+                Refuses,
+                json!({"path": "notes/mine.md", "content": "mine"}),
+            ),
+            "agents.workspace.delete" => {
+                (Admin, Refuses, json!({"path": "notes", "recursive": true}))
+            }
+            "artifacts.list" => (Read, Refuses, by_session_key),
+            "artifacts.get" | "artifacts.download" => (
+                Read,
+                Refuses,
+                json!({"sessionKey": key, "artifactId": self.artifact}),
+            ),
             "markdown.render" => (Read, Refuses, json!({"texts": ["**a**"]})),
             "markdown.highlight" => (Read, Refuses, json!({"language": "rust", "code": "fn"})),
             "sessions.search" => (Read, Refuses, json!({"query": PRIVATE})),

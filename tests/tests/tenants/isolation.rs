@@ -14,6 +14,12 @@ async fn snapshot(owner: &Client) -> Value {
         owner.history(KEY).await["messages"],
         owner.history("main").await["messages"],
         owner.call("sessions.list", json!({})).await["sessions"],
+        owner
+            .call("agents.files.get", json!({"name": "MEMORY.md"}))
+            .await,
+        owner
+            .call("agents.workspace.list", json!({"path": "notes"}))
+            .await,
         owner.call("audit.list", json!({})).await,
         owner.call("usage.list", json!({})).await,
     ])
@@ -84,7 +90,7 @@ async fn every_method_keeps_to_its_scope_and_its_tenant(plan: Plan) {
         );
     }
     let prompt = bob.turn("main", "mine").await.request(0).await.body;
-    assert!(!texts(&prompt)[1..].concat().contains(PRIVATE));
+    assert!(!texts(&prompt).concat().contains(PRIVATE));
     bob.call("sessions.patch", json!({"key": "other", "label": PRIVATE}))
         .await;
     assert_eq!(snapshot(&ann).await, before);

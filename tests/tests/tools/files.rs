@@ -184,7 +184,7 @@ async fn other_tenants_get_the_shared_files_only(plan: Plan) {
     let found = results(&ann, "main", shared.map(read))
         .await
         .map(Result::unwrap);
-    assert_eq!(found[0], "SOUL.md\nagents.md\nskills/\n");
+    assert_eq!(found[0], "AGENTS.md\nSOUL.md\nskills/\n");
     assert!(
         !found[1].contains("USER") && !found[1].contains("memory"),
         "{}",

@@ -37,7 +37,7 @@ async fn cluster() -> &'static Deployment {
 }
 
 /// One reply with these calls, whose ids are `c0`, `c1` and so on.
-fn calling(calls: &[(&str, Value)]) -> Answer {
+pub fn calling(calls: &[(&str, Value)]) -> Answer {
     let calls = calls.iter().enumerate();
     let answer = calls.fold(Answer::stream(), |answer, (index, (name, arguments))| {
         answer.call(&format!("c{index}"), name, arguments)
@@ -82,14 +82,14 @@ pub fn assert_fails(result: &Result<String, String>, cause: &str) {
 }
 
 /// The texts of the tool results in a request in OpenAI's format.
-fn results_in(request: &model::Request) -> Vec<String> {
+pub fn results_in(request: &model::Request) -> Vec<String> {
     let messages = items(&request.body["messages"]).iter();
     let results = messages.filter(|message| message["role"] == "tool");
     results.map(text_of).collect()
 }
 
 /// The names of the tools that a request in either format offers.
-fn offered(request: &model::Request) -> Vec<&str> {
+pub fn offered(request: &model::Request) -> Vec<&str> {
     let tools = request.body["tools"].as_array().into_iter().flatten();
     let named = tools.map(|tool| tool.get("function").unwrap_or(tool));
     named.map(|tool| tool["name"].as_str().unwrap()).collect()

@@ -138,7 +138,7 @@ impl Markup {
                 self.rules == Rules::All && is_at_line_start && !matches!(place, Place::Fence(..));
             return match may_hand_over.then(|| media_line::recognise(text, self.ending)) {
                 Some(Ok((path, length))) => {
-                    self.paths.extend(path.map(str::to_owned));
+                    self.paths.push(path.to_owned());
                     Some(length)
                 }
                 Some(Err(Miss::NotYet)) => None,

@@ -8,8 +8,8 @@ const MARK: &str = "MEDIA:";
 const MAX_LINE_BYTES: usize = 1100;
 const MAX_EXTENSION_BYTES: usize = 8;
 
-/// Returns the path and the bytes to take. Of a line with a web address, only the mark is taken.
-pub fn recognise(text: &str, ending: Option<Ending>) -> Result<(Option<&str>, usize), Miss> {
+/// Returns the path and the line's length. A line with a web address stays text, and nothing is fetched.
+pub fn recognise(text: &str, ending: Option<Ending>) -> Result<(&str, usize), Miss> {
     let Some(rest) = text.strip_prefix(MARK) else {
         return Err(if ending.is_none() && MARK.starts_with(text) {
             Miss::NotYet
@@ -26,7 +26,7 @@ pub fn recognise(text: &str, ending: Option<Ending>) -> Result<(Option<&str>, us
     };
     let path = line.trim().trim_matches(['"', '\'', '`', '<', '>']);
     if path.starts_with("https://") || path.starts_with("http://") {
-        return Ok((None, MARK.len()));
+        return Err(Miss::No);
     }
     // A heading such as `MEDIA: press and radio` is no path.
     let is_extension = |it: &str| {
@@ -40,7 +40,7 @@ pub fn recognise(text: &str, ending: Option<Ending>) -> Result<(Option<&str>, us
             .rsplit_once('.')
             .is_some_and(|(_, end)| is_extension(end))
     {
-        true => Ok((Some(path), MARK.len() + line.len())),
+        true => Ok((path, MARK.len() + line.len())),
         false => Err(Miss::No),
     }
 }
