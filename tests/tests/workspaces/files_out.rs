@@ -110,7 +110,8 @@ async fn a_reply_hands_over_nothing_that_its_tenant_cannot_read(plan: Plan) {
     let run = ann
         .start(Run::answering("main", "MEDIA:https://example.com/a.png"))
         .await;
-    ann.ends(&run, "final", "MEDIA:https://example.com/a.png").await;
+    ann.ends(&run, "final", "MEDIA:https://example.com/a.png")
+        .await;
 
     let run = ann
         .start(Run::answering("main", "MEDIA:skills/a/form.txt"))
