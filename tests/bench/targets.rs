@@ -66,6 +66,8 @@ const AT_MOST: &[(&str, f64)] = &[
     ("tenants.delayed.one.default.first-ack-in-trips", 2.5),
     ("tenants.delayed.one.named.ack-in-trips", 2.5),
     ("tenants.delayed.one.named.first-ack-in-trips", 2.5),
+    ("workspace.cpu-ratio", 1.2),
+    ("workspace.time-ratio", 1.2),
     ("neighbours.photos.unanswered", 0.0),
 ];
 

@@ -30,11 +30,12 @@ async fn every_scenario_runs_at_a_tiny_size() {
     assert_eq!(
         scenarios.join(" "),
         "floor start idle turns latency abort history streams many-streams readers reconnect \
-         large-session many-sessions large-reply scale-out quiet-pod tenants neighbours"
+         large-session many-sessions large-reply scale-out quiet-pod tenants workspace neighbours"
     );
     let figure = |name: &str| figures.iter().find(|it| it["name"] == name).expect(name);
     assert_has!(figure("quiet-pod.events"), {"value": 0.0, "target": {"held": true}});
     assert_has!(figure("tenants.delayed.many.ack-ratio"), {"target": {"atMost": 1.3}});
+    assert_has!(figure("workspace.time-ratio"), {"target": {"atMost": 1.2}});
     assert!(figure("tenants.delayed.round-trip.p50")["value"].as_f64() >= Some(20.0));
     for name in [
         "photos.unanswered",

@@ -8,6 +8,7 @@ mod requests;
 mod streams;
 mod tenants;
 mod turns;
+mod workspace;
 
 use std::time::{Duration, Instant};
 
@@ -53,6 +54,8 @@ pub enum Scenario {
     QuietPod,
     /// A tenant with limits against tenant `default`, on a direct and on a delayed database link
     Tenants,
+    /// A plain turn of a tenant with 10,000 workspace files against that of one with none
+    Workspace,
     /// Some tenants chat on pods of 512 MiB, while another brings one heavy load after another
     Neighbours,
 }
@@ -66,7 +69,7 @@ impl Scenario {
     pub fn needs_our_cluster(self) -> bool {
         matches!(
             self,
-            Self::ScaleOut | Self::QuietPod | Self::Tenants | Self::Neighbours
+            Self::ScaleOut | Self::QuietPod | Self::Tenants | Self::Workspace | Self::Neighbours
         )
     }
 
@@ -74,6 +77,7 @@ impl Scenario {
     pub fn time_limit(self) -> u32 {
         match self {
             Self::Neighbours => 1200,
+            Self::Workspace => 300,
             _ => 150,
         }
     }
@@ -97,6 +101,7 @@ impl Scenario {
             Self::ScaleOut => turns::scale_out(bench, out).await,
             Self::QuietPod => turns::quiet_pod(bench, out).await,
             Self::Tenants => tenants::tenants(bench, out).await,
+            Self::Workspace => workspace::workspace(bench, out).await,
             Self::Neighbours => neighbours::neighbours(bench, out).await,
         }
     }

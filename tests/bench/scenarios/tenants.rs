@@ -64,12 +64,7 @@ async fn compare(
     }
     for (name, count) in [("many", names.len()), ("one", 1)] {
         let mut loads = [&default_users, &named_users].map(|users| Load::of(&users[..count]));
-        for round in 0..ROUNDS {
-            // Each tenant goes first in every other round, so that a steady drift cancels.
-            for index in [round % 2, 1 - round % 2] {
-                loads[index].run(bench.seconds(ROUND_SECONDS)).await?;
-            }
-        }
+        alternate(&mut loads, ROUNDS, bench.seconds(ROUND_SECONDS)).await?;
         let out = &mut out.under(name);
         let default = loads[0].record(round_trip_ms, &mut out.under("default"));
         let named = loads[1].record(round_trip_ms, &mut out.under("named"));
@@ -80,8 +75,18 @@ async fn compare(
     Ok(())
 }
 
+pub async fn alternate(loads: &mut [Load<'_>; 2], rounds: usize, time: Duration) -> Result<()> {
+    for round in 0..rounds {
+        // Each tenant goes first in every other round, so that a steady drift cancels.
+        for index in [round % 2, 1 - round % 2] {
+            loads[index].run(time).await?;
+        }
+    }
+    Ok(())
+}
+
 /// The turns of some users of one tenant, and what they have cost.
-struct Load<'a> {
+pub struct Load<'a> {
     users: &'a [Gateway],
     /// The turns of each session.
     sessions: Vec<Vec<Turn>>,
@@ -89,14 +94,14 @@ struct Load<'a> {
 }
 
 /// In milliseconds: the CPU for a turn, and the median times to an acknowledgement.
-struct Costs {
-    cpu: Option<f64>,
+pub struct Costs {
+    pub cpu: Option<f64>,
     ack: Option<f64>,
     first_ack: Option<f64>,
 }
 
 impl<'a> Load<'a> {
-    fn of(users: &'a [Gateway]) -> Self {
+    pub fn of(users: &'a [Gateway]) -> Self {
         Self {
             users,
             sessions: Vec::new(),
@@ -105,7 +110,7 @@ impl<'a> Load<'a> {
     }
 
     /// All users go through sessions at once, and begin no new one after `time`.
-    async fn run(&mut self, time: Duration) -> Result<()> {
+    pub async fn run(&mut self, time: Duration) -> Result<()> {
         let connect = async |index: usize| self.users[index].follow_new(index).await;
         let connections = pooled(self.users.len(), WIDTH, connect).await?;
         let meter = self.users[0].processes().meter();
@@ -128,10 +133,14 @@ impl<'a> Load<'a> {
         Ok(())
     }
 
-    fn record(&self, round_trip_ms: Option<f64>, out: &mut Recorder<'_>) -> Costs {
+    pub fn turns(&self) -> impl Iterator<Item = &Turn> {
+        self.sessions.iter().flatten()
+    }
+
+    pub fn record(&self, round_trip_ms: Option<f64>, out: &mut Recorder<'_>) -> Costs {
         let turns = (self.sessions.len() * TURNS_PER_SESSION) as f64;
         out.put("turns", turns, "");
-        let refusals = self.sessions.iter().flatten().map(|turn| turn.refusals);
+        let refusals = self.turns().map(|turn| turn.refusals);
         out.put("refusals", refusals.sum::<usize>() as f64, "");
         let first_turns = self.sessions.iter().map(|turns| &turns[0]);
         let later_turns = self.sessions.iter().flat_map(|turns| &turns[1..]);
