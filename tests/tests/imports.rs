@@ -56,7 +56,7 @@ const LAYERS: &[(&str, &str)] = &[
         "api",
         "transcript domain shares blobs cluster events model workspace tools agent auth settings service",
     ),
-    ("transfer", "transcript domain store"),
+    ("transfer", "transcript domain store documents blobs"),
     ("gateway", "*"),
     ("cli", "*"),
 ];

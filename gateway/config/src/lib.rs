@@ -31,7 +31,7 @@ pub use auth::*;
 pub use compat::*;
 pub use egress::{EgressConfig, EgressHosts, EgressRule};
 pub use error::ConfigError;
-pub use file::{Loaded, from_json, load};
+pub use file::{Loaded, expand_variables, from_json, load, read_unchecked};
 pub use gateway::*;
 pub use mcp::*;
 pub use models::*;

@@ -16,10 +16,10 @@ pub struct Args {
     /// The file to write, which appears once it is whole [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Whose sessions
+    /// Whose sessions and workspaces
     #[arg(long, default_value = "default", value_parser = database::parse_tenant)]
     tenant: Tenant,
-    /// Only this session, such as agent:ops:work; a bare NAME is agent:main:NAME
+    /// Only this session and its attached files, such as agent:ops:work; a bare NAME is agent:main:NAME
     #[arg(long, value_name = "KEY")]
     session: Option<String>,
     #[command(flatten)]
@@ -61,6 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     store.close().await;
     let (tenant, sessions, damaged) = (tenant.as_str(), exported.sessions, exported.damaged);
     eprintln!("Sessions exported from the tenant {tenant}: {sessions}");
+    eprintln!("Workspace files exported: {}", exported.files);
     anyhow::ensure!(
         damaged == 0,
         "sessions that are damaged and left out: {damaged}"

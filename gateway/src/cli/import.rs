@@ -1,14 +1,18 @@
 //! `claw-gateway import`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::ensure;
+use claw_config::LimitsConfig;
 use claw_protocol::client::Credential;
 
 use super::environment::{given, variable};
 use super::remote::{Remote, parse_url};
 use super::{database, output};
+use crate::blobs::Blobs;
 use crate::domain::Tenant;
+use crate::shares::Memory;
 use crate::transfer::{Importer, Tally, import_paths, import_running};
 
 #[derive(clap::Args)]
@@ -29,10 +33,10 @@ pub struct Args {
     /// That OpenClaw's password [env: OPENCLAW_GATEWAY_PASSWORD]
     #[arg(long, conflicts_with = "token")]
     password: Option<String>,
-    /// Whose sessions they become
+    /// Whose sessions and files they become
     #[arg(long, default_value = "default", value_parser = database::parse_tenant)]
     tenant: Tenant,
-    /// Put this before each session's name and label, so that main can come in as old-main
+    /// Put this before each session's name and label, so that main can come in as old-main, and before the name of a file whose path is taken
     #[arg(
         long,
         value_name = "TEXT",
@@ -58,13 +62,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
         None => None,
     };
-    let store = args.database.open_to_write().await?;
+    let store = Arc::new(args.database.open_to_write().await?);
+    let blobs = Blobs::new(store.clone(), Memory::of_pod(&LimitsConfig::default()));
     let progress = output::progress_bar(match source {
         Some(_) => "{pos}/{len} sessions",
         None => "{bytes}/{total_bytes}",
     });
     let mut importer = Importer {
         store: &store,
+        blobs: &blobs,
         tenant: args.tenant,
         prefix: args.prefix,
         progress: &progress,
@@ -85,9 +91,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "Sessions imported: {} ({} entries). Already there: {}.\n",
         tally.imported, tally.entries, tally.already_there
     ))?;
+    output::print(&format!(
+        "Workspace files imported: {}. Already there: {}.\n",
+        tally.files, tally.files_already_there
+    ))?;
     if source.is_some() {
         eprintln!(
-            "A running gateway shows only what its clients see: no other branches, nothing from before a reset, no attachments, and no summaries of compactions."
+            "A running gateway shows only what its clients see: no other branches, nothing from before a reset, no attachments, and no summaries of compactions. To bring its workspaces, import its state folder too."
         );
     }
     ensure!(

@@ -30,6 +30,7 @@ pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionF
 pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
 pub use transcript::{Context, DraftPiece, ShownRow};
 pub use transfer::{
-    AttachmentRecord, Dump, EntryRecord, Record, Restore, RestoreError, SessionRecord,
+    AttachmentRecord, Dump, EntryRecord, FileRecord, Placed, Record, Restore, RestoreError,
+    SessionRecord,
 };
 pub use workspaces::{ListedFile, WorkspaceFile, end_of_folder};

@@ -1,4 +1,4 @@
-//! Writes sessions as JSON Lines.
+//! Writes sessions and workspace files as JSON Lines.
 
 use std::io::Write;
 
@@ -14,11 +14,12 @@ use crate::transcript::Content;
 
 pub struct Exported {
     pub sessions: u64,
+    pub files: u64,
     /// Sessions that could not be read, and were skipped.
     pub damaged: u64,
 }
 
-/// Writes the session `only`, or else all of the tenant's.
+/// Writes the session `only` with the files that came with its messages, or else all that the tenant has.
 pub async fn export(
     store: &Store,
     tenant: &Tenant,
@@ -27,10 +28,12 @@ pub async fn export(
     progress: &ProgressBar,
 ) -> anyhow::Result<Exported> {
     let (mut sessions, mut damaged) = (0, 0);
+    let mut only_session = None;
     if let Some(key) = only {
         let dump = store.dump(key).await?;
         let (tenant, key) = (tenant.as_str(), key.as_str());
         let dump = dump.with_context(|| format!("the tenant {tenant} has no session {key}"))?;
+        only_session = Some(dump.session.clone());
         progress.set_length(1);
         write_line(&mut output, &Frame::Export { version: VERSION })?;
         write_session(dump, &mut output, progress).await?;
@@ -65,9 +68,22 @@ pub async fn export(
             keys = store.keys_after(tenant, last.as_str()).await?;
         }
     }
+    // Files come last, because some stay only with a message.
+    let mut files = 0;
+    let write_file = |file| {
+        files += 1;
+        write_line(&mut output, &Frame::File(Box::new(file)))
+    };
+    store
+        .each_workspace_file(tenant, only_session.as_ref(), write_file)
+        .await?;
     write_line(&mut output, &Frame::End)?;
     output.flush().context("cannot write the export")?;
-    Ok(Exported { sessions, damaged })
+    Ok(Exported {
+        sessions,
+        files,
+        damaged,
+    })
 }
 
 async fn write_session(

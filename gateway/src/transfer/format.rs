@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::SessionRecord;
+use crate::store::{FileRecord, SessionRecord};
 
 /// Increase this when an older release could no longer read all of an export.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
@@ -19,5 +19,6 @@ pub enum Frame {
         /// How many records follow, so that a truncated session can be detected.
         records: u64,
     },
+    File(Box<FileRecord>),
     End,
 }

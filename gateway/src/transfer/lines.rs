@@ -25,8 +25,8 @@ pub struct Lines {
     pub number: u64,
     /// Blank lines after that one, which were read to see whether it is the last.
     skipped_lines: u64,
-    /// The number of a last line that was skipped, because its writer had not finished it.
-    truncated: Option<u64>,
+    /// The number and length of a last line that was skipped, because its writer had not finished it.
+    truncated: Option<(u64, usize)>,
 }
 
 /// UTF-8, or what a byte order mark says. Invalid UTF-8 is passed on, for the parser to find.
@@ -72,7 +72,7 @@ impl Lines {
         };
         let is_unfinished = error.is_eof() && self.line.trim_ascii_start().starts_with(b"{");
         if is_unfinished && self.is_at_end()? {
-            self.truncated = Some(self.number);
+            self.truncated = Some((self.number, self.line.trim_ascii().len()));
             return Ok(None);
         }
         let kind = if error.is_data() { "" } else { "not JSON: " };
@@ -90,13 +90,13 @@ impl Lines {
         |problem| self.problem(problem)
     }
 
-    /// Returns whether the last line was truncated.
-    pub fn warn_if_truncated(&self, progress: &ProgressBar) -> bool {
-        if let Some(number) = self.truncated {
+    /// Returns the length of the last line, if it was truncated.
+    pub fn warn_if_truncated(&self, progress: &ProgressBar) -> Option<usize> {
+        if let Some((number, _)) = self.truncated {
             let problem = "the last line is torn, and was skipped";
             warn(progress, &format!("{}:{number}: {problem}", self.name));
         }
-        self.truncated.is_some()
+        self.truncated.map(|(_, bytes)| bytes)
     }
 
     /// Moves to the next line that is not blank.

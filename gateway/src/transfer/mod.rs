@@ -1,6 +1,7 @@
-//! Export and import: sessions to and from files, and in from OpenClaw.
+//! Export and import: sessions and workspaces to and from files, and in from OpenClaw.
 
 mod export;
+mod file_type;
 mod format;
 mod import;
 mod lines;

@@ -10,6 +10,8 @@ use super::import::{Importer, Incoming};
 use super::lines::Lines;
 use crate::store::{Record, SessionRecord};
 
+const END_LINE: &str = r#"{"type": "end"}"#;
+
 enum Line {
     Frame(Frame),
     Record(Box<Record>),
@@ -20,7 +22,9 @@ impl<'de> Deserialize<'de> for Line {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let line = Value::deserialize(deserializer)?;
         match line["type"].as_str() {
-            Some("export" | "session" | "end") => Frame::deserialize(line).map(Self::Frame),
+            Some("export" | "session" | "file" | "end") => {
+                Frame::deserialize(line).map(Self::Frame)
+            }
             _ => Box::deserialize(line).map(Self::Record),
         }
         .map_err(serde::de::Error::custom)
@@ -64,6 +68,10 @@ pub async fn import(importer: &mut Importer<'_>, mut lines: Lines) -> anyhow::Re
                 is_skipping = read.is_err();
                 importer.finish(&name, read).await?;
             }
+            Ok(Line::Frame(Frame::File(file))) => {
+                let origin = format!("{}:{}", reader.lines.name, reader.lines.number);
+                importer.add_file(&origin, *file).await?;
+            }
             Ok(Line::Record(_)) if is_skipping => {}
             Ok(Line::Record(_)) => {
                 importer.fail(&reader.lines.problem("the record belongs to no session"));
@@ -75,12 +83,16 @@ pub async fn import(importer: &mut Importer<'_>, mut lines: Lines) -> anyhow::Re
             }
         }
     }
-    let is_truncated = reader.lines.warn_if_truncated(importer.progress);
+    let truncated_bytes = reader.lines.warn_if_truncated(importer.progress);
     if !has_ended {
         let name = &reader.lines.name;
-        let cut_short = format!("{name} has no end line, so sessions may be missing from it");
+        let cut_short =
+            format!("{name} has no end line, so sessions or files may be missing from it");
         // The truncated line may have been the end line.
-        ensure!(is_truncated, cut_short);
+        ensure!(
+            truncated_bytes.is_some_and(|bytes| bytes <= END_LINE.len()),
+            cut_short
+        );
         importer.warn(&cut_short);
     }
     Ok(())

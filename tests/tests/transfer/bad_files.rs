@@ -4,8 +4,10 @@ use super::{Place, fixture};
 
 const KEYS: [&str; 2] = ["agent:main:main", "agent:main:work"];
 
+/// Without workspace files, the versions differ only in their number.
 fn export() -> String {
-    std::fs::read_to_string(fixture("0.1.0/export.jsonl")).unwrap()
+    let released = std::fs::read_to_string(fixture("0.1.0/export.jsonl")).unwrap();
+    released.replacen(r#""version":1"#, r#""version":2"#, 1)
 }
 
 /// The same text, as editors and shells write it.
@@ -120,7 +122,7 @@ async fn a_bad_line_is_named_and_costs_only_its_own_session() {
 #[tokio::test]
 async fn what_is_no_export_is_refused_with_its_cause() {
     let place = Place::sqlite();
-    let newer = export().replacen(r#""version":1"#, r#""version":2"#, 1);
+    let newer = export().replacen(r#""version":2"#, r#""version":3"#, 1);
     for (content, problem) in [
         ("", "in.jsonl is empty"),
         (
@@ -133,7 +135,7 @@ async fn what_is_no_export_is_refused_with_its_cause() {
         ),
         (
             &newer,
-            "the export has version 2, and this release reads up to 1",
+            "the export has version 3, and this release reads up to 2",
         ),
     ] {
         place.import(content).await.assert(false, problem);

@@ -2,14 +2,18 @@
 
 mod bad_files;
 mod openclaw;
+mod openclaw_workspaces;
 mod released;
 mod round_trip;
+mod workspaces;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use claw_tests::{postgres::*, *};
-use serde_json::Value;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use claw_tests::{model::Answer, postgres::*, *};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// A database, and a folder for the files that go in and out of it.
@@ -53,6 +57,16 @@ impl Place {
     fn plan(&self) -> Plan {
         let (name, value) = self.variable();
         Plan::new(Shape::Single).variable(name, &value)
+    }
+
+    /// A gateway, and a user of the tenant `ann`.
+    async fn serve_ann(&self) -> (Deployment, Client) {
+        let token =
+            json!({"name": "ann", "token": "ann", "tenant": "ann", "scopes": ["operator.write"]});
+        let config = json!({"gateway": {"auth": {"tokens": [token]}}});
+        let gateway = self.plan().config(config).start().await;
+        let [ann] = gateway.clients_with(["ann"]).await;
+        (gateway, ann)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -116,6 +130,30 @@ impl Outcome {
 
 fn lines(export: &str) -> Vec<Value> {
     export.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// The workspace files of an export, by `AGENT/PATH`.
+fn files(export: &str) -> BTreeMap<String, Vec<u8>> {
+    let files = lines(export).into_iter().filter(|it| it["type"] == "file");
+    let entries = files.map(|line| {
+        let [agent, path, content] =
+            ["agent", "path", "content"].map(|it| line[it].as_str().unwrap());
+        (
+            format!("{agent}/{path}"),
+            BASE64_STANDARD.decode(content).unwrap(),
+        )
+    });
+    entries.collect()
+}
+
+/// The model's last request in a turn in which it has searched its memory.
+async fn after_memory_search(client: &Client, session: &str, query: &str) -> String {
+    let calling = Answer::stream().call("1", "memory_search", json!({"query": query}));
+    let run = client
+        .start(Run::new(session, [calling.finish(), Answer::text("done")]))
+        .await;
+    client.ending(&run.id).await;
+    run.request(1).await.body.to_string()
 }
 
 fn fixture(name: &str) -> PathBuf {

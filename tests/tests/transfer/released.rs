@@ -68,6 +68,18 @@ async fn its_export() {
     }
 }
 
+#[tokio::test]
+async fn the_last_export_of_version_1() {
+    let released = std::fs::read_to_string(fixture("export-version-1.jsonl")).unwrap();
+    for place in Place::both().await {
+        place
+            .import(&released)
+            .await
+            .assert(true, "Sessions imported: 3");
+        assert_eq!(lines(&place.export().await)[1..], lines(&released)[1..]);
+    }
+}
+
 /// Puts the release's own database in place.
 async fn restore(place: &Place) {
     if place.postgres.is_none() {

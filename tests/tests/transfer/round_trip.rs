@@ -211,7 +211,7 @@ async fn one_session_goes_to_a_private_file_and_a_failed_export_keeps_the_old_on
     let written = json!(lines(
         &std::fs::read_to_string(place.path("out.jsonl")).unwrap()
     ));
-    assert_has!(written, [{"type": "export", "version": 1}, {"key": "agent:main:work", "records": 1}, {"type": "entry"}, {"type": "end"}]);
+    assert_has!(written, [{"type": "export", "version": 2}, {"key": "agent:main:work", "records": 1}, {"type": "entry"}, {"type": "end"}]);
     assert_eq!(
         place
             .path("out.jsonl")

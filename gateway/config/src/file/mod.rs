@@ -21,6 +21,7 @@ use serde_path_to_error::Segment;
 use conform::{Findings, conform};
 use include::Sources;
 use secrets::Secrets;
+pub use variables::expand as expand_variables;
 use variables::{Env, absolute_path};
 
 use crate::{Agent, Config, ConfigError, EnvConfig};
@@ -50,6 +51,11 @@ pub fn load(path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded,
         loaded.warnings.push(warning);
     }
     Ok(loaded)
+}
+
+/// A file's settings as they are written, with each `$include` replaced.
+pub fn read_unchecked(path: &Path, env: Env) -> Result<Value, ConfigError> {
+    Ok(Sources::read(path, env)?.1)
 }
 
 /// Reads settings as [`load`] would read them from a JSON file in the working directory, but opens

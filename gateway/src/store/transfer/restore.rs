@@ -6,14 +6,15 @@ use sqlx::Row;
 use super::archive::{
     AttachmentRecord, EntryRecord, Record, RunRecord, SessionRecord, require_readable,
 };
+use super::writing;
 use crate::domain::{Changes, Session, SessionKey, SessionState};
 use crate::store::database::{Connection, to_json};
-use crate::store::files::{self, CHUNK_BYTES, NewBlob, Owner, blobs};
+use crate::store::files::{self, Owner};
 use crate::store::sessions::{commit_on, session_columns, session_from};
 use crate::store::tenants::storage;
 use crate::store::transcript::entries;
 use crate::store::{Store, StoreError};
-use crate::transcript::{Attachment, Content, Entry, examine, new_id};
+use crate::transcript::{Attachment, Content, Entry, new_id};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -40,12 +41,7 @@ pub struct Restore<'a> {
 impl Store {
     /// `None` if the session has entries or runs.
     pub async fn restore(&self, key: &SessionKey) -> Result<Option<Restore<'_>>, StoreError> {
-        let mut db = self.for_pod().write().await?.for_bulk_work();
-        if self.is_postgres() {
-            // Records may come from a slow pipe. And the planner's figures are from before the
-            // import, so it might scan a table that was small then for each record.
-            db.script("SET LOCAL idle_in_transaction_session_timeout = '5min'; SET LOCAL enable_seqscan = off").await?;
-        }
+        let mut db = writing::begin(self).await?;
         let lock = sqlx::query(concat!(
             "INSERT INTO sessions (tenant, key, agent, session_id) VALUES ($1, $2, $3, $4)
             ON CONFLICT (tenant, key) DO UPDATE SET rev = sessions.rev + 1 RETURNING ",
@@ -158,7 +154,9 @@ impl Restore<'_> {
         if self.depth_of(&record.entry_id).await?.is_none() {
             return misfit("its entry is not among those before it");
         }
-        let blob = self.blob_of(&record.content).await?;
+        let tenant = &self.session.key.tenant;
+        let blob =
+            writing::blob_of(&mut self.db, tenant, &record.mime_type, &record.content).await?;
         let file = Attachment {
             id: record.id,
             mime_type: record.mime_type,
@@ -172,18 +170,6 @@ impl Restore<'_> {
             Err(StoreError::Duplicate(_)) => misfit("an earlier attachment has the same id"),
             attached => Ok(attached?),
         }
-    }
-
-    async fn blob_of(&mut self, bytes: &[u8]) -> Result<i64, StoreError> {
-        let (db, tenant) = (&mut self.db, &self.session.key.tenant);
-        if let Some(blob) = blobs::find(db, tenant, &files::Content::of(bytes)).await? {
-            return Ok(blob);
-        }
-        let mut blob = NewBlob::begin(db, tenant, &bytes[..bytes.len().min(CHUNK_BYTES)]).await?;
-        for chunk in bytes.chunks(CHUNK_BYTES) {
-            blob.add_chunk(db, chunk).await?;
-        }
-        blob.finish(db, &examine(bytes)).await.map(|()| blob.id)
     }
 
     async fn add_run(&mut self, run: RunRecord) -> Result<(), StoreError> {

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use super::message::file_name;
 use super::settings::Settings;
 use super::transcript::Transcript;
+use super::workspace::import_workspaces;
 use crate::transfer::import::Importer;
 use crate::transfer::lines::decoded;
 
@@ -83,11 +84,15 @@ pub async fn import_files(
         }
         found_any = true;
     }
-    ensure!(
-        found_any,
-        "{} holds no sessions.json and no .jsonl transcript. Newer releases of OpenClaw keep their history in SQLite: start that OpenClaw, and use --from",
-        path.display()
-    );
+    let has_workspace = import_workspaces(importer, path).await?;
+    if !found_any {
+        let problem = format!(
+            "{} holds no sessions.json and no .jsonl transcript. Newer releases of OpenClaw keep their history in SQLite: start that OpenClaw, and use --from",
+            path.display()
+        );
+        ensure!(has_workspace, problem);
+        importer.warn(&problem);
+    }
     Ok(())
 }
 

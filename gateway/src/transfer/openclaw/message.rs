@@ -10,11 +10,14 @@ use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::settings::if_known;
+use crate::blobs::Blobs;
+use crate::domain::{Tenant, UPLOADS_FOLDER, WorkspacePath};
 use crate::store::{AttachmentRecord, EntryRecord, Record};
 use crate::transcript::{
-    AbortCause, Answer, Attachment, Body, Content, MAX_ATTACHMENT_BYTES, Reasoning, Reply,
-    StopReason, ToolCall, ToolResult, Usage, UserMessage, decode_file, image_type, text_type,
+    AbortCause, Answer, Attachment, Body, Content, FileKind, MAX_ATTACHMENT_BYTES, Reasoning,
+    Reply, StopReason, ToolCall, ToolResult, Usage, UserMessage, type_by_name,
 };
+use crate::transfer::file_type::type_of;
 
 /// The provider of the messages that OpenClaw writes itself.
 const GATEWAY: &str = "openclaw";
@@ -188,26 +191,31 @@ impl Message {
             let urls = files.map(|file| file["url"].as_str().or(file["path"].as_str()));
             paths.extend(urls.map(|url| url.unwrap_or_default().to_owned()));
         }
-        let readable = contents.iter().flatten().count();
-        if readable < paths.len() {
-            let named = Vec::from_iter(paths.iter().map(|path| read_media(media?, path)));
-            if named.iter().flatten().count() >= readable {
-                contents = named;
+        // Only images and text can be inline too.
+        let (mut named, mut documents) = (Vec::new(), Vec::new());
+        for path in &*paths {
+            match media.and_then(|folder| read_media(folder, path)) {
+                Some(content) if FileKind::of(&type_of(&content, "")) == FileKind::Other => {
+                    documents.push((document(path, &content), content));
+                }
+                content => named.push(content),
             }
         }
-        let sent = contents.len().max(paths.len());
-        let (mut message, mut files) = (UserMessage::of_text(text), Vec::new());
-        for content in contents.into_iter().flatten() {
-            let image = image_type(&content).map(str::to_owned);
-            if let Some(mime_type) = image.or_else(|| text_type("", &decode_file(&content))) {
-                message.attachments.push(Attachment {
-                    mime_type,
-                    size_bytes: content.len(),
-                    ..Attachment::default()
-                });
-                files.push(content);
-            }
+        let (readable, count) = (contents.iter().flatten().count(), named.len());
+        if readable < count && named.iter().flatten().count() >= readable {
+            contents = named;
         }
+        let sent = contents.len().max(count) + documents.len();
+        let others = contents
+            .into_iter()
+            .flatten()
+            .map(|it| (described(&it, ""), it));
+        let others = others.filter(|(file, _)| FileKind::of(&file.mime_type) != FileKind::Other);
+        let (attachments, files): (_, Vec<_>) = others.chain(documents).unzip();
+        let message = UserMessage {
+            attachments,
+            ..UserMessage::of_text(text)
+        };
         Converted {
             content: Content::User(message),
             lost_files: sent - files.len(),
@@ -273,6 +281,25 @@ impl From<Content> for Converted {
 }
 
 impl Converted {
+    /// Notes how much text each document has, by which a prompt's room is divided.
+    pub async fn measure_documents(
+        &mut self,
+        blobs: &Blobs,
+        tenant: &Tenant,
+    ) -> anyhow::Result<()> {
+        let Content::User(message) = &mut self.content else {
+            return Ok(());
+        };
+        for (file, content) in message.attachments.iter_mut().zip(&self.files) {
+            if FileKind::of(&file.mime_type) == FileKind::Other {
+                let reading = async { Ok(content.clone()) };
+                let text = blobs.text_of(tenant, &file.mime_type, reading).await?;
+                file.text_bytes = Some(text.map_or(0, |it| it.len()));
+            }
+        }
+        Ok(())
+    }
+
     /// The entry, then its attachments.
     pub fn into_records(
         mut self,
@@ -320,6 +347,30 @@ fn text_of(blocks: &[Block]) -> String {
         _ => None,
     });
     texts.collect::<Vec<_>>().join("\n")
+}
+
+fn described(content: &[u8], declared_type: &str) -> Attachment {
+    Attachment {
+        mime_type: type_of(content, declared_type),
+        size_bytes: content.len(),
+        ..Attachment::default()
+    }
+}
+
+/// OpenClaw saves `report.pdf` as `report---UUID.pdf`. The workspace keeps that name, since it is unique.
+fn document(path: &str, content: &[u8]) -> Attachment {
+    let path = WorkspacePath::named(UPLOADS_FOLDER, path, "");
+    let sent_as = path.name().rsplit_once("---").and_then(|(stem, rest)| {
+        let (id, extension) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+        uuid::Uuid::try_parse(id)
+            .is_ok()
+            .then(|| format!("{stem}{extension}"))
+    });
+    Attachment {
+        file_name: Some(sent_as.unwrap_or_else(|| path.name().to_owned())),
+        path: Some(path.to_string()),
+        ..described(content, type_by_name(path.name()))
+    }
 }
 
 /// Only the name is used, so that a path from another machine cannot reach other files.

@@ -113,6 +113,7 @@ impl Transcript<'_> {
         let (tree, newest) = self.read_tree(importer, &mut settings)?;
         let head = settings.into_head(self.key, newest);
         let mut incoming = importer.begin(head, self.agent, |problem| problem).await?;
+        incoming.fills_uploads = true;
         let mut lines = Lines::open(self.file, importer.progress)?;
         let (mut time, mut lost_files) = (0, 0);
         for (index, node) in tree.nodes.iter().enumerate() {
@@ -124,7 +125,12 @@ impl Transcript<'_> {
                 }
             };
             time = line.time().unwrap_or(time);
-            let converted = line.convert(&tree, index, self.media);
+            let mut converted = line.convert(&tree, index, self.media);
+            if incoming.is_written() {
+                converted
+                    .measure_documents(importer.blobs, &importer.tenant)
+                    .await?;
+            }
             lost_files += converted.lost_files;
             let parent_id = node.parent.map(|parent| tree.nodes[parent].id.clone());
             for record in converted.into_records(node.id.clone(), parent_id, node.active, time) {
@@ -132,7 +138,7 @@ impl Transcript<'_> {
             }
         }
         if lost_files > 0 {
-            importer.warn(&format!("{}: left out {lost_files} of its files: they are gone, or no images or text from a user", lines.name));
+            importer.warn(&format!("{}: left out {lost_files} of its files: they are gone, too large, or not from a user", lines.name));
         }
         Ok(incoming)
     }
