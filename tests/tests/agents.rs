@@ -17,7 +17,12 @@ async fn system_prompt(client: &Client, key: &str) -> String {
     let request = run.request(0).await.body;
     assert_has!(request["messages"][0], {"role": "system"});
     assert_eq!(texts(&request).last(), Some(&run.cue));
-    texts(&request).remove(0)
+    // What follows is the date.
+    texts(&request)[0]
+        .rsplit_once("\n\n# Context")
+        .unwrap()
+        .0
+        .to_owned()
 }
 
 async fn start_up_files_make_a_stable_system_prompt_within_their_limits(plan: Plan) {

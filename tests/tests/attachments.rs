@@ -148,15 +148,6 @@ async fn a_text_file_in_an_older_encoding_is_read_as_it_was_meant(gateway: &Depl
 async fn a_file_that_cannot_be_used_is_refused_and_nothing_is_stored(gateway: &Deployment) {
     let ([client], key) = (gateway.clients().await, new_session());
     for (attachments, reason) in [
-        (
-            file("application/pdf", b"%PDF-1.7"),
-            "unsupported-attachment",
-        ),
-        (file("image/png", b"no image"), "unsupported-attachment"),
-        (
-            file("application/zip", b"PK\x03\x04\0\0"),
-            "unsupported-attachment",
-        ),
         (file("text/plain", b""), "invalid-attachment"),
         (
             json!([{"mimeType": "text/plain", "content": "not base64!"}]),

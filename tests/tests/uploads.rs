@@ -175,17 +175,11 @@ async fn only_its_tenant_reaches_a_file_and_only_its_uploader_discards_it(plan: 
 async fn a_file_is_refused_at_upload_or_works(plan: Plan) {
     let gateway = start(plan).await;
     let [ann] = gateway.clients_with(["ann"]).await;
-    for (mime_type, content, reason) in [
-        ("image/svg+xml", SVG, "unsupported-attachment"),
-        ("application/pdf", b"%PDF-1.7", "unsupported-attachment"),
-        ("image/png", b"no image", "unsupported-attachment"),
-        ("", b"PK\x03\x04\0\0", "unsupported-attachment"),
-        ("text/plain", b"", "invalid-attachment"),
-    ] {
-        let refusal = answer(post(&gateway, "ann", mime_type, content), 422).await;
-        assert_has!(refusal, {"error": {"details": {"reason": reason}}});
-    }
-    for mime_type in ["", "application/octet-stream", "text/html"] {
+    let refusal = answer(post(&gateway, "ann", "text/plain", b""), 422).await;
+    assert_has!(refusal, {"error": {"details": {"reason": "invalid-attachment"}}});
+    // A wrong label must not make a provider get an image that is none.
+    assert_has!(upload(&gateway, "ann", "image/png", b"\0no image").await, {"mimeType": "application/octet-stream"});
+    for mime_type in ["", "application/octet-stream", "text/html", "image/svg+xml"] {
         let file = upload(&gateway, "ann", mime_type, SVG).await;
         let fetched = about(&gateway, Method::GET, "ann", &file)
             .send()

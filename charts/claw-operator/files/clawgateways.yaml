@@ -509,6 +509,11 @@ spec:
                             items:
                               type: string
                             type: array
+                          skills:
+                            description: "The names of the skills that the agent may use. Default: all."
+                            items:
+                              type: string
+                            type: array
                           thinkingDefault:
                             description: The thinking level of sessions that choose none.
                             enum:
@@ -527,6 +532,9 @@ spec:
                             format: uint64
                             minimum: 0.0
                             type: integer
+                          userTimezone:
+                            description: "The time zone of users whose client and `USER.md` give none, such as `Europe/Berlin`. Default: UTC."
+                            type: string
                           workspace:
                             description: |-
                               The folder with the agent's start-up files, such as `AGENTS.md`. A relative path starts at
@@ -537,14 +545,15 @@ spec:
                         x-kubernetes-validations:
                         - message: >-
                             has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
-                            compaction, maxConcurrent, model, models, sharedFiles, thinkingDefault,
-                            timeoutSeconds, workspace
+                            compaction, maxConcurrent, model, models, sharedFiles, skills, thinkingDefault,
+                            timeoutSeconds, userTimezone, workspace
                           rule: >-
                             size(dyn(self))==('bootstrapMaxChars' in
                             dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('maxConcurrent' in
                             dyn(self)?1:0)+('model' in dyn(self)?1:0)+('models' in dyn(self)?1:0)+('sharedFiles' in
-                            dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in
-                            dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
+                            dyn(self)?1:0)+('skills' in dyn(self)?1:0)+('thinkingDefault' in
+                            dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('userTimezone' in dyn(self)?1:0)+('workspace'
+                            in dyn(self)?1:0)
                       entries:
                         additionalProperties:
                           properties:
@@ -619,6 +628,11 @@ spec:
                               items:
                                 type: string
                               type: array
+                            skills:
+                              description: "The names of the skills that the agent may use. Default: all."
+                              items:
+                                type: string
+                              type: array
                             thinkingDefault:
                               description: The thinking level of sessions that choose none.
                               enum:
@@ -672,7 +686,7 @@ spec:
                                             type: string
                                           type: array
                                         profile:
-                                          description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                          description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                                           enum:
                                           - minimal
                                           - coding
@@ -711,7 +725,7 @@ spec:
                                           type: string
                                         type: array
                                       profile:
-                                        description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                        description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                                         enum:
                                         - minimal
                                         - coding
@@ -735,7 +749,7 @@ spec:
                                     type: string
                                   type: array
                                 profile:
-                                  description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                  description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                                   enum:
                                   - minimal
                                   - coding
@@ -763,15 +777,15 @@ spec:
                           x-kubernetes-validations:
                           - message: >-
                               has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
-                              compaction, default, identity, model, name, sharedFiles, thinkingDefault,
+                              compaction, default, identity, model, name, sharedFiles, skills, thinkingDefault,
                               timeoutSeconds, tools, workspace
                             rule: >-
                               size(dyn(self))==('bootstrapMaxChars' in
                               dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('default' in
                               dyn(self)?1:0)+('identity' in dyn(self)?1:0)+('model' in dyn(self)?1:0)+('name' in
-                              dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('thinkingDefault' in
-                              dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('tools' in dyn(self)?1:0)+('workspace' in
-                              dyn(self)?1:0)
+                              dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('skills' in
+                              dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('tools' in
+                              dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
                         description: The agents, by id.
                         maxProperties: 200
                         type: object
@@ -853,6 +867,11 @@ spec:
                               items:
                                 type: string
                               type: array
+                            skills:
+                              description: "The names of the skills that the agent may use. Default: all."
+                              items:
+                                type: string
+                              type: array
                             thinkingDefault:
                               description: The thinking level of sessions that choose none.
                               enum:
@@ -906,7 +925,7 @@ spec:
                                             type: string
                                           type: array
                                         profile:
-                                          description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                          description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                                           enum:
                                           - minimal
                                           - coding
@@ -945,7 +964,7 @@ spec:
                                           type: string
                                         type: array
                                       profile:
-                                        description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                        description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                                         enum:
                                         - minimal
                                         - coding
@@ -969,7 +988,7 @@ spec:
                                     type: string
                                   type: array
                                 profile:
-                                  description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                  description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                                   enum:
                                   - minimal
                                   - coding
@@ -999,15 +1018,15 @@ spec:
                           x-kubernetes-validations:
                           - message: >-
                               has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
-                              compaction, default, id, identity, model, name, sharedFiles, thinkingDefault,
-                              timeoutSeconds, tools, workspace
+                              compaction, default, id, identity, model, name, sharedFiles, skills,
+                              thinkingDefault, timeoutSeconds, tools, workspace
                             rule: >-
                               size(dyn(self))==('bootstrapMaxChars' in
                               dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('default' in
                               dyn(self)?1:0)+('id' in dyn(self)?1:0)+('identity' in dyn(self)?1:0)+('model' in
-                              dyn(self)?1:0)+('name' in dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('thinkingDefault' in
-                              dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('tools' in
-                              dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
+                              dyn(self)?1:0)+('name' in dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('skills' in
+                              dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in
+                              dyn(self)?1:0)+('tools' in dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
                         maxItems: 200
                         type: array
                     type: object
@@ -1822,7 +1841,7 @@ spec:
                                   type: string
                                 type: array
                               profile:
-                                description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                                description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                                 enum:
                                 - minimal
                                 - coding
@@ -1861,7 +1880,7 @@ spec:
                                 type: string
                               type: array
                             profile:
-                              description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                              description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                               enum:
                               - minimal
                               - coding
@@ -1884,6 +1903,21 @@ spec:
                         items:
                           type: string
                         type: array
+                      egress:
+                        description: What tools may reach on the network.
+                        properties:
+                          allow:
+                            description: |-
+                              Hosts that `web_fetch` may reach although they are not public. Each is a name, `*.NAME`, an
+                              address or a range, and may end in `:PORT`.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are allow
+                          rule: size(dyn(self))==('allow' in dyn(self)?1:0)
                       exec:
                         description: The `exec` tool, which runs shell commands.
                         properties:
@@ -1964,7 +1998,7 @@ spec:
                         minimum: 1024.0
                         type: integer
                       profile:
-                        description: "The tools to start from. Default: `full`. No profile turns on local `exec`."
+                        description: "The tools to start from. Default: `full`. No profile turns on local `exec` or `web_fetch`."
                         enum:
                         - minimal
                         - coding
@@ -1972,17 +2006,72 @@ spec:
                         - full
                         - null
                         type: string
+                      web:
+                        description: The tools that reach the web.
+                        properties:
+                          fetch:
+                            description: The `web_fetch` tool. It is off until an `allow` or `alsoAllow` rule names it.
+                            properties:
+                              enabled:
+                                description: False turns the tool off, whatever allows it. True does not turn it on.
+                                type: boolean
+                              maxChars:
+                                description: "The characters of a page that a call gets unless it asks for another number. Default: 20000."
+                                format: uint32
+                                minimum: 1.0
+                                type: integer
+                              maxCharsCap:
+                                description: "The most characters that any call gets. Default: 20000, or `maxChars` if that is more."
+                                format: uint32
+                                minimum: 1.0
+                                type: integer
+                              maxRedirects:
+                                description: "How many redirects are followed. Default: 3."
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              maxResponseBytes:
+                                description: |-
+                                  The bytes of a response that are read, after unpacking. Default: 750000. More than 10000000
+                                  counts as that.
+                                format: uint32
+                                minimum: 1.0
+                                type: integer
+                              timeoutSeconds:
+                                description: "How many seconds a call may take. Default: 30."
+                                format: uint32
+                                minimum: 1.0
+                                type: integer
+                              userAgent:
+                                description: "The `User-Agent` header. Default: `claw-gateway/VERSION`."
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: >-
+                                has an unknown key. Its keys are enabled, maxChars, maxCharsCap, maxRedirects,
+                                maxResponseBytes, timeoutSeconds, userAgent
+                              rule: >-
+                                size(dyn(self))==('enabled' in dyn(self)?1:0)+('maxChars' in
+                                dyn(self)?1:0)+('maxCharsCap' in dyn(self)?1:0)+('maxRedirects' in
+                                dyn(self)?1:0)+('maxResponseBytes' in dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('userAgent' in
+                                dyn(self)?1:0)
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are fetch
+                          rule: size(dyn(self))==('fetch' in dyn(self)?1:0)
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: >-
                         has an unknown key. Its keys are allow, alsoAllow, byChannel, byProvider, deny,
-                        exec, maxOutputBytes, profile
+                        egress, exec, maxOutputBytes, profile, web
                       rule: >-
                         size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
                         dyn(self)?1:0)+('byChannel' in dyn(self)?1:0)+('byProvider' in dyn(self)?1:0)+('deny' in
-                        dyn(self)?1:0)+('exec' in dyn(self)?1:0)+('maxOutputBytes' in dyn(self)?1:0)+('profile' in
-                        dyn(self)?1:0)
+                        dyn(self)?1:0)+('egress' in dyn(self)?1:0)+('exec' in dyn(self)?1:0)+('maxOutputBytes' in
+                        dyn(self)?1:0)+('profile' in dyn(self)?1:0)+('web' in dyn(self)?1:0)
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:

@@ -58,7 +58,9 @@ impl WorkspacePath {
             return refuse("holds a control character");
         }
         let leaves = "leads outside, so there is no such file or folder inside the workspace. Give one such as notes/plan.md";
-        if text.starts_with('/') || text.starts_with("~/") || text.get(1..3) == Some(":/") {
+        let is_absolute =
+            |it: &str| it.starts_with('/') || it.starts_with("~/") || it.get(1..3) == Some(":/");
+        if is_absolute(&text) {
             return refuse(leaves);
         }
         let mut names = Vec::new();
@@ -82,6 +84,9 @@ impl WorkspacePath {
             *last = SKILL_FILE;
         }
         let path = names.join("/");
+        if is_absolute(&path) {
+            return refuse(leaves);
+        }
         match path.len() > MAX_PATH_BYTES || names.iter().any(|it| it.len() > MAX_NAME_BYTES) {
             true => refuse(&too_long()),
             false => Ok(Self(path)),

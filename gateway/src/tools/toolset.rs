@@ -19,6 +19,16 @@ use crate::model::ToolSpec;
 use crate::transcript::{ToolCall, ToolResult, headline};
 
 const DEFAULT_OUTPUT_BYTES: u32 = 32 * 1024;
+/// In tokens. In a smaller window, the definitions of these tools would leave little room for the chat.
+const MIN_WINDOW_FOR_ALL_TOOLS: u64 = 4000;
+const FOR_LARGER_WINDOWS: [CoreTool; 6] = [
+    CoreTool::DeleteFile,
+    CoreTool::Edit,
+    CoreTool::FindFiles,
+    CoreTool::MemoryGet,
+    CoreTool::MemorySearch,
+    CoreTool::Write,
+];
 
 pub enum Tool<'a> {
     Core(CoreTool),
@@ -50,7 +60,11 @@ impl<'a> Toolset<'a> {
         let policy = context.policy(config);
         let targets = exec::Targets::new(&config.exec, budgets, &policy, &context);
         let mut tools = BTreeMap::new();
-        for &tool in CoreTool::ALL {
+        let has_room = context.model.context_window() >= MIN_WINDOW_FOR_ALL_TOOLS;
+        for &tool in CoreTool::ALL
+            .iter()
+            .filter(|it| has_room || !FOR_LARGER_WINDOWS.contains(it))
+        {
             if policy.permits(tool) && tool.is_usable(config, !targets.is_empty()) {
                 tools.insert(tool.name().to_owned(), Tool::Core(tool));
             }

@@ -284,7 +284,12 @@ impl agent::TurnHost for ActiveRun<'_> {
     }
 
     async fn find_file(&self, id: &str) -> Result<Option<StoredFile>, TurnError> {
-        retrying(|| self.store.file(&self.task.assignment.key.tenant, id)).await
+        let mut found = retrying(|| self.store.file(&self.task.assignment.key.tenant, id)).await?;
+        if let Some(file) = found.as_mut().filter(|it| it.blob.is_some()) {
+            // A document that had no text is due for another try once it has been sent again. If that fails, only its name is shown.
+            let _ = Box::pin(self.worker.workspaces.blobs.find_text(file)).await;
+        }
+        Ok(found)
     }
 
     async fn reserve_for_files(&self, bytes: usize) -> Option<Reserved> {

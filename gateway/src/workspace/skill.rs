@@ -69,6 +69,7 @@ impl SkillHeader {
         }
         let header: Option<Self> = serde_saphyr::from_str(&yaml).map_err(|error| {
             let cause = error.to_string();
+            let cause = cause.trim_start_matches("error: ");
             format!(
                 "its front matter is not valid: {}",
                 headline(cause.lines().next().unwrap_or_default(), MAX_PROBLEM_CHARS)

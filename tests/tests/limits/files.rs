@@ -209,10 +209,10 @@ async fn a_message_that_is_refused_or_repeated_leaves_no_file(plan: Plan) {
     ann.ends(&sent, "final", "read").await;
     assert_has!(ann.send(&sent).await, {"status": "ok"});
     let notes = file("text/plain", b"unwanted");
-    let with_archive = json!([notes[0], file("application/zip", b"PK\x03\x04\0\0")[0]]);
+    let with_empty = json!([notes[0], file("text/plain", b"")[0]]);
     for (attachments, reason) in [
         (notes, "chat-request-conflict"),
-        (with_archive, "unsupported-attachment"),
+        (with_empty, "invalid-attachment"),
     ] {
         let mut params = sent.params.clone();
         params["attachments"] = attachments;
@@ -220,6 +220,10 @@ async fn a_message_that_is_refused_or_repeated_leaves_no_file(plan: Plan) {
     }
     assert_eq!(number(&gateway, "SELECT COUNT(*) FROM uploads").await, 0);
     number_becomes(&gateway, BLOBS, 1).await;
+    assert_eq!(
+        number(&gateway, "SELECT COUNT(*) FROM workspace_files").await,
+        1
+    );
 }
 
 async fn inline_files_do_not_count_as_unsent_uploads(plan: Plan) {

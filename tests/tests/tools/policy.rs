@@ -2,6 +2,18 @@
 
 use super::*;
 
+const DEFAULT_TOOLS: [&str; 9] = [
+    "delete_file",
+    "edit",
+    "find_files",
+    "memory_get",
+    "memory_search",
+    "message",
+    "read",
+    "session_status",
+    "write",
+];
+
 #[tokio::test]
 async fn a_session_has_what_its_agent_provider_and_tenant_permit() {
     let mut config = config();
@@ -27,7 +39,7 @@ async fn a_session_has_what_its_agent_provider_and_tenant_permit() {
     let cases: [(_, _, _, &[&str]); 6] = [
         (&owner, "main", "gpt/m", &with_exec),
         (&owner, "main", "claude/m", &["session_status"]),
-        (&owner, "full", "gpt/m", &["message", "session_status"]),
+        (&owner, "full", "gpt/m", &DEFAULT_TOOLS),
         (&owner, "mute", "gpt/m", &[]),
         (&ann, "main", "gpt/m", &with_exec),
         (&bob, "main", "gpt/m", &["session_status"]),
@@ -53,15 +65,8 @@ async fn a_session_has_what_its_agent_provider_and_tenant_permit() {
     }
     let catalog = bob.call("tools.catalog", json!({})).await;
     assert_eq!(
-        listed(&catalog),
-        [
-            "exec",
-            "message",
-            "process",
-            "read",
-            "session_status",
-            "web_fetch"
-        ]
+        listed(&catalog).join(" "),
+        "delete_file edit exec find_files memory_get memory_search message process read session_status web_fetch write"
     );
 }
 
@@ -94,7 +99,12 @@ async fn a_model_that_takes_no_tools_is_asked_without_them() {
     client.ends(&run, "final", "hi").await;
     let later = client.turn(&key, "again").await;
     let requests = [run.requests(), later.requests()].concat();
-    assert!(requests.iter().map(|it| offered(it).len()).eq([2, 0, 0]));
+    assert!(
+        requests
+            .iter()
+            .map(|it| offered(it).len())
+            .eq([DEFAULT_TOOLS.len(), 0, 0])
+    );
 }
 
 on_both!(own: what_one_tenants_request_draws_changes_nothing_for_others);
@@ -114,8 +124,8 @@ async fn what_one_tenants_request_draws_changes_nothing_for_others(plan: Plan) {
     let run = ann.start(Run::new("main", [refusal()])).await;
     assert_has!(ann.ending(&run.id).await, {"state": "error"});
     assert_eq!(
-        offered(&ann.turn("main", "ok").await.request(0).await).len(),
-        2
+        offered(&ann.turn("main", "ok").await.request(0).await),
+        DEFAULT_TOOLS
     );
 
     // Enough sessions that every pod is likely to get one.
@@ -124,6 +134,6 @@ async fn what_one_tenants_request_draws_changes_nothing_for_others(plan: Plan) {
         let run = ann.start(run).await;
         ann.ending(&run.id).await;
         let other = bob.turn(&new_session(), "ok").await;
-        assert_eq!(offered(&other.request(0).await).len(), 2);
+        assert_eq!(offered(&other.request(0).await), DEFAULT_TOOLS);
     }
 }

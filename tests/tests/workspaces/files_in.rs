@@ -65,16 +65,22 @@ async fn documents_give_their_text_or_say_why_they_have_none(plan: Plan) {
     ] {
         let uploaded = upload(&gateway, "ann", "application/octet-stream", &content).await;
         assert_holds(uploaded["problem"].as_str().unwrap(), &[cause]);
+        let session = new_session();
         let path = format!("uploads/{name}");
         let shown = attach(
             &ann,
-            &new_session(),
+            &session,
             &[json!({"id": uploaded["id"], "fileName": name})],
         )
         .await;
         assert_holds(&shown, &[cause, &path]);
         assert_fails(&result(&ann, read(&path)).await, cause);
         assert_eq!(bytes(&gateway, "ann", &path).await, content);
+        put(&gateway, "ann", name, &content).await;
+        assert_holds(
+            &texts(&ann.turn(&session, "ok").await.request(0).await.body)[1],
+            &[cause],
+        );
     }
 }
 

@@ -29,8 +29,7 @@ fn config() -> Value {
         {"name": "dan", "token": "dan", "tenant": "team"},
         {"name": "reader", "token": "reader", "tenant": "team", "scopes": ["operator.read"]},
     ]);
-    let models =
-        json!([{"id": "m", "contextWindow": 128_000}, {"id": "small", "contextWindow": 16_000}]);
+    let models = json!([{"id": "m", "contextWindow": 128_000}, {"id": "small", "contextWindow": 16_000}, {"id": "tiny", "contextWindow": 2048}]);
     json!({
         "gateway": {"auth": {"tokens": tokens}},
         "models": {"providers": {"gpt": {"api": "openai-completions", "baseUrl": "${MODEL_URL}", "models": models}}},

@@ -110,6 +110,8 @@ async fn no_path_leaves_the_workspace_and_shared_files_stay_as_they_are(plan: Pl
         "C:\\a",
         "a\0b",
         &"a".repeat(300),
+        "./~/a",
+        "x/../C:/a",
     ] {
         for result in results(
             &ann,
@@ -245,11 +247,12 @@ async fn an_edit_keeps_a_file_as_windows_saved_it_and_a_long_line_is_read_in_par
 }
 
 #[tokio::test]
-async fn a_rule_against_reading_or_writing_also_stops_finding_or_deleting() {
+async fn rules_and_a_very_small_window_take_tools_away() {
     let mut config = config();
     config["agents"]["entries"] = json!({
         "main": {"tools": {"deny": ["write", "edit", "group:memory"]}},
         "blind": {"tools": {"deny": ["read", "group:openclaw"]}},
+        "tiny": {"model": "gpt/tiny"},
         "chat": {"tools": {"profile": "messaging"}},
     });
     let gateway = Plan::new(Shape::Single).config(config).start().await;
@@ -257,6 +260,7 @@ async fn a_rule_against_reading_or_writing_also_stops_finding_or_deleting() {
     for (agent, tools) in [
         ("main", "find_files message read session_status"),
         ("blind", "delete_file edit write"),
+        ("tiny", "message read session_status"),
         ("chat", "message session_status"),
     ] {
         let request = ann

@@ -63,9 +63,12 @@ async fn a_write_is_refused_if_the_file_changed_after_the_model_saw_it(plan: Pla
         edit("plan.md", "first", "second"),
         write("MEMORY.md", "newer"),
     ];
-    results(&elsewhere, "other", calls)
-        .await
-        .map(Result::unwrap);
+    assert!(
+        results(&elsewhere, "other", calls)
+            .await
+            .iter()
+            .all(Result::is_ok)
+    );
     run.release();
     let told = results_in(&run.request(3).await);
     assert!(
@@ -83,9 +86,8 @@ async fn a_version_that_the_model_never_saw_is_kept(plan: Plan) {
     let gateway = start(plan).await;
     let [ann] = gateway.clients_with(["ann"]).await;
     for text in ["first", "second"] {
-        results(&ann, "main", [write("a.md", text)])
-            .await
-            .map(Result::unwrap);
+        let [written] = results(&ann, "main", [write("a.md", text)]).await;
+        written.unwrap();
     }
     assert_eq!(
         names(&ann, "").await,
