@@ -2,10 +2,8 @@
 
 import { once } from "node:events";
 import { createServer } from "node:http";
-import axe from "axe-core";
-import { expect, gateway, newTab, open, PNG, script, start, test } from "./harness.js";
+import { expect, expectAccessible, gateway, newTab, open, PHONE, PNG, script, start, test } from "./harness.js";
 
-const PHONE = { viewport: { width: 375, height: 740 }, isMobile: true, hasTouch: true };
 const RICH = `Some **text** and a [link](https://example.test).\n\n\`\`\`sh\n${"wide ".repeat(60)}\n\`\`\`\n\n|a|b|\n|-|-|\n|${"x".repeat(150)}|2|\n\n$$${"x + ".repeat(80)}1$$\n\n\`\`\`js\nclass A { f() { return "a" + 1 } } // b\n\`\`\``;
 
 await start();
@@ -13,14 +11,6 @@ await start();
 async function signIn(tab, secret) {
   await tab.page.getByLabel("Token or password").fill(secret);
   await tab.button("Sign in").click();
-}
-
-async function expectAccessible(tab) {
-  await tab.page.evaluate(axe.source);
-  const { violations } = await tab.page.evaluate(() =>
-    window.axe.run({ runOnly: ["wcag2a", "wcag2aa"], preload: false }),
-  );
-  expect(violations.map(({ id, nodes }) => [id, nodes.map((node) => node.html + node.failureSummary)])).toEqual([]);
 }
 
 test("the link signs in, leaves the address bar, opens main, and is remembered until sign-out", async () => {
@@ -68,7 +58,9 @@ test("search results, files, notices, tool cards and failures are labelled and l
   await expect(tab.button("Retry")).toBeVisible();
   await tab.transcript.locator("summary").click();
   await tab.choose("Session actions", "Archive");
-  await tab.attach("a.pdf", "application/pdf", "%PDF");
+  await tab.page.route("**/attachments", (route) => route.abort(), { times: 1 });
+  await tab.attach("lost.txt", "text/plain", "lost");
+  await expect(tab.button("Upload again")).toBeVisible();
   await tab.attach("long.txt", "text/plain", "a".repeat(300_000));
   await tab.page.getByRole("searchbox").fill("findable");
   for (const part of [".hit mark", "#extras .problem", "#extras .notice", "#banner button"])

@@ -34,7 +34,7 @@ async function slowLink(tab) {
 test("images are attached and pasted, reach the model, and show after a reload", async () => {
   const tab = await open({ token: ann.token });
   const choosing = tab.page.waitForEvent("filechooser");
-  await tab.button("Attach an image or a text file").click();
+  await tab.button("Attach files").click();
   await (await choosing).setFiles({ name: "picked.png", mimeType: "image/png", buffer: PNG });
   await expect(tab.button("Remove picked.png")).toBeVisible();
   await tab.page.evaluate(async () => {
@@ -96,27 +96,38 @@ test("what is wrong with a file is said before it is sent", async () => {
   const tab = await open({ token: ann.token });
   await tab.attach("huge.png", "image/png", Buffer.alloc(19_464_193));
   await expect(tab.page.getByText("huge.png is over the limit of 18 MB.")).toBeVisible();
-  for (const [name, type, content] of [
-    ["a.zip", "application/zip", "PK\x03\x04\0\0"],
-    ["logo.svg", "image/svg+xml", '<svg xmlns="http://www.w3.org/2000/svg"><circle r="9"/></svg>'],
-    ["fake.png", "image/png", "\0\0\0"],
-  ]) {
-    await tab.attach(name, type, content);
-    await expect(tab.page.getByRole("alert").filter({ hasText: name })).toContainText("Only text files and PNG");
-    await expect(tab.page.getByAltText(name)).toHaveCount(0);
-    await expect(tab.button("Send")).toBeDisabled();
-    await tab.button(`Remove ${name}`).click();
-  }
 
   await tab.attach("sales.csv", "text/csv", "1,2\n".repeat(16_000));
   await tab.attach("dot.png", "image/png", PNG);
   await tab.page.getByLabel("Model").selectOption("Tiny");
   await expect(tab.page.locator(".notice")).toHaveText([
-    /sales.csv is too long for Tiny.* first 25% /,
+    /sales.csv is too long for Tiny.* first 25% .* read the rest from the workspace/,
     /Tiny cannot see images/,
   ]);
   await tab.page.getByLabel("Model").selectOption("Deep");
   await expect(tab.page.locator(".notice")).toHaveCount(0);
+});
+
+test("any file can be sent, and one whose text cannot be read says why first", async () => {
+  const tab = await open({ token: ann.token });
+  const document = (name) => readFile(new URL(`../fixtures/documents/${name}`, import.meta.url));
+  const files = [
+    ["report.pdf", "application/pdf", await document("report.pdf")],
+    ["scanned.pdf", "application/pdf", await document("scanned.pdf")],
+    ["locked.docx", "", await document("locked.docx")],
+    ["half.pdf", "application/pdf", (await document("report.pdf")).subarray(0, 300)],
+    ["fake.png", "image/png", "\0\0\0"],
+    ["logo.svg", "image/svg+xml", '<svg xmlns="http://www.w3.org/2000/svg"><circle r="9"/></svg>'],
+  ];
+  for (const file of files) await tab.attach(...file);
+  await expect(tab.page.getByRole("progressbar")).toHaveCount(0);
+  const warnings = [/^scanned.pdf: .*scanned/, /^locked.docx: .*password/, /^half.pdf: .*damaged/, /^fake.png: /];
+  await expect(tab.page.locator("#extras").getByRole("alert")).toHaveText(warnings);
+  await tab.page.reload();
+  await expect(tab.page.locator("#extras").getByRole("alert")).toHaveText(warnings);
+  await expect(tab.page.locator("#extras img")).toHaveCount(0);
+  await tab.turn("Received");
+  await expect(tab.transcript.locator(".chip")).toHaveText(files.map(([name]) => name));
 });
 
 test("Retry and Regenerate keep the files", async () => {
@@ -205,7 +216,7 @@ test("a large image is shown scaled, and its original can be downloaded", async 
 test("a full storage is explained, for a file and for a message", async () => {
   const tab = await open({ token: hoarder.token });
   await tab.attach("big.txt", "text/plain", "x".repeat(200_000));
-  await expect(tab.page.getByText("big.txt: Your storage is full. Delete sessions")).toBeVisible();
+  await expect(tab.page.getByText("big.txt: Your storage is full. Delete sessions or files")).toBeVisible();
   await tab.button("Remove big.txt").click();
   await tab.send("word ".repeat(21_000));
   await expect(tab.transcript.getByText("Your storage is full. Delete sessions")).toBeVisible();

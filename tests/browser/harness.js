@@ -2,11 +2,13 @@
 
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, test as nodeTest } from "node:test";
 import { fileURLToPath } from "node:url";
 import { chromium, expect as impatientExpect } from "@playwright/test";
+import axe from "axe-core";
 
 const PATIENCE_MS = Number(process.env.CLAW_TEST_PATIENCE_MS ?? 60_000);
 const BROWSERS = ["chromium", "chromium-browser", "google-chrome"];
@@ -18,6 +20,7 @@ export const PNG = Buffer.from(
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==",
   "base64",
 );
+export const PHONE = { viewport: { width: 375, height: 740 }, isMobile: true, hasTouch: true };
 /** A step of an answer: the model waits here until `release`. */
 export const HOLD = null;
 
@@ -57,7 +60,8 @@ export async function start({ cluster = false, ...config } = {}) {
   const models = {
     providers: { lab: { baseUrl: "${MODEL_URL}", models: [model("swift", "Swift"), model("deep", "Deep"), tiny] } },
   };
-  const agents = { ...config.agents, defaults: { model: "lab/swift", compaction: { keepRecentTokens: 1 } } };
+  const defaults = { model: "lab/swift", compaction: { keepRecentTokens: 1 }, ...config.agents?.defaults };
+  const agents = { ...config.agents, defaults };
   gateway = await order("start", { cluster, config: { ...config, models, agents } });
 }
 
@@ -69,7 +73,7 @@ export function test(name, body) {
       expect(faults).toEqual([]);
     } catch (error) {
       for (const page of contexts.flatMap((context) => context.pages()))
-        console.log(await page.locator("main").ariaSnapshot());
+        console.log(await page.locator("body").ariaSnapshot());
       console.log(faults);
       throw error;
     } finally {
@@ -119,6 +123,14 @@ export async function open({ key = newKey(), address = gateway.pods[0], token = 
   return tab;
 }
 
+export async function expectAccessible(tab) {
+  await tab.page.evaluate(axe.source);
+  const { violations } = await tab.page.evaluate(() =>
+    window.axe.run({ runOnly: ["wcag2a", "wcag2aa"], preload: false }),
+  );
+  expect(violations.map(({ id, nodes }) => [id, nodes.map((node) => node.html + node.failureSummary)])).toEqual([]);
+}
+
 class Tab {
   constructor(page) {
     this.page = page;
@@ -160,7 +172,7 @@ class Tab {
   }
 
   attach(name, mimeType, content) {
-    return this.page.locator("input[type=file]").setInputFiles({ name, mimeType, buffer: Buffer.from(content) });
+    return this.page.locator("#files").setInputFiles({ name, mimeType, buffer: Buffer.from(content) });
   }
 
   /** Calls a method as this tab's user. */
@@ -180,6 +192,12 @@ class Tab {
   async choose(menu, item) {
     await this.button(menu).click();
     await this.page.getByRole("menuitem", { name: item }).click();
+  }
+
+  /** The name and the text of the file that `start` makes the browser download. */
+  async downloaded(start) {
+    const [download] = await Promise.all([this.page.waitForEvent("download"), start()]);
+    return [download.suggestedFilename(), await readFile(await download.path(), "utf8")];
   }
 
   clipboard() {

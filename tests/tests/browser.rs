@@ -25,7 +25,7 @@ macro_rules! files {
 
 files!(
     access, chat, colleagues, drafts, files, history, identity, pods, replies, search, sessions,
-    tools, users
+    tools, users, workspace
 );
 
 async fn run(name: &str) {

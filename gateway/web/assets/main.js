@@ -5,8 +5,10 @@ import { app } from "./state/app.js";
 import { connection } from "./state/connection.js";
 import { isLeaving } from "./state/credential.js";
 import { hasUnfinishedUploads } from "./state/drafts.js";
+import { wouldLoseEdits } from "./state/file-edits.js";
 import { outbox } from "./state/outbox.js";
-import { textOf } from "./state/protocol.js";
+import { textWithFileNames } from "./state/protocol.js";
+import { isUploadingToWorkspace } from "./state/workspace-uploads.js";
 import { startBanner } from "./view/banner.js";
 import { startComposer } from "./view/composer.js";
 import { applyAccess, byId, focusComposer } from "./view/dom.js";
@@ -42,7 +44,7 @@ connection.changed.on(() => {
 // A reply is announced to screen readers once, when it is complete.
 connection.events.on(({ event, payload }) => {
   if (event !== "chat" || payload.state !== "final" || !payload.message) return;
-  byId("announcer", HTMLElement).textContent = shorten(textOf(payload.message), ANNOUNCED_CHARS);
+  byId("announcer", HTMLElement).textContent = shorten(textWithFileNames(payload.message), ANNOUNCED_CHARS);
 });
 
 app.opened.on(closePanel);
@@ -54,7 +56,8 @@ addEventListener("online", () => connection.check());
 addEventListener("offline", () => connection.check());
 document.addEventListener("visibilitychange", () => document.hidden || connection.check());
 addEventListener("beforeunload", (event) => {
-  if (!isLeaving && (hasUnfinishedUploads() || outbox.wouldLoseData)) event.preventDefault();
+  const isUploading = hasUnfinishedUploads() || isUploadingToWorkspace();
+  if (!isLeaving && (isUploading || outbox.wouldLoseData || wouldLoseEdits())) event.preventDefault();
 });
 
 addEventListener("keydown", (event) => {

@@ -56,6 +56,16 @@ export function openSessionPanel(title, read, draw) {
     if (content.contains(document.activeElement)) panel.focus();
     content.replaceChildren(...h("div", {}, ...draw(items)).childNodes);
   };
+  return openLivePanel(title, content, update);
+}
+
+/**
+ * A panel whose `update` fills `content`, at first and whenever the open session's messages change.
+ * @param {string} title
+ * @param {HTMLElement} content
+ * @param {() => Promise<unknown>} update
+ */
+export function openLivePanel(title, content, update) {
   const first = update();
   const opening = openPanel(title, () => first.then(() => [content]));
   // If an update fails, the panel keeps its content until the session changes again.

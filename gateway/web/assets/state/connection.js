@@ -21,6 +21,7 @@ export class RequestError extends Error {
     this.isRetryable = error.code === "UNAVAILABLE";
     this.retryAfterMs = error.retryAfterMs ?? 0;
     this.detail = error.details?.code ?? "";
+    this.reason = error.details?.reason;
     this.limit = error.details?.limit;
     this.payload = payload;
   }
@@ -177,12 +178,13 @@ class Connection {
 
   async #handshake() {
     const socket = this.#socket;
+    const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
     let hello;
     try {
       hello = await this.#send("connect", {
         minProtocol: 4,
         maxProtocol: 4,
-        client: { id: "webchat", mode: "webchat", platform: "web", version: "1" },
+        client: { id: "webchat", mode: "webchat", platform: "web", version: "1", timeZone },
         role: "operator",
         scopes: SCOPES.map((scope) => `operator.${scope}`),
         caps: ["session-scoped-events", "delta-only"],

@@ -1,8 +1,8 @@
 // A session's active branch as one Markdown document.
 
-/** @import {HistoryPage, Message} from "./protocol.js" */
+/** @import {HistoryPage, Media, Message} from "./protocol.js" */
 import { readHistory, fullMessage } from "./history.js";
-import { callsOf, outputOf, textOf } from "./protocol.js";
+import { callsOf, handedFilesOf, outputOf, textOf } from "./protocol.js";
 
 const PAGE_MESSAGES = 200;
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -50,8 +50,9 @@ function parts(message) {
   const { role, errorMessage, stopReason, __openclaw: meta } = message;
   const text = textOf(message);
   return [
-    ...(meta.media ?? []).map(({ fileName }) => `Attached: ${escaped(fileName ?? "a file")}`),
+    ...(meta.media ?? []).map(attached),
     text !== errorMessage && (role === "assistant" ? withFenceClosed(text) : MARKUP.test(text) ? fenced(text) : text),
+    ...handedFilesOf(message).map(attached),
     ...callsOf(message).map(
       (call) => `Call of ${escaped(call.name)}:\n\n${fenced(JSON.stringify(call.arguments, null, 2), "json")}`,
     ),
@@ -59,6 +60,11 @@ function parts(message) {
     errorMessage && `*Failed:* ${escaped(errorMessage)}`,
     stopReason === "aborted" && "*Stopped*",
   ];
+}
+
+/** @param {Media} media */
+function attached({ fileName }) {
+  return `Attached: ${escaped(fileName ?? "a file")}`;
 }
 
 /** @param {string} text */

@@ -9,6 +9,8 @@
 /**
  * @typedef {{type: "text", text: string}} TextBlock
  * @typedef {{type: "toolCall", id: string, name: string, arguments: unknown}} ToolCall
+ * @typedef {{artifactId: string, kind: string, label: string | null, mimeType: string}} HandedFile
+ * @typedef {{type: "attachment", attachment: HandedFile}} FileBlock
  * @typedef {{id: string, kind: string, contentType: string, fileName: string | null}} Media
  * @typedef {{input: number, output: number, cacheRead: number, cacheWrite: number}} Usage
  *
@@ -33,7 +35,7 @@
  *
  * @typedef {object} Message
  * @property {string} role
- * @property {string | (TextBlock | ToolCall)[]} content
+ * @property {string | (TextBlock | FileBlock | ToolCall)[]} content
  * @property {number} timestamp
  * @property {Meta} __openclaw
  * @property {string} [idempotencyKey]
@@ -77,6 +79,27 @@ export function textOf({ content, __openclaw: meta }) {
 /** @param {Message} message */
 export function callsOf({ content }) {
   return typeof content === "string" ? [] : content.filter((block) => block.type === "toolCall");
+}
+
+/**
+ * The files that a reply hands to the user.
+ * @param {Message} message
+ * @returns {Media[]}
+ */
+export function handedFilesOf({ content }) {
+  const blocks = typeof content === "string" ? [] : content.filter((block) => block.type === "attachment");
+  return blocks.map(({ attachment: { artifactId, kind, mimeType, label } }) => ({
+    id: artifactId,
+    kind,
+    contentType: mimeType,
+    fileName: label,
+  }));
+}
+
+/** For where a reply's files cannot be shown, since it may have no text besides them. @param {Message} message */
+export function textWithFileNames(message) {
+  const names = handedFilesOf(message).map(({ fileName }) => `Attached: ${fileName ?? "a file"}`);
+  return [textOf(message), ...names].filter(Boolean).join("\n");
 }
 
 /** A tool's result, as a terminal would leave it. @param {Message} message */

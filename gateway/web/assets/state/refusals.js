@@ -13,8 +13,10 @@ const EXPLANATIONS = {
   "checkpoint-not-found": CHANGED,
   "entry-not-found": CHANGED,
   "session-changed": CHANGED,
+  "file-read-only": "That is shared by your administrator, and cannot be changed or deleted.",
   maxConcurrentRuns: "Too many of your chats are being answered at once. This goes ahead when one of them ends.",
-  maxStorageBytes: "Your storage is full. Delete sessions that you no longer need, or ask your administrator for more.",
+  maxStorageBytes:
+    "Your storage is full. Delete sessions or files that you no longer need, or ask your administrator for more.",
   "missing-attachment": "A file of this message is no longer stored. Remove it, and attach it again.",
   MISSING_SCOPE: "Your account may not do that. Ask your administrator if you need it.",
   "not-owner": "Only the person who started this session, or an administrator, may do that.",

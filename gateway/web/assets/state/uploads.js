@@ -1,13 +1,12 @@
-// Files go to and from the gateway over HTTP, so that a slow one delays no message.
+// The files of messages: uploading them, and fetching them back.
 
 /** @import {ErrorShape, Media} from "./protocol.js" */
 import { connection } from "./connection.js";
-import { explainRefusal } from "./refusals.js";
 import { Signal } from "./signals.js";
+import { checkSize, dataUrl, explainUploadFailure, fetchFile, IMAGE_TYPES, sendFile } from "./transfer.js";
 
-/** @typedef {{id?: string, fileName: string, mimeType: string, textBytes?: number | null}} Description */
+/** @typedef {{id?: string, fileName: string, mimeType: string, textBytes?: number | null, unreadable?: string}} Description */
 
-const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MAX_CACHED_IMAGES = 20;
 
 /** More of an upload's bytes have been sent. @type {Signal<Upload>} */
@@ -29,21 +28,21 @@ export class Upload {
   #request;
 
   /** @param {Description} description */
-  constructor({ id, fileName, mimeType, textBytes }) {
+  constructor({ id, fileName, mimeType, textBytes, unreadable }) {
     this.id = id;
     this.fileName = fileName;
     this.mimeType = mimeType;
     /** How much text the file holds, once the gateway has read it. */
     this.textBytes = textBytes;
+    /** Why the gateway cannot read its text. It can be sent all the same. */
+    this.unreadable = unreadable;
     if (!id) this.problem = "The page was closed before it arrived. Remove it, and attach it again.";
   }
 
   /** @param {File} file */
   static start(file) {
-    const limits = connection.hello?.policy.attachments;
-    const limit = (IMAGE_TYPES.includes(file.type) ? limits?.maxImageBytes : limits?.maxBytes) ?? 0;
     if (file.size === 0) throw new Error(`${file.name} is empty.`);
-    if (file.size > limit) throw new Error(`${file.name} is over the limit of ${Math.floor(limit / 2 ** 20)} MB.`);
+    checkSize(file);
     const upload = new Upload({ fileName: file.name, mimeType: file.type });
     upload.#file = file;
     upload.send();
@@ -69,7 +68,8 @@ export class Upload {
 
   /** @returns {Description} */
   toJSON() {
-    return { id: this.id, fileName: this.fileName, mimeType: this.mimeType, textBytes: this.textBytes };
+    const { id, fileName, mimeType, textBytes, unreadable } = this;
+    return { id, fileName, mimeType, textBytes, unreadable };
   }
 
   async image() {
@@ -82,19 +82,17 @@ export class Upload {
     if (image && media && !images.has(media.id)) cacheImage(media.id, image);
   }
 
-  /** Uses XMLHttpRequest, because `fetch` does not report an upload's progress. */
   send() {
     [this.progress, this.problem] = [0, ""];
-    const request = (this.#request = new XMLHttpRequest());
-    request.open("POST", "attachments");
-    for (const [name, value] of Object.entries(connection.headers)) request.setRequestHeader(name, value);
-    request.responseType = "json";
-    request.upload.onprogress = ({ loaded, total }) => {
-      this.progress = loaded / total;
-      uploadProgressed.emit(this);
-    };
-    request.onload = request.onerror = () => this.#finish(request.status, request.response);
-    request.send(this.#file);
+    this.#request = sendFile(this.#file, {
+      method: "POST",
+      url: "attachments",
+      onProgress: (fraction) => {
+        this.progress = fraction;
+        uploadProgressed.emit(this);
+      },
+      onEnd: (status, answer) => this.#finish(status, answer),
+    });
     uploadChanged.emit(this);
   }
 
@@ -106,11 +104,11 @@ export class Upload {
 
   /**
    * @param {number} status
-   * @param {(Description & {error?: ErrorShape}) | null} answer
+   * @param {(Description & {problem?: string, error?: ErrorShape}) | null} answer
    */
   #finish(status, answer) {
     if (answer?.id) {
-      ({ id: this.id, mimeType: this.mimeType, textBytes: this.textBytes } = answer);
+      ({ id: this.id, mimeType: this.mimeType, textBytes: this.textBytes, problem: this.unreadable } = answer);
       if (this.isImage && this.#file) cacheImage(answer.id, dataUrl(this.#file));
     } else {
       this.problem = explainUploadFailure(status, answer?.error);
@@ -120,19 +118,6 @@ export class Upload {
   }
 }
 
-/**
- * @param {number} status
- * @param {ErrorShape | undefined} error Missing if the response did not come from the gateway.
- */
-function explainUploadFailure(status, error) {
-  if (error?.details?.reason === "unsupported-attachment")
-    return "Only text files and PNG, JPEG, GIF or WebP images can be attached.";
-  if (status === 401) return "Your sign-in has expired. Reload the page, and attach it again.";
-  if (error) return explainRefusal(error);
-  if (status === 413) return "It is larger than the proxy in front of the gateway allows. Tell your administrator.";
-  return "The upload broke off.";
-}
-
 /** @param {string} id */
 const pathOf = (id) => `attachments/${encodeURIComponent(id)}`;
 
@@ -140,10 +125,8 @@ const pathOf = (id) => `attachments/${encodeURIComponent(id)}`;
  * @param {string} id
  * @param {string} query
  */
-export async function download(id, query = "") {
-  const response = await fetch(pathOf(id) + query, { headers: connection.headers }).catch(() => undefined);
-  if (response?.ok) return response.blob();
-  throw new Error(response?.status === 404 ? "The file is no longer stored." : "The file cannot be fetched now.");
+export function download(id, query = "") {
+  return fetchFile(pathOf(id) + query);
 }
 
 /** @param {string} id */
@@ -160,17 +143,4 @@ function cacheImage(id, image) {
   image.catch(() => images.delete(id));
   for (const oldest of [...images.keys()].slice(0, -MAX_CACHED_IMAGES)) images.delete(oldest);
   return image;
-}
-
-/**
- * @param {Blob} blob
- * @returns {Promise<string>}
- */
-function dataUrl(blob) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(String(reader.result));
-    reader.onerror = () => reject(new Error("The file cannot be read."));
-    reader.readAsDataURL(blob);
-  });
 }

@@ -46,7 +46,7 @@ export function uploadProblem(upload) {
 export function storedAttachment({ id, kind, fileName }) {
   const name = fileName || "Attachment";
   const run = async () => saveFile(await download(id), name);
-  if (kind !== "image") return button({ label: name, icon: "file", style: "chip", needs: "read", run });
+  if (kind !== "image") return button({ label: name, icon: "download", style: "chip", needs: "read", run });
   const image = h("img", { alt: name });
   whenSeen(image, async () => (image.src = await storedImage(id)));
   const whole = async () => [

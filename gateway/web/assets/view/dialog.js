@@ -4,14 +4,16 @@ import { errorText } from "./toast.js";
 
 /**
  * Asks for confirmation, and then calls `run`. If that fails, the dialog stays open with what was typed.
+ * @template Outcome
  * @param {object} question
  * @param {string} question.title
  * @param {Child[]} question.body
  * @param {string} question.confirm
  * @param {boolean} [question.isDestructive]
- * @param {() => Promise<unknown>} question.run
+ * @param {() => Promise<Outcome>} question.run
+ * @param {(outcome: Outcome) => unknown} [question.done] Called once the dialog has closed, so that it can move the focus.
  */
-export function ask({ title, body, confirm, isDestructive, run }) {
+export function ask({ title, body, confirm, isDestructive, run, done }) {
   const problem = h("p", { class: "problem", role: "alert" });
   const submit = h("button", { class: isDestructive ? "primary danger" : "primary" }, confirm);
   const cancel = button({ label: "Cancel", run: () => dialog.close() });
@@ -22,8 +24,9 @@ export function ask({ title, body, confirm, isDestructive, run }) {
     event.preventDefault();
     submit.disabled = true;
     try {
-      await run();
+      const outcome = await run();
       dialog.close();
+      done?.(outcome);
     } catch (error) {
       problem.textContent = errorText(error);
       submit.disabled = false;

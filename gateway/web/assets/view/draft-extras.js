@@ -7,6 +7,7 @@ import { draftOf, editDraft } from "../state/drafts.js";
 import { uploadPreview, uploadProblem, uploadsVersion } from "./attachments.js";
 import { byId, focusComposer, h, iconButton } from "./dom.js";
 import { icon } from "./icons.js";
+import { errorText } from "./toast.js";
 
 const extras = byId("extras", HTMLElement);
 const PERCENT = new Intl.NumberFormat(undefined, {
@@ -25,7 +26,7 @@ export function drawExtras() {
   if (version.every((part, index) => part === drawn[index])) return;
   drawn = version;
   const cancel = iconButton({ label: "Cancel reply", icon: "close", run: cancelReply });
-  const warnings = uploads.map((upload) => model && warning(upload, model)).filter(Boolean);
+  const warnings = uploads.map((upload) => warning(upload, model)).filter(Boolean);
   const hadFocus = extras.contains(document.activeElement);
   const parts = h(
     "div",
@@ -56,11 +57,14 @@ function removable(upload) {
 
 /**
  * @param {Upload} upload
- * @param {Model} model
+ * @param {Model | undefined} model
  */
-function warning({ fileName, isImage, textBytes }, { name, input, textFileBytes }) {
+function warning({ fileName, isImage, textBytes, unreadable }, model) {
+  if (unreadable) return `${fileName}: ${errorText(unreadable)}`;
+  if (!model) return "";
+  const { name, input, textFileBytes } = model;
   if (isImage && !input.includes("image"))
     return `${name} cannot see images. Choose another model, or remove ${fileName}.`;
   if (!textBytes || !(textBytes > textFileBytes)) return "";
-  return `${fileName} is too long for ${name}, which will see only the first ${PERCENT.format(textFileBytes / textBytes)} of it.`;
+  return `${fileName} is too long for ${name}, which gets the first ${PERCENT.format(textFileBytes / textBytes)} of it with your message. The agent can read the rest from the workspace.`;
 }

@@ -9,6 +9,13 @@ const isToday = (timestamp) => new Date(timestamp).toDateString() === new Date()
 /** @param {number} number */
 export const formatCount = (number) => COMPACT.format(number);
 
+/** @param {number} bytes */
+export function formatBytes(bytes) {
+  if (bytes < 2 ** 10) return bytes === 1 ? "1 byte" : `${bytes} bytes`;
+  const [unit, name] = bytes < 2 ** 20 ? [2 ** 10, "KB"] : [2 ** 20, "MB"];
+  return `${(bytes / unit).toLocaleString(undefined, { maximumFractionDigits: 1 })} ${name}`;
+}
+
 /** @param {number} timestamp */
 export const formatTime = (timestamp) => (isToday(timestamp) ? TIME : DAY_AND_TIME).format(timestamp);
 

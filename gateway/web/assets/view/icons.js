@@ -3,6 +3,8 @@ const SVG = "http://www.w3.org/2000/svg";
 /** SVG paths, in a view box of 20 by 20. */
 const PATHS = {
   archive: "M3 4h14v3.5H3zM4.5 7.5V16h11V7.5M8 11h4",
+  back: "M16 10H4M9 5l-5 5 5 5",
+  book: "M10 5.5C8.5 4 6 3.5 2.5 4v11c3.5-.5 6 0 7.5 1.5 1.5-1.5 4-2 7.5-1.5V4C14 3.5 11.5 4 10 5.5v11",
   branch: "M6 3v14M6 13c0-4 8-2 8-7M14 3v3M11.5 5.5 14 3l2.5 2.5",
   check: "M4 10.5l4 4 8-9",
   chevron: "M8 5l5 5-5 5",
@@ -13,6 +15,7 @@ const PATHS = {
   download: "M10 3v10M6 9l4 4 4-4M4 17h12",
   edit: "M3.5 16.5l1-4 9-9 3 3-9 9zM11.5 5.5l3 3",
   file: "M5 3h6l4 4v10H5zM11 3v4h4",
+  folder: "M2.5 4.5h5l2 2h8V16h-15z",
   inject: "M10 3v9M6.5 8.5 10 12l3.5-3.5M4 13v4h12v-4",
   layers: "M10 3l7 4-7 4-7-4zM3 12l7 4 7-4",
   leave: "M8 4H4v12h4M8 10h9M14 7l3 3-3 3",

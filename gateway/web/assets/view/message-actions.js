@@ -9,7 +9,7 @@ import { connection } from "../state/connection.js";
 import { addToDraft, editDraft } from "../state/drafts.js";
 import { fullMessage } from "../state/history.js";
 import { outbox } from "../state/outbox.js";
-import { textOf } from "../state/protocol.js";
+import { textOf, textWithFileNames } from "../state/protocol.js";
 import { copy } from "./clipboard.js";
 import { focusComposer } from "./dom.js";
 import { shorten } from "./format.js";
@@ -26,7 +26,11 @@ export async function fullText(message) {
  * @returns {Action}
  */
 export function copyAction(message) {
-  return { label: "Copy", icon: "copy", run: async () => copy(await fullText(message)) };
+  return {
+    label: "Copy",
+    icon: "copy",
+    run: async () => copy((await fullText(message)) || textWithFileNames(message)),
+  };
 }
 
 /**

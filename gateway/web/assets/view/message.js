@@ -9,7 +9,7 @@ import { openReader, readFullButton } from "../panels/reader.js";
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { outbox } from "../state/outbox.js";
-import { textOf } from "../state/protocol.js";
+import { handedFilesOf, textOf, textWithFileNames } from "../state/protocol.js";
 import { explainFailure } from "../state/refusals.js";
 import { storedAttachment, uploadPreview, uploadProblem } from "./attachments.js";
 import { abortAction, copyAction, replyAction, returnToDraftAction } from "./message-actions.js";
@@ -82,6 +82,7 @@ export function storedMessage(message, question) {
   const hasFailed = message.stopReason === "error";
   const { role, usage, errorMessage, stopReason = "", __openclaw: meta } = message;
   const text = textOf(message);
+  const files = handedFilesOf(message);
   const ending = ENDINGS[stopReason];
   const tokens =
     usage && `${formatCount(usage.input + usage.cacheRead + usage.cacheWrite)} in, ${formatCount(usage.output)} out`;
@@ -89,6 +90,7 @@ export function storedMessage(message, question) {
     body: [
       ...context(message),
       text && text !== errorMessage && messageBody(message),
+      files.length > 0 && h("div", { class: "attachments" }, ...files.map(storedAttachment)),
       errorMessage && h("p", { class: "problem" }, errorText(explainFailure(errorMessage, message.timestamp))),
       meta.truncated && readFullButton(message),
     ],
@@ -99,7 +101,7 @@ export function storedMessage(message, question) {
     ],
     actions: [
       copyAction(message),
-      replyAction(() => ({ id: meta.id, text })),
+      replyAction(() => ({ id: meta.id, text: text || textWithFileNames(message) })),
       ...(role === "user" ? [editAction(message)] : []),
       ...(question && !hasFailed ? [regenerateAction(question)] : []),
     ],

@@ -6,7 +6,7 @@
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
 import { outbox } from "../state/outbox.js";
-import { backgroundRunOf, callsOf, textOf } from "../state/protocol.js";
+import { backgroundRunOf, callsOf, textWithFileNames } from "../state/protocol.js";
 import { uploadsVersion } from "./attachments.js";
 import { h } from "./dom.js";
 import { StreamingMarkdown } from "./markdown.js";
@@ -42,7 +42,7 @@ export function storedRows(conversation, messages) {
     } else {
       const calls = callsOf(message);
       const question = message === turn?.reply ? turn.question : undefined;
-      if (calls.length === 0 || truncated || textOf(message))
+      if (calls.length === 0 || truncated || textWithFileNames(message))
         rows.push({ key, version: app.agentName + Boolean(question), build: () => storedMessage(message, question) });
       const isRunning = conversation.live.has(runId);
       for (const [index, call] of calls.entries()) {

@@ -1,6 +1,8 @@
 // What surrounds the transcript: the title, the model, token usage, and what is running.
 
 import { openBranches } from "../panels/branches.js";
+import { openFiles } from "../panels/files.js";
+import { openMemory } from "../panels/memory.js";
 import { openTools } from "../panels/tools.js";
 import { app, titleOf } from "../state/app.js";
 import { connection } from "../state/connection.js";
@@ -86,6 +88,8 @@ export function startSessionStatus() {
     focusComposer();
     return turnId && abortAction(turnId, "Stop").run();
   });
+  byId("show-files", HTMLButtonElement).onclick = openFiles;
+  byId("memory", HTMLButtonElement).onclick = () => openMemory();
   byId("branches", HTMLButtonElement).onclick = openBranches;
   byId("tools", HTMLButtonElement).onclick = openTools;
   const menuButton = byId("session-menu", HTMLButtonElement);

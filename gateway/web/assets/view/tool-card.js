@@ -10,6 +10,8 @@ import { icon } from "./icons.js";
 import { errorText } from "./toast.js";
 
 const POLL_MS = 700;
+/** The arguments that say most about a call, best first. */
+const MAIN_ARGUMENTS = ["url", "query", "pattern", "text", "path"];
 /** @type {Record<string, string | undefined>} */
 const BACKGROUND_STATES = { running: "Running", final: "Done", aborted: "Stopped", error: "Failed" };
 
@@ -25,14 +27,16 @@ const opened = new Set();
  * @param {{call?: ToolCall, result?: Message, isRunning?: boolean}} parts
  */
 export function toolCard(key, { call, result, isRunning }) {
-  const firstArgument = Object.values(call?.arguments ?? {}).find((value) => typeof value === "string");
+  const values = new Map(Object.entries(call?.arguments ?? {}));
+  const candidates = [...MAIN_ARGUMENTS.map((name) => values.get(name)), ...values.values()];
+  const mainArgument = candidates.find((value) => value && typeof value === "string");
   const state = h("span", { class: "tool-state" });
   const name = h("strong", {}, call?.name ?? result?.toolName);
   const output = h("pre", { tabindex: "0" });
   const card = h(
     "details",
     { class: "tool", open: opened.has(key) ? "" : undefined },
-    h("summary", {}, icon("chevron"), name, h("code", {}, shorten(firstArgument ?? "", 200)), state),
+    h("summary", {}, icon("chevron"), name, h("code", {}, shorten(mainArgument ?? "", 200)), state),
     call && part("Input", h("pre", { tabindex: "0" }, JSON.stringify(call.arguments, null, 2))),
     result && part("Output", output),
     result?.__openclaw.truncated && readFullButton(result),
