@@ -188,8 +188,8 @@ test("memory shows after a turn, a correction and the time zone reach the model,
   );
   await press(tab, "Memory");
   await expect(tab.panel.getByRole("region", { name: "Skills" }).getByRole("listitem")).toHaveText([
-    /brokenBroken.+Open broken/,
     /expensesIn useShared/,
+    /brokenBrokenIts front matter is not valid/,
     /videoNot used.*programs: no-such-program/,
   ]);
   const write = (path, content) => ({ tool: "write", args: { content, path } });

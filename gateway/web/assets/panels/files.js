@@ -50,7 +50,7 @@ export function openFolder(folder, position = { offset: 0 }) {
     unsaved,
     element,
   ];
-  const opening = openWorkspacePanel(`Files of ${app.agentName}`, parts, async () => {
+  const opening = openWorkspacePanel(`Files · ${app.agentName}`, parts, async () => {
     const exists = await update();
     unsavedRows.draw(editedPaths(agentId).map((path) => ({ key: path, build: () => unsavedRow(path) })));
     if (!exists) opening.then(() => (element.isConnected ? openFolder(parentOf(folder)) : undefined));

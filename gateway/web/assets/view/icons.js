@@ -47,5 +47,7 @@ export function drawNamedIcons() {
   for (const element of document.querySelectorAll("button")) {
     if (element.dataset.icon) element.prepend(icon(/** @type {keyof typeof PATHS} */ (element.dataset.icon)));
     if (element.ariaLabel) element.title = element.ariaLabel;
+    // The header hides these labels where it is narrow.
+    else if (element.closest(".bar")) element.title = element.textContent.trim();
   }
 }
