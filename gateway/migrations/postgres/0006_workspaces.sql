@@ -23,7 +23,7 @@ CREATE TABLE workspace_files (
     bytes BIGINT NOT NULL,
     mime_type TEXT NOT NULL,
     updated_at BIGINT NOT NULL,
-    -- The session whose model knows all of this version, because it wrote it.
+    -- A hash of the context of the session whose model knows all of this version, because it wrote it.
     known_to BIGINT,
     -- It came with a message and is unchanged, so it goes with the last message that has it.
     is_attached BIGINT NOT NULL,

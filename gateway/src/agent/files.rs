@@ -36,7 +36,8 @@ pub enum File {
     },
     Text {
         shown: String,
-        is_cut: bool,
+        /// The number of whole lines before the cut, if there is one.
+        cut_after: Option<usize>,
     },
     /// With a sentence that says why.
     WithoutText(String),
@@ -122,33 +123,20 @@ fn start_of_text(attachment: &Attachment, file: &StoredFile, bytes: &[u8], share
         .encoding
         .as_ref()
         .and_then(|name| Encoding::for_label(name.as_bytes()));
-    let mut text = decode_as(known.unwrap_or_else(|| encoding_of(bytes)), bytes);
+    let mut file_text = cut(
+        decode_as(known.unwrap_or_else(|| encoding_of(bytes)), bytes),
+        share,
+    );
     let named = type_by_name(attachment.file_name.as_deref().unwrap_or_default());
-    if [named, &file.mime_type]
-        .iter()
-        .any(|it| TABLE_TYPES.contains(it))
+    // This comes after the cut, whose line is that of the file as `read` gives it.
+    if let File::Text { shown, .. } = &mut file_text
+        && [named, &file.mime_type]
+            .iter()
+            .any(|it| TABLE_TYPES.contains(it))
     {
-        text = with_commas(&text);
+        *shown = with_commas(shown);
     }
-    match cut(text, share) {
-        // What was read may have shrunk to less than the share.
-        File::Text {
-            mut shown,
-            is_cut: false,
-        } if bytes.len() < file.bytes => {
-            shown.truncate(
-                shown
-                    .trim_end_matches('\n')
-                    .rfind('\n')
-                    .map_or(0, |at| at + 1),
-            );
-            File::Text {
-                shown,
-                is_cut: true,
-            }
-        }
-        file => file,
-    }
+    file_text
 }
 
 /// At the end of a line, unless that would leave out much that fits.
@@ -163,5 +151,8 @@ fn cut(mut shown: String, share: usize) -> File {
                 .map_or(end, |at| at + 1),
         );
     }
-    File::Text { shown, is_cut }
+    File::Text {
+        cut_after: is_cut.then(|| shown.matches('\n').count()),
+        shown,
+    }
 }

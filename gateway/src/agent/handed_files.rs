@@ -2,14 +2,18 @@
 
 use crate::domain::Error;
 use crate::tools::ToolHost;
-use crate::transcript::{Answer, Reply, handed_paths, headline};
+use crate::transcript::{Answer, Reply, headline};
 
 const MAX_FILES: usize = 50;
 const PATH_CHARS: usize = 200;
 
 /// The reply keeps each file as it is now, whatever becomes of it in the workspace.
-pub async fn with_handed_files(host: &impl ToolHost, reply: Reply) -> Answer {
-    let (workspace, mut paths) = (&host.files().workspace, handed_paths(&reply.text));
+pub async fn with_handed_files(
+    host: &impl ToolHost,
+    reply: Reply,
+    mut paths: Vec<String>,
+) -> Answer {
+    let workspace = &host.files().workspace;
     let (mut answer, more) = (
         Answer::from(reply),
         paths.split_off(MAX_FILES.min(paths.len())),

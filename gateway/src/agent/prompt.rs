@@ -210,14 +210,12 @@ fn file_text(file: &Attachment, read: Option<&File>) -> String {
     let with_path = |text: &dyn Fn(&Value) -> String| path.as_ref().map(text).unwrap_or_default();
     let place = with_path(&|path| format!(" It is in the workspace as {path}."));
     match read {
-        Some(File::Text { shown, is_cut }) => {
-            let (attribute, lines) = (
-                with_path(&|path| format!(" path={path}")),
-                shown.matches('\n').count(),
-            );
-            let rest =
-                with_path(&|path| format!(" To see it, read {path} with offset {}.", lines + 1));
-            let notice = is_cut.then(|| format!("\n[The rest of the file is too long to show, and is left out after line {lines}.{rest}]"));
+        Some(File::Text { shown, cut_after }) => {
+            let attribute = with_path(&|path| format!(" path={path}"));
+            let notice = cut_after.map(|lines| {
+                let rest = with_path(&|path| format!(" To see it, read {path} with offset {}.", lines + 1));
+                format!("\n[The rest of the file is too long to show, and is left out after line {lines}.{rest}]")
+            });
             // A file's text must not be able to end its block, and pass for the user's words.
             let shown = shown.replace("</attached_file", "<\\/attached_file");
             format!(

@@ -12,7 +12,7 @@ use super::{SystemPrompt, Turn, prompt};
 use crate::domain::ErrorKind;
 use crate::store::Context;
 use crate::tools::Toolset;
-use crate::transcript::{Answer, Compaction, CompactionReason, Content, ToolCall};
+use crate::transcript::{Answer, Compaction, CompactionReason, Content, ToolCall, handed_paths};
 
 const MAX_ROUNDS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -26,16 +26,18 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         let files = self.run.prompt_files(self.agent).await?;
         self.run.files().note_prompt(&files);
         let system = SystemPrompt::new(files, self.options, self.agent.user_timezone.as_deref());
-        let repeats = Repeats::default();
+        let (repeats, mut paths) = (Repeats::default(), Vec::new());
         for _ in 0..MAX_ROUNDS {
             let (reply, tools) = self.reply_within_window(&system).await?;
-            let calls = reply.tool_calls.clone();
-            let answer = with_handed_files(self.run, reply).await;
-            if calls.is_empty() {
-                return Ok(answer);
+            // The reply's own calls may be what makes its files, so they come with the turn's last reply.
+            paths.extend(handed_paths(&reply.text));
+            if reply.tool_calls.is_empty() {
+                return Ok(with_handed_files(self.run, reply, paths).await);
             }
-            self.run.commit(Content::Assistant(answer)).await?;
+            let calls = reply.tool_calls.clone();
+            self.run.commit(Content::Assistant(reply.into())).await?;
             self.call_tools(&tools, calls, &repeats).await?;
+            self.run.files().end_round();
             repeats.end_round()?;
             self.run.admit_steering().await?;
         }

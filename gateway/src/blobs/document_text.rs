@@ -4,14 +4,18 @@ use super::Blobs;
 use crate::documents;
 use crate::domain::{Error, Result, Tenant};
 use crate::store::StoredFile;
-use crate::transcript::FileKind;
+use crate::transcript::{FileKind, is_document_type};
 
 const NOT_READABLE: &str = "It is neither text nor a PDF, Word, Excel or PowerPoint document, so its content cannot be read.";
 const DAMAGED: &str = "It is damaged, or is not the kind of document that its name says. Save it again, and attach that.";
 
 impl Blobs {
     /// Sets `file.document`, unless the file is text or an image.
-    pub async fn find_text(&self, file: &mut StoredFile) -> Result<()> {
+    pub async fn find_text(
+        &self,
+        file: &mut StoredFile,
+        max_storage_bytes: Option<u64>,
+    ) -> Result<()> {
         if file.kind() != FileKind::Other || file.document.is_some() {
             return Ok(());
         }
@@ -19,7 +23,12 @@ impl Blobs {
             .text_of(&file.tenant, &file.mime_type, self.whole(file))
             .await?;
         let stored = text.as_deref().map_err(String::as_str);
-        self.store.set_document_text(file, stored).await?;
+        let storing = self
+            .store
+            .set_document_text(file, stored, max_storage_bytes);
+        storing
+            .await
+            .map_err(|error| Self::refusal(error, max_storage_bytes))?;
         file.document = Some(text.map(|it| it.len()));
         Ok(())
     }
@@ -46,7 +55,7 @@ impl Blobs {
                 return Ok(document.text);
             }
         }
-        let is_named_so = mime_type == "application/pdf" || mime_type.contains("officedocument");
+        let is_named_so = is_document_type(mime_type);
         Ok(Err(
             if is_named_so { DAMAGED } else { NOT_READABLE }.to_owned()
         ))

@@ -98,6 +98,14 @@ impl Session {
         }
     }
 
+    /// It changes whenever the model loses part of the conversation, as by a reset, a rewind or a compaction.
+    pub fn context_id(&self) -> i64 {
+        xxhash_rust::xxh3::xxh3_64(
+            format!("{} {} {}", self.row, self.session_id, self.context_start).as_bytes(),
+        )
+        .cast_signed()
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.details.open_runs.is_empty()
     }

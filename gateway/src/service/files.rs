@@ -143,7 +143,10 @@ impl Service {
         }
         let file = self.store.file(&caller.tenant, &upload.id).await?;
         let mut file = file.ok_or_else(Error::file_missing)?;
-        self.blobs.find_text(&mut file).await?;
+        let limits = self.settings.current().limits_of(&caller.tenant);
+        self.blobs
+            .find_text(&mut file, limits.max_storage_bytes)
+            .await?;
         Ok(file.document)
     }
 
@@ -159,7 +162,9 @@ impl Service {
             }
             // The decision refuses a missing file, unless the message was accepted before.
             let Some(mut file) = found else { continue };
-            self.blobs.find_text(&mut file).await?;
+            self.blobs
+                .find_text(&mut file, settings.limits_of(tenant).max_storage_bytes)
+                .await?;
             let workspace =
                 settings.workspace(&self.workspaces, tenant, settings.agents.of(&message.key));
             let path = workspace

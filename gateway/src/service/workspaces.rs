@@ -37,17 +37,10 @@ impl Service {
         caller.require(Permission::Manage)?;
         let workspace = self.workspace(caller, address.agent_id)?;
         let (path, options) = (workspace.path(address.path)?, WriteOptions::default());
-        let saved = match workspace.find_expected(&path, expected).await? {
+        match workspace.find_expected(&path, expected).await? {
             Some(file) => workspace.change_text(&file, options, |_| Ok(text)).await,
             None => workspace.write_text(&path, None, options, text).await,
-        };
-        saved.map_err(|error| {
-            if let Error::FileMissing(_) = error {
-                Error::FileChanged
-            } else {
-                error
-            }
-        })
+        }
     }
 
     pub async fn save_file(

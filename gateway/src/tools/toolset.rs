@@ -152,14 +152,11 @@ impl<'a> Toolset<'a> {
             format!("The arguments are no JSON object, so nothing was done: {error}")
         })?;
         let arguments = repair::arguments(arguments, &self.parameters(tool));
-        let (key, row, files) = (
-            &self.context.session.key,
-            self.context.session.row,
-            host.files(),
-        );
+        let (session, files) = (&self.context.session, host.files());
+        let (key, context_id) = (&session.key, session.context_id());
         match tool {
             Tool::Core(CoreTool::DeleteFile) => delete::call(parse(arguments)?, files).await,
-            Tool::Core(CoreTool::Edit) => edit::call(parse(arguments)?, files, row).await,
+            Tool::Core(CoreTool::Edit) => edit::call(parse(arguments)?, files, context_id).await,
             Tool::Core(CoreTool::Exec) => self.targets.call(parse(arguments)?, host, limit).await,
             Tool::Core(CoreTool::FindFiles) => find::call(parse(arguments)?, files, limit).await,
             Tool::Core(CoreTool::MemoryGet) => memory::get(parse(arguments)?, files, limit).await,
@@ -178,7 +175,7 @@ impl<'a> Toolset<'a> {
                     .call(parse(arguments)?, &key.tenant, self.budgets, limit)
                     .await
             }
-            Tool::Core(CoreTool::Write) => write::call(parse(arguments)?, files, row).await,
+            Tool::Core(CoreTool::Write) => write::call(parse(arguments)?, files, context_id).await,
             Tool::Mcp(server, tool) => {
                 let _room = self
                     .budgets

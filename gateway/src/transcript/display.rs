@@ -194,7 +194,7 @@ impl Answer {
     pub fn shown_text(&self) -> String {
         if self.is_cut_short() {
             show_partial_reply(&self.reply.text)
-        } else if self.hands_over_files() {
+        } else if self.hands_over_files() || !self.reply.tool_calls.is_empty() {
             let text = Some(show_reply(&self.reply.text)).filter(|it| !it.is_empty());
             Vec::from_iter(text.into_iter().chain(self.unattached.clone())).join(ANSWER_SEPARATOR)
         } else {

@@ -105,6 +105,15 @@ pub fn type_by_name(name: &str) -> &'static str {
     mime_guess::from_path(name).first_raw().unwrap_or_default()
 }
 
+/// Whether it is that of a PDF or an office suite's file.
+pub fn is_document_type(mime_type: &str) -> bool {
+    matches!(
+        mime_type,
+        "application/pdf" | "application/msword" | "application/vnd.ms-excel"
+    ) || mime_type.contains(".opendocument.")
+        || mime_type.contains("officedocument")
+}
+
 /// A type goes into headers.
 fn is_well_formed(mime_type: &str) -> bool {
     let is_token_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"+-._".contains(&byte);
@@ -116,5 +125,5 @@ fn is_well_formed(mime_type: &str) -> bool {
 
 /// Whether `c` rules out a text file. Logs hold escapes and backspaces, and DOS files end in SUB.
 fn is_binary(c: char) -> bool {
-    c == char::REPLACEMENT_CHARACTER || (c < ' ' && !matches!(c, '\x07'..='\r' | '\x1a' | '\x1b'))
+    c < ' ' && !matches!(c, '\x07'..='\r' | '\x1a' | '\x1b')
 }

@@ -1,9 +1,10 @@
 //! Measures, shortens and decodes text.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 
 const SAMPLE_BYTES: usize = 16 * 1024;
+const SAMPLE_LEAD_BYTES: usize = 64;
 
 /// The start of `text` within `limit` UTF-16 units, which is how clients count characters.
 pub fn prefix(text: &str, limit: usize) -> &str {
@@ -48,7 +49,9 @@ pub fn decode_file(bytes: &[u8]) -> String {
 
 /// A byte order mark overrides `encoding`.
 pub fn decode_as(encoding: &'static Encoding, bytes: &[u8]) -> String {
-    encoding.decode(bytes).0.replace("\r\n", "\n")
+    let text = encoding.decode(bytes).0;
+    // Excel's "CSV (Macintosh)" ends its lines with CR alone.
+    text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n")
 }
 
 /// `text` with the line ends of `original`, in UTF-8. It gets a byte order mark unless the original
@@ -68,14 +71,53 @@ pub fn saved_like(original: &[u8], text: &str) -> Vec<u8> {
 }
 
 pub fn encoding_of(bytes: &[u8]) -> &'static Encoding {
-    // The detector is slow, and start-up files are read at every turn. It gets no input for valid
-    // UTF-8, which is its default guess, and otherwise a sample from the first non-ASCII byte.
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    if str::from_utf8(bytes).is_err() {
-        let end = Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES;
-        detector.feed(&bytes[..end.min(bytes.len())], end >= bytes.len());
+    if is_mostly_utf8(bytes) {
+        return UTF_8;
     }
-    detector.guess(None, Utf8Detection::Allow)
+    // The detector is slow, so it gets a sample from the first byte that is not ASCII.
+    let start = Encoding::ascii_valid_up_to(bytes).saturating_sub(SAMPLE_LEAD_BYTES);
+    let sample = &bytes[start..bytes.len().min(start + SAMPLE_BYTES)];
+    let without_signs = (0..sample.len()).map(|at| {
+        if is_lone_sign(sample, at) {
+            b' '
+        } else {
+            sample[at]
+        }
+    });
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(
+        &Vec::from_iter(without_signs),
+        start + sample.len() == bytes.len(),
+    );
+    detector.guess(None, Utf8Detection::Deny)
+}
+
+/// One stray byte must not change all the other characters.
+fn is_mostly_utf8(bytes: &[u8]) -> bool {
+    let (mut valid, mut invalid) = (0, 0);
+    for chunk in bytes.utf8_chunks() {
+        if chunk.valid().len() == bytes.len() {
+            return true;
+        }
+        valid += chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
+        invalid += usize::from(!chunk.invalid().is_empty());
+    }
+    valid >= 4 * invalid
+}
+
+/// The detector takes Windows-1252's `£5` and `20°C` for Polish and Chinese, so it is not shown such signs.
+fn is_lone_sign(bytes: &[u8], at: usize) -> bool {
+    let (before, after) = (
+        at.checked_sub(1).map(|it| bytes[it]),
+        bytes.get(at + 1).copied(),
+    );
+    let is_sign = match bytes[at] {
+        0x80 | 0xA7 | 0xB0 | 0xB2 | 0xB5 | 0xBD => true,
+        // Before a letter, these are the capitals Ł and Ľ.
+        0xA3 | 0xBC => !after.is_some_and(|it| it.is_ascii_alphabetic()),
+        _ => false,
+    };
+    is_sign && [before, after].iter().flatten().all(u8::is_ascii)
 }
 
 #[cfg(test)]
@@ -92,6 +134,30 @@ mod tests {
     fn a_headline_is_one_short_line() {
         assert_eq!(headline("  one\r\n\ttwo\0three ", 13), "one two three");
         assert_eq!(headline("one two three", 6), "one t…");
+    }
+
+    #[test]
+    fn signs_and_letters_survive_each_regions_encoding() {
+        use encoding_rs::{BIG5, GBK, SHIFT_JIS, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252};
+        for (encoding, text) in [
+            (WINDOWS_1252, "Fee,£0.50\n".repeat(300).as_str()),
+            (WINDOWS_1252, "Oven,20°C\nFilm,5µm\n"),
+            (WINDOWS_1252, "Sugar,½,¼ cup,12 m²,§ 4,5 €\n"),
+            (WINDOWS_1252, "Müller,£5\nJürgen,£7\n"),
+            (
+                WINDOWS_1250,
+                "Łukasz mieszka w Łodzi, płaci 5 € i pisze książkę.\n",
+            ),
+            (WINDOWS_1251, "Температура в Москве сегодня 20°C.\n"),
+            (SHIFT_JIS, "東京の気温は20度です。\n"),
+            (GBK, "北京今天的气温是20度，天气很好。\n"),
+            (BIG5, "台北今天的氣溫是20度，天氣很好。\n"),
+        ] {
+            assert_eq!(decode_file(&encoding.encode(text).0), text);
+        }
+        let stray = ["Müller, Größe, Köln ".as_bytes(), b"\xFF"].concat();
+        assert_eq!(decode_file(&stray), "Müller, Größe, Köln \u{fffd}");
+        assert_eq!(decode_file(b"a;b\r1;2\r"), "a;b\n1;2\n");
     }
 
     #[test]

@@ -198,7 +198,7 @@ impl<'a> Importer<'a> {
         let Some(mut stored) = self.store.file(&self.tenant, &document.id).await? else {
             return Ok(());
         };
-        self.blobs.find_text(&mut stored).await?;
+        self.blobs.find_text(&mut stored, None).await?;
         if let Some((agent, path)) = agent.zip(document.path)
             && let Some(content) = self.store.start_of_file(&stored, usize::MAX).await?
         {

@@ -287,7 +287,7 @@ impl agent::TurnHost for ActiveRun<'_> {
         let mut found = retrying(|| self.store.file(&self.task.assignment.key.tenant, id)).await?;
         if let Some(file) = found.as_mut().filter(|it| it.blob.is_some()) {
             // A document that had no text is due for another try once it has been sent again. If that fails, only its name is shown.
-            let _ = Box::pin(self.worker.workspaces.blobs.find_text(file)).await;
+            let _ = Box::pin(self.worker.workspaces.blobs.find_text(file, None)).await;
         }
         Ok(found)
     }

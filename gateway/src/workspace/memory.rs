@@ -14,6 +14,9 @@ const PASSAGE_BYTES: usize = 800;
 /// Of one file's text. The rest is not searched.
 const MAX_SEARCHED_BYTES: usize = 1 << 20;
 
+/// For each workspace, since the index does not count as storage. That is about 16 MB of notes.
+const MAX_PASSAGES: usize = 20_000;
+
 pub struct MemoryHit {
     pub path: WorkspacePath,
     /// From 1, with the last one included.
@@ -26,10 +29,11 @@ pub struct MemoryHit {
 type Indexed = Vec<(Range<usize>, BTreeSet<String>)>;
 
 impl Workspace {
-    /// The best passages first, and among equals those of the latest dated notes.
-    pub async fn search_memory(&self, query: &str, most: usize) -> Result<Vec<MemoryHit>> {
+    /// The best passages first, and among equals those of the latest dated notes. Also
+    /// returns whether all of the notes were searched.
+    pub async fn search_memory(&self, query: &str, most: usize) -> Result<(Vec<MemoryHit>, bool)> {
         let stems = terms::stems_of_query(query);
-        self.index_memory().await?;
+        let is_whole = self.index_memory().await?;
         let mut by_stem = Vec::new();
         for stem in &stems {
             by_stem.push(self.store().memory_with(&self.id, stem).await?);
@@ -53,20 +57,26 @@ impl Workspace {
             });
             hits.extend(unless_without_text(reading.await)?);
         }
-        Ok(hits)
+        Ok((hits, is_whole))
     }
 
-    async fn index_memory(&self) -> Result<()> {
+    /// Returns false if the index is full.
+    async fn index_memory(&self) -> Result<bool> {
         loop {
             let paths = self.store().memory_to_index(&self.id).await?;
             if paths.is_empty() {
-                return Ok(());
+                return Ok(true);
             }
+            let mut count = self.store().count_passages(&self.id).await?;
             for path in paths {
+                if count >= MAX_PASSAGES {
+                    return Ok(false);
+                }
                 if let Some(file) = self.find(&path).await?
                     && let Some(own) = file.own()
                 {
                     let passages = unless_without_text(self.with_text(&file, indexed).await)?;
+                    count += passages.len();
                     self.store()
                         .index_memory(&self.id, own.row, &passages)
                         .await?;

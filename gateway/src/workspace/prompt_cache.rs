@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 
 use super::folder::Place;
 use super::skill::SkillHeader;
-use crate::domain::{Tenant, WorkspacePath};
+use crate::domain::{MEMORY_FILE, Tenant, WorkspacePath};
 
 /// Room for an entry's key and its smaller fields.
 const BYTES_PER_ENTRY: usize = 1024;
+const GAP: &str = "\n[...]\n";
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct Key {
@@ -19,6 +20,7 @@ pub struct Key {
     pub version: String,
     /// `None` for a skill.
     pub max_chars: Option<usize>,
+    pub keeps_end: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -29,7 +31,7 @@ pub enum Owner {
 }
 
 pub enum Parsed {
-    /// The start of the text, and how many characters all of it has.
+    /// What fits of the text, and how many characters all of it has.
     StartUp(String, usize),
     Skill(Result<SkillHeader, String>),
 }
@@ -52,6 +54,7 @@ impl Key {
             owner,
             version: version.to_owned(),
             max_chars: path.is_start_up_file().then_some(max_chars),
+            keeps_end: path.as_str() == MEMORY_FILE,
         }
     }
 }
@@ -71,7 +74,9 @@ impl PromptCache {
     pub fn add(&self, key: Key, text: &str, place: Option<Place>) -> Arc<Cached> {
         let text = text.trim();
         let parsed = match key.max_chars {
-            Some(most) => Parsed::StartUp(text.chars().take(most).collect(), text.chars().count()),
+            Some(most) => {
+                Parsed::StartUp(shortened(text, most, key.keeps_end), text.chars().count())
+            }
             None => Parsed::Skill(SkillHeader::parse(text)),
         };
         let bytes = match &parsed {
@@ -95,5 +100,31 @@ impl PromptCache {
             *total -= entries.remove_lru().map_or(*total, |(_, old)| old.bytes);
         }
         cached
+    }
+}
+
+/// At most `chars` characters. `keeps_end` is for a file that grows at its end, where the newest matters most.
+pub fn shortened(text: &str, chars: usize, keeps_end: bool) -> String {
+    let start_of = |chars| {
+        text.char_indices()
+            .nth(chars)
+            .map_or(text, |(at, _)| &text[..at])
+    };
+    if text.len() <= chars || start_of(chars).len() == text.len() {
+        return text.to_owned();
+    }
+    match (chars - chars / 3)
+        .checked_sub(GAP.len() + 1)
+        .filter(|_| keeps_end)
+    {
+        Some(last) => [
+            start_of(chars / 3),
+            GAP,
+            text.char_indices()
+                .nth_back(last)
+                .map_or("", |(at, _)| &text[at..]),
+        ]
+        .concat(),
+        None => start_of(chars).to_owned(),
     }
 }

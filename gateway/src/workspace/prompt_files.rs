@@ -9,10 +9,12 @@ use claw_config::Agent;
 use super::Workspace;
 use super::file::version_on_disk;
 use super::folder::Folder;
-use super::prompt_cache::{Cached, Key, Owner, Parsed, PromptCache};
+use super::prompt_cache::{Cached, Key, Owner, Parsed, PromptCache, shortened};
 use super::reading::read_start;
 use super::skill::SkillHeader;
-use crate::domain::{Error, Result, SKILL_FILE, SKILLS_FOLDER, START_UP_FILES, WorkspacePath};
+use crate::domain::{
+    MEMORY_FILE, Result, SKILL_FILE, SKILLS_FOLDER, START_UP_FILES, WorkspacePath,
+};
 use crate::shares::compute;
 use crate::transcript::decode_file;
 
@@ -72,7 +74,7 @@ impl Workspace {
         for (path, hash) in own? {
             if !(self.folder_wins(&path) && found.contains_key(&path)) {
                 let own = self.own_prompt_file(&path, hash, max_chars).await?;
-                found.insert(path, own);
+                found.extend(own.map(|own| (path, own)));
             }
         }
         Ok(PromptFiles {
@@ -81,12 +83,13 @@ impl Workspace {
         })
     }
 
+    /// `None` if it has just been deleted, or if a shared file hides it.
     async fn own_prompt_file(
         &self,
         path: &WorkspacePath,
         version: String,
         max_chars: usize,
-    ) -> Result<Found> {
+    ) -> Result<Option<Found>> {
         let key = |version: &str| {
             Key::new(
                 Owner::Tenant(self.id.tenant.clone()),
@@ -96,13 +99,11 @@ impl Workspace {
             )
         };
         if let Some(cached) = self.pod.prompt_cache.get(&key(&version)) {
-            return Ok(Found { version, cached });
+            return Ok(Some(Found { version, cached }));
         }
-        let file = self
-            .find(path)
-            .await?
-            .filter(|it| it.own().is_some())
-            .ok_or_else(Error::file_missing)?;
+        let Some(file) = self.find(path).await?.filter(|it| it.own().is_some()) else {
+            return Ok(None);
+        };
         let (version, bytes) = (file.version(), bytes_to_read(path).min(file.bytes()));
         let room = self.reserve(bytes).await;
         let (content, pod, key) = (
@@ -114,7 +115,7 @@ impl Workspace {
             pod.prompt_cache.add(key, &text_of(&content), None)
         })
         .await?;
-        Ok(Found { version, cached })
+        Ok(Some(Found { version, cached }))
     }
 
     fn skills(&self, found: &BTreeMap<WorkspacePath, Found>, agent: &Agent) -> Vec<Skill> {
@@ -167,11 +168,7 @@ fn start_up_files(found: &BTreeMap<WorkspacePath, Found>, agent: &Agent) -> Vec<
             };
             let kept_chars = chars.min(agent.bootstrap_max_chars).min(room);
             room -= kept_chars;
-            let kept = if kept_chars == chars {
-                text.clone()
-            } else {
-                text.chars().take(kept_chars).collect()
-            };
+            let kept = shortened(text, kept_chars, path.as_str() == MEMORY_FILE);
             Some(StartUpFile {
                 path,
                 version: version.clone(),

@@ -40,9 +40,18 @@ impl Workspace {
         let (blobs, no_text) = (&self.pod.blobs, |why: &str| {
             Error::UnsupportedFile(why.to_owned())
         });
-        if let Some(own) = file.own().filter(|own| own.stored.kind() != FileKind::Text) {
-            let mut stored = own.stored.clone();
-            blobs.find_text(&mut stored).await?;
+        let mut stored = file
+            .own()
+            .map(|own| own.stored.clone())
+            .filter(|it| it.kind() != FileKind::Text);
+        if let Some(document) = &mut stored {
+            match blobs.find_text(document, self.max_storage_bytes).await {
+                // A full tenant can still read. The text is only not kept.
+                Err(Error::StorageLimit(_)) => stored = None,
+                found => found?,
+            }
+        }
+        if let Some(mut stored) = stored {
             let bytes = stored
                 .document
                 .take()

@@ -16,6 +16,7 @@ use crate::transcript::{FileKind, decode_file, image_type, saved_like, type_by_n
 pub enum Expected<'a> {
     Anything,
     Nothing,
+    /// `*` stands for any.
     Hash(&'a str),
 }
 
@@ -23,7 +24,7 @@ pub enum Expected<'a> {
 pub struct WriteOptions<'a> {
     /// Where the version that is replaced goes, unless it is to be deleted.
     pub keep_as: Option<&'a WorkspacePath>,
-    /// The row of the session whose model knows all of the new version.
+    /// The `context_id` of the session whose model knows all of the new version.
     pub known_to: Option<i64>,
 }
 
@@ -37,7 +38,9 @@ impl Workspace {
         let file = self.find(path).await?;
         let is_so = match (expected, &file) {
             (_, Some(file)) if file.is_read_only => return Err(Error::FileReadOnly),
-            (Expected::Anything, _) | (Expected::Nothing, None) => true,
+            (Expected::Anything, _)
+            | (Expected::Nothing, None)
+            | (Expected::Hash("*"), Some(_)) => true,
             (Expected::Hash(hash), Some(file)) => {
                 self.download(file).await?.hash.eq_ignore_ascii_case(hash)
             }
@@ -83,13 +86,16 @@ impl Workspace {
         change: impl FnOnce(String) -> Result<String> + Send + 'static,
     ) -> Result<String> {
         let room = self.reserve(2 * file.bytes()).await;
-        let original = self.content(file).await?;
+        let original = self.content(file).await.map_err(|error| match error {
+            Error::FileMissing(_) => Error::FileChanged,
+            error => error,
+        })?;
         let changing = compute((), move || -> Result<(Vec<u8>, Reserved)> {
             let text = decode_file(&original);
             if may_be_document(&original) || image_type(&original).is_some() || text.contains('\0')
             {
                 return Err(Error::UnsupportedFile(
-                    "Only a text file can be edited.".to_owned(),
+                    "Only a text file can be changed. Use another path.".to_owned(),
                 ));
             }
             Ok((saved_like(&original, &change(text)?), room))

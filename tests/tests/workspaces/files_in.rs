@@ -108,6 +108,7 @@ async fn a_table_gives_the_same_text_however_it_was_saved() {
         ),
         (excel, saved(";").chars().map(|it| it as u8).collect()),
         (excel, format!("sep=;\r\n{}\r\n", saved(";")).into_bytes()),
+        (excel, saved(";").replace('\n', "").into_bytes()),
         ("", utf16(saved("\t"))),
         ("application/octet-stream", utf16(saved(";"))),
     ] {
@@ -160,6 +161,37 @@ async fn the_model_is_told_what_is_left_out_and_reads_it(plan: Plan) {
             "nothing lies between"
         );
     }
+    let rows = String::from_iter((1..=5000).map(|number| format!("row {number};x\r\n;\r\n")));
+    let shown = attach(
+        &ann,
+        &unique("agent:small:test"),
+        &[inline(
+            "rows.csv",
+            "",
+            format!("sep=;\r\n{rows}").as_bytes(),
+        )],
+    )
+    .await;
+    let offset = shown
+        .split_once("offset ")
+        .unwrap()
+        .1
+        .split_once('.')
+        .unwrap()
+        .0;
+    let [next] = results(
+        &ann,
+        &unique("agent:small:test"),
+        [(
+            "read",
+            json!({"path": "uploads/rows.csv", "offset": offset, "limit": 2}),
+        )],
+    )
+    .await;
+    assert_holds(
+        &next.unwrap(),
+        &[&format!("row {};x", shown.matches(",x\n").count() + 1)],
+    );
     // Many long files share two shares, so the message still fits the window.
     let mut files = Vec::from_iter(
         ["b", "c", "d", "e", "f", "g"].map(|name| inline(name, "", log(name).as_bytes())),

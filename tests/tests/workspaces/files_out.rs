@@ -113,6 +113,16 @@ async fn a_reply_hands_over_nothing_that_its_tenant_cannot_read(plan: Plan) {
     ann.ends(&run, "final", "MEDIA:https://example.com/a.png")
         .await;
 
+    set(&ann, "a.csv", "old").await;
+    let early = Answer::stream()
+        .delta("MEDIA:a.csv")
+        .call("a", "write", append("a.csv", "new").1)
+        .finish();
+    let run = ann
+        .start(Run::new("main", [early, Answer::text("done")]))
+        .await;
+    assert_has!(json!(attachments(&ann.ends(&run, "final", "done").await["message"])), [{"sizeBytes": 7}]);
+
     let run = ann
         .start(Run::answering("main", "MEDIA:skills/a/form.txt"))
         .await;

@@ -59,6 +59,13 @@ async fn what_one_chat_remembers_the_next_has_and_nobody_else(plan: Plan) {
     .await;
     let prompt = system_prompt(&ann).await;
     assert!(prompt.contains("Is vegan.") && !prompt.contains("vegetarian"));
+    for text in ["Grüße\n".repeat(5000), "Has a cat.".to_owned()] {
+        result(&ann, append("MEMORY.md", &text)).await.unwrap();
+    }
+    assert_holds(
+        &system_prompt(&ann).await,
+        &["Is vegan.", "[...]", "Has a cat.", "cut short"],
+    );
 }
 
 async fn notes_are_searched_as_they_are_now(plan: Plan) {

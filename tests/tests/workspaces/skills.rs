@@ -99,6 +99,10 @@ async fn skills_are_listed_read_on_demand_and_skipped_if_broken(plan: Plan) {
         skill("mended", ""),
     )
     .unwrap();
+    // A shared file that is no skill, since it lies within one, now hides a skill of Bob's.
+    set(&bob, "skills/report/more/SKILL.md", &skill("more", "")).await;
+    fs::create_dir(folder.path().join("skills/report/more")).unwrap();
+    fs::write(folder.path().join("skills/report/more/SKILL.md"), "shared").unwrap();
     fs::remove_dir_all(folder.path().join("skills/office")).unwrap();
     assert_eq!(listed(&system_prompt(&bob).await), ["mended", "report"]);
 }

@@ -175,6 +175,17 @@ async fn files_count_towards_the_storage_limit_until_they_are_deleted(plan: Plan
     ann.call("agents.workspace.delete", json!({"path": "a"}))
         .await;
     ann.call("agents.workspace.set", large("b")).await;
+    // A document's text is larger than the room that is left, and is read without being kept.
+    put(&gateway, "bob", "c", &[b'c'; 300_000]).await;
+    put(&gateway, "bob", "long.docx", &fixture("long.docx")).await;
+    let [bob] = gateway.clients_with(["bob"]).await;
+    assert_holds(
+        &result(&bob, ("read", json!({"path": "long.docx", "offset": 4000})))
+            .await
+            .unwrap(),
+        &["marmalade"],
+    );
+    set(&bob, "small", "There is still room.").await;
     // An edit needs no room for the version that it replaces.
     result(&ann, append("b", "one more line")).await.unwrap();
 }
@@ -231,6 +242,24 @@ async fn an_edit_keeps_a_file_as_windows_saved_it_and_a_long_line_is_read_in_par
     assert_fails(
         &result(&ann, edit("a.pdf", "PDF", "x")).await,
         "Only a text file",
+    );
+
+    for call in [
+        write("a.pdf", "text"),
+        write("new.XLSX", "a,b"),
+        append("new.docx", "text"),
+    ] {
+        assert_fails(&result(&ann, call).await, "only text files");
+    }
+    put(&gateway, "ann", "sheet", &fixture("budget.xlsx")).await;
+    assert_fails(
+        &result(&ann, write("sheet", "a,b")).await,
+        "Only a text file",
+    );
+    result(&ann, write("a.csv", "Größe\n1\n")).await.unwrap();
+    assert_eq!(
+        bytes(&gateway, "ann", "a.csv").await,
+        "\u{feff}Größe\r\n1\r\n".as_bytes()
     );
 
     let line = String::from_iter((0..9000).map(|number| format!("ä{number},")));

@@ -42,22 +42,20 @@ async fn a_write_is_refused_if_the_file_changed_after_the_model_saw_it(plan: Pla
     let [ann, elsewhere] = gateway.clients_with(["ann", "ann"]).await;
     set(&ann, "plan.md", "first").await;
     // The prompt has shown that there is no MEMORY.md.
-    let late = Answer::stream()
-        .hold()
-        .call("a", "write", write("plan.md", "stale").1)
-        .call("b", "write", write("MEMORY.md", "stale").1);
-    let again = calling(&[read("plan.md"), write("plan.md", "merged")]);
-    let run = ann
-        .start(Run::new(
-            "main",
-            [
-                calling(&[read("plan.md")]),
-                late.finish(),
-                again,
-                Answer::text("done"),
-            ],
-        ))
-        .await;
+    // The model has not had the result of a read in the same reply.
+    let late = Answer::stream().hold().call("a", "read", read("plan.md").1);
+    let late = late.call("b", "write", write("plan.md", "stale").1).call(
+        "c",
+        "write",
+        write("MEMORY.md", "stale").1,
+    );
+    let answers = [
+        calling(&[read("plan.md")]),
+        late.finish(),
+        calling(&[write("plan.md", "merged")]),
+        Answer::text("done"),
+    ];
+    let run = ann.start(Run::new("main", answers)).await;
     run.request(1).await;
     let calls = [
         edit("plan.md", "first", "second"),
@@ -72,10 +70,10 @@ async fn a_write_is_refused_if_the_file_changed_after_the_model_saw_it(plan: Pla
     run.release();
     let told = results_in(&run.request(3).await);
     assert!(
-        told[1..3]
+        told[2..4]
             .iter()
             .all(|it| it.contains("has changed the file"))
-            && told[3] == "second",
+            && told[1] == "second",
         "{told:?}"
     );
     assert_eq!(get(&ann, "plan.md").await.unwrap(), "merged");
@@ -94,7 +92,10 @@ async fn a_version_that_the_model_never_saw_is_kept(plan: Plan) {
         ["a.md"],
         "a chat knows what it wrote"
     );
-    let told = result(&ann, write("a.md", "third")).await.unwrap();
+    ann.call("sessions.reset", json!({"key": "main"})).await;
+    let [told] = results(&ann, "main", [write("a.md", "third")])
+        .await
+        .map(Result::unwrap);
     let kept = format!("replaced/{}", names(&ann, "replaced").await[0]);
     assert_holds(&told, &[&kept]);
     assert_eq!(get(&ann, &kept).await.unwrap(), "second");

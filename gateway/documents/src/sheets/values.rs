@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use calamine::{Data, DataRef, ExcelDateTime, Style};
 use ssfmt::{DateSystem, FormatOptions, NumberFormat};
 
+const SECONDS_PER_DAY: f64 = 86_400.0;
+
 /// A workbook's number formats.
 pub struct Formats {
     options: FormatOptions,
@@ -39,10 +41,21 @@ impl Formats {
                 .by_style
                 .entry(style)
                 .or_insert_with(|| format_of(definition));
-            let text = format
-                .as_ref()?
-                .try_format(past_half(rounded(number)), &self.options)
-                .ok()?;
+            let (format, code) = (
+                format.as_ref()?,
+                &definition.number_format.as_ref()?.format_code,
+            );
+            let number = match value {
+                // Otherwise a moment before midnight gets the next day's time and its own date.
+                DataRef::DateTime(_) if !code.contains(".0") => {
+                    (number * SECONDS_PER_DAY).round() / SECONDS_PER_DAY
+                }
+                _ => past_half(rounded(number), code),
+            };
+            let mut text = format.try_format(number, &self.options).ok()?;
+            if number < 0.0 && text.starts_with('-') && !text.contains(|c| matches!(c, '1'..='9')) {
+                text.remove(0);
+            }
             // Formats pad with spaces to line numbers up. A value that its format hides is shown plainly.
             Some(text.trim().to_owned()).filter(|it| !it.is_empty())
         });
@@ -93,9 +106,14 @@ fn plain_date(date: &ExcelDateTime) -> String {
     text.trim_end_matches(" 00:00:00").to_owned()
 }
 
-/// Sheets round 1.005 up, though the nearest binary number is just below it.
-fn past_half(number: f64) -> f64 {
-    if number.fract() == 0.0 {
+/// Sheets round 1.005 up, though the nearest binary number is just below it. In a format that counts
+/// in thousands, such as `0,"k"`, ssfmt cuts a whole number off and rounds any other.
+fn past_half(number: f64, code: &str) -> f64 {
+    let is_digit = |c: char| "0#?".contains(c);
+    let is_scaled = code
+        .match_indices(',')
+        .any(|(at, _)| code[..at].ends_with(is_digit) && !code[at + 1..].starts_with(is_digit));
+    if number == 0.0 || (number.fract() == 0.0 && !is_scaled) {
         number
     } else {
         number.abs().next_up().copysign(number)

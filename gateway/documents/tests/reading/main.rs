@@ -172,6 +172,12 @@ first
 }
 
 #[test]
+fn values_are_rounded_as_a_sheet_rounds_them() {
+    let expected = "[Sheet: Sheet]\n2M\n2\n\"1,000\"\n2024-03-06 00:00\n0.00\n-0.25\n";
+    assert_eq!(text("rounding.xlsx"), expected);
+}
+
+#[test]
 fn xls_and_ods_give_plain_values() {
     for name in ["budget.xls", "budget.ods"] {
         let parts = [

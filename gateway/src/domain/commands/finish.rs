@@ -4,9 +4,8 @@ use claw_config::QueueMode;
 
 use super::Step;
 use super::partial_reply::{append_cut_short, append_partial, close_open_calls};
-use super::steps::append_with_files;
 use crate::domain::{
-    Assignment, Decided, Decision, Ending, ErrorKind, Outcome, Run, RunKind, Stop,
+    Assignment, Decided, Decision, Ending, ErrorKind, NewFile, Outcome, Run, RunKind, Stop,
 };
 use crate::transcript::{AbortCause, Answer, Compaction, Content, Reply};
 
@@ -87,12 +86,7 @@ fn conclude(
         }
         (None, Conclusion::Replied(answer)) => {
             if !is_stored {
-                append_with_files(
-                    decision,
-                    &run.run_id,
-                    &progress.entry_id,
-                    Content::Assistant(answer.clone()),
-                );
+                append_answer(decision, &run, &progress.entry_id, answer);
             }
             // If the reply is stored and the run is still open, that commit admitted steering.
             if decision.join_turn(QueueMode::Steer)? || is_stored {
@@ -123,6 +117,22 @@ fn conclude(
     decision
         .end_and_start_next(run, Ending { outcome, answers }, pod)
         .map(|()| Next::Done)
+}
+
+/// The answer's files are uploads until this gives them to it.
+fn append_answer(decision: &mut Decision<'_>, run: &Run, entry_id: &str, answer: &Answer) {
+    for file in &answer.files {
+        decision.session().details.has_files = true;
+        decision.changes.files.push(NewFile {
+            entry_id: entry_id.to_owned(),
+            attachment: file.clone(),
+            source_id: file.id.clone(),
+        });
+    }
+    decision.append(
+        entry_id,
+        decision.body(Some(&run.run_id), Content::Assistant(answer.clone())),
+    );
 }
 
 /// Ends a run whose proper ending the database refuses. Without a `reply` it adds no entry.

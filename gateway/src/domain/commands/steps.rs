@@ -4,8 +4,8 @@ use claw_config::QueueMode;
 
 use super::{AbortTarget, Aborted, abort};
 use crate::domain::{
-    Assignment, Caller, Decided, Decision, Error, NewFile, Run, RunKind, RunOptions, Spending,
-    Stop, Undecided,
+    Assignment, Caller, Decided, Decision, Error, Run, RunKind, RunOptions, Spending, Stop,
+    Undecided,
 };
 use crate::transcript::{AbortCause, Content};
 
@@ -60,29 +60,12 @@ pub fn append(
     }
     step.record_calls(decision)?;
     if !step.has_stored(decision, entry_id)? {
-        append_with_files(decision, &step.assignment.run_id, entry_id, content.clone());
+        decision.append(
+            entry_id,
+            decision.body(Some(&step.assignment.run_id), content.clone()),
+        );
     }
     Ok(Ok(()))
-}
-
-/// A reply's files are uploads until this gives them to it.
-pub(super) fn append_with_files(
-    decision: &mut Decision<'_>,
-    run_id: &str,
-    entry_id: &str,
-    content: Content,
-) {
-    if let Content::Assistant(answer) = &content {
-        for file in &answer.files {
-            decision.session().details.has_files = true;
-            decision.changes.files.push(NewFile {
-                entry_id: entry_id.to_owned(),
-                attachment: file.clone(),
-                source_id: file.id.clone(),
-            });
-        }
-    }
-    decision.append(entry_id, decision.body(Some(run_id), content));
 }
 
 /// Moves waiting steering messages into the transcript, between two model calls.

@@ -5,6 +5,7 @@ use sqlx::any::AnyRow;
 
 use crate::domain::Tenant;
 use crate::store::database::{Connection, Statement};
+use crate::store::tenants::storage;
 use crate::store::{Result, Store};
 use crate::transcript::{Attachment, FileKind};
 
@@ -189,6 +190,7 @@ impl Store {
         &self,
         file: &StoredFile,
         text: Result<&str, &str>,
+        max_storage_bytes: Option<u64>,
     ) -> Result<()> {
         // Naming `bytes` makes the trigger count the text.
         let update = match text {
@@ -201,12 +203,14 @@ impl Store {
                 .bind(file.blob)
                 .bind(problem),
         };
-        let mut db = self
-            .for_bulk(&file.tenant)
-            .write_in_one_statement()
-            .await?
-            .for_bulk_work();
+        let mut db = self.for_bulk(&file.tenant).write().await?.for_bulk_work();
         db.execute(update).await?;
+        storage::check(
+            &mut db,
+            &file.tenant,
+            max_storage_bytes.filter(|_| text.is_ok()),
+        )
+        .await?;
         db.commit().await
     }
 

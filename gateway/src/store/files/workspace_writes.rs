@@ -15,7 +15,7 @@ pub struct WorkspaceWrite<'a> {
     pub replaces: Option<i64>,
     /// Where that version goes, unless it is to be deleted.
     pub keep_as: Option<&'a WorkspacePath>,
-    /// The row of the session whose model knows all of the new version.
+    /// The `context_id` of the session whose model knows all of the new version.
     pub known_to: Option<i64>,
     /// Whether it goes with the last message that has it.
     pub is_attached: bool,

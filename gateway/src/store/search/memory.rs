@@ -37,6 +37,19 @@ impl Store {
             .collect()
     }
 
+    pub async fn count_passages(&self, workspace: &WorkspaceId) -> Result<usize> {
+        let select = within(
+            workspace,
+            "SELECT COUNT(*) FROM workspace_files JOIN memory_passages ON file = workspace_files.id
+            WHERE tenant = $1 AND agent = $2 AND path >= 'memory/' AND path < 'memory0'",
+        );
+        let rows = self
+            .for_bulk(&workspace.tenant)
+            .rows_by_index(select)
+            .await?;
+        Ok(rows.first().map_or(Ok(0), |row| row.try_get::<i64, _>(0))? as usize)
+    }
+
     /// Does nothing if that version of the file is indexed already, or is gone.
     pub async fn index_memory(
         &self,

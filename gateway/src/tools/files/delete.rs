@@ -36,7 +36,7 @@ pub async fn call(arguments: Arguments, files: &TurnFiles) -> Outcome {
             Some(file) if files.seen(&file) == Seen::BeforeAChange => Err(Error::FileChanged),
             Some(file) => {
                 workspace.delete(&file).await?;
-                files.note(&path, None);
+                files.note_written(&path, None);
                 Ok(format!("Deleted {path}."))
             }
             None => Ok(format!(

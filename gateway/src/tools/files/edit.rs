@@ -53,7 +53,6 @@ pub fn parameters() -> Value {
     schema(properties, &["path", "edits"])
 }
 
-/// `session` is the session's row.
 pub async fn call(
     Arguments {
         path,
@@ -61,7 +60,7 @@ pub async fn call(
         single,
     }: Arguments,
     files: &TurnFiles,
-    session: i64,
+    context_id: i64,
 ) -> Outcome {
     edits.extend(single);
     if !(1..=MAX_EDITS).contains(&edits.len()) {
@@ -71,7 +70,7 @@ pub async fn call(
     }
     let editing = async {
         let path = files.workspace.path(&path)?;
-        change(files, &path, session, false, move |text| {
+        change(files, &path, context_id, false, move |text| {
             apply(&text, &edits)
         })
         .await?;
@@ -83,7 +82,7 @@ pub async fn call(
 pub(super) async fn change(
     files: &TurnFiles,
     path: &WorkspacePath,
-    session: i64,
+    context_id: i64,
     may_create: bool,
     change: impl Fn(String) -> Result<String> + Send + Sync + 'static,
 ) -> Result<()> {
@@ -92,11 +91,11 @@ pub(super) async fn change(
         let (file, change) = (workspace.find(path).await?, change.clone());
         let is_known = file.as_ref().is_none_or(|it| {
             files.seen(it) == Seen::AsItIs
-                || it.own().is_some_and(|own| own.known_to == Some(session))
+                || it.own().is_some_and(|own| own.known_to == Some(context_id))
         });
         let options = WriteOptions {
             keep_as: None,
-            known_to: is_known.then_some(session),
+            known_to: is_known.then_some(context_id),
         };
         let written = match file {
             Some(file) => {
@@ -112,8 +111,8 @@ pub(super) async fn change(
             None => Err(Error::PathNotFound),
         };
         match written {
-            Err(Error::FileChanged | Error::FileMissing(_)) => continue,
-            Ok(version) if is_known => files.note(path, Some(version)),
+            Err(Error::FileChanged) => continue,
+            Ok(version) if is_known => files.note_written(path, Some(version)),
             written => drop(written?),
         }
         return Ok(());

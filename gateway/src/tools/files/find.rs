@@ -65,10 +65,15 @@ async fn find(arguments: Arguments, workspace: &Workspace, limit: usize) -> Resu
         non_blank(&arguments.text).map(str::to_lowercase),
         Instant::now() + SEARCH_TIME,
     );
-    let (mut found, all) = (String::new(), paths.len());
+    let (mut found, all, mut without_text) = (String::new(), paths.len(), 0);
     for (done, (path, bytes)) in paths.into_iter().enumerate() {
         let lines = match &text {
-            Some(text) => lines_with(workspace, &path, text.clone()).await?,
+            Some(text) => lines_with(workspace, &path, text.clone())
+                .await?
+                .unwrap_or_else(|| {
+                    without_text += 1;
+                    String::new()
+                }),
             None => format!("{path} ({bytes} bytes)\n"),
         };
         let is_full =
@@ -80,6 +85,11 @@ async fn find(arguments: Arguments, workspace: &Workspace, limit: usize) -> Resu
             ));
         }
         found += &lines;
+    }
+    if without_text > 0 {
+        found += &format!(
+            "[{without_text} of {all} files have no text that can be searched, such as images and scans.]\n"
+        );
     }
     Ok(match found.is_empty() {
         _ if is_cut => format!(
@@ -103,9 +113,14 @@ fn matcher(pattern: &str) -> Result<impl Fn(&WorkspacePath) -> bool + use<>> {
     Ok(move |path: &WorkspacePath| glob.is_match(path.as_str().to_lowercase()))
 }
 
-async fn lines_with(workspace: &Workspace, path: &WorkspacePath, wanted: String) -> Result<String> {
+/// `None` for a file that has no text.
+async fn lines_with(
+    workspace: &Workspace,
+    path: &WorkspacePath,
+    wanted: String,
+) -> Result<Option<String>> {
     let Some(file) = workspace.find(path).await? else {
-        return Ok(String::new());
+        return Ok(None);
     };
     let path = path.clone();
     let searching = workspace.with_text(&file, move |text| {
@@ -131,9 +146,7 @@ async fn lines_with(workspace: &Workspace, path: &WorkspacePath, wanted: String)
         }
     });
     match searching.await {
-        Err(Error::UnsupportedFile(_) | Error::FileTooLarge(_) | Error::FileMissing(_)) => {
-            Ok(String::new())
-        }
-        lines => lines,
+        Err(Error::UnsupportedFile(_) | Error::FileTooLarge(_) | Error::FileMissing(_)) => Ok(None),
+        lines => lines.map(Some),
     }
 }

@@ -63,7 +63,7 @@ pub async fn search(arguments: SearchArguments, files: &TurnFiles, limit: usize)
             .max_results
             .filter(|&it| it > 0)
             .unwrap_or(DEFAULT_RESULTS);
-        let hits = files
+        let (hits, is_whole) = files
             .workspace
             .search_memory(&arguments.query, most.min(MAX_RESULTS))
             .await?;
@@ -75,7 +75,11 @@ pub async fn search(arguments: SearchArguments, files: &TurnFiles, limit: usize)
             json!({"path": hit.path.as_str(), "startLine": hit.lines.0, "endLine": hit.lines.1, "score": score, "snippet": hit.text})
         }));
         loop {
-            let answer = json!({"results": results}).to_string();
+            let mut answer = json!({"results": results});
+            if !is_whole {
+                answer["warning"] = "memory/ is too large, so some notes were not searched. Use find_files, and delete old notes.".into();
+            }
+            let answer = answer.to_string();
             if answer.len() <= limit || results.len() <= 1 {
                 return Ok(answer);
             }

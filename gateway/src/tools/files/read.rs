@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::TurnFiles;
 use super::page::{Wanted, page};
-use super::turn::Seen;
+use super::turn::{Read, Seen};
 use crate::domain::{Result, WorkspacePath};
 use crate::tools::definition::{About, Outcome, schema};
 use crate::workspace::MAX_ENTRIES;
@@ -61,7 +61,7 @@ pub(super) async fn read(
     line_name: &'static str,
 ) -> Result<String> {
     let Some(file) = files.workspace.find(path).await? else {
-        files.note(path, None);
+        files.note_read(path, Read::Whole(None));
         let listing = files.workspace.list(path).await?;
         let names = listing
             .entries
@@ -83,9 +83,9 @@ pub(super) async fn read(
         .with_text(&file, move |text| page(text, wanted, limit, line_name))
         .await??;
     if page.is_whole {
-        files.note(path, Some(file.version()));
+        files.note_read(path, Read::Whole(Some(file.version())));
     } else if files.seen(&file) == Seen::BeforeAChange {
-        files.forget(path);
+        files.note_read(path, Read::PartOfNewer);
     }
     Ok(page.text)
 }

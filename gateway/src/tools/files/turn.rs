@@ -17,8 +17,17 @@ pub struct TurnFiles {
     pub workspace: Workspace,
     /// `None` is a path that was seen to be free.
     seen: Mutex<HashMap<WorkspacePath, Option<String>>>,
+    /// The model gets what this reply's calls read only after it has written all of them.
+    just_read: Mutex<HashMap<WorkspacePath, Read>>,
     /// Tokio's lock is fair, so one reply's calls take effect in their order.
     order: RwLock<()>,
+}
+
+pub(super) enum Read {
+    /// With its version, unless there is no such file.
+    Whole(Option<String>),
+    /// A part of a newer version than the model had seen.
+    PartOfNewer,
 }
 
 #[derive(PartialEq)]
@@ -33,6 +42,7 @@ impl TurnFiles {
         Self {
             workspace,
             seen: Mutex::default(),
+            just_read: Mutex::default(),
             order: RwLock::default(),
         }
     }
@@ -49,13 +59,23 @@ impl TurnFiles {
         }
     }
 
-    pub(super) fn note(&self, path: &WorkspacePath, version: Option<String>) {
-        self.seen.lock().insert(path.clone(), version);
+    pub fn end_round(&self) {
+        let mut seen = self.seen.lock();
+        for (path, read) in self.just_read.lock().drain() {
+            match read {
+                Read::Whole(version) => seen.insert(path, version),
+                Read::PartOfNewer => seen.remove(&path),
+            };
+        }
     }
 
-    /// For a model that has caught up with a change, but has not been shown all of the file.
-    pub(super) fn forget(&self, path: &WorkspacePath) {
-        self.seen.lock().remove(path);
+    pub(super) fn note_read(&self, path: &WorkspacePath, read: Read) {
+        self.just_read.lock().insert(path.clone(), read);
+    }
+
+    pub(super) fn note_written(&self, path: &WorkspacePath, version: Option<String>) {
+        self.just_read.lock().remove(path);
+        self.seen.lock().insert(path.clone(), version);
     }
 
     pub(super) fn seen(&self, file: &File) -> Seen {

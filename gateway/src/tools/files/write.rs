@@ -9,7 +9,7 @@ use super::turn::Seen;
 use crate::domain::{Error, Result, WorkspacePath};
 use crate::store::BlobContent;
 use crate::tools::definition::{About, Outcome, schema};
-use crate::transcript::new_id;
+use crate::transcript::{is_document_type, new_id, type_by_name};
 use crate::workspace::WriteOptions;
 
 const REPLACED_FOLDER: &str = "replaced";
@@ -37,10 +37,13 @@ pub fn parameters() -> Value {
     schema(properties, &["path", "content"])
 }
 
-/// `session` is the session's row.
-pub async fn call(arguments: Arguments, files: &TurnFiles, session: i64) -> Outcome {
+pub async fn call(arguments: Arguments, files: &TurnFiles, context_id: i64) -> Outcome {
     let writing = async {
         let (path, content) = (files.workspace.path(&arguments.path)?, arguments.content);
+        if is_document_type(type_by_name(path.name())) {
+            let advice = "Nothing was written: this tool makes only text files. Use a name that ends in .csv, .md or .html.";
+            return Err(Error::UnsupportedFile(advice.to_owned()));
+        }
         let mut done = format!("Wrote {} bytes to {path}.", content.len());
         if arguments.append {
             let add = move |text: String| {
@@ -52,8 +55,8 @@ pub async fn call(arguments: Arguments, files: &TurnFiles, session: i64) -> Outc
                     };
                 Ok(text + line_end + &content)
             };
-            change(files, &path, session, true, add).await?;
-        } else if let Some(kept) = replace(files, &path, session, content).await? {
+            change(files, &path, context_id, true, add).await?;
+        } else if let Some(kept) = replace(files, &path, context_id, content).await? {
             done += &format!(
                 " It replaced a version that you had not read. That is kept as {kept}: see whether any of it is still needed, and tell the user."
             );
@@ -67,7 +70,7 @@ pub async fn call(arguments: Arguments, files: &TurnFiles, session: i64) -> Outc
 async fn replace(
     files: &TurnFiles,
     path: &WorkspacePath,
-    session: i64,
+    context_id: i64,
     content: String,
 ) -> Result<Option<WorkspacePath>> {
     let (old, mut keep_as) = (files.workspace.find(path).await?, None);
@@ -76,7 +79,7 @@ async fn replace(
     }) {
         let is_unknown = old
             .own()
-            .is_some_and(|own| own.known_to != Some(session) && own.stored.bytes > 0);
+            .is_some_and(|own| own.known_to != Some(context_id) && own.stored.bytes > 0);
         match files.seen(old) {
             Seen::BeforeAChange => return Err(Error::FileChanged),
             Seen::Never if is_unknown => {
@@ -91,16 +94,22 @@ async fn replace(
     }
     let options = WriteOptions {
         keep_as: keep_as.as_ref(),
-        known_to: Some(session),
+        known_to: Some(context_id),
     };
-    files.note(
-        path,
-        Some(
+    let written = match &old {
+        Some(old) => {
             files
                 .workspace
-                .write_text(path, old.as_ref(), options, content)
-                .await?,
-        ),
-    );
+                .change_text(old, options, |_| Ok(content))
+                .await
+        }
+        None => {
+            files
+                .workspace
+                .write_text(path, None, options, content)
+                .await
+        }
+    };
+    files.note_written(path, Some(written?));
     Ok(keep_as)
 }

@@ -155,8 +155,8 @@ async fn three_pods_chat_through_the_ingress_and_an_abort_crosses_them() {
 
 async fn reads_the_skill(client: &Client) {
     let calls = Answer::stream()
-        .call("a", "read", &json!({"path": "skills/pdf/SKILL.md"}))
-        .call("b", "read", &json!({"path": "skills/pdf/forms/tax.md"}));
+        .call("a", "read", json!({"path": "skills/pdf/SKILL.md"}))
+        .call("b", "read", json!({"path": "skills/pdf/forms/tax.md"}));
     let run = Run::new(&new_session(), [calls.finish(), Answer::text("read")]);
     talk::call(client, "chat.send", run.params.clone()).await;
     client.ends(&run, "final", "read").await;
