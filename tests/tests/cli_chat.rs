@@ -62,6 +62,7 @@ fn exchange(script: &Script, reply: &str) -> String {
 
 on_both!(shared:
     each_line_waits_for_the_reply_before_it,
+    a_file_in_a_reply_is_named_with_its_address,
     ctrl_c_aborts_the_run_and_then_leaves,
     an_unacknowledged_message_is_sent_again_under_its_key,
     a_reply_is_picked_up_after_a_reconnect,
@@ -86,6 +87,29 @@ async fn each_line_waits_for_the_reply_before_it(gateway: &Deployment) {
     first.release();
     let expected = exchange(&first, "partial rest") + &exchange(&second, "two");
     assert_eq!(chat.finish().await, (0, expected));
+}
+
+async fn a_file_in_a_reply_is_named_with_its_address(gateway: &Deployment) {
+    let (chat, path) = (Chat::open(gateway).await, unique("file"));
+    chat.watcher
+        .call(
+            "agents.workspace.set",
+            json!({"path": path, "content": "a"}),
+        )
+        .await;
+    let script = chat.say(Answer::text(&format!("Here.\nMEDIA:{path}")));
+    let printed = chat.finish().await;
+    let page = chat.watcher.history(&chat.key).await;
+    let url = page["messages"][2]["content"][1]["attachment"]["url"]
+        .as_str()
+        .unwrap();
+    assert_eq!(
+        printed,
+        (
+            0,
+            exchange(&script, &format!("Here.\n[File: {path}, at {url}]"))
+        )
+    );
 }
 
 async fn ctrl_c_aborts_the_run_and_then_leaves(gateway: &Deployment) {

@@ -2,7 +2,7 @@
 
 use claw_images::Scaled;
 
-use super::encoding_of;
+use super::{encoding_of, is_binary};
 
 /// What fits in a frame as base64, with room for the rest of the request.
 pub const MAX_ATTACHMENT_BYTES: usize = 19_464_192;
@@ -121,9 +121,4 @@ fn is_well_formed(mime_type: &str) -> bool {
     mime_type
         .split_once('/')
         .is_some_and(|(main, sub)| is_token(main) && is_token(sub))
-}
-
-/// Whether `c` rules out a text file. Logs hold escapes and backspaces, and DOS files end in SUB.
-fn is_binary(c: char) -> bool {
-    c < ' ' && !matches!(c, '\x07'..='\r' | '\x1a' | '\x1b')
 }

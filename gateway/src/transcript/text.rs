@@ -5,6 +5,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 const SAMPLE_BYTES: usize = 16 * 1024;
 const SAMPLE_LEAD_BYTES: usize = 64;
+const BYTES_PER_STRAY_NUL: usize = 20;
 
 /// The start of `text` within `limit` UTF-16 units, which is how clients count characters.
 pub fn prefix(text: &str, limit: usize) -> &str {
@@ -49,7 +50,14 @@ pub fn decode_file(bytes: &[u8]) -> String {
 
 /// A byte order mark overrides `encoding`.
 pub fn decode_as(encoding: &'static Encoding, bytes: &[u8]) -> String {
-    let text = encoding.decode(bytes).0;
+    let mut text = encoding.decode(bytes).0;
+    // Exports of fixed-width fields leave a NUL here and there.
+    if text.contains('\0')
+        && text.matches('\0').count() * BYTES_PER_STRAY_NUL <= text.len()
+        && !text.contains(|c| c != '\0' && is_binary(c))
+    {
+        text = text.replace('\0', "").into();
+    }
     // Excel's "CSV (Macintosh)" ends its lines with CR alone.
     text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n")
 }
@@ -90,6 +98,11 @@ pub fn encoding_of(bytes: &[u8]) -> &'static Encoding {
         start + sample.len() == bytes.len(),
     );
     detector.guess(None, Utf8Detection::Deny)
+}
+
+/// Whether `c` rules out a text file. Logs hold escapes and backspaces, and DOS files end in SUB.
+pub fn is_binary(c: char) -> bool {
+    c < ' ' && !matches!(c, '\x07'..='\r' | '\x1a' | '\x1b')
 }
 
 /// One stray byte must not change all the other characters.
@@ -157,6 +170,10 @@ mod tests {
         }
         let stray = ["Müller, Größe, Köln ".as_bytes(), b"\xFF"].concat();
         assert_eq!(decode_file(&stray), "Müller, Größe, Köln \u{fffd}");
+        assert_eq!(
+            decode_file(b"Name,Town\nMiller\0,Leeds"),
+            "Name,Town\nMiller,Leeds"
+        );
         assert_eq!(decode_file(b"a;b\r1;2\r"), "a;b\n1;2\n");
     }
 

@@ -174,7 +174,13 @@ fn note_run(message: &Value) -> String {
 
 pub fn text_of(message: &Value) -> String {
     match &message["content"] {
-        Value::Array(blocks) => blocks.iter().filter_map(|it| it["text"].as_str()).collect(),
+        Value::Array(blocks) => blocks.iter().fold(String::new(), |text, block| {
+            let file = |field| block["attachment"][field].as_str();
+            match file("label").zip(file("url")) {
+                Some((label, url)) => format!("{text}\n[File: {label}, at {url}]"),
+                None => text + block["text"].as_str().unwrap_or_default(),
+            }
+        }),
         content => content.as_str().unwrap_or_default().to_owned(),
     }
 }
