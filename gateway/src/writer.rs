@@ -214,6 +214,7 @@ impl Writer {
             now: clock::now_ms(),
             random,
             pod_for: &pod_for,
+            pod_after_wait: &|session| self.membership.this_pod_for(&session.key),
             limits: settings.limits_of(&state.session.key.tenant),
             queue_mode: settings.config.queue_mode(),
             model_of: &model_of,

@@ -75,7 +75,7 @@ struct Options {
     /// How many turns a session takes before a new one replaces it
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     session_turns: u32,
-    /// A scenario that takes longer than this fails [default: 150, 300 for `workspace`, and 1200 for `neighbours`]
+    /// A scenario that takes longer than this fails [default: 150, 300 for `workspace` and `approvals`, and 1200 for `neighbours`]
     #[arg(long, value_name = "SECONDS")]
     time_limit: Option<u32>,
     /// The JSON of a run on OpenClaw, from which to derive the relative targets

@@ -7,6 +7,9 @@ export type Owns = "none" | "created" | "all";
 export type ThinkingLevel = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max";
 export type Tenant = string;
 export type ToolProfile = "minimal" | "coding" | "messaging" | "full";
+export type Choice = "allow-once" | "allow-always" | "deny";
+export type ExecAsk = "off" | "on-miss" | "always";
+export type ExecSecurity = "deny" | "allowlist" | "full";
 export type SendPolicy = "allow" | "deny";
 export type DeltaItem = SessionMessage;
 export type CompactionReason = "manual" | "auto-threshold" | "overflow-retry";
@@ -464,6 +467,92 @@ export interface Methods {
         severity: string;
       }[];
       profile: ToolProfile;
+    };
+  };
+  "exec.approval.list": {
+    params: {
+      agentId?: string | null;
+      sessionKey?: string | null;
+    };
+    result: Approval[];
+  };
+  "exec.approval.get": {
+    params: {
+      id: string;
+    };
+    result: {
+      agentId: string;
+      /**
+       * @minItems 3
+       * @maxItems 3
+       */
+      allowedDecisions: [Choice, Choice, Choice];
+      commandText: string;
+      expiresAtMs: number;
+      host: string;
+      id: string;
+    };
+  };
+  "exec.approval.resolve": {
+    params: {
+      decision: "allow-once" | "allow-always" | "deny";
+      id: string;
+    };
+    result: {
+      ok: boolean;
+    };
+  };
+  "exec.approval.grants.list": {
+    params: {
+      limit?: number | null;
+    };
+    result: {
+      grants: {
+        agentId: string;
+        command: string;
+        createdAtMs: number;
+        cronJobId: string;
+        cronJobName: null;
+        cwd: null;
+        expiresAtMs: null;
+        grantId: string;
+        lastUsedAtMs: number | null;
+        mintedByApprovalId: string;
+        revokedAtMs: null;
+        revokedBy: null;
+        useCount: number;
+      }[];
+    };
+  };
+  "exec.approval.grants.revoke": {
+    params: {
+      grantId: string;
+    };
+    result: {
+      outcome: string;
+    };
+  };
+  "exec.approvals.get": {
+    params: Record<string, never>;
+    result: {
+      exists: boolean;
+      file: unknown;
+      hash: string;
+      path: string;
+    };
+  };
+  "exec.approvals.set": {
+    params: {
+      baseHash?: string | null;
+      file: {
+        [k: string]: unknown;
+      };
+    };
+    result: {
+      exists: boolean;
+      file: unknown;
+      hash: string;
+      path: string;
     };
   };
   "chat.send": {
@@ -1290,6 +1379,32 @@ export interface DailyUsage {
   input: number;
   model: string;
   output: number;
+}
+export interface Approval {
+  approvalKind: string;
+  createdAtMs: number;
+  expiresAtMs: number;
+  id: string;
+  request: ApprovalRequest;
+}
+export interface ApprovalRequest {
+  agentId: string;
+  /**
+   * @minItems 3
+   * @maxItems 3
+   */
+  allowedDecisions: [Choice, Choice, Choice];
+  ask: ExecAsk | null;
+  background: boolean;
+  command: string;
+  cwd: null;
+  host: string;
+  resolvedPath: null;
+  runId: string;
+  security: ExecSecurity | null;
+  sessionKey: string;
+  tool: string;
+  toolCallId: string;
 }
 export interface SessionInfo {
   activeLeafEntryId: string | null;

@@ -22,7 +22,7 @@ async fn commands_are_shown_and_kept_but_the_model_does_not_see_them(gateway: &D
     assert_eq!(
         aliases,
         [
-            "/stop", "/new", "/reset", "/compact", "/status", "/context", "/help"
+            "/stop", "/new", "/reset", "/compact", "/approve", "/status", "/context", "/help"
         ]
     );
     assert!(aliases.iter().all(|alias| help.contains(alias)));

@@ -4,6 +4,7 @@ mod abort;
 mod access;
 mod agents;
 mod anthropic;
+mod approvals;
 mod attachments;
 mod bad_clients;
 mod bad_input;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     attachments::image,
     contention::{contend_for_session, race_for_runs, run_limits},
+    tools::{exec, results_in, start_calls},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -551,4 +552,66 @@ async fn a_rollout_and_a_rollback_keep_everything() {
     }
     New.add_pod(&mut gateway).await;
     use_every_pod(&gateway, &mut samples).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn an_old_pod_leaves_a_waiting_run_alone_and_can_abort_it() {
+    let plan = Plan::new(Shape::Cluster).config(json!({"tools": {"alsoAllow": ["exec"]}}));
+    let mut gateway = start(plan, &[New]).await;
+    let new = New.connect(&gateway, TOKEN).await;
+    new.call(
+        "exec.approvals.set",
+        json!({"file": {"version": 1, "defaults": {"ask": "always"}}}),
+    )
+    .await;
+    let ask = async |key| {
+        let run = start_calls(&new, key, &[exec("echo hi")]).await;
+        let id = new
+            .event(
+                "exec.approval.requested",
+                json!({"request": {"runId": run.id}}),
+            )
+            .await["id"]
+            .take();
+        (run, id)
+    };
+    let ((kept, id), (aborted, _), (reset, _)) =
+        (ask("kept").await, ask("aborted").await, ask("reset").await);
+    let orphan = new
+        .start(Run::new(
+            "orphan",
+            [Answer::hanging(), Answer::text("resumed")],
+        ))
+        .await;
+    new.sees(&orphan, "partial").await;
+    Old.add_pod(&mut gateway).await;
+    let old = Old.connect(&gateway, TOKEN).await;
+    gateway.pods.remove(New.pod_index(&gateway)).kill().await;
+    // Once it has taken this run over, its sweep has passed the waiting ones.
+    old.ends(&orphan, "final", "resumed").await;
+    let next = old
+        .start(Run::answering("kept", "next").with("queueMode", "followup"))
+        .await;
+    assert_has!(old.history("kept").await, {"inFlightRun": {"runId": kept.id}, "pendingInputs": {"total": 1}});
+    assert_has!(old.abort(&aborted).await, {"aborted": true});
+    old.call("sessions.reset", json!({"key": "reset"})).await;
+    assert_has!(old.ending(&reset.id).await, {"state": "aborted"});
+
+    New.add_pod(&mut gateway).await;
+    let new = New.connect(&gateway, TOKEN).await;
+    assert_has!(new.call("exec.approval.list", json!({})).await, [{"id": id}]);
+    assert_has!(old.ending(&aborted.id).await, {"state": "aborted"});
+    new.call(
+        "exec.approval.resolve",
+        json!({"id": id, "decision": "allow-once"}),
+    )
+    .await;
+    old.ends(&kept, "final", "done").await;
+    old.ends(&next, "final", "next").await;
+    assert_eq!(results_in(&kept.request(1).await), ["hi\n"]);
+    assert_eq!(
+        [&kept, &aborted, &reset].map(|run| run.requests().len()),
+        [2, 1, 1]
+    );
 }

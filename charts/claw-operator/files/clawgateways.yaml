@@ -1380,6 +1380,15 @@ spec:
                               items:
                                 type: string
                               type: array
+                            ask:
+                              description: "Which calls need a user's approval. Default: `destructive`, those that the server marks so."
+                              enum:
+                              - "off"
+                              - destructive
+                              - writes
+                              - always
+                              - null
+                              type: string
                             command:
                               description: The program of a server that speaks over stdio. Set this or `url`.
                               type: string
@@ -1441,14 +1450,14 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
                           - message: >-
-                              has an unknown key. Its keys are args, command, connectionTimeoutMs, cwd,
+                              has an unknown key. Its keys are args, ask, command, connectionTimeoutMs, cwd,
                               enabled, env, headers, requestTimeoutMs, tenants, toolFilter, url
                             rule: >-
-                              size(dyn(self))==('args' in dyn(self)?1:0)+('command' in
-                              dyn(self)?1:0)+('connectionTimeoutMs' in dyn(self)?1:0)+('cwd' in dyn(self)?1:0)+('enabled' in
-                              dyn(self)?1:0)+('env' in dyn(self)?1:0)+('headers' in dyn(self)?1:0)+('requestTimeoutMs'
-                              in dyn(self)?1:0)+('tenants' in dyn(self)?1:0)+('toolFilter' in
-                              dyn(self)?1:0)+('url' in dyn(self)?1:0)
+                              size(dyn(self))==('args' in dyn(self)?1:0)+('ask' in dyn(self)?1:0)+('command'
+                              in dyn(self)?1:0)+('connectionTimeoutMs' in dyn(self)?1:0)+('cwd' in
+                              dyn(self)?1:0)+('enabled' in dyn(self)?1:0)+('env' in dyn(self)?1:0)+('headers' in
+                              dyn(self)?1:0)+('requestTimeoutMs' in dyn(self)?1:0)+('tenants' in
+                              dyn(self)?1:0)+('toolFilter' in dyn(self)?1:0)+('url' in dyn(self)?1:0)
                         description: MCP servers, by name. A server's tools are called `NAME__TOOL`.
                         maxProperties: 100000
                         type: object
@@ -1819,6 +1828,11 @@ spec:
                         items:
                           type: string
                         type: array
+                      approvalTimeoutSeconds:
+                        description: "How many seconds a call waits for a user's approval. Default: 1800."
+                        format: uint32
+                        minimum: 1.0
+                        type: integer
                       byChannel:
                         description: Further rules, by the channel that a session is on.
                         properties:
@@ -1921,6 +1935,35 @@ spec:
                       exec:
                         description: The `exec` tool, which runs shell commands.
                         properties:
+                          allowlist:
+                            description: "The programs that `security: allowlist` admits, for every tenant."
+                            items:
+                              properties:
+                                argPattern:
+                                  description: >-
+                                    A regular expression that must be found in the arguments, which are joined by
+                                    spaces.
+                                  type: string
+                                pattern:
+                                  description: A glob for a program's name, or for its absolute path.
+                                  type: string
+                              required:
+                              - pattern
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are argPattern, pattern
+                                rule: size(dyn(self))==('argPattern' in dyn(self)?1:0)+('pattern' in dyn(self)?1:0)
+                            maxItems: 100000
+                            type: array
+                          ask:
+                            description: "When the user is asked before a command runs. Default: `off`."
+                            enum:
+                            - "off"
+                            - on-miss
+                            - always
+                            - null
+                            type: string
                           env:
                             additionalProperties:
                               type: string
@@ -1972,6 +2015,26 @@ spec:
                             description: SSH targets, by the name that a call gives as its `host`.
                             maxProperties: 100000
                             type: object
+                          mode:
+                            description: >-
+                              Sets `security` and `ask` at once, and cannot stand beside them. `auto` means
+                              `ask`.
+                            enum:
+                            - deny
+                            - allowlist
+                            - ask
+                            - auto
+                            - full
+                            - null
+                            type: string
+                          security:
+                            description: "Which commands may run. Default: `full`, or `allowlist` if `ask` is `on-miss`."
+                            enum:
+                            - deny
+                            - allowlist
+                            - full
+                            - null
+                            type: string
                           tenants:
                             description: |-
                               The tenants beside `default` that may run local commands, and so read the gateway's secrets.
@@ -1987,10 +2050,14 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
-                        - message: has an unknown key. Its keys are env, hosts, tenants, timeoutSeconds
+                        - message: >-
+                            has an unknown key. Its keys are allowlist, ask, env, hosts, mode, security,
+                            tenants, timeoutSeconds
                           rule: >-
-                            size(dyn(self))==('env' in dyn(self)?1:0)+('hosts' in dyn(self)?1:0)+('tenants'
-                            in dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)
+                            size(dyn(self))==('allowlist' in dyn(self)?1:0)+('ask' in dyn(self)?1:0)+('env'
+                            in dyn(self)?1:0)+('hosts' in dyn(self)?1:0)+('mode' in
+                            dyn(self)?1:0)+('security' in dyn(self)?1:0)+('tenants' in dyn(self)?1:0)+('timeoutSeconds' in
+                            dyn(self)?1:0)
                       maxOutputBytes:
                         description: "The most bytes of one call's result that are kept. Default: 32768."
                         format: uint32
@@ -2065,13 +2132,14 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: >-
-                        has an unknown key. Its keys are allow, alsoAllow, byChannel, byProvider, deny,
-                        egress, exec, maxOutputBytes, profile, web
+                        has an unknown key. Its keys are allow, alsoAllow, approvalTimeoutSeconds,
+                        byChannel, byProvider, deny, egress, exec, maxOutputBytes, profile, web
                       rule: >-
                         size(dyn(self))==('allow' in dyn(self)?1:0)+('alsoAllow' in
-                        dyn(self)?1:0)+('byChannel' in dyn(self)?1:0)+('byProvider' in dyn(self)?1:0)+('deny' in
-                        dyn(self)?1:0)+('egress' in dyn(self)?1:0)+('exec' in dyn(self)?1:0)+('maxOutputBytes' in
-                        dyn(self)?1:0)+('profile' in dyn(self)?1:0)+('web' in dyn(self)?1:0)
+                        dyn(self)?1:0)+('approvalTimeoutSeconds' in dyn(self)?1:0)+('byChannel' in
+                        dyn(self)?1:0)+('byProvider' in dyn(self)?1:0)+('deny' in dyn(self)?1:0)+('egress' in
+                        dyn(self)?1:0)+('exec' in dyn(self)?1:0)+('maxOutputBytes' in dyn(self)?1:0)+('profile' in
+                        dyn(self)?1:0)+('web' in dyn(self)?1:0)
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:

@@ -4,6 +4,7 @@
 //! file loader reads that schema too: a new field needs no other registration.
 
 mod agents;
+mod approvals;
 mod auth;
 mod checks;
 mod compat;
@@ -27,6 +28,7 @@ mod validate;
 mod web;
 
 pub use agents::*;
+pub use approvals::*;
 pub use auth::*;
 pub use compat::*;
 pub use egress::{EgressConfig, EgressHosts, EgressRule};

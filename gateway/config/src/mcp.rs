@@ -10,7 +10,7 @@ use crate::checks::{check_url, has_variable};
 use crate::error::spell_key;
 use crate::policy::wildcard_matches;
 use crate::unset::is_unset;
-use crate::{ConfigError, Secret};
+use crate::{ConfigError, McpAsk, Secret};
 
 const MAX_PREFIX_CHARS: usize = 30;
 
@@ -59,6 +59,9 @@ pub struct McpServer {
     /// Which of the server's tools are used, by its own names for them.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tool_filter: ToolFilter,
+    /// Which calls need a user's approval. Default: `destructive`, those that the server marks so.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub ask: Option<McpAsk>,
     /// The tenants that may use the server. Each has a connection of its own, and `*` names
     /// everybody. Default: only `default`.
     #[serde(default, skip_serializing_if = "is_unset")]

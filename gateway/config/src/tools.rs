@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::has_variable;
 use crate::unset::is_unset;
-use crate::{ConfigError, EgressConfig, Secret, WebConfig};
+use crate::{ConfigError, EgressConfig, ExecApprovalConfig, Secret, WebConfig};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +20,10 @@ pub struct ToolsConfig {
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1024, max = 1_048_576))]
     pub max_output_bytes: Option<u32>,
+    /// How many seconds a call waits for a user's approval. Default: 1800.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 1))]
+    pub approval_timeout_seconds: Option<u32>,
     /// The `exec` tool, which runs shell commands.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub exec: ExecConfig,
@@ -87,6 +91,8 @@ pub enum ToolProfile {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExecConfig {
+    #[serde(flatten)]
+    pub approval: ExecApprovalConfig,
     /// How many seconds a command may take. Default: 300, or a day in the background.
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1))]
@@ -137,6 +143,7 @@ impl SshHost {
 
 impl ToolsConfig {
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+        self.exec.approval.validate()?;
         self.web.validate()?;
         self.egress.validate()?;
         let is_name = |text: &str, marks| {

@@ -21,7 +21,7 @@ impl Scope {
         }
     }
 
-    /// `None` for OpenClaw's other scopes, which grant nothing here.
+    /// `None` for OpenClaw's other scopes, which are outside this order.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::deserialize(StrDeserializer::<Error>::new(name)).ok()
     }

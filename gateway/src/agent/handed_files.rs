@@ -2,7 +2,7 @@
 
 use crate::domain::Error;
 use crate::tools::ToolHost;
-use crate::transcript::{Answer, Reply, headline};
+use crate::transcript::{Answer, Content, Entry, Reply, handed_paths, headline};
 
 const MAX_FILES: usize = 50;
 const PATH_CHARS: usize = 200;
@@ -48,4 +48,22 @@ pub async fn with_handed_files(
         ));
     }
     answer
+}
+
+/// What the last run's replies with calls have named since its last answer. A turn that has waited no longer has that in memory.
+pub fn paths_not_yet_handed(entries: &[Entry]) -> Vec<String> {
+    let replies = entries
+        .iter()
+        .rev()
+        .filter_map(|entry| match &entry.body.content {
+            Content::Assistant(answer) => Some((&entry.body.run_id, &answer.reply)),
+            _ => None,
+        });
+    let last_run = replies.clone().next().map(|(run, _)| run);
+    let open =
+        replies.take_while(|(run, reply)| Some(*run) == last_run && !reply.tool_calls.is_empty());
+    let oldest_first = Vec::from_iter(open).into_iter().rev();
+    oldest_first
+        .flat_map(|(_, reply)| handed_paths(&reply.text))
+        .collect()
 }

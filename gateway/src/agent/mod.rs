@@ -15,6 +15,7 @@ mod turn;
 mod window;
 
 pub use agents::Agents;
+pub use rounds::Answered;
 pub use run::{TurnError, TurnHost};
 pub use system_prompt::SystemPrompt;
 pub use turn::Turn;

@@ -1,42 +1,59 @@
 //! The turn loop: ask the model, answer its tool calls, and compact when the window fills.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use super::ask::Asked;
 use super::compaction::{self, Plan};
-use super::handed_files::with_handed_files;
+use super::handed_files::{paths_not_yet_handed, with_handed_files};
 use super::repeats::Repeats;
 use super::run::{TurnError, TurnHost};
 use super::window::Window;
 use super::{SystemPrompt, Turn, prompt};
-use crate::domain::ErrorKind;
+use crate::domain::{ErrorKind, Question};
 use crate::store::Context;
-use crate::tools::Toolset;
-use crate::transcript::{Answer, Compaction, CompactionReason, Content, ToolCall, handed_paths};
+use crate::tools::{Called, Toolset};
+use crate::transcript::{
+    Answer, Compaction, CompactionReason, Content, ToolCall, ToolResult, handed_paths,
+};
 
 const MAX_ROUNDS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 8;
+const MAX_QUESTIONS: usize = 16;
 const MIN_RESULT_BYTES: usize = 1024;
 const OVERFLOW_ADVICE: &str = "This is more than the model can take: send a shorter message, choose a model with a larger window, or send /new to start afresh.";
+
+pub enum Answered {
+    Reply(Box<Answer>),
+    /// The turn cannot go on until these are decided.
+    Asks(Vec<Question>),
+}
 
 impl<'a, R: TurnHost> Turn<'a, R> {
     /// Continues from the last committed entry. The turn's last reply is returned and not
     /// committed, because it is stored together with the run's end.
-    pub async fn answer(&self) -> Result<Answer, TurnError> {
+    pub async fn answer(&self) -> Result<Answered, TurnError> {
         let files = self.run.prompt_files(self.agent).await?;
         self.run.files().note_prompt(&files);
         let system = SystemPrompt::new(files, self.options, self.agent.user_timezone.as_deref());
         let (repeats, mut paths) = (Repeats::default(), Vec::new());
+        if Box::pin(self.call_approved()).await? {
+            paths = paths_not_yet_handed(&Box::pin(self.context()).await?.entries);
+        }
         for _ in 0..MAX_ROUNDS {
             let (reply, tools) = self.reply_within_window(&system).await?;
             // The reply's own calls may be what makes its files, so they come with the turn's last reply.
             paths.extend(handed_paths(&reply.text));
             if reply.tool_calls.is_empty() {
-                return Ok(with_handed_files(self.run, reply, paths).await);
+                let answer = with_handed_files(self.run, reply, paths).await;
+                return Ok(Answered::Reply(Box::new(answer)));
             }
             let calls = reply.tool_calls.clone();
             self.run.commit(Content::Assistant(reply.into())).await?;
-            self.call_tools(&tools, calls, &repeats).await?;
+            let questions = self.call_tools(&tools, calls, &repeats).await?;
+            if !questions.is_empty() {
+                return Ok(Answered::Asks(questions));
+            }
             self.run.files().end_round();
             repeats.end_round()?;
             self.run.admit_steering().await?;
@@ -53,25 +70,70 @@ impl<'a, R: TurnHost> Turn<'a, R> {
     }
 
     /// Each result is committed as it arrives. A queued call starts only after a commit has
-    /// succeeded, so none starts after an abort.
+    /// succeeded, so none starts after an abort. Returns the calls that need approval, in order.
     async fn call_tools(
         &self,
         tools: &Toolset<'_>,
         calls: Vec<ToolCall>,
         repeats: &Repeats,
-    ) -> Result<(), TurnError> {
-        // Compaction keeps a reply's results whole, so together they must fit the window.
-        let window = Window::new(self.agent, &tools.context.model, tools.context.session.row);
-        let room = (window.inline_bytes() / calls.len()).max(MIN_RESULT_BYTES);
-        let answer = |call| async move {
-            let mut result = tools.call(&call, self.run, room).await;
+    ) -> Result<Vec<Question>, TurnError> {
+        let (room, asked) = (
+            self.room_of_each(tools, calls.len()),
+            &Mutex::new(Vec::new()),
+        );
+        let answer = |(place, call): (usize, ToolCall)| async move {
+            let mut result = match tools.call(&call, self.run, room).await {
+                Called::Done(result) => result,
+                Called::Asks(question) if asked.lock().len() < MAX_QUESTIONS => {
+                    asked.lock().push((place, *question));
+                    return Ok(());
+                }
+                Called::Asks(question) => ToolResult {
+                    call_id: question.call_id,
+                    name: question.call_name,
+                    text: format!(
+                        "Nothing was done: at most {MAX_QUESTIONS} calls of one reply can ask for approval. Make this call again."
+                    ),
+                    is_error: true,
+                },
+            };
             repeats.note(&call, &mut result);
             self.run.commit(Content::ToolResult(result)).await
         };
-        let calls = stream::iter(calls).map(Ok);
+        let calls = stream::iter(calls).enumerate().map(Ok);
         calls
             .try_for_each_concurrent(MAX_PARALLEL_CALLS, answer)
-            .await
+            .await?;
+        let mut asked = std::mem::take(&mut *asked.lock());
+        asked.sort_by_key(|(place, _)| *place);
+        Ok(asked.into_iter().map(|(_, question)| question).collect())
+    }
+
+    /// Finishes the round in which the turn has waited. Returns false if it has not.
+    async fn call_approved(&self) -> Result<bool, TurnError> {
+        let Some((session, approved)) = self.run.claim_approved().await? else {
+            return Ok(false);
+        };
+        if !approved.is_empty() {
+            let tools = &self.tools(&session, self.agents.model_of(&session)).await;
+            let room = self.room_of_each(tools, approved.len());
+            let answer = |question| async move {
+                let result = tools.call_approved(question, self.run, room).await;
+                self.run.commit(Content::ToolResult(result)).await
+            };
+            let calls = stream::iter(approved).map(Ok);
+            calls
+                .try_for_each_concurrent(MAX_PARALLEL_CALLS, answer)
+                .await?;
+        }
+        self.run.files().end_round();
+        self.run.admit_steering().await.map(|()| true)
+    }
+
+    /// Compaction keeps a reply's results whole, so together they must fit the window.
+    fn room_of_each(&self, tools: &Toolset<'_>, calls: usize) -> usize {
+        let window = Window::new(self.agent, &tools.context.model, tools.context.session.row);
+        (window.inline_bytes() / calls).max(MIN_RESULT_BYTES)
     }
 
     async fn reply_within_window(&self, system: &SystemPrompt) -> Result<Asked<'a>, TurnError> {

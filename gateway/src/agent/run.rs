@@ -2,7 +2,7 @@
 
 use claw_config::Agent;
 
-use crate::domain::{ErrorKind, Session};
+use crate::domain::{ErrorKind, Question, Session};
 use crate::model::{Model, ModelError};
 use crate::shares::Reserved;
 use crate::store::{Context, StoredFile};
@@ -46,6 +46,11 @@ pub trait TurnHost: ToolHost {
 
     /// Returns once `content` is stored, if the run may continue.
     fn commit(&self, content: Content) -> impl Future<Output = Result<(), TurnError>> + Send;
+
+    /// The approved calls that the turn has waited for, if it has. They count as started from now on.
+    fn claim_approved(
+        &self,
+    ) -> impl Future<Output = Result<Option<(Session, Vec<Question>)>, TurnError>> + Send;
 
     /// Lets steering messages into the transcript, between two model calls.
     fn admit_steering(&self) -> impl Future<Output = Result<(), TurnError>> + Send;

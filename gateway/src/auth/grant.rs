@@ -12,6 +12,7 @@ pub struct Offer<'a> {
     pub device_id: Option<&'a str>,
     /// The scopes that the client asks for.
     pub scopes: Vec<Scope>,
+    pub asks_for_approvals: bool,
 }
 
 pub struct Grant {

@@ -47,6 +47,9 @@ impl Principal {
                 owner,
                 owns: self.owns,
                 scope: scopes.iter().copied().max(),
+                approvals_scope: self
+                    .ceiling
+                    .filter(|&it| offer.asks_for_approvals && it >= Scope::Write),
                 may_cross_tenants: self.may_cross_tenants,
                 time_zone: None,
             },

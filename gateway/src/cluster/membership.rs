@@ -85,6 +85,14 @@ impl Membership {
             .map(str::to_owned)
     }
 
+    /// This pod, which is known to be alive. While it shuts down, another that is not of version 0.1.0.
+    pub fn this_pod_for(&self, key: &SessionKey) -> Option<String> {
+        match self.is_draining() {
+            true => self.pod_for(key, true),
+            false => Some(self.id.clone()),
+        }
+    }
+
     /// The first pod does the work that only one pod should do. A pod of version 0.1.0 would leave out most of it.
     pub fn is_first(&self) -> bool {
         let view = self.view.read();

@@ -32,6 +32,8 @@ pub struct Caller {
     pub owns: Owns,
     /// The widest scope granted.
     pub scope: Option<Scope>,
+    /// If the client asked for approvals as a scope of their own: its credential's widest scope, which then holds for those.
+    pub approvals_scope: Option<Scope>,
     pub may_cross_tenants: bool,
     /// The IANA name that their client gave.
     pub time_zone: Option<String>,

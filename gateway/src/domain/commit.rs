@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Session, SessionKey};
+use super::{Approval, Ending, Session, SessionKey};
 use crate::transcript::Entry;
 
 /// Names one commit to one session.
@@ -22,6 +22,9 @@ pub struct Commit {
     pub facts: Vec<Fact>,
     /// The entries that the facts name, unless they have been deleted since.
     pub entries: Vec<Entry>,
+    /// The approvals that the facts name, as of this commit or later.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<Approval>,
     /// The session as of this commit or later. `None` once it is deleted.
     pub session: Option<Session>,
 }
@@ -53,6 +56,12 @@ pub enum Fact {
     },
     Changed {
         reason: String,
+    },
+    Asked {
+        approval_id: String,
+    },
+    Resolved {
+        approval_id: String,
     },
     #[serde(other)]
     Unknown,

@@ -43,6 +43,12 @@ pub enum Error {
     NotUserMessage,
     #[error("checkpoint not found")]
     CheckpointNotFound,
+    #[error("unknown or expired approval id")]
+    ApprovalNotFound,
+    #[error("approval already resolved")]
+    ApprovalResolved,
+    #[error("you already always allow {0} calls: take one back, or allow this one once")]
+    TooManyStandingApprovals(usize),
 
     #[error("{0}")]
     InvalidFile(String),

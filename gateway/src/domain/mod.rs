@@ -1,11 +1,13 @@
 //! The rules: what sessions and runs are, who may do what, and how a command changes them.
 //! Nothing here does I/O or knows a wire protocol.
 
+mod approval;
 mod caller;
 pub mod commands;
 mod commit;
 mod decision;
 mod error;
+mod exec_rules;
 mod key;
 mod limit;
 mod message;
@@ -18,17 +20,21 @@ mod session;
 pub mod tests;
 mod workspace_path;
 
+pub use approval::{
+    Approval, Choice, MAX_STANDING_APPROVALS, Question, Resolution, StandingApproval, Verdict,
+};
 pub use caller::{Caller, Owns};
 pub use claw_protocol::Scope;
 pub use commit::{Commit, CommitHead, Fact};
 pub use decision::*;
 pub use error::{Error, Result};
+pub use exec_rules::ExecRules;
 pub use key::{SessionKey, Tenant};
 pub use limit::{Exhausted, Limit};
 pub use message::{Message, Upload};
 pub use outcome::{Ending, ErrorKind, Outcome};
 pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};
-pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop};
+pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
 pub use session::{Details, SendPolicy, Session, SessionState};
 pub use workspace_path::*;

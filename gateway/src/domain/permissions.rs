@@ -2,7 +2,10 @@
 
 use super::Scope;
 
-use super::{Caller, Error, Owns, Result, Run, Session, SessionKey, Tenant};
+use super::{Approval, Caller, Error, Owns, Result, Run, Session, SessionKey, Tenant};
+
+/// The shared secret has another owner on each connection, so all who use it count as one person.
+const SHARED_SECRET: &str = "shared-secret";
 
 /// The kinds of request, as far as they differ in who may make them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +14,8 @@ pub enum Permission {
     Write,
     /// Stopping runs. Unlike other writing, it is also allowed in another tenant.
     Abort,
+    /// Seeing and deciding approvals.
+    Approve,
     /// Resetting, deleting, rewinding or compacting a session. The caller must also own it.
     Manage,
     Admin,
@@ -36,18 +41,29 @@ impl Caller {
         let scope = match permission {
             Permission::Read => Scope::Read,
             Permission::Manage if self.owns == Owns::None => Scope::Admin,
-            Permission::Write | Permission::Abort | Permission::Manage => Scope::Write,
+            Permission::Write | Permission::Abort | Permission::Approve | Permission::Manage => {
+                Scope::Write
+            }
             Permission::Admin => Scope::Admin,
         };
-        if self.scope < Some(scope) {
+        if self.scope_for(permission) < Some(scope) {
             return Err(Error::MissingScope(scope));
         }
         match permission {
-            Permission::Write | Permission::Manage if self.crossed_from.is_some() => {
+            Permission::Write | Permission::Approve | Permission::Manage
+                if self.crossed_from.is_some() =>
+            {
                 Err(Error::OtherTenant)
             }
             _ => Ok(()),
         }
+    }
+
+    fn scope_for(&self, permission: Permission) -> Option<Scope> {
+        self.scope.max(
+            self.approvals_scope
+                .filter(|_| permission == Permission::Approve),
+        )
     }
 
     /// The same for a request about one session, which must be in the tenant that the caller acts in.
@@ -91,6 +107,37 @@ impl Caller {
             .is_none_or(|owner| owner == run.owner)
     }
 
+    /// The owner whose runs' approvals the caller may decide, or `None` for everybody's.
+    pub fn decidable_owner(&self) -> Option<&str> {
+        (self.scope_for(Permission::Approve) < Some(Scope::Admin)).then_some(&self.owner)
+    }
+
+    /// Nobody else is shown it.
+    pub fn may_decide(&self, approval: &Approval) -> bool {
+        self.require(Permission::Approve).is_ok()
+            && self
+                .decidable_owner()
+                .is_none_or(|owner| owner == approval.owner)
+    }
+
+    /// For whom the caller's "always" is remembered.
+    pub fn person(&self) -> &str {
+        if self.owns == Owns::None {
+            SHARED_SECRET
+        } else {
+            &self.owner
+        }
+    }
+
+    /// The gateway itself, as the actor of what no user has asked for.
+    pub fn gateway(tenant: Tenant) -> Self {
+        Self {
+            tenant,
+            name: "gateway".to_owned(),
+            ..Self::default()
+        }
+    }
+
     /// The agent of a turn acts for the user who started it, and may do only what they may.
     pub fn agent_of(turn: &Run, tenant: Tenant) -> Self {
         let scope = if turn.options.admin.is_some() {
@@ -109,6 +156,15 @@ impl Caller {
 }
 
 impl Run {
+    /// Whose "always" holds for its calls.
+    pub fn person(&self) -> &str {
+        if self.options.user.is_none() {
+            SHARED_SECRET
+        } else {
+            &self.owner
+        }
+    }
+
     /// Whether this waiting message may become part of `turn`. A user's joins their own turns. An
     /// admin's also joins the turn that it was sent to steer, and one started with the same
     /// credential, because the shared secret's runs have a different owner on each connection.

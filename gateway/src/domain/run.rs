@@ -22,6 +22,21 @@ pub struct Run {
     pub entry_id: String,
     pub options: RunOptions,
     pub accepted_at: i64,
+    pub waits: Waits,
+}
+
+/// The times that a turn has waited for approvals. This JSON is stored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Waits {
+    pub count: i64,
+    /// How many of them ended in a time-out.
+    pub timed_out: i64,
+    /// How long those that are over took together. It does not count against the turn's time limit.
+    pub total_ms: i64,
+    /// When the last one began, and the reply whose calls it was for.
+    pub since: i64,
+    pub reply_id: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -43,6 +58,12 @@ pub enum RunState {
     /// Its message waits on the run's row, and is not in the transcript yet.
     Queued,
     Running(Attempt),
+    /// It waits for approvals, on no pod. It still holds its session's turn.
+    Waiting {
+        /// The attempt that asked. Its `abort` is set only by a pod of version 0.1.0.
+        last: Attempt,
+        until: i64,
+    },
     Ended {
         ending: Ending,
         was_started: bool,
@@ -144,6 +165,18 @@ impl Run {
         }
     }
 
+    /// The current attempt, or the last one of a run that waits.
+    pub fn latest_attempt(&self) -> Option<&Attempt> {
+        match &self.state {
+            RunState::Waiting { last, .. } => Some(last),
+            _ => self.attempt(),
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, RunState::Waiting { .. })
+    }
+
     pub fn ending(&self) -> Option<&Ending> {
         match &self.state {
             RunState::Ended { ending, .. } => Some(ending),
@@ -153,8 +186,10 @@ impl Run {
 
     /// Whether it keeps the session's other messages waiting.
     pub fn holds_turn(&self) -> bool {
-        matches!(self.state, RunState::Running(_) | RunState::Unknown { .. })
-            && self.kind != RunKind::Background
+        matches!(
+            self.state,
+            RunState::Running(_) | RunState::Waiting { .. } | RunState::Unknown { .. }
+        ) && self.kind != RunKind::Background
     }
 
     pub fn assignment(&self, key: &SessionKey) -> Assignment {

@@ -16,6 +16,7 @@ pub fn context(random: u128) -> Context<'static> {
         now: 1,
         random,
         pod_for: &|_| Some("pod".to_owned()),
+        pod_after_wait: &|_| Some("pod".to_owned()),
         limits: TenantLimits::default(),
         queue_mode: QueueMode::Followup,
         model_of: &|_| ModelInfo {
@@ -49,6 +50,9 @@ struct Memory {
     /// Every attempt there has been, so that outdated ones can be tried.
     attempts: Vec<Assignment>,
     calls_stored: usize,
+    approvals: Vec<Approval>,
+    /// The ids of the approved calls that a pod has been given to run.
+    started_calls: HashSet<String>,
 }
 
 impl Memory {
@@ -105,11 +109,26 @@ impl Memory {
                 let step = &self.entries[self.entries.iter().rposition(is_start).unwrap()..];
                 found.last_step = Some(step.iter().rev().cloned().collect());
             }
-            Lookup::Files(_) | Lookup::Branch(..) => unreachable!("no command here needs these"),
+            Lookup::Approvals(run, wait) => {
+                let of_wait = self
+                    .approvals
+                    .iter()
+                    .filter(|it| (it.run, it.wait) == (run, wait));
+                found.approvals = Some(of_wait.cloned().collect());
+            }
+            Lookup::Files(_) | Lookup::Branch(..) => {
+                unreachable!("no command here needs these")
+            }
         }
     }
 
     fn commit(&mut self, caller: Option<&Caller>, changes: Changes) {
+        for approval in changes.approvals {
+            match self.approvals.iter_mut().find(|it| it.id == approval.id) {
+                Some(stored) => *stored = approval,
+                None => self.approvals.push(approval),
+            }
+        }
         for run in changes.changed_runs {
             let stored = &mut self.runs[run.row as usize - 1];
             assert!(stored.ending().is_none(), "a run ends once");
@@ -239,6 +258,86 @@ impl Memory {
         }
     }
 
+    /// An attempt stores a reply with two calls, and asks about both. A wait of 0 ms is due at once.
+    fn ask(&mut self, assignment: &Assignment, timeout_ms: i64) {
+        let entry_id = format!("asking-{}", self.state.session.rev);
+        let ids = ["a", "b"].map(|part| format!("{entry_id}{part}"));
+        let tool_calls = Vec::from(ids.each_ref().map(|id| ToolCall::new(id, "exec", "{}")));
+        let reply = Content::Assistant(
+            Reply {
+                tool_calls,
+                ..Reply::default()
+            }
+            .into(),
+        );
+        let questions = ids.map(|call_id| Question {
+            call_id,
+            call_name: "exec".to_owned(),
+            tool: "exec".to_owned(),
+            arguments: Default::default(),
+            agent: "main".to_owned(),
+            fingerprint: String::new(),
+            policy: None,
+            timeout_ms,
+        });
+        let step = Step {
+            assignment,
+            spent: Vec::new(),
+            is_repeated: false,
+            unconfirmed: Vec::new(),
+        };
+        let conclusion = Conclusion::Asks(questions.into());
+        let progress = WorkSoFar {
+            entry_id: entry_id.clone(),
+            ..WorkSoFar::default()
+        };
+        let is_turn = self
+            .state
+            .assigned(assignment)
+            .is_some_and(|(run, _)| run.kind == RunKind::Turn);
+        if is_turn
+            && self.apply(None, "", |it| {
+                commands::append(it, &step, &entry_id, &reply)
+            }) == Some(Ok(()))
+        {
+            self.apply(None, "", |it| {
+                commands::finish(it, &step, &conclusion, &progress)
+            });
+        }
+    }
+
+    fn choose(&mut self, rng: &mut Rng) {
+        let user = &caller(["ann", "bob", "admin"][rng.usize(..3)]);
+        let choice = [Choice::AllowOnce, Choice::AllowAlways, Choice::Deny][rng.usize(..3)];
+        let recent = self.approvals.iter().rev().nth(rng.usize(..3));
+        let id = recent.map(|it| it.id.clone()).unwrap_or_default();
+        self.apply(Some(user), "", |it| commands::choose(it, user, &id, choice));
+        self.apply(None, "", commands::end_due_wait);
+    }
+
+    /// The claim is repeated as if its answer had been lost.
+    fn start_approved(&mut self, assignment: &Assignment, claim: &str) {
+        let [first, second] = [(); 2].map(|()| {
+            let claimed = self.apply(None, "", |it| {
+                commands::claim_approved(it, assignment, claim)
+            });
+            let questions = claimed
+                .unwrap()
+                .map(|(_, questions)| questions)
+                .unwrap_or_default();
+            Vec::from_iter(questions.into_iter().map(|it| it.call_id))
+        });
+        assert_eq!(first, second);
+        for id in first {
+            let approval = self.approvals.iter().find(|it| it.question.call_id == id);
+            assert!(
+                approval.unwrap().verdict().is_some_and(Verdict::allows),
+                "only an allowed call starts"
+            );
+            assert!(self.started_calls.insert(id), "a call starts once");
+        }
+    }
+
     /// A pod's step, which is then repeated as if its answer had been lost.
     fn work(&mut self, assignment: &Assignment, kind: usize) {
         let entry_id = format!("entry-{}", self.state.session.rev);
@@ -323,7 +422,7 @@ impl Memory {
 
 #[test]
 fn any_sequence_of_commands_keeps_the_promises() {
-    let mut outcomes = HashSet::new();
+    let (mut outcomes, mut verdicts) = (HashSet::new(), HashSet::new());
     for seed in 0..300 {
         let (mut rng, key) = (
             Rng::with_seed(seed),
@@ -337,6 +436,8 @@ fn any_sequence_of_commands_keeps_the_promises() {
             entries: Vec::new(),
             attempts: Vec::new(),
             calls_stored: 0,
+            approvals: Vec::new(),
+            started_calls: HashSet::new(),
         };
         println!("seed {seed}");
         for _ in 0..80 {
@@ -347,15 +448,32 @@ fn any_sequence_of_commands_keeps_the_promises() {
                 .take(4)
                 .nth(rng.usize(..7))
                 .cloned();
-            match recent {
-                Some(assignment) => memory.work(&assignment, rng.usize(..8)),
-                None => memory.request(&mut rng),
+            match (recent, rng.usize(..12)) {
+                (Some(assignment), kind @ ..8) => memory.work(&assignment, kind),
+                (Some(assignment), 8 | 9) => memory.ask(&assignment, rng.i64(0..4)),
+                (Some(assignment), _) => {
+                    memory.start_approved(&assignment, &rng.u64(..).to_string())
+                }
+                (None, _) => memory.request(&mut rng),
             }
+            memory.choose(&mut rng);
+        }
+        if memory.state.turn().is_some_and(Run::is_waiting) {
+            let (admin, all) = (&caller("admin"), &AbortTarget::default());
+            memory.apply(Some(admin), "", |it| {
+                commands::abort(it, admin, all, AbortCause::Rpc)
+            });
         }
         while let Some(turn) = memory.state.turn().map(|run| run.assignment(&key)) {
             memory.work(&turn, 7);
         }
 
+        for approval in &memory.approvals {
+            assert!(!approval.is_open(), "no approval outlives its run");
+            let has_started = memory.started_calls.contains(&approval.question.call_id);
+            assert_eq!(has_started, approval.verdict().is_some_and(Verdict::allows));
+            verdicts.insert(format!("{:?}", approval.verdict()));
+        }
         let depth_of = |run: &Run| {
             memory
                 .entries
@@ -377,6 +495,7 @@ fn any_sequence_of_commands_keeps_the_promises() {
         }
     }
     assert_eq!(outcomes.len(), 4, "each kind of ending was reached");
+    assert_eq!(verdicts.len(), 5, "each verdict was reached");
 }
 
 #[test]

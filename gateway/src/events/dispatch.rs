@@ -95,6 +95,20 @@ impl Dispatcher {
                 Fact::Changed { reason } => {
                     self.send(of_changes, &changed(SessionChange::Other { reason }))
                 }
+                Fact::Asked { approval_id } | Fact::Resolved { approval_id } => {
+                    let Some(approval) = commit.approvals.iter().find(|it| it.id == *approval_id)
+                    else {
+                        continue;
+                    };
+                    let update = match fact {
+                        Fact::Asked { .. } => Update::ApprovalAsked(approval),
+                        _ => Update::ApprovalResolved(approval),
+                    };
+                    let mut all = [of_runs.as_slice(), of_changes].concat();
+                    all.sort_by_key(|it| Arc::as_ptr(it).addr());
+                    all.dedup_by_key(|it| Arc::as_ptr(it).addr());
+                    self.send(&all, &committed(update));
+                }
                 Fact::Unknown => {}
             }
         }

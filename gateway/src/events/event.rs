@@ -1,6 +1,6 @@
 //! What a follower is told.
 
-use crate::domain::{Commit, Outcome, SessionKey};
+use crate::domain::{Approval, Commit, Outcome, SessionKey};
 use crate::transcript::{Entry, PlacedMessage, Reply, ToolCall, ToolResult};
 
 /// Holds one value of each type while one event is delivered. The first follower of a way in
@@ -47,6 +47,10 @@ pub enum Update<'a> {
         run_id: &'a str,
         completed: Option<bool>,
     },
+
+    // These go to every topic. A follower must show them only to those who may decide.
+    ApprovalAsked(&'a Approval),
+    ApprovalResolved(&'a Approval),
 
     // This goes to the topic `Commits`.
     SessionChanged(SessionChange<'a>),

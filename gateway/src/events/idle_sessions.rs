@@ -59,6 +59,7 @@ mod tests {
             previous_at: 0,
             facts: Vec::new(),
             entries: Vec::new(),
+            approvals: Vec::new(),
             session: Some(Session::unstored(key.clone(), None)),
         };
         let sessions = IdleSessions::default();

@@ -75,13 +75,14 @@ impl Service {
             let stopping = self.abort_with(caller, Some(key), &all, cause, commit);
             return stopping.await.map(Accepted::Stopped);
         }
-        let context = match command {
+        let prepared = match command {
+            SlashCommand::Approve => Some(self.approve_by_message(caller, key, argument).await?),
             SlashCommand::Context => Some(self.context_report(caller, &settings, key).await?),
             _ => None,
         };
-        let report = |session: &_| match (command, &context) {
+        let report = |session: &_| match (command, &prepared) {
             (SlashCommand::Status, _) => reports::status(&settings.agents, session),
-            (_, Some(context)) => context.clone(),
+            (_, Some(reply)) => reply.clone(),
             _ => reports::help(),
         };
         let running = self.apply(target, |it| {

@@ -3,9 +3,11 @@
 
 mod abort;
 mod admission;
+mod approvals;
 mod branches;
 mod chat;
 mod compaction;
+mod exec_rules;
 mod files;
 mod following;
 mod handle;
@@ -21,6 +23,7 @@ mod tools;
 mod workspaces;
 
 pub use compaction::Compacted;
+pub use exec_rules::ExecRulesFile;
 pub use files::{HandedFile, UploadRoute};
 pub use handle::Service;
 pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};

@@ -32,6 +32,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("tenant limits", "0004_tenant_limits.sql"),
     migration!("files and storage", "0005_files_and_storage.sql"),
     migration!("workspaces", "0006_workspaces.sql"),
+    migration!("approvals", "0007_approvals.sql"),
 ];
 
 const POSTGRES_CONNECTIONS: usize = 10;

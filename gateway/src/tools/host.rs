@@ -7,12 +7,21 @@ use parking_lot::Mutex;
 
 use super::TurnFiles;
 use super::excerpt::end_of;
+use crate::domain::ExecRules;
 
 const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
 
 /// An `Err` is text for the model.
 pub trait ToolHost: Sync {
     fn files(&self) -> &TurnFiles;
+
+    fn exec_rules(&self) -> impl Future<Output = Result<ExecRules, String>> + Send;
+
+    /// Whether the user who started the turn always allows the call with this fingerprint.
+    fn is_always_allowed(
+        &self,
+        fingerprint: &str,
+    ) -> impl Future<Output = Result<bool, String>> + Send;
 
     /// Shows `text` in this chat and stores it, once.
     fn send_message(&self, text: String) -> impl Future<Output = Result<(), String>> + Send;

@@ -1,5 +1,6 @@
 //! Tools. Dropping a call's future stops all that the call has started.
 
+mod approval;
 mod budgets;
 mod context;
 mod definition;
@@ -24,4 +25,4 @@ pub use host::{BackgroundRun, Job, Output, ToolHost};
 pub use mcp::Discovery;
 pub use message::CHANNEL;
 pub use registry::{Report, Tools};
-pub use toolset::{Tool, Toolset, about};
+pub use toolset::{Called, Tool, Toolset, about};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use claw_config::{CoreTool, ToolProfile, ToolsConfig};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
 use super::budgets::Budgets;
@@ -14,7 +14,8 @@ use super::excerpt::Excerpt;
 use super::files::{delete, edit, find, memory, read, write};
 use super::mcp::{self, McpTool};
 use super::web_fetch::{self, WebFetch};
-use super::{ToolContext, ToolHost, exec, message, process, repair, status};
+use super::{ToolContext, ToolHost, approval, exec, message, process, repair, status};
+use crate::domain::Question;
 use crate::model::ToolSpec;
 use crate::transcript::{ToolCall, ToolResult, headline};
 
@@ -33,6 +34,12 @@ const FOR_LARGER_WINDOWS: [CoreTool; 6] = [
 pub enum Tool<'a> {
     Core(CoreTool),
     Mcp(&'a mcp::Server, Arc<McpTool>),
+}
+
+pub enum Called {
+    Done(ToolResult),
+    /// Nothing was done, because the call needs approval.
+    Asks(Box<Question>),
 }
 
 pub struct Toolset<'a> {
@@ -123,28 +130,53 @@ impl<'a> Toolset<'a> {
     }
 
     /// The result has at most `room` bytes, or fewer if the settings say so.
-    pub async fn call(&self, call: &ToolCall, host: &impl ToolHost, room: usize) -> ToolResult {
+    pub async fn call(&self, call: &ToolCall, host: &impl ToolHost, room: usize) -> Called {
         let limit = room.min(self.max_output_bytes);
-        // Its future is large, and would otherwise be part of every turn's.
-        let outcome = Box::pin(self.dispatch(call, host, limit)).await;
-        let (Ok(text) | Err(text)) = &outcome;
-        ToolResult {
-            text: match text.trim() {
-                "" => "(no output)".to_owned(),
-                _ => Excerpt::of(text, limit),
-            },
-            is_error: outcome.is_err(),
-            call_id: call.id.clone(),
-            name: call.name.clone(),
-        }
+        // These futures are large, and would otherwise be part of every turn's.
+        let outcome = match Box::pin(self.screen(call, host)).await {
+            Ok((_, _, Some(question))) => return Called::Asks(Box::new(question)),
+            Ok((tool, arguments, None)) => {
+                Box::pin(self.dispatch(tool, arguments, host, limit)).await
+            }
+            Err(refusal) => Err(refusal),
+        };
+        Called::Done(result(&call.id, &call.name, &outcome, limit))
     }
 
-    async fn dispatch(&self, call: &ToolCall, host: &impl ToolHost, limit: usize) -> Outcome {
+    /// Runs exactly what was shown, unless the rules have changed and now forbid it.
+    pub async fn call_approved(
+        &self,
+        question: Question,
+        host: &impl ToolHost,
+        room: usize,
+    ) -> ToolResult {
+        let limit = room.min(self.max_output_bytes);
+        let calling = async {
+            let tool = self
+                .tools
+                .get(&question.tool)
+                .ok_or("Nothing was done: this session no longer has the tool.")?;
+            if let Tool::Core(CoreTool::Exec) = tool {
+                approval::screen_command(self.config, &self.context, &question.arguments, host)
+                    .await?;
+            }
+            self.dispatch(tool, question.arguments, host, limit).await
+        };
+        let outcome = Box::pin(calling).await;
+        result(&question.call_id, &question.call_name, &outcome, limit)
+    }
+
+    /// Finds the tool, repairs the arguments, and says what the user must be asked first.
+    async fn screen(
+        &self,
+        call: &ToolCall,
+        host: &impl ToolHost,
+    ) -> Result<(&Tool<'a>, Map<String, Value>, Option<Question>), String> {
         let repaired = || {
             self.tools
-                .get(repair::tool_name(&call.name, self.tools.keys())?)
+                .get_key_value(repair::tool_name(&call.name, self.tools.keys())?)
         };
-        let tool = self.tools.get(&call.name).or_else(repaired).ok_or_else(|| {
+        let (name, tool) = self.tools.get_key_value(&call.name).or_else(repaired).ok_or_else(|| {
             let name = headline(&call.name, 100);
             format!("This session has no tool named {name:?}. Use only the tools that you were offered.")
         })?;
@@ -152,6 +184,39 @@ impl<'a> Toolset<'a> {
             format!("The arguments are no JSON object, so nothing was done: {error}")
         })?;
         let arguments = repair::arguments(arguments, &self.parameters(tool));
+        let (asks, policy) = match tool {
+            Tool::Core(CoreTool::Exec) => {
+                parse::<exec::Arguments>(arguments.clone())?;
+                let policy =
+                    approval::screen_command(self.config, &self.context, &arguments, host).await?;
+                (policy.is_some(), policy)
+            }
+            Tool::Core(_) => (false, None),
+            Tool::Mcp(server, tool) => (server.asks_before(tool), None),
+        };
+        let question = match asks {
+            true => {
+                approval::question(
+                    self.config,
+                    &self.context,
+                    (call, name, &arguments),
+                    policy,
+                    host,
+                )
+                .await?
+            }
+            false => None,
+        };
+        Ok((tool, arguments, question))
+    }
+
+    async fn dispatch(
+        &self,
+        tool: &Tool<'_>,
+        arguments: Map<String, Value>,
+        host: &impl ToolHost,
+        limit: usize,
+    ) -> Outcome {
         let (session, files) = (&self.context.session, host.files());
         let (key, context_id) = (&session.key, session.context_id());
         match tool {
@@ -213,7 +278,20 @@ pub fn about(tool: CoreTool) -> About {
     }
 }
 
-fn parse<T: DeserializeOwned>(arguments: serde_json::Map<String, Value>) -> Result<T, String> {
+fn result(call_id: &str, name: &str, outcome: &Outcome, limit: usize) -> ToolResult {
+    let (Ok(text) | Err(text)) = outcome;
+    ToolResult {
+        text: match text.trim() {
+            "" => "(no output)".to_owned(),
+            _ => Excerpt::of(text, limit),
+        },
+        is_error: outcome.is_err(),
+        call_id: call_id.to_owned(),
+        name: name.to_owned(),
+    }
+}
+
+fn parse<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, String> {
     serde_path_to_error::deserialize(Value::Object(arguments))
         .map_err(|error| format!("The arguments are not valid: {error}"))
 }

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use super::Worker;
 use super::steps::{ActiveRun, retrying};
 use super::tasks::Task;
-use crate::agent::{Turn, TurnError};
+use crate::agent::{Answered, Turn, TurnError};
 use crate::domain::commands::{self, Conclusion, Next, WorkSoFar};
 use crate::domain::{Assignment, ErrorKind, Run, RunKind, Stop};
 use crate::store::{self, StoreError};
@@ -73,6 +73,7 @@ impl ActiveRun<'_> {
         let (assignment, membership) = (&self.task.assignment, &self.worker.writer.membership);
         let (run, session, tokens) = self.load().await?;
         *self.first_load.lock() = Some((session, tokens));
+        self.run.get_or_init(|| run.clone());
         if run.kind == RunKind::Background {
             return self.run_job().await.map(|()| Conclusion::JobSucceeded);
         }
@@ -85,9 +86,9 @@ impl ActiveRun<'_> {
             .timeout_ms
             .map_or(Duration::MAX, Duration::from_millis);
         let limit = self.settings.agents.of(&assignment.key).timeout.min(asked);
-        let spent_ms = run
-            .attempt()
-            .map_or(0, |it| membership.now_ms() - it.started_at);
+        let spent_ms = run.attempt().map_or(0, |it| {
+            membership.now_ms() - it.started_at - run.waits.total_ms
+        });
         let left = limit.saturating_sub(Duration::from_millis(spent_ms.try_into().unwrap_or(0)));
         tokio::time::timeout(left, self.take_turn(&run))
             .await
@@ -120,7 +121,10 @@ impl ActiveRun<'_> {
         if run.kind == RunKind::Compaction {
             return turn.compact().await.map(Conclusion::Compacted);
         }
-        let answer = turn.answer().await?;
+        let answer = match turn.answer().await? {
+            Answered::Reply(answer) => *answer,
+            Answered::Asks(questions) => return Ok(Conclusion::Asks(questions)),
+        };
         Ok(Conclusion::Replied(Answer {
             is_repeat: !answer.hands_over_files() && self.task.stream.is_repeat(&answer.reply),
             ..answer

@@ -1,6 +1,6 @@
 //! What the agent reads and stores while it works on a run.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
@@ -12,7 +12,9 @@ use super::Worker;
 use super::tasks::Task;
 use crate::agent::{self, TurnError};
 use crate::domain::commands::{self, Step, Unconfirmed};
-use crate::domain::{Decided, Decision, Error, ErrorKind, Limit, Run, Session, SessionState, Stop};
+use crate::domain::{
+    Decided, Decision, Error, ErrorKind, Limit, Question, Run, Session, SessionState, Stop,
+};
 use crate::model::{Meter, Model};
 use crate::settings::Settings;
 use crate::shares::{Budget, Reserved, count_refusal};
@@ -34,6 +36,8 @@ pub struct ActiveRun<'a> {
     pub store: &'a Store,
     pub task: &'a Task,
     pub settings: Arc<Settings>,
+    /// The run as this attempt first loaded it.
+    pub run: OnceLock<Run>,
     pub meter: Meter,
     pub files: TurnFiles,
     /// The session after this task's last load or commit. Parallel tool calls take turns with it.
@@ -76,6 +80,7 @@ impl<'a> ActiveRun<'a> {
             store: &worker.writer.store,
             task,
             settings,
+            run: OnceLock::new(),
             meter: Meter::new(task.assignment.key.tenant.clone()),
             last_seen: Default::default(),
             first_load: Mutex::default(),
@@ -319,6 +324,18 @@ impl agent::TurnHost for ActiveRun<'_> {
 
     async fn commit(&self, content: Content) -> Result<(), TurnError> {
         self.append(content).await
+    }
+
+    async fn claim_approved(&self) -> Result<Option<(Session, Vec<Question>)>, TurnError> {
+        if self.run.get().is_none_or(|run| run.waits.count == 0) {
+            return Ok(None);
+        }
+        self.first_load.lock().take();
+        let claim = new_id();
+        let claiming = self.apply(None, |it| {
+            commands::claim_approved(it, &self.task.assignment, &claim)
+        });
+        claiming.await?.map(Some).map_err(|stop| self.stop(stop))
     }
 
     async fn admit_steering(&self) -> Result<(), TurnError> {

@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::MissedTickBehavior;
 
 use super::Worker;
+use crate::clock;
 use crate::cluster::Order;
 use crate::domain::{Assignment, Stop, commands};
 use crate::metrics::METRICS;
@@ -19,6 +20,7 @@ use crate::writer::Writer;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
 const TAKEOVERS_AT_ONCE: usize = 4;
+const DUE_WAITS_PER_SWEEP: i64 = 200;
 
 impl Worker {
     /// Each job has its own loop, so that a slow takeover cannot delay an abort.
@@ -26,6 +28,7 @@ impl Worker {
         tokio::join!(
             every(SWEEP_EVERY, || self.reconcile()),
             every(SWEEP_EVERY, || self.take_over_orphans()),
+            every(SWEEP_EVERY, || self.end_due_waits()),
             every(SWEEP_EVERY, || self.save_drafts()),
             every(SWEEP_EVERY, || self.expire_idle_sessions()),
             every(PRUNE_EVERY, || self.prune()),
@@ -100,6 +103,27 @@ impl Worker {
             self.writer.bus.tell_worker(orphan.clone(), Order::Release);
         }
         Ok(())
+    }
+
+    /// Each pod takes its own part, because a turn goes on where its wait was ended.
+    async fn end_due_waits(&self) -> Result<()> {
+        let (
+            Writer {
+                store, membership, ..
+            },
+            mut result,
+        ) = (&*self.writer, Ok(()));
+        let settings = self.settings.current();
+        for key in store
+            .sessions_with_due_waits(clock::now_ms(), DUE_WAITS_PER_SWEEP)
+            .await?
+        {
+            if membership.pod_for(&key, true).as_deref() == Some(membership.id()) {
+                let ending = self.writer.apply(&settings, &key, commands::end_due_wait);
+                result = result.and(ending.await.map(drop));
+            }
+        }
+        result
     }
 
     async fn save_drafts(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use scopeguard::ScopeGuard;
 use super::steps::{ActiveRun, retrying};
 use crate::agent::TurnError;
 use crate::domain::commands::{self, AbortTarget};
-use crate::domain::{Outcome, Run, RunKind, Session};
+use crate::domain::{ExecRules, Outcome, Run, RunKind, Session};
 use crate::tools::{BackgroundRun, Job, ToolHost, TurnFiles};
 use crate::transcript::{AbortCause, Content, headline, new_id, show_note};
 
@@ -17,6 +17,26 @@ const JOB_START_WAIT: Duration = Duration::from_secs(60);
 impl ToolHost for ActiveRun<'_> {
     fn files(&self) -> &TurnFiles {
         &self.files
+    }
+
+    async fn exec_rules(&self) -> Result<ExecRules, String> {
+        let reading = retrying(|| self.store.exec_rules(&self.task.assignment.key.tenant));
+        let file = reading.await.map_err(explain)?;
+        let rules = file.map_or(Ok(ExecRules::default()), |file| serde_json::from_str(&file));
+        rules.map_err(|_| {
+            "Nothing was run: the tenant's rules for commands cannot be read.".to_owned()
+        })
+    }
+
+    async fn is_always_allowed(&self, fingerprint: &str) -> Result<bool, String> {
+        let (Some(run), tenant) = (self.run.get(), &self.task.assignment.key.tenant) else {
+            return Ok(false);
+        };
+        let using = retrying(|| {
+            self.store
+                .use_standing_approval(tenant, run.person(), fingerprint)
+        });
+        using.await.map_err(explain)
     }
 
     async fn send_message(&self, text: String) -> Result<(), String> {

@@ -9,6 +9,7 @@ import { wouldLoseEdits } from "./state/file-edits.js";
 import { outbox } from "./state/outbox.js";
 import { textWithFileNames } from "./state/protocol.js";
 import { isUploadingToWorkspace } from "./state/workspace-uploads.js";
+import { startApprovals } from "./view/approvals.js";
 import { startBanner } from "./view/banner.js";
 import { startComposer } from "./view/composer.js";
 import { applyAccess, byId, focusComposer } from "./view/dom.js";
@@ -35,6 +36,7 @@ startSidebar();
 startTranscript();
 startComposer();
 startSessionStatus();
+startApprovals();
 
 connection.changed.on(() => {
   document.querySelectorAll("button").forEach(applyAccess);

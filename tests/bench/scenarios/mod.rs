@@ -1,5 +1,6 @@
 //! What is measured.
 
+mod approvals;
 mod connections;
 mod floor;
 mod growth;
@@ -56,6 +57,8 @@ pub enum Scenario {
     Tenants,
     /// A plain turn of a tenant with 10,000 workspace files against that of one with none
     Workspace,
+    /// Memory and CPU while 10,000 runs wait for approval
+    Approvals,
     /// Some tenants chat on pods of 512 MiB, while another brings one heavy load after another
     Neighbours,
 }
@@ -69,7 +72,12 @@ impl Scenario {
     pub fn needs_our_cluster(self) -> bool {
         matches!(
             self,
-            Self::ScaleOut | Self::QuietPod | Self::Tenants | Self::Workspace | Self::Neighbours
+            Self::ScaleOut
+                | Self::QuietPod
+                | Self::Tenants
+                | Self::Workspace
+                | Self::Approvals
+                | Self::Neighbours
         )
     }
 
@@ -77,7 +85,7 @@ impl Scenario {
     pub fn time_limit(self) -> u32 {
         match self {
             Self::Neighbours => 1200,
-            Self::Workspace => 300,
+            Self::Workspace | Self::Approvals => 300,
             _ => 150,
         }
     }
@@ -102,6 +110,7 @@ impl Scenario {
             Self::QuietPod => turns::quiet_pod(bench, out).await,
             Self::Tenants => tenants::tenants(bench, out).await,
             Self::Workspace => workspace::workspace(bench, out).await,
+            Self::Approvals => approvals::approvals(bench, out).await,
             Self::Neighbours => neighbours::neighbours(bench, out).await,
         }
     }

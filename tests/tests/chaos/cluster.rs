@@ -6,7 +6,7 @@ use claw_tests::{postgres::Postgres, *};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::record::{Record, TENANTS};
+use super::record::{ASKED_TENANTS, Record, TENANTS};
 
 pub struct Member {
     pod: Pod,
@@ -51,7 +51,7 @@ fn config() -> Value {
         "gateway": {"auth": {"tokens": [token(TENANTS[0]), token(TENANTS[1])]}},
         "models": {"providers": {"test": provider}},
         "agents": {"defaults": {"model": {"primary": "test/scripted"}}},
-        "tools": {"profile": "minimal", "alsoAllow": ["exec"], "exec": {"tenants": TENANTS}},
+        "tools": {"profile": "minimal", "alsoAllow": ["exec", "write"], "approvalTimeoutSeconds": 6, "exec": {"tenants": TENANTS}},
     })
 }
 
@@ -72,6 +72,15 @@ impl Cluster {
             record,
         };
         tokio::join!(cluster.add(), cluster.add(), cluster.add());
+        for tenant in ASKED_TENANTS {
+            let admin = cluster.members()[0].connect_with(&token_of(tenant)).await;
+            admin
+                .call(
+                    "exec.approvals.set",
+                    json!({"file": {"version": 1, "defaults": {"ask": "always"}}}),
+                )
+                .await;
+        }
         (cluster, postgres, nats)
     }
 

@@ -34,6 +34,18 @@ pub fn print(record: &Record) {
             }),
     );
     tally("Runs", record.runs.iter().map(|it| it.state.clone()));
+    tally(
+        "Answers to requests for approval",
+        record
+            .answers
+            .iter()
+            .map(|it| match (it.is_acknowledged, it.allows) {
+                (true, true) => "allowed".into(),
+                (true, false) => "denied".into(),
+                (false, _) => "late or lost".into(),
+            }),
+    );
+    println!("{} workspace files written", record.files.len());
     let endings: usize = record.connections.iter().map(|it| it.endings.len()).sum();
     println!(
         "{} model calls, {} tool calls, {} connections, {endings} endings delivered",

@@ -2,6 +2,7 @@
 //!
 //! A seed fixes the faults and the clients' choices. It cannot fix how processes interleave.
 
+mod approver;
 mod check;
 mod cluster;
 mod figures;
@@ -79,7 +80,8 @@ async fn run(seed: u64, length: Duration) {
         }
     };
     let working = join_all(tenants.iter().map(|it| it.work(random.fork(), &stop)));
-    let ((), links) = tokio::join!(harming, working);
+    let approving = approver::answer_requests(&cluster, &record, seed, &stop);
+    let ((), links, ()) = tokio::join!(harming, working, approving);
     let last_sends = tenants.iter().zip(&links);
     join_all(last_sends.map(|(tenant, links)| tenant.send_last(&links[0]))).await;
 
@@ -98,6 +100,10 @@ async fn run(seed: u64, length: Duration) {
             file.display()
         );
     }
+    assert!(
+        record.answers.iter().any(|it| it.is_acknowledged) && !record.files.is_empty(),
+        "nothing was approved or written"
+    );
     println!("No violation");
 }
 
@@ -115,9 +121,10 @@ async fn settle(record: &Mutex<Record>, provider: &Provider, database_url: &str)
             store::runs(&mut database).await,
             store::entries(&mut database).await,
         );
+        let files = store::files(&mut database).await;
         let (calls, tools) = (provider.calls(), provider.tool_runs());
         let mut record = record.lock();
-        (record.runs, record.entries) = (runs, entries);
+        (record.runs, record.entries, record.files) = (runs, entries, files);
         (record.model_calls, record.tool_runs) = (calls, tools);
         if is_late
             || !check(&record)

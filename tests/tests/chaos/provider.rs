@@ -147,14 +147,17 @@ fn answer(
     let mut hasher = DefaultHasher::new();
     (seed, input).hash(&mut hasher);
     let mut random = Rng::with_seed(hasher.finish());
-    let (uses_tools, is_slow) = (random.u8(..100) < 12, random.u8(..100) < 25);
+    let (uses_tools, is_slow) = (random.u8(..100) < 20, random.u8(..100) < 25);
     if uses_tools && !has_results {
         for part in 0..random.u8(1..=2) {
             let (id, log) = (format!("call_{number}_{part}"), log.display());
             let command = format!("echo {id} $(date +%s%3N) >> '{log}'; sleep 0.3");
             answer = answer.call(&id, "exec", json!({"command": command}));
         }
-        return answer.finish();
+        let id = format!("write_{number}");
+        return answer
+            .call(&id, "write", json!({"path": id, "content": id}))
+            .finish();
     }
     let (words, pause) = if is_slow { (3, 1500) } else { (1, 40) };
     for _ in 0..words {

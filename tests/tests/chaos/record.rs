@@ -12,6 +12,9 @@ use super::schedule::Fault;
 /// Only `default` has no limit on its runs, so only its sends can take the late lock.
 pub const TENANTS: [&str; 3] = ["ann", "bob", "default"];
 
+/// Every command of these needs approval.
+pub const ASKED_TENANTS: [&str; 2] = ["ann", "bob"];
+
 /// Milliseconds since 1970. Every process of a run reads the same machine's clock.
 pub type Ms = i64;
 
@@ -53,6 +56,8 @@ pub struct Record {
     pub connections: Vec<Connection>,
     pub model_calls: Vec<ModelCall>,
     pub tool_runs: Vec<ToolRun>,
+    pub answers: Vec<Answer>,
+    pub files: Vec<File>,
     pub faults: Vec<Struck>,
     /// A sample text for each tenant that was shown something, and each tenant named in it.
     pub sights: BTreeMap<(String, &'static str), String>,
@@ -192,6 +197,23 @@ pub struct ToolRun {
     pub at: Ms,
 }
 
+/// One try at answering a request for approval.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub call: String,
+    pub allows: bool,
+    pub sent: Ms,
+    pub is_acknowledged: bool,
+}
+
+/// A workspace file. Its path and its text are both the id of the call that wrote it.
+#[derive(Clone, Debug)]
+pub struct File {
+    pub tenant: String,
+    pub path: String,
+    pub text: String,
+}
+
 #[derive(Clone, Debug)]
 pub struct Struck {
     pub fault: Fault,
@@ -239,4 +261,6 @@ pub struct Entry {
     /// The model call that it is the whole answer to.
     pub model_call: Option<usize>,
     pub tool_calls: Vec<String>,
+    /// The tool call that it reports as done.
+    pub succeeded: Option<String>,
 }

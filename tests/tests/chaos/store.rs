@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sqlx::{PgConnection, Row, postgres::PgRow};
 
-use super::record::{Entry, Run, Session};
+use super::record::{Entry, File, Run, Session};
 
 pub async fn is_idle(database: &mut PgConnection) -> bool {
     let open = sqlx::query("SELECT 1 FROM runs WHERE state <> 'ended' LIMIT 1");
@@ -59,10 +59,26 @@ pub async fn entries(database: &mut PgConnection) -> Vec<Entry> {
             tool_calls: list(&reply["toolCalls"])
                 .map(|it| text(&it["id"]))
                 .collect(),
+            succeeded: content["callId"]
+                .as_str()
+                .filter(|_| content["isError"] != true)
+                .map(Into::into),
             text: said,
         }
     });
     entries.collect()
+}
+
+pub async fn files(database: &mut PgConnection) -> Vec<File> {
+    let select = "SELECT tenant, path, (SELECT convert_from(content, 'UTF8') FROM blob_chunks WHERE blob_chunks.blob = workspace_files.blob) AS text
+                  FROM workspace_files";
+    let rows = sqlx::query(select).fetch_all(database).await.unwrap();
+    let files = rows.iter().map(|row| File {
+        tenant: row.get("tenant"),
+        path: row.get("path"),
+        text: row.get::<Option<String>, _>("text").unwrap_or_default(),
+    });
+    files.collect()
 }
 
 fn session(row: &PgRow) -> Session {

@@ -4,6 +4,7 @@ use claw_protocol::Scope::{self, Admin, Read, Write};
 
 use super::*;
 use crate::attachments::image;
+use crate::tools::{exec, start_calls};
 
 pub const KEY: &str = "agent:main:plans";
 /// It is in every text of the owner's.
@@ -17,6 +18,9 @@ pub struct Belongings {
     attachment: Value,
     checkpoint: Value,
     artifact: Value,
+    /// The ids of an approval that waits, and of a call that is always allowed.
+    approval: Value,
+    grant: Value,
 }
 
 pub struct Case {
@@ -62,7 +66,30 @@ impl Belongings {
             .call("sessions.compaction.list", json!({"key": KEY}))
             .await;
         owner.seed("main", &[PRIVATE]).await;
+        let rules = json!({"version": 1, "defaults": {"ask": "always", "allowlist": [{"pattern": PRIVATE}]}});
+        owner
+            .call("exec.approvals.set", json!({"file": rules}))
+            .await;
+        let ask = async |command: &str| {
+            let run = start_calls(owner, "commands", &[exec(command)]).await;
+            let request = owner.event(
+                "exec.approval.requested",
+                json!({"request": {"runId": run.id}}),
+            );
+            let id = request.await["id"].take();
+            (run, id)
+        };
+        let (allowed, grant) = ask("echo private").await;
+        owner
+            .call(
+                "exec.approval.resolve",
+                json!({"id": grant, "decision": "allow-always"}),
+            )
+            .await;
+        owner.ends(&allowed, "final", "done").await;
         Self {
+            grant,
+            approval: ask("echo private again").await.1,
             run: owner.hang("main").await,
             message: id_of(&messages[2]).into(),
             leaf: id_of(&messages[3]).into(),
@@ -114,6 +141,16 @@ impl Belongings {
                 json!({"sessionKey": key, "runId": self.run.id}),
             ),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
+            "exec.approval.list" | "exec.approval.grants.list" => (Write, Refuses, json!({})),
+            "exec.approval.get" => (Write, Refuses, json!({"id": self.approval})),
+            "exec.approval.resolve" => (
+                Write,
+                Refuses,
+                json!({"id": self.approval, "decision": "allow-once"}),
+            ),
+            "exec.approval.grants.revoke" => (Write, Refuses, json!({"grantId": self.grant})),
+            "exec.approvals.get" => (Admin, Refuses, json!({})),
+            "exec.approvals.set" => (Admin, Refuses, json!({"file": {"version": 1}})),
             "chat.send" => (
                 Write,
                 Refuses,

@@ -8,6 +8,10 @@ use super::*;
 
 on_both!(own: every_method_keeps_to_its_scope_and_its_tenant, no_frame_reaches_another_tenant);
 
+fn with_commands() -> Value {
+    json!({"tools": {"alsoAllow": ["exec"], "exec": {"tenants": ["*"]}}})
+}
+
 /// All that the owner can see of their sessions, but for the time of asking.
 async fn snapshot(owner: &Client) -> Value {
     json!([
@@ -20,6 +24,9 @@ async fn snapshot(owner: &Client) -> Value {
         owner
             .call("agents.workspace.list", json!({"path": "notes"}))
             .await,
+        owner.call("exec.approval.list", json!({})).await,
+        owner.call("exec.approval.grants.list", json!({})).await,
+        owner.call("exec.approvals.get", json!({})).await,
         owner.call("audit.list", json!({})).await,
         owner.call("usage.list", json!({})).await,
     ])
@@ -30,12 +37,12 @@ async fn answer(client: &Client, method: &str, params: Value) -> Value {
         .request(method, params)
         .await
         .unwrap_or_else(|refusal| json!(refusal));
-    answer.as_object_mut().unwrap().remove("ts");
+    answer.as_object_mut().and_then(|it| it.remove("ts"));
     answer
 }
 
 async fn every_method_keeps_to_its_scope_and_its_tenant(plan: Plan) {
-    let gateway = start(plan, json!({})).await;
+    let gateway = start(plan, with_commands()).await;
     let [ann, bob, ops] = gateway.clients_with(["ann", "bob", "ops"]).await;
     let table = methods(&ann);
     let belongings = Belongings::create(&ann).await;
@@ -125,7 +132,7 @@ async fn listener(pod: &Pod, token: &str, caps: &[&str]) -> Socket {
 }
 
 async fn no_frame_reaches_another_tenant(plan: Plan) {
-    let gateway = start(plan, json!({})).await;
+    let gateway = start(plan, with_commands()).await;
     let (mut witnesses, mut others) = (Vec::new(), Vec::new());
     for pod in &gateway.pods {
         witnesses.push(listener(pod, "ann", &[capability::TOOL_EVENTS]).await);

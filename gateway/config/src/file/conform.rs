@@ -13,7 +13,7 @@ use super::variables::expand;
 use crate::ConfigError;
 
 /// Ignoring anything under these keys could widen access. `*` is any name.
-const STRICT_KEYS: [&str; 15] = [
+const STRICT_KEYS: [&str; 16] = [
     "gateway.auth",
     "gateway.roles",
     "gateway.limits",
@@ -26,6 +26,7 @@ const STRICT_KEYS: [&str; 15] = [
     "tools",
     "agents.defaults.tools",
     "agents.*.*.tools",
+    "mcp.servers.*.ask",
     "mcp.servers.*.enabled",
     "mcp.servers.*.tenants",
     "mcp.servers.*.toolFilter",

@@ -17,6 +17,9 @@ const WEB_FETCH_KEYS: &str =
     "enabled maxChars maxCharsCap maxRedirects maxResponseBytes timeoutSeconds userAgent";
 const IGNORED_WEB_FETCH_KEYS: &str = "cacheTtlMinutes firecrawl headers provider readability";
 
+/// The keys of [`EXEC_GUARDS`] that are supported at the top of the file.
+const APPROVAL_KEYS: [&str; 4] = ["allowlist", "ask", "mode", "security"];
+
 /// Keys under `exec`, each with the values at which it restricts nothing.
 const EXEC_GUARDS: [(&str, &[&str]); 10] = [
     ("allowlist", &[]),
@@ -210,6 +213,9 @@ impl Removed {
         }
         let own_timeout = scope.agent.as_ref().map(|_| ("timeoutSeconds", &[][..]));
         for (name, harmless) in EXEC_GUARDS.into_iter().chain(own_timeout) {
+            if scope.agent.is_none() && APPROVAL_KEYS.contains(&name) {
+                continue;
+            }
             let value = self.take(exec, key(name));
             if value.is_some_and(|value| !is_one_of(&value, harmless)) {
                 self.restrict(scope, key(name), &json!({"deny": ["exec"]}));

@@ -19,8 +19,12 @@ fn what_could_widen_access_is_an_error() {
         [{"agents": {"list": [{"id": "a", "tools": {"alow": []}}]}}, "did you mean allow?"],
         [{"agents": {"defaults": {"tools": {"deny": ["*"]}}}}, "agents.defaults.tools"],
         [{"mcp": {"servers": {"a": {"command": "a", "tenant": []}}}}, "did you mean tenants?"],
-        [{"tools": {"alsoAllow": ["exec"], "exec": {"security": "allowlist"}}}, "tools.exec.security"],
-        [{"tools": {"exec": {"ask": "always"}}, "agents": {"entries": {"a": {"tools": exec}}}}, "tools.exec.ask"],
+        [{"tools": {"alsoAllow": ["exec"], "exec": {"safeBins": ["cut"]}}}, "tools.exec.safeBins"],
+        [{"tools": {"exec": {"mode": "ask", "ask": "always"}}}, "tools.exec.mode: replaces security and ask"],
+        [{"tools": {"exec": {"ask": "sometimes"}}}, "tools.exec.ask"],
+        [{"tools": {"exec": {"allowlist": [{"pattern": "git", "argPattern": "("}]}}}, "argPattern is not usable"],
+        [{"tools": {"exec": {"allowlist": [{"pattern": "git", "argPatern": "^log"}]}}}, "argPatern"],
+        [{"tools": exec, "agents": {"entries": {"a": {"tools": {"exec": {"ask": "always"}}}}}}, "a.tools.exec.ask"],
         [{"tools": exec, "agents": {"defaults": {"sandbox": {"mode": "all"}}}}, "sandbox.mode"],
         [{"tools": {"toolsBySender": {"*": {"deny": ["message"]}}}}, "leave message unrestricted"],
         [{"tools": {"toolsBySender": {"*": {"deny": ["a__x"]}}}, "mcp": {"servers": {"a": {"command": "a"}}}}, "a__*"],
@@ -34,6 +38,7 @@ fn what_could_widen_access_is_an_error() {
         [{"tools": {"egress": {"allow": ["10.1"]}}}, "tools.egress.allow"],
         [{"tools": {"egress": {"allow": ["a.test:0"]}}}, "tools.egress.allow"],
         [{"tools": {"egress": {"allow": ["a.test, b.test"]}}}, "tools.egress.allow"],
+        [{"mcp": {"servers": {"a": {"command": "a", "Ask": "always"}}}}, "did you mean ask?"],
         [{"mcp": {"servers": {"a": {}}}}, "either command or url"],
         [{"mcp": {"servers": {"a b": {"command": "a"}, "a.b": {"command": "a"}}}}, "also start with a-b__"],
     ]);
@@ -47,8 +52,8 @@ fn what_could_widen_access_is_an_error() {
 fn what_holds_nothing_back_is_a_warning() {
     let guarded = json!({"tools": {"exec": {"ask": "always"}}});
     let cases = json!([
-        [guarded, "are ignored: tools.exec.ask"],
-        [{"tools": {"alsoAllow": ["exec"], "exec": {"security": "full", "ask": "off"}}}, "tools.exec.security"],
+        [{"tools": {"exec": {"safeBins": ["cut"]}}}, "are ignored: tools.exec.safeBins"],
+        [{"tools": {"alsoAllow": ["exec"], "exec": {"host": "gateway"}}}, "tools.exec.host"],
         [{"agents": {"entries": {"a": guarded, "b": {"tools": {"allow": ["exec"]}}}}}, "a.tools.exec.ask"],
         [{"tools": {"web": {"search": {}}, "toolsBySender": {"*": {"deny": ["exec"]}}}}, "tools.web"],
         [{"tools": {"deny": ["raed", "exec"]}}, "tools.deny: no tool here matches [\"raed\"]"],

@@ -14,6 +14,8 @@ use crate::auth::Offer;
 use crate::clock;
 
 pub const PROTOCOL_MISMATCH: &str = "PROTOCOL_MISMATCH";
+/// It is not one of the ordered scopes.
+pub const APPROVALS_SCOPE: &str = "operator.approvals";
 const MAX_CLOCK_SKEW_MS: u64 = 2 * 60 * 1000;
 const ROLE: &str = "operator";
 
@@ -111,6 +113,7 @@ impl Connect {
             device_token: field(|auth| &auth.device_token),
             device_id: self.device.as_ref().map(|proof| proof.id.as_str()),
             scopes: Vec::from_iter(self.scopes.iter().filter_map(|it| Scope::from_name(it))),
+            asks_for_approvals: self.scopes.iter().any(|it| it == APPROVALS_SCOPE),
         }
     }
 

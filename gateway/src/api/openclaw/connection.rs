@@ -48,7 +48,6 @@ const LAST_REQUESTS_LIMIT: Duration = Duration::from_secs(1);
 
 struct Connection {
     server: Arc<SocketServer>,
-    caller: Caller,
     can_page: bool,
     follower: Arc<SocketFollower>,
     /// Without permits, the socket is not read. A request takes one, and one more for each MiB.
@@ -133,10 +132,10 @@ impl Connection {
         let max_in_flight = settings.config.gateway.limits.max_requests_in_flight();
         let outbox = Outbox::new(server.budgets.outgoing.of(&grant.caller.tenant));
         let connection = Arc::new(Self {
-            caller: grant.caller,
             can_page: !connect.client.id.starts_with("openclaw-"),
             follower: Arc::new(SocketFollower {
                 settings: server.service.settings.clone(),
+                caller: grant.caller,
                 outbox,
                 wants_tool_events: has_cap(capability::TOOL_EVENTS),
                 is_delta_only: has_cap(capability::DELTA_ONLY),
@@ -152,7 +151,7 @@ impl Connection {
         connection.outbox().push_response(hello);
         if !has_cap(capability::SESSION_SCOPED_EVENTS) {
             // A caller who may not read is refused, and stays connected without events.
-            let tenant = Topic::Tenant(connection.caller.tenant.clone());
+            let tenant = Topic::Tenant(connection.caller().tenant.clone());
             // This one is not counted, so that no limit can refuse it.
             let subscribed = connection.subscribe(tenant, "", || Ok(None));
             OptionFuture::from(subscribed.ok().flatten()).await;
@@ -216,7 +215,7 @@ impl Connection {
 
     fn parse(&self, frame: &Utf8Bytes) -> Parsed {
         let request = Request::parse(frame)?;
-        let (service, tenant) = (&self.server.service, &self.caller.tenant);
+        let (service, tenant) = (&self.server.service, &self.caller().tenant);
         let key = Method::named(&request.method)
             .filter(|method| method.sequencing != Sequencing::Free)
             .and_then(|_| methods::session_named_in(service, tenant, &request.params));
@@ -228,7 +227,7 @@ impl Connection {
         &self,
         request: &Request,
     ) -> (Option<Reserved>, Option<OwnedSemaphorePermit>) {
-        let in_share = (self.server.budgets.requests).reserve(&self.caller.tenant, 1);
+        let in_share = (self.server.budgets.requests).reserve(&self.caller().tenant, 1);
         let spare = if needs(request, Permission::Abort) {
             &self.spare_aborts
         } else {
@@ -335,7 +334,7 @@ impl Connection {
             return Ok(None);
         };
         let follow =
-            |topic| (self.server.service).follow(&self.caller, topic, self.follower.clone());
+            |topic| (self.server.service).follow(self.caller(), topic, self.follower.clone());
         Ok(Some(all.add(topic, observer, admit, follow)?.established()))
     }
 }
@@ -360,7 +359,7 @@ fn needs(request: &Request, permission: Permission) -> bool {
 
 impl Peer for Connection {
     fn caller(&self) -> &Caller {
-        &self.caller
+        &self.follower.caller
     }
 
     fn can_page(&self) -> bool {
@@ -368,7 +367,7 @@ impl Peer for Connection {
     }
 
     fn follow(&self, topic: Topic, observer: &str) -> BoxFuture<'_, Result<(), ErrorShape>> {
-        let admit = || (self.server.service.admit_subscription(&self.caller)).map(Some);
+        let admit = || (self.server.service.admit_subscription(self.caller())).map(Some);
         let subscribed = self.subscribe(topic, observer, admit);
         Box::pin(async {
             OptionFuture::from(subscribed?).await;

@@ -7,11 +7,11 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::methods::{SessionInfo, SessionMessage};
+use super::methods::{ApprovalView, ResolvedView, SessionInfo, SessionMessage};
 use crate::domain::ErrorKind;
 use crate::transcript::StopReason;
 
-pub const EVENT_NAMES: [&str; 8] = [
+pub const EVENT_NAMES: [&str; 10] = [
     "connect.challenge",
     "chat",
     "agent",
@@ -20,6 +20,8 @@ pub const EVENT_NAMES: [&str; 8] = [
     "session.message",
     "sessions.changed",
     "session.operation",
+    "exec.approval.requested",
+    "exec.approval.resolved",
 ];
 
 #[derive(Serialize)]
@@ -53,6 +55,10 @@ pub enum WireEvent<'a> {
         reason: &'a str,
         restart_expected_ms: u64,
     },
+    #[serde(rename = "exec.approval.requested")]
+    ApprovalRequested(ApprovalView),
+    #[serde(rename = "exec.approval.resolved")]
+    ApprovalResolved(ResolvedView),
     #[serde(rename = "session.message")]
     SessionMessage(SessionMessage<'a>),
     #[serde(rename = "sessions.changed")]

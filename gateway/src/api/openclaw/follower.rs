@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use super::events::*;
 use super::frames::EventFrame;
-use super::methods::{DEFAULT_MAX_CHARS, SessionInfo, SessionMessage};
+use super::methods::{ApprovalView, DEFAULT_MAX_CHARS, ResolvedView, SessionInfo, SessionMessage};
 use super::outbox::Outbox;
 use super::socket::Close;
 use crate::clock;
-use crate::domain::{Commit, Outcome, SessionKey};
+use crate::domain::{Caller, Commit, Outcome, SessionKey};
 use crate::events::{Event, Follower, RunEnd, SessionChange, Shared, Text, Update};
 use crate::settings::{Settings, SettingsWatch};
 use crate::transcript::{ShownMessage, StopReason, cut, usage_json};
 
 pub struct SocketFollower {
     pub settings: SettingsWatch,
+    pub caller: Caller,
     pub outbox: Outbox,
     pub wants_tool_events: bool,
     pub is_delta_only: bool,
@@ -79,6 +80,11 @@ impl SocketFollower {
         let key = &commit.head.key;
         match update {
             Update::ToolCall { .. } | Update::ToolResult { .. } if !self.wants_tool_events => {
+                return;
+            }
+            Update::ApprovalAsked(approval) | Update::ApprovalResolved(approval)
+                if !self.caller.may_decide(approval) =>
+            {
                 return;
             }
             Update::RunStarted { run_id } if self.needs_opening_delta => {
@@ -171,6 +177,16 @@ impl<'a> Encoder<'a> {
                 ts,
                 completed,
             }),
+            Update::ApprovalAsked(approval) => frame(WireEvent::ApprovalRequested(
+                ApprovalView::new(self.key, approval),
+            )),
+            Update::ApprovalResolved(approval) => {
+                approval.resolution.as_ref().and_then(|resolution| {
+                    frame(WireEvent::ApprovalResolved(ResolvedView::new(
+                        self.key, approval, resolution,
+                    )))
+                })
+            }
             Update::SessionChanged(ref change) => frame(WireEvent::SessionsChanged {
                 session_key,
                 agent_id: (self.key.agent_id()).unwrap_or(&self.settings.agents.default_agent().id),

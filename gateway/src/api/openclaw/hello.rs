@@ -4,6 +4,7 @@ use claw_protocol::{MAX_BUFFERED_BYTES, MAX_PAYLOAD, VERSION, capability};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::connect::APPROVALS_SCOPE;
 use super::events::EVENT_NAMES;
 use super::methods::{METHODS, bare_health};
 use super::server::{SocketServer, TICK_INTERVAL};
@@ -14,6 +15,8 @@ pub fn hello(server: &SocketServer, grant: &Grant) -> Box<RawValue> {
     let settings = server.service.settings.current();
     let default_agent = &settings.agents.default_agent().id;
     let main_key = settings.config.main_key();
+    let approvals = grant.caller.approvals_scope.map(|_| APPROVALS_SCOPE);
+    let scopes = Vec::from_iter(grant.scopes.iter().map(|it| it.name()).chain(approvals));
     let mut hello = json!({
         "type": "hello-ok",
         "protocol": VERSION,
@@ -35,7 +38,7 @@ pub fn hello(server: &SocketServer, grant: &Grant) -> Box<RawValue> {
                 "mainSessionKey": format!("agent:{default_agent}:{main_key}"),
             },
         },
-        "auth": {"method": grant.method.to_string(), "role": "operator", "scopes": grant.scopes},
+        "auth": {"method": grant.method.to_string(), "role": "operator", "scopes": scopes},
         "policy": {
             "maxPayload": MAX_PAYLOAD,
             "maxBufferedBytes": MAX_BUFFERED_BYTES,

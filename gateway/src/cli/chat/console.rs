@@ -20,7 +20,13 @@ pub struct Console {
 
 enum Device {
     Terminal(Box<Terminal>),
-    Pipes(mpsc::Receiver<io::Result<String>>),
+    Pipes(Lines),
+}
+
+struct Lines {
+    receiver: mpsc::Receiver<io::Result<String>>,
+    /// What has been read and waits for its turn. `Some(None)` is the end of the input.
+    next: Option<Option<String>>,
 }
 
 impl Console {
@@ -28,7 +34,10 @@ impl Console {
         let device = if io::stdin().is_terminal() && io::stdout().is_terminal() {
             Device::Terminal(Box::new(Terminal::open()?))
         } else {
-            Device::Pipes(read_stdin(by_lines || io::stdin().is_terminal()))
+            Device::Pipes(Lines {
+                receiver: read_stdin(by_lines || io::stdin().is_terminal()),
+                next: None,
+            })
         };
         Ok(Self {
             device,
@@ -61,7 +70,9 @@ impl Console {
             let (next, command) = match input {
                 ReadlineEvent::Line(line) if line.trim().is_empty() => continue,
                 ReadlineEvent::Line(line) => (Activity::Busy, Command::Say(line)),
-                ReadlineEvent::Interrupted if *activity.borrow() == Activity::Busy => {
+                ReadlineEvent::Interrupted
+                    if matches!(*activity.borrow(), Activity::Busy | Activity::Asking) =>
+                {
                     (Activity::Stopping, Command::Abort)
                 }
                 ReadlineEvent::Interrupted | ReadlineEvent::Eof => return Ok(()),
@@ -88,13 +99,29 @@ impl Device {
         match self {
             Self::Terminal(terminal) => terminal.read().await,
             Self::Pipes(lines) => {
-                // Each line waits for the reply to the one before it.
-                activity.wait_for(|now| *now == Activity::Idle).await?;
-                let line = lines.recv().await.transpose();
-                let line = line.context("cannot read stdin")?;
-                Ok(line.map_or(ReadlineEvent::Eof, |line| {
-                    ReadlineEvent::Line(line.trim_start_matches('\u{feff}').to_owned())
-                }))
+                // Each line waits for the reply to the one before it, unless that reply waits for the line.
+                activity
+                    .wait_for(|now| matches!(now, Activity::Idle | Activity::Asking))
+                    .await?;
+                if lines.next.is_none() {
+                    let line = lines
+                        .receiver
+                        .recv()
+                        .await
+                        .transpose()
+                        .context("cannot read stdin")?;
+                    lines.next =
+                        Some(line.map(|line| line.trim_start_matches('\u{feff}').to_owned()));
+                }
+                if !matches!(&lines.next, Some(Some(line)) if line.trim_start().starts_with("/approve"))
+                {
+                    activity.wait_for(|now| *now == Activity::Idle).await?;
+                }
+                Ok(lines
+                    .next
+                    .take()
+                    .flatten()
+                    .map_or(ReadlineEvent::Eof, ReadlineEvent::Line))
             }
         }
     }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
+use super::approvals::Approvals;
 use super::messages::{Activity, Command};
 use super::view::{Ending, View, id_of, run_of, text_of};
 use crate::cli::remote::{Remote, describe};
@@ -38,6 +39,7 @@ struct Bookmark {
 pub struct Conversation {
     session: String,
     view: View,
+    approvals: Approvals,
     commands: mpsc::UnboundedReceiver<Command>,
     activity: watch::Sender<Activity>,
     inputs: Vec<Input>,
@@ -56,12 +58,14 @@ impl Conversation {
     pub fn new(
         session: String,
         view: View,
+        approvals: Approvals,
         commands: mpsc::UnboundedReceiver<Command>,
         activity: watch::Sender<Activity>,
     ) -> Self {
         Self {
             session,
             view,
+            approvals,
             commands,
             activity,
             inputs: Vec::new(),
@@ -132,6 +136,17 @@ impl Conversation {
             self.view.notice("reconnected");
         }
         self.catch_up(client).await?;
+        if self.active_run.is_some() || !self.approvals.is_empty() {
+            let listed = match client
+                .call("exec.approval.list", json!({"sessionKey": self.session}))
+                .await
+            {
+                // A reader may not decide, and an older gateway has no approvals.
+                Err(error) if is_permanent(&error) => Value::Null,
+                listed => listed?,
+            };
+            self.approvals.replace(&listed, &mut self.view);
+        }
         // Sending a key again starts no run, and reports how its run ended while this was offline.
         for input in &mut self.inputs {
             input.acknowledged = false;
@@ -166,6 +181,7 @@ impl Conversation {
     fn accept(&mut self, command: Command) {
         match command {
             Command::Say(text) => {
+                let text = self.approvals.expand(text);
                 let run = uuid::Uuid::new_v4().to_string();
                 self.view.own_input(&run, &text);
                 self.inputs.push(Input {
@@ -187,6 +203,7 @@ impl Conversation {
         self.activity.send_modify(|now| match now {
             _ if idle => *now = Activity::Idle,
             Activity::Stopping => {}
+            _ if !self.approvals.is_empty() => *now = Activity::Asking,
             _ => *now = Activity::Busy,
         });
     }
@@ -243,6 +260,8 @@ impl Conversation {
         let payload = &event.payload;
         let is_input = matches!(payload["message"]["role"].as_str(), Some("user" | "system"));
         match (event.name.as_str(), payload["runId"].as_str()) {
+            ("exec.approval.requested", _) => self.approvals.add(payload, &mut self.view),
+            ("exec.approval.resolved", _) => self.approvals.resolve(payload, &mut self.view),
             // An injected input comes as both events.
             ("session.message" | "chat", _) if is_input => self.view.stored(&payload["message"]),
             ("session.message", _) if payload["message"]["stopReason"] == "toolUse" => {

@@ -10,6 +10,8 @@ pub enum Activity {
     Starting,
     Idle,
     Busy,
+    /// The run waits for an approval.
+    Asking,
     /// An abort was asked for, and the run has not ended yet.
     Stopping,
 }

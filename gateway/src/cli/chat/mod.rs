@@ -3,6 +3,7 @@
 //! The console and the conversation run concurrently, so that the keyboard works while the gateway
 //! is slow or unreachable.
 
+mod approvals;
 mod console;
 mod conversation;
 mod messages;
@@ -15,7 +16,10 @@ use anyhow::ensure;
 use claw_protocol::client::Error;
 use tokio::sync::{mpsc, watch};
 
-use self::{console::Console, conversation::Conversation, messages::Activity, view::View};
+use self::{
+    approvals::Approvals, console::Console, conversation::Conversation, messages::Activity,
+    view::View,
+};
 use super::remote;
 
 /// How long a chat without a terminal tries to reconnect.
@@ -53,7 +57,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             "session {session} on {name}; Ctrl-C stops a reply, Ctrl-D leaves"
         ));
     }
-    let mut conversation = Conversation::new(args.session, view, commanded, activity.clone());
+    let mut conversation = Conversation::new(
+        args.session,
+        view,
+        Approvals::new(is_terminal),
+        commanded,
+        activity.clone(),
+    );
     let max_offline = (!is_terminal).then_some(MAX_OFFLINE_WITHOUT_TERMINAL);
     let outcome = tokio::select! {
         outcome = console.run(&commands, &activity) => outcome,

@@ -147,7 +147,7 @@ impl View {
         }
     }
 
-    fn paragraph(&mut self, speaker: &str, text: &str) {
+    pub fn paragraph(&mut self, speaker: &str, text: &str) {
         self.close_paragraph();
         self.print(format!("{speaker}: {text}\n"));
     }

@@ -47,12 +47,16 @@ pub fn abort(
     let mut aborted = Aborted::default();
     for run in allowed {
         aborted.run_ids.push(run.run_id.clone());
-        if run.attempt().is_some() {
-            aborted
-                .running
-                .push(run.assignment(&decision.session().key));
-        }
+        let row = run.row;
         decision.abort(run, cause)?;
+        let state = decision.state();
+        let running = state
+            .runs
+            .iter()
+            .find(|it| it.row == row && it.attempt().is_some());
+        aborted
+            .running
+            .extend(running.map(|it| it.assignment(&state.session.key)));
     }
     if !aborted.run_ids.is_empty() {
         decision.audit(

@@ -3,15 +3,19 @@
 use claw_config::QueueMode;
 
 use super::Step;
+use super::approvals::{reason_not_to_wait, wait};
 use super::partial_reply::{append_cut_short, append_partial, close_open_calls};
 use crate::domain::{
-    Assignment, Decided, Decision, Ending, ErrorKind, NewFile, Outcome, Run, RunKind, Stop,
+    Assignment, Decided, Decision, Ending, ErrorKind, NewFile, Outcome, Question, Run, RunKind,
+    Stop,
 };
 use crate::transcript::{AbortCause, Answer, Compaction, Content, Reply};
 
 /// How the agent's work ended.
 pub enum Conclusion {
     Replied(Answer),
+    /// These calls of the last reply need approval. Its other calls have their results.
+    Asks(Vec<Question>),
     /// `None` if there was too little to compact.
     Compacted(Option<Compaction>),
     /// A background run's command has succeeded.
@@ -84,6 +88,10 @@ fn conclude(
             decision.reassign(run, pod, false);
             return Ok(Next::Done);
         }
+        (None, Conclusion::Asks(questions)) => match reason_not_to_wait(&run) {
+            Some(reason) => Outcome::error(reason),
+            None => return wait(decision, run, questions).map(|()| Next::Done),
+        },
         (None, Conclusion::Replied(answer)) => {
             if !is_stored {
                 append_answer(decision, &run, &progress.entry_id, answer);

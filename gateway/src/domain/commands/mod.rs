@@ -2,6 +2,7 @@
 //! session can change.
 
 mod abort;
+mod approvals;
 mod branches;
 mod compact;
 mod finish;
@@ -14,6 +15,7 @@ mod steps;
 mod takeover;
 
 pub use abort::*;
+pub use approvals::*;
 pub use branches::*;
 pub use compact::*;
 pub use finish::*;

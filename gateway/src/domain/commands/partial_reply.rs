@@ -1,7 +1,7 @@
 //! What a run leaves in the transcript when it is aborted, fails, or moves to another pod.
 
 use crate::domain::{Decided, Decision, Lookup, Outcome, Run, RunKind, SavedDraft, Undecided};
-use crate::transcript::{Answer, Content, Reply, StopReason, ToolResult};
+use crate::transcript::{Answer, Content, Reply, StopReason, ToolCall, ToolResult};
 
 /// Stores what a turn had said when it was aborted or failed, and returns the entry's id. If this
 /// attempt has said nothing, that is the saved draft of an earlier one.
@@ -24,6 +24,7 @@ pub fn append_partial(
     }
     let has_stored_any = decision.session().leaf_id.as_ref() != Some(&run.entry_id);
     close_open_calls(decision, run)?;
+    decision.withdraw_approvals(run)?;
     let is_resumed = run.attempt().is_some_and(|attempt| attempt.number > 1);
     if reply.text.is_empty()
         && (is_resumed || reply.provider.is_empty())
@@ -64,32 +65,52 @@ pub fn append_cut_short(
 }
 
 /// Gives a result to each of the run's last tool calls that has none, so that no client waits for one.
+/// An approved call that has not started is left for the next attempt.
 pub fn close_open_calls(decision: &mut Decision<'_>, run: &Run) -> Decided<()> {
     if run.kind != RunKind::Turn || decision.session().leaf_id.as_ref() == Some(&run.entry_id) {
         return Ok(());
     }
+    let Some((reply_id, mut calls)) = open_calls(decision, run)? else {
+        return Ok(());
+    };
+    for approval in decision.approvals(run, |it| it.is_open() && run.waits.reply_id == reply_id)? {
+        take_call(&mut calls, &approval.question.call_id);
+    }
+    for call in calls {
+        decision.append_new(
+            Some(&run.run_id),
+            Content::ToolResult(ToolResult::unknown(call)),
+        );
+    }
+    Ok(())
+}
+
+/// The id of the turn's last reply, and those of its calls that have no stored result.
+pub fn open_calls<'a>(
+    decision: &Decision<'a>,
+    run: &Run,
+) -> Decided<Option<(&'a str, Vec<&'a ToolCall>)>> {
     let needs = || Undecided::Needs(Lookup::LastStep(run.entry_id.clone()));
-    let (mut answered, mut calls) = (Vec::new(), &[][..]);
-    for entry in decision.lookups.last_step.as_ref().ok_or_else(needs)? {
-        match &entry.body.content {
-            Content::Assistant(answer) => calls = &answer.reply.tool_calls,
-            Content::ToolResult(result) => answered.push(&result.call_id),
+    let step = decision.lookups.last_step.as_ref().ok_or_else(needs)?;
+    let mut open = None;
+    for entry in step.iter().rev() {
+        match (&entry.body.content, &mut open) {
+            (Content::Assistant(answer), _) => {
+                open = Some((entry.id.as_str(), Vec::from_iter(&answer.reply.tool_calls)))
+            }
+            (Content::ToolResult(result), Some((_, calls))) => {
+                _ = take_call(calls, &result.call_id)
+            }
             _ => {}
         }
     }
-    for call in calls {
-        // Ids may repeat, so each result answers only one call.
-        match answered.iter().position(|id| **id == call.id) {
-            Some(index) => _ = answered.swap_remove(index),
-            None => {
-                _ = decision.append_new(
-                    Some(&run.run_id),
-                    Content::ToolResult(ToolResult::unknown(call)),
-                )
-            }
-        }
-    }
-    Ok(())
+    Ok(open)
+}
+
+/// Ids may repeat, so this removes only one call. Returns whether there was one.
+pub fn take_call(calls: &mut Vec<&ToolCall>, id: &str) -> bool {
+    let place = calls.iter().position(|call| call.id == id);
+    place.map(|place| calls.remove(place)).is_some()
 }
 
 pub fn saved_draft<'a>(decision: &Decision<'a>, run: &Run) -> Decided<Option<&'a SavedDraft>> {

@@ -97,11 +97,7 @@ pub fn expire(decision: &mut Decision<'_>, before: i64) -> Decided<bool> {
     let is_due =
         state.session.is_stored() && state.session.updated_at < before && state.runs.is_empty();
     if is_due {
-        let gateway = Caller {
-            tenant: state.session.key.tenant.clone(),
-            name: "gateway".to_owned(),
-            ..Caller::default()
-        };
+        let gateway = Caller::gateway(state.session.key.tenant.clone());
         remove(decision, &gateway, json!({"cause": "retention"}));
     }
     Ok(is_due)

@@ -25,6 +25,8 @@ pub enum SlashCommand {
     Reset,
     /// Summarise the older turns; any text after it says what to dwell on
     Compact,
+    /// Answer a request for approval: ID, then allow-once, allow-always or deny
+    Approve,
     /// Show this session's model, size and runs
     Status,
     /// Show which workspace files the model is given
@@ -57,13 +59,18 @@ impl SlashCommand {
     }
 
     pub fn takes_text(self) -> bool {
-        matches!(self, Self::New | Self::Reset | Self::Compact)
+        matches!(
+            self,
+            Self::New | Self::Reset | Self::Compact | Self::Approve
+        )
     }
 
     pub fn permission(self) -> Permission {
         match self {
             Self::New | Self::Reset | Self::Compact => Permission::Manage,
-            Self::Stop | Self::Status | Self::Context | Self::Help => Permission::Write,
+            Self::Stop | Self::Approve | Self::Status | Self::Context | Self::Help => {
+                Permission::Write
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use claw_config::TenantLimits;
 
 use super::Branch;
-use crate::domain::{AuditRecord, Fact, Run, Session, SessionState, Spending};
+use crate::domain::{Approval, AuditRecord, Fact, Run, Session, SessionState, Spending};
 use crate::transcript::{Attachment, Body, Entry};
 
 pub struct Changes {
@@ -17,6 +17,10 @@ pub struct Changes {
     pub queued_input: Option<Body>,
     /// What the background run that ends has printed.
     pub output: Option<String>,
+    /// New and changed approvals.
+    pub approvals: Vec<Approval>,
+    /// A person, and the approval whose call they always allow from now on.
+    pub standing: Option<(String, Approval)>,
     pub entries: Vec<NewEntry>,
     pub files: Vec<NewFile>,
     pub tree: Option<TreeChange>,
@@ -59,6 +63,8 @@ impl Changes {
             new_run: None,
             queued_input: None,
             output: None,
+            approvals: Vec::new(),
+            standing: None,
             entries: Vec::new(),
             files: Vec::new(),
             tree: None,
@@ -89,6 +95,7 @@ impl Changes {
         self.facts.is_empty()
             && self.changed_runs.is_empty()
             && self.new_run.is_none()
+            && self.approvals.is_empty()
             && self.audit.is_empty()
             && self.spent.is_empty()
     }

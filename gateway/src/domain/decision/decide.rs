@@ -15,6 +15,8 @@ pub struct Context<'a> {
     pub random: u128,
     /// The pod for a run that starts now.
     pub pod_for: &'a dyn Fn(&Session) -> Option<String>,
+    /// The pod for a run that has waited: this one, unless it is shutting down.
+    pub pod_after_wait: &'a dyn Fn(&Session) -> Option<String>,
     pub limits: TenantLimits,
     pub queue_mode: QueueMode,
     pub model_of: &'a dyn Fn(&Session) -> ModelInfo,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use crate::domain::Run;
+use crate::domain::{Approval, Run};
 use crate::transcript::{Attachment, Body, Entry};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub enum Lookup {
     Draft(i64),
     /// The last assistant entry after the entry with this id, and all that follow it.
     LastStep(String),
+    /// The approvals of the run with this row, from the wait with this number.
+    Approvals(i64, i64),
     /// Uploads or attachments of the tenant.
     Files(Vec<String>),
     /// The path to an entry.
@@ -32,6 +34,7 @@ pub struct Lookups {
     pub draft: Option<Option<SavedDraft>>,
     /// Newest first.
     pub last_step: Option<Vec<Entry>>,
+    pub approvals: Option<Vec<Approval>>,
     pub files: Option<HashMap<String, Attachment>>,
     pub branch: Option<Option<Branch>>,
 }

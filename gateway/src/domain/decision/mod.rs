@@ -1,5 +1,6 @@
 //! [`decide`]: from a session's state and a command to the changes that are to be committed.
 
+mod approvals;
 mod changes;
 mod decide;
 mod lookups;

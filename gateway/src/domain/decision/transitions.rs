@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Decided, Decision, Lookup, Undecided};
 use crate::domain::{
-    Attempt, Caller, Ending, Error, Fact, Outcome, Run, RunKind, RunOptions, RunState,
+    Attempt, Caller, Ending, Error, Fact, Outcome, Run, RunKind, RunOptions, RunState, Waits,
 };
 use crate::transcript::{AbortCause, Body, Content};
 
@@ -38,6 +38,7 @@ impl<'a> Decision<'a> {
                 ..options
             },
             accepted_at: self.context.now,
+            waits: Waits::default(),
         }
     }
 
@@ -101,10 +102,57 @@ impl<'a> Decision<'a> {
         }
     }
 
-    /// Ends a queued run. A running one is only marked, and its pod ends it. The first cause stays.
+    /// Takes a running turn off its pod, for the calls of the reply `reply_id`.
+    pub(in crate::domain) fn wait(
+        &mut self,
+        mut run: Run,
+        reply_id: &str,
+        until: i64,
+    ) -> Decided<()> {
+        // Only the last wait's calls can start, so an earlier one must keep none open.
+        self.withdraw_approvals_without_results(&run)?;
+        if let RunState::Running(attempt) = run.state {
+            let last = Attempt {
+                pod: None,
+                ..attempt
+            };
+            run.state = RunState::Waiting { last, until };
+            run.waits.count += 1;
+            (run.waits.since, run.waits.reply_id) = (self.context.now, reply_id.to_owned());
+            self.store_state(run);
+        }
+        Ok(())
+    }
+
+    /// Gives a waiting run a new attempt. With `abort`, all that the attempt does is to end the run.
+    pub(in crate::domain) fn resume(
+        &mut self,
+        mut run: Run,
+        abort: Option<AbortCause>,
+    ) -> Decided<()> {
+        let RunState::Waiting { last, .. } = &run.state else {
+            return Ok(());
+        };
+        let attempt = Attempt {
+            number: last.number + 1,
+            pod: (self.context.pod_after_wait)(&self.state().session),
+            abort: last.abort.or(abort),
+            ..*last
+        };
+        if attempt.abort.is_some() {
+            self.withdraw_approvals(&run)?;
+        }
+        run.waits.total_ms += (self.context.now - run.waits.since).max(0);
+        run.state = RunState::Running(attempt);
+        self.store_state(run);
+        Ok(())
+    }
+
+    /// Ends a queued run. Any other is only marked, and its pod ends it. The first cause stays.
     pub(in crate::domain) fn abort(&mut self, mut run: Run, cause: AbortCause) -> Decided<()> {
         match &mut run.state {
             RunState::Queued => return self.end(run, Outcome::Aborted { cause }.into()),
+            RunState::Waiting { .. } => return self.resume(run, Some(cause)),
             RunState::Running(Attempt { abort, .. }) | RunState::Unknown { abort } => {
                 abort.get_or_insert(cause)
             }
@@ -116,6 +164,7 @@ impl<'a> Decision<'a> {
 
     /// Ends an open run, or adds one that is already over.
     pub(in crate::domain) fn end(&mut self, mut run: Run, ending: Ending) -> Decided<()> {
+        self.withdraw_approvals_without_results(&run)?;
         for id in &ending.answers {
             if self.changes.entries.iter().all(|new| new.entry.id != *id) {
                 let earlier = self.entry(id)?.map(|stored| stored.entry.clone());
@@ -127,7 +176,10 @@ impl<'a> Decision<'a> {
             details.last_status = Some(ending.outcome.session_status().to_owned());
             details.last_error = ending.outcome.error_message().map(str::to_owned);
         }
-        let (run_id, attempt) = (run.run_id.clone(), run.attempt().map_or(0, |it| it.number));
+        let (run_id, attempt) = (
+            run.run_id.clone(),
+            run.latest_attempt().map_or(0, |it| it.number),
+        );
         if run.kind == RunKind::Compaction {
             let mut contents = self
                 .changes

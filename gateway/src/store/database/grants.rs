@@ -3,7 +3,8 @@
 use sqlx::AnyConnection;
 
 /// What each table's statements need.
-const NEEDED: [(&str, &str); 23] = [
+const NEEDED: [(&str, &str); 26] = [
+    ("approvals", ALL),
     ("attachments", "SELECT INSERT DELETE"),
     ("audit", "SELECT INSERT DELETE"),
     ("blob_chunks", "SELECT INSERT"),
@@ -12,6 +13,7 @@ const NEEDED: [(&str, &str); 23] = [
     ("clock", "SELECT"),
     ("drafts", ALL),
     ("entries", ALL),
+    ("exec_rules", "SELECT INSERT UPDATE"),
     ("files", "SELECT INSERT DELETE"),
     ("installation", "SELECT INSERT"),
     ("mcp_listings", "SELECT INSERT UPDATE"),
@@ -22,6 +24,7 @@ const NEEDED: [(&str, &str); 23] = [
     ("search_terms", "SELECT INSERT DELETE"),
     ("session_counts", "SELECT INSERT UPDATE"),
     ("sessions", ALL),
+    ("standing_approvals", ALL),
     ("storage_use", "SELECT INSERT UPDATE"),
     ("tenant_locks", "SELECT INSERT UPDATE"),
     ("token_usage", ALL),

@@ -18,7 +18,7 @@ macro_rules! select_running {
         sqlx::query(concat!(
             "SELECT runs.id, runs.tenant, key, run_id, kind, attempt, owner, pod", $columns,
             " FROM runs JOIN sessions ON sessions.id = runs.session
-            WHERE state <> 'ended' AND state = 'running' AND kind IN ('turn', 'compaction', 'background') AND ", $conditions
+            WHERE state <> 'ended' AND state = 'running' AND waits_until IS NULL AND kind IN ('turn', 'compaction', 'background') AND ", $conditions
         ))
     };
 }
@@ -105,6 +105,20 @@ impl Store {
             })
         });
         assigned.collect()
+    }
+
+    /// The sessions of all tenants whose turn has waited until its time was up, or has been aborted. The oldest come first.
+    pub async fn sessions_with_due_waits(&self, now: i64, limit: i64) -> Result<Vec<SessionKey>> {
+        let select = sqlx::query(
+            "SELECT runs.tenant, key FROM runs JOIN sessions ON sessions.id = runs.session
+            WHERE state <> 'ended' AND waits_until IS NOT NULL AND (CASE WHEN abort_cause IS NULL THEN waits_until ELSE 0 END) <= $1
+            ORDER BY (CASE WHEN abort_cause IS NULL THEN waits_until ELSE 0 END) LIMIT $2",
+        );
+        let rows = self
+            .for_pod()
+            .rows_by_index(select.bind(now).bind(limit))
+            .await?;
+        rows.iter().map(key_from).collect()
     }
 
     /// The running runs of all tenants whose pod is not `asker`, and has not renewed since `dead_before`.

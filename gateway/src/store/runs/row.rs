@@ -3,7 +3,7 @@
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::domain::{Attempt, Outcome, Run, RunKind, RunOptions, RunState};
+use crate::domain::{Attempt, Outcome, Run, RunKind, RunOptions, RunState, Waits};
 use crate::store::Result;
 use crate::store::database::JsonColumns;
 use crate::transcript::AbortCause;
@@ -11,7 +11,7 @@ use crate::transcript::AbortCause;
 macro_rules! run_columns {
     () => {
         "runs.id AS run, run_id, kind, state, pod, attempt, resumes, owner, request_hash, entry_id, options, abort_cause, ending,
-        accepted_at, started_at, ended_at"
+        accepted_at, started_at, ended_at, waits_until, waits"
     };
 }
 pub(crate) use run_columns;
@@ -30,13 +30,25 @@ pub fn run_from(row: &AnyRow) -> Result<Run> {
             }
         }
         ("queued", kind) if kind != RunKind::Unknown => RunState::Queued,
-        ("running", kind) if kind != RunKind::Unknown => RunState::Running(Attempt {
-            number: row.try_get("attempt")?,
-            pod: row.try_get("pod")?,
-            resumes: row.try_get("resumes")?,
-            started_at: started_at.unwrap_or_default(),
-            abort: abort_cause(row),
-        }),
+        ("running", kind) if kind != RunKind::Unknown => {
+            let attempt = Attempt {
+                number: row.try_get("attempt")?,
+                pod: row.try_get("pod")?,
+                resumes: row.try_get("resumes")?,
+                started_at: started_at.unwrap_or_default(),
+                abort: abort_cause(row),
+            };
+            match row.try_get("waits_until")? {
+                Some(until) => RunState::Waiting {
+                    last: Attempt {
+                        pod: None,
+                        ..attempt
+                    },
+                    until,
+                },
+                None => RunState::Running(attempt),
+            }
+        }
         _ => RunState::Unknown {
             abort: abort_cause(row),
         },
@@ -53,6 +65,7 @@ pub fn run_from(row: &AnyRow) -> Result<Run> {
             .json_or("options", RunOptions::default)
             .unwrap_or_default(),
         accepted_at: row.try_get("accepted_at")?,
+        waits: row.json_or("waits", Waits::default).unwrap_or_default(),
     })
 }
 

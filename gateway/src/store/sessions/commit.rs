@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use sqlx::Row;
 use sqlx::error::ErrorKind;
 
-use super::{commit_log, guard, listing, run_writes};
+use super::{approval_writes, commit_log, guard, listing, run_writes};
 use crate::domain::{
-    Assignment, Changes, Commit, CommitHead, Fact, Limit, Session, SessionState, TreeChange,
+    Assignment, Changes, Commit, CommitHead, Fact, Limit, Run, Session, SessionState, TreeChange,
 };
 use crate::store::database::{Argument, Batch, Connection, Write, to_json};
 use crate::store::files;
@@ -129,6 +129,9 @@ pub async fn commit_on(
     let (at, session) = (row.try_get("at")?, &mut changes.state.session);
     session.rev += i64::from(session.is_stored());
     (session.row, session.updated_at) = (row.try_get("session")?, row.try_get("updated_at")?);
+    if changes.changed_runs.iter().any(Run::is_waiting) {
+        store.contexts.take(session.row);
+    }
     for (new, bytes) in changes.entries.iter().zip(entry_bytes) {
         store.contexts.add(
             session.row,
@@ -170,6 +173,7 @@ fn add_writes(
     batch
         .0
         .extend(changes.audit.iter().flat_map(audit::inserts));
+    batch.0.extend(approval_writes::all(changes, session));
     batch.0.extend(usage::additions(key, &changes.spent));
     batch
         .0
@@ -226,6 +230,7 @@ fn into_committed(before: &SessionState, changes: Changes, at: i64, new_run: i64
         mut facts,
         entries,
         named_entries,
+        approvals,
         ..
     } = changes;
     let rows_in_facts = facts.iter_mut().filter_map(|fact| match fact {
@@ -252,6 +257,7 @@ fn into_committed(before: &SessionState, changes: Changes, at: i64, new_run: i64
             .map(|new| new.entry)
             .chain(named_entries)
             .collect(),
+        approvals,
         session: (!is_deleted).then(|| session.clone()),
     });
     Committed {

@@ -2,6 +2,7 @@
 
 use sqlx::{AssertSqlSafe, Row};
 
+use super::approvals;
 use super::row::{key_from, read_session};
 use crate::domain::{Changes, Commit, CommitHead, Fact, SessionKey};
 use crate::store::database::{Argument, Connection, JsonColumns, Write, to_json};
@@ -84,17 +85,23 @@ impl Store {
                 previous_at: 0,
                 facts,
                 entries: Vec::new(),
+                approvals: Vec::new(),
                 session: session.clone(),
             };
-            read_named_entries(&mut db, &mut commit).await?;
+            read_what_is_named(&mut db, &mut commit).await?;
             commits.push(commit);
         }
         Ok(commits)
     }
 }
 
-async fn read_named_entries(db: &mut Connection, commit: &mut Commit) -> Result<()> {
+async fn read_what_is_named(db: &mut Connection, commit: &mut Commit) -> Result<()> {
     for fact in &commit.facts {
+        if let Fact::Asked { approval_id } | Fact::Resolved { approval_id } = fact {
+            commit
+                .approvals
+                .extend(approvals::find(db, &commit.head.key.tenant, approval_id).await?);
+        }
         let named = match fact {
             Fact::Appended { entry_id } => std::slice::from_ref(entry_id),
             Fact::Ended { ending, .. } => &ending.answers,

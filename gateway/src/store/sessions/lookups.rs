@@ -30,6 +30,9 @@ impl Store {
             Lookup::LastStep(after) => {
                 found.last_step = Some(self.last_step(session, &after).await?)
             }
+            Lookup::Approvals(run, wait) => {
+                found.approvals = Some(self.approvals_of_wait(tenant, run, wait).await?)
+            }
             Lookup::Branch(leaf_id) => found.branch = Some(self.branch(session, leaf_id).await?),
             Lookup::Files(ids) => {
                 let mut files = HashMap::new();

@@ -1,5 +1,7 @@
 //! Loading a session, committing changes to it, and copying, removing and listing sessions.
 
+mod approval_writes;
+mod approvals;
 mod commit;
 mod commit_log;
 mod copy;

@@ -11,7 +11,8 @@ const BYTES_PER_BATCH: i64 = 8 << 20;
 const SESSIONS_PER_SWEEP: i64 = 100;
 
 /// Each table, the column that follows `session` in an index of it, and the size of a row if that can be large.
-const TABLES: [(&str, &str, &str); 5] = [
+const TABLES: [(&str, &str, &str); 6] = [
+    ("approvals", "id", "bytes"),
     ("search_terms", "entry_id", "0"),
     ("runs", "run_id", "0"),
     ("files", "entry_id", "0"),

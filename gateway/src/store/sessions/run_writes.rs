@@ -12,9 +12,14 @@ pub fn update(run: &Run, changes: &Changes, now: &Argument) -> Write {
     let write = match &run.state {
         RunState::Running(attempt) => Write::new(
             "UPDATE runs SET state = 'running', pod = $1, attempt = $2, resumes = $3, abort_cause = COALESCE(abort_cause, $4),
-                started_at = COALESCE(started_at, $5), input = NULL, input_preview = NULL WHERE TRUE AND id = $6",
+                started_at = COALESCE(started_at, $5), input = NULL, input_preview = NULL, waits_until = NULL, waits = $6 WHERE TRUE AND id = $7",
         )
-        .bind(attempt.pod.clone()).bind(attempt.number).bind(attempt.resumes).bind(attempt.abort.as_ref().map(to_json)).bind(now),
+        .bind(attempt.pod.clone()).bind(attempt.number).bind(attempt.resumes).bind(attempt.abort.as_ref().map(to_json)).bind(now)
+        .bind((run.waits.count > 0).then(|| to_json(&run.waits))),
+        // `0007_approvals.sql` explains the pod.
+        RunState::Waiting { until, .. } => {
+            Write::new("UPDATE runs SET pod = 'waiting', waits_until = $1, waits = $2 WHERE TRUE AND id = $3").bind(*until).bind(to_json(&run.waits))
+        }
         RunState::Ended { ending, .. } => Write::new(
             "UPDATE runs SET state = 'ended', ending = $1, ended_at = $2, output = $3, input = NULL, input_preview = NULL
             WHERE TRUE AND id = $4",
@@ -32,7 +37,7 @@ pub fn update(run: &Run, changes: &Changes, now: &Argument) -> Write {
 pub fn insert(run: &Run, changes: &Changes, session: &Argument, now: &Argument) -> Write {
     let never = &Argument::Integer(None);
     let (state, started_at, ended_at) = match run.state {
-        RunState::Running(_) => ("running", now, never),
+        RunState::Running(_) | RunState::Waiting { .. } => ("running", now, never),
         RunState::Ended { .. } => ("ended", never, now),
         RunState::Queued | RunState::Unknown { .. } => ("queued", never, never),
     };

@@ -1,6 +1,8 @@
 //! What is stored for a tenant apart from its sessions.
 
 pub mod audit;
+mod exec_rules;
 mod mcp_listings;
+mod standing_approvals;
 pub mod storage;
 pub mod usage;

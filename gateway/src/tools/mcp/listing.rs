@@ -25,6 +25,17 @@ pub struct McpTool {
     pub label: String,
     pub description: String,
     pub parameters: Value,
+    /// `None` in a list that an earlier release has stored.
+    pub effect: Option<Effect>,
+}
+
+/// What the server says that a tool does.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect {
+    Reads,
+    Writes,
+    Destroys,
 }
 
 /// `listed` is as the server wrote it. The result does not depend on its order.
@@ -54,6 +65,11 @@ pub fn convert(server_prefix: &str, listed: &[Value]) -> Vec<Arc<McpTool>> {
             label: label.to_owned(),
             description: prefix(description.unwrap_or(label), MAX_DESCRIPTION_CHARS).to_owned(),
             parameters: schema::repair(&tool["inputSchema"]),
+            effect: Some(match &tool["annotations"] {
+                hints if hints["readOnlyHint"] == true => Effect::Reads,
+                hints if hints["destructiveHint"] == true => Effect::Destroys,
+                _ => Effect::Writes,
+            }),
         })
     });
     tools.collect()

@@ -9,9 +9,10 @@ mod subscription;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use claw_config::McpServer;
+use claw_config::{McpAsk, McpServer};
 use connection::Connection;
 use hashlink::LruCache;
+use listing::Effect;
 pub use listing::McpTool;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
@@ -90,6 +91,15 @@ impl Server {
 
     pub fn serves(&self, tenant: &Tenant) -> bool {
         is_granted(tenant, self.settings.tenants.as_deref())
+    }
+
+    pub fn asks_before(&self, tool: &McpTool) -> bool {
+        match self.settings.ask.unwrap_or_default() {
+            McpAsk::Off => false,
+            McpAsk::Destructive => tool.effect.is_none_or(|it| it == Effect::Destroys),
+            McpAsk::Writes => tool.effect != Some(Effect::Reads),
+            McpAsk::Always => true,
+        }
     }
 
     pub async fn stored(&self, tenant: &Tenant) -> Result<Discovery, StoreError> {

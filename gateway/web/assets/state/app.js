@@ -21,6 +21,8 @@ class App {
   changed = new Signal();
   /** Another session was opened. @type {Signal} */
   opened = new Signal();
+  /** A new connection gets the events of all sessions from now on. @type {Signal} */
+  resumed = new Signal();
   /**
    * Asks the transcript to scroll to a message, at the first of `phrases` that it contains.
    * @type {Signal<{messageId: string, phrases: string[]}>}
@@ -108,6 +110,7 @@ class App {
     Object.assign(this, { agents, models, commands });
     // History is read again, because a change before `sessions.subscribe` sent this page no event.
     this.conversation.sync();
+    this.resumed.emit();
     this.changed.emit();
   }
 }

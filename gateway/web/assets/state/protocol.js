@@ -119,6 +119,11 @@ export function backgroundRunOf(result) {
   return /^\{"runId":"(bg-[\da-f-]+)","status":"running"\}$/.exec(textOf(result))?.[1];
 }
 
+/** Whether a tool's result says that its call was not approved. @param {Message} result */
+export function wasDenied(result) {
+  return result.isError === true && /^(Exec|Call) denied \(gateway id=/.test(textOf(result));
+}
+
 /** The same for one user in one tenant, and for nobody else. @param {Identity} identity */
 export function userKey({ tenant, id }) {
   return JSON.stringify([tenant, id]);

@@ -4,6 +4,7 @@
 /** @import {Message, ToolCall} from "../state/protocol.js" */
 /** @import {Row} from "./dom.js" */
 import { app } from "../state/app.js";
+import { approvalsOf } from "../state/approvals.js";
 import { connection } from "../state/connection.js";
 import { outbox } from "../state/outbox.js";
 import { backgroundRunOf, callsOf, textWithFileNames } from "../state/protocol.js";
@@ -45,9 +46,11 @@ export function storedRows(conversation, messages) {
       if (calls.length === 0 || truncated || textWithFileNames(message))
         rows.push({ key, version: app.agentName + Boolean(question), build: () => storedMessage(message, question) });
       const isRunning = conversation.live.has(runId);
+      const isWaiting = approvalsOf(conversation.key).some(({ request }) => request.runId === runId);
       for (const [index, call] of calls.entries()) {
+        const build = () => toolCard(row.key, { call, isRunning, isWaiting });
         /** @type {Row} */
-        const row = { key: `${key}:${index}`, version: isRunning, build: () => toolCard(row.key, { call, isRunning }) };
+        const row = { key: `${key}:${index}`, version: `${isRunning} ${isWaiting}`, build };
         unanswered.set(call.id, { row, call });
         rows.push(row);
       }
@@ -79,7 +82,8 @@ export function unstoredRows(conversation) {
   const { key, messages, queued, problem, info } = conversation;
   const rows = liveRows(conversation);
   if (conversation.busy && rows.length === 0) {
-    const text = conversation.compacting ? "Compacting history…" : "Working…";
+    const activity = approvalsOf(key).length > 0 ? "Waiting for your answer…" : "Working…";
+    const text = conversation.compacting ? "Compacting history…" : activity;
     rows.push({ key: "working", version: text, build: () => h("p", { class: "working" }, text) });
   }
   const turn = endedTurn(conversation);

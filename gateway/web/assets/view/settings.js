@@ -1,4 +1,5 @@
 /** @import {Action} from "./dom.js" */
+import { openAlwaysAllowed } from "../panels/always-allowed.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
@@ -30,6 +31,7 @@ export function startSettings() {
       style: theme === document.documentElement.dataset.theme ? undefined : "unchosen",
       run: () => setTheme(theme),
     }));
+    actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);
   };

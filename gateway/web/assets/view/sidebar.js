@@ -4,6 +4,7 @@
 /** @import {Row} from "./dom.js" */
 /** @import {Found} from "./search-results.js" */
 import { app, linkTo, mainKeyOf, titleOf } from "../state/app.js";
+import { approvalsOf } from "../state/approvals.js";
 import { connection } from "../state/connection.js";
 import { draftChanged, draftOf, hasDraft, keysWithDrafts } from "../state/drafts.js";
 import { outbox } from "../state/outbox.js";
@@ -140,6 +141,7 @@ function sessionRow(session) {
     archived,
     key === app.key,
     outbox.needsAttention(key),
+    approvalsOf(key).length > 0,
   ].join();
   return { key, version, build: () => sessionItem(session) };
 }
@@ -154,7 +156,7 @@ function sessionItem(session) {
     { href: linkTo(key), title, "aria-current": key === app.key ? "page" : undefined },
     h("span", { dir: "auto" }, title),
     outbox.needsAttention(key) && h("span", { class: "mark mark-problem" }, "Not sent"),
-    state,
+    approvalsOf(key).length > 0 ? h("span", { class: "mark needs-approval" }, "Approve?") : state,
   );
   const menuButton = iconButton({
     label: `Actions for ${title}`,

@@ -2,7 +2,7 @@
 import { readFullButton } from "../panels/reader.js";
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
-import { backgroundRunOf, outputOf, withoutTerminalCodes } from "../state/protocol.js";
+import { backgroundRunOf, outputOf, wasDenied, withoutTerminalCodes } from "../state/protocol.js";
 import { coalesced, sleep } from "../state/signals.js";
 import { h } from "./dom.js";
 import { shorten } from "./format.js";
@@ -24,9 +24,9 @@ const opened = new Set();
 /**
  * A collapsible card with a call and its result. The result may not exist yet, and the call may not be loaded.
  * @param {string} key The key of the card's row.
- * @param {{call?: ToolCall, result?: Message, isRunning?: boolean}} parts
+ * @param {{call?: ToolCall, result?: Message, isRunning?: boolean, isWaiting?: boolean}} parts
  */
-export function toolCard(key, { call, result, isRunning }) {
+export function toolCard(key, { call, result, isRunning, isWaiting }) {
   const values = new Map(Object.entries(call?.arguments ?? {}));
   const candidates = [...MAIN_ARGUMENTS.map((name) => values.get(name)), ...values.values()];
   const mainArgument = candidates.find((value) => value && typeof value === "string");
@@ -56,9 +56,9 @@ export function toolCard(key, { call, result, isRunning }) {
     show(isRunning ? "Running" : "", "");
     followBackgroundRun(card, runId, show);
   } else if (result) {
-    show(result.isError ? "Failed" : "Done", outputOf(result) || "(empty)");
+    show(wasDenied(result) ? "Not run" : result.isError ? "Failed" : "Done", outputOf(result) || "(empty)");
   } else {
-    show(isRunning ? "Running" : "No result", "");
+    show(isWaiting ? "Waiting" : isRunning ? "Running" : "No result", "");
   }
   return card;
 }

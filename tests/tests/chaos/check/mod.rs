@@ -1,5 +1,6 @@
 //! Holds a record against the promises. It is pure: a record in, violations out.
 
+mod calls;
 mod followers;
 mod inputs;
 #[cfg(test)]
@@ -23,6 +24,9 @@ pub enum Rule {
     AbortIsAnOrder,
     NothingStartsAfterTheEnd,
     ToolsRunOnce,
+    OnlyApprovedCallsRun,
+    OneAnswerCounts,
+    WritesAreKept,
     FollowersGetOneEnding,
     ShownEqualsStored,
     TenantsAreApart,
@@ -53,6 +57,7 @@ pub fn check(record: &Record) -> Vec<Violation> {
     };
     checker.inputs();
     checker.turns();
+    checker.calls();
     checker.followers();
     checker.tenants();
     for crash in &record.crashes {

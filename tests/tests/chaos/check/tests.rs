@@ -123,7 +123,18 @@ fn model_call(record: &mut Record, pod: &str, at: Ms) {
     });
 }
 
+fn answer(record: &mut Record, allows: bool, sent: Ms) {
+    record.answers.push(Answer {
+        call: "call".into(),
+        allows,
+        sent,
+        is_acknowledged: true,
+    });
+}
+
+/// Adds a run of a call that was allowed at 50 ms.
 fn tool_run(record: &mut Record, at: Ms) {
+    answer(record, true, 50);
     record.tool_runs.push(ToolRun {
         id: "call".into(),
         model_call: 0,
@@ -265,6 +276,42 @@ fn a_tool_that_runs_twice_or_unrecorded_is_caught() {
         tool_run(it, 100);
         tool_run(it, 200);
     });
+}
+
+#[test]
+fn a_call_that_runs_unapproved_is_caught() {
+    for answers in [&[][..], &[(false, 50)], &[(true, 200)]] {
+        assert_breaks(Rule::OnlyApprovedCallsRun, |it| {
+            it.entries[1].tool_calls.push("call".into());
+            tool_run(it, 100);
+            it.answers.clear();
+            answers
+                .iter()
+                .for_each(|&(allows, sent)| answer(it, allows, sent));
+        });
+    }
+    assert_breaks(Rule::OneAnswerCounts, |it| {
+        [true, false]
+            .into_iter()
+            .for_each(|allows| answer(it, allows, 50))
+    });
+}
+
+#[test]
+fn a_lost_or_misplaced_write_is_caught() {
+    assert_breaks(Rule::WritesAreKept, |it| {
+        it.entries[1].succeeded = Some("write_0".into())
+    });
+    for (tenant, text) in [("bob", "write_0"), ("ann", "write")] {
+        assert_breaks(Rule::WritesAreKept, |it| {
+            it.entries[1].tool_calls.push("write_0".into());
+            it.files.push(File {
+                tenant: tenant.into(),
+                path: "write_0".into(),
+                text: text.into(),
+            });
+        });
+    }
 }
 
 #[test]

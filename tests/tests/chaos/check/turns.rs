@@ -28,6 +28,7 @@ impl Checker<'_> {
         for call in &self.record.model_calls {
             self.starts_in_time(
                 call,
+                Some(&call.pod),
                 call.span.from,
                 &format!("model call #{}", call.number),
             );
@@ -76,7 +77,7 @@ impl Checker<'_> {
             let successor = self.index.calls_of(run).iter().find(|later| {
                 later.pod != call.pod
                     && Span::new(call.span.from + IN_FLIGHT, entry.at).contains(later.span.from)
-                    && !self.was_isolated(&later.pod, later.span.from)
+                    && !self.was_isolated(Some(&later.pod), later.span.from)
             });
             if let Some(successor) = successor {
                 let what = format!("the answer to {call:?} was stored after {successor:?} began");
@@ -106,7 +107,9 @@ impl Checker<'_> {
                 self.report_anywhere(Rule::ToolsRunOnce, what);
             }
             if let Some(call) = self.record.model_calls.get(tool.model_call) {
-                self.starts_in_time(call, tool.at, &tool.id);
+                // An approved call runs on whichever pod got the last answer.
+                let was_asked = self.record.answers.iter().any(|it| it.call == tool.id);
+                self.starts_in_time(call, (!was_asked).then_some(&call.pod), tool.at, &tool.id);
             }
         }
     }
@@ -133,27 +136,22 @@ impl Checker<'_> {
         }
     }
 
-    /// `work` began `at` this time, as the model call or on its behalf.
-    fn starts_in_time(&mut self, call: &ModelCall, at: Ms, work: &str) {
+    /// `work` began `at` this time, on `pod` if that is known, as the model call or on its behalf.
+    fn starts_in_time(&mut self, call: &ModelCall, pod: Option<&str>, at: Ms, work: &str) {
         let Some(run) = self.index.run_of(call) else {
             let what = format!("{call:?} belongs to no stored run");
             return self.report_anywhere(Rule::AcknowledgedIsStored, what);
         };
         let allowance = IN_FLIGHT + if run.cause == "reset" { NEXT_SWEEP } else { 0 };
-        if run.ended.is_some_and(|ended| at > ended + allowance)
-            && !self.was_isolated(&call.pod, at)
-        {
-            let what = format!(
-                "{work} began at {at} on {}, after the end of {run:?}",
-                call.pod
-            );
+        if run.ended.is_some_and(|ended| at > ended + allowance) && !self.was_isolated(pod, at) {
+            let what = format!("{work} began at {at} on {pod:?}, after the end of {run:?}");
             self.report(Rule::NothingStartsAfterTheEnd, &run.session, at, what);
         }
     }
 
     /// Such a pod may start what it had decided on before. It can store none of it.
-    fn was_isolated(&self, pod: &str, at: Ms) -> bool {
+    fn was_isolated(&self, pod: Option<&str>, at: Ms) -> bool {
         let lately = Span::new(at - CATCH_UP, at);
-        self.record.struck(lately, Some(pod), Fault::isolates)
+        self.record.struck(lately, pod, Fault::isolates)
     }
 }

@@ -83,7 +83,10 @@ pub async fn history(call: Call<'_>, params: HistoryParams) -> Result<impl Paylo
     let (mut in_flight_run, mut receipts) = (None, None);
     let open = || runs.iter().map(|(run, _)| run);
     if let Some(run) = open().find(|run| run.holds_turn() && !run.options.silent) {
-        let text = service.text_so_far(caller, run.assignment(&key)).await?;
+        let text = match run.is_waiting() {
+            true => String::new(),
+            false => service.text_so_far(caller, run.assignment(&key)).await?,
+        };
         in_flight_run = Some(object! { text, ..started(run) });
     }
     if let (Some(session), Some(run_ids)) = (&session, &params.input_run_ids) {
@@ -177,7 +180,7 @@ fn pending_inputs(runs: &[(Run, Option<ShownMessage>)], max_chars: usize) -> imp
 }
 
 fn started(run: &Run) -> impl Payload + use<> {
-    object! { run_id: run.run_id.clone(), started_at: run.attempt().map(|it| it.started_at) }
+    object! { run_id: run.run_id.clone(), started_at: run.latest_attempt().map(|it| it.started_at) }
 }
 
 fn receipt(run: Run) -> impl Payload {

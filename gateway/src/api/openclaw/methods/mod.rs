@@ -7,6 +7,8 @@
 #[macro_use]
 mod declaration;
 
+mod approval_views;
+mod approvals;
 mod artifacts;
 mod attachments;
 mod branches;
@@ -28,6 +30,7 @@ mod tools;
 mod views;
 mod workspace;
 
+pub use approval_views::{ApprovalView, ResolvedView};
 pub use catalog::bare_health;
 pub use declaration::{Answer, Method, Peer, Sequencing, parse};
 pub use dispatch::{answer, session_named_in};

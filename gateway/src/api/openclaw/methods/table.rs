@@ -2,10 +2,10 @@
 
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
-    artifacts, attachments, branches, catalog, chat, compaction, history, listing, markdown,
-    records, sessions, skills, subscriptions, tools, workspace,
+    approvals, artifacts, attachments, branches, catalog, chat, compaction, history, listing,
+    markdown, records, sessions, skills, subscriptions, tools, workspace,
 };
-use crate::domain::Permission::{Abort, Admin, Manage, Read, Write};
+use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Write};
 
 /// The `tenant` param is for methods that read, abort or inject. Subscriptions do not take it,
 /// because an event names no tenant.
@@ -54,6 +54,13 @@ pub static METHODS: &[Method] = methods! {
     "usage.list": Some(Admin), Free, ANY_TENANT, records::usage;
     "tools.catalog": Some(Read), Free, OWN_TENANT, tools::catalog;
     "tools.effective": Some(Read), InOrder, OWN_TENANT, tools::effective;
+    "exec.approval.list": Some(Approve), Free, OWN_TENANT, approvals::list;
+    "exec.approval.get": Some(Approve), Free, OWN_TENANT, approvals::get;
+    "exec.approval.resolve": Some(Approve), Free, OWN_TENANT, approvals::resolve;
+    "exec.approval.grants.list": Some(Approve), Free, OWN_TENANT, approvals::grants;
+    "exec.approval.grants.revoke": Some(Approve), Free, OWN_TENANT, approvals::revoke;
+    "exec.approvals.get": Some(Admin), Free, OWN_TENANT, approvals::rules;
+    "exec.approvals.set": Some(Admin), Free, OWN_TENANT, approvals::set_rules;
     "chat.send": Some(Write), AheadOfEvents, OWN_TENANT, chat::send;
     "chat.abort": Some(Abort), InOrder, ANY_TENANT, chat::abort;
     "chat.inject": Some(Admin), AheadOfEvents, ANY_TENANT, chat::inject;
