@@ -7,13 +7,14 @@ mod limits;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
 use claw_documents::{Error, MAX_TEXT_BYTES};
 use nix::sys::signal::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
+
+use crate::confine::own_program;
 
 /// What one child may take.
 pub const MEMORY_BYTES: usize = limits::MEMORY_BYTES;
@@ -34,11 +35,7 @@ pub fn may_be_document(start: &[u8]) -> bool {
 /// `None` is a file of another kind, such as a plain zip. An error is never the file's fault.
 /// Dropping the future kills the child.
 pub async fn read(content: Vec<u8>) -> io::Result<Option<Document>> {
-    let mut child = Command::new(own_program()?)
-        .arg0("claw-gateway")
-        .arg(child::COMMAND)
-        .env_clear()
-        .current_dir("/")
+    let mut child = Command::from(own_program(child::COMMAND)?)
         // A terminal's Ctrl-C must not end it while the gateway drains.
         .process_group(0)
         .stdin(Stdio::piped())
@@ -79,15 +76,6 @@ pub async fn read(content: Vec<u8>) -> io::Result<Option<Document>> {
     Ok(Some(Document {
         text: text.map_err(|error| error.to_string()),
     }))
-}
-
-/// On Linux this is the running program, even after an upgrade has replaced its file.
-fn own_program() -> io::Result<PathBuf> {
-    if cfg!(target_os = "linux") {
-        Ok("/proc/self/exe".into())
-    } else {
-        std::env::current_exe()
-    }
 }
 
 async fn read_at_most(

@@ -1,5 +1,6 @@
 //! One pod, from its first connection to the end of its drain.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -48,6 +49,8 @@ pub struct StartOptions {
     pub nats: Option<NatsSettings>,
     pub credentials: Credentials,
     pub models: Models,
+    /// The files and folders with the gateway's secrets and data, which no command may read.
+    pub private_paths: Vec<PathBuf>,
 }
 
 pub struct Gateway {
@@ -83,7 +86,7 @@ impl Gateway {
         bus.tell_all(Order::PodsChanged);
 
         let memory = Memory::of_pod(&options.config.gateway.limits);
-        let tools = Tools::new(&options.config, &store, memory);
+        let tools = Tools::new(&options.config, options.private_paths, &store, memory);
         let settings = Arc::new(Settings {
             agents: Agents::new(&options.config, options.models, tools),
             memory,

@@ -98,6 +98,26 @@ impl Connection {
         })
     }
 
+    /// The time of a turn in which the model runs one command, which must succeed.
+    pub async fn run_command(&mut self, command: &str) -> Result<Duration> {
+        let script = Script::new(1, Duration::ZERO);
+        *script.calls.lock() = vec![("exec", json!({"command": command}))];
+        let sent = Instant::now();
+        self.send(&script).await?;
+        let is_end = |it: &Value| {
+            it["runId"] == script.id
+                && matches!(it["state"].as_str(), Some("final" | "aborted" | "error"))
+        };
+        while !is_end(&self.events.next().await?.payload) {}
+        let time = sent.elapsed();
+        let messages = history(&self.client, &self.session).await?;
+        let id = format!("{}c0", script.id);
+        let result = messages.iter().find(|it| it["toolCallId"] == id);
+        let result = result.context("the command has no result")?;
+        anyhow::ensure!(result["isError"] != true, "the command failed: {result}");
+        Ok(time)
+    }
+
     /// Reads until `chunks` have come, or the run has ended.
     pub async fn read(&mut self, reply: &mut Reply, chunks: usize) -> Result<()> {
         read(&mut self.events, reply, chunks).await

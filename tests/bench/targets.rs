@@ -68,6 +68,7 @@ const AT_MOST: &[(&str, f64)] = &[
     ("tenants.delayed.one.named.first-ack-in-trips", 2.5),
     ("workspace.cpu-ratio", 1.2),
     ("workspace.time-ratio", 1.2),
+    ("sandbox.added", 10.0),
     ("approvals.memory", 5.0),
     ("neighbours.photos.unanswered", 0.0),
 ];

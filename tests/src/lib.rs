@@ -33,7 +33,7 @@ pub use pod::{Pod, claw_gateway};
 pub use port::Port;
 pub use process::Process;
 pub use relay::{Direction, Relay};
-pub use scratch::scratch_dir;
+pub use scratch::{open_dir, open_root, scratch_dir};
 pub use socket::{Socket, connect_params};
 pub use sshd::Sshd;
 pub use tls::PrivateCa;

@@ -47,7 +47,11 @@ fn output_folder() -> PathBuf {
 /// The gateway's program, for a user with `home` and none of this process's variables.
 pub fn claw_gateway(home: &Path) -> Command {
     let mut command = Command::new(&*BINARY);
-    command.env_clear().env("HOME", home).current_dir(home);
+    command
+        .env_clear()
+        .env("HOME", home)
+        .env("TMPDIR", home)
+        .current_dir(home);
     command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command
 }

@@ -1,5 +1,9 @@
 use std::{
-    fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, process::Child, sync::LazyLock,
+    fs::Permissions,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Child,
+    sync::LazyLock,
 };
 
 use tempfile::TempDir;
@@ -18,4 +22,15 @@ static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
 /// A new folder. It is removed when dropped or, failing that, when the test process ends.
 pub fn scratch_dir() -> TempDir {
     TempDir::new_in(&ROOT.0).unwrap()
+}
+
+/// The folder that tests give confined commands in `sandbox.writePaths`, to watch them as they run.
+pub fn open_root() -> &'static Path {
+    static OPEN: LazyLock<PathBuf> = LazyLock::new(|| scratch_dir().keep());
+    &OPEN
+}
+
+/// A new folder in [`open_root`].
+pub fn open_dir() -> TempDir {
+    TempDir::new_in(open_root()).unwrap()
 }

@@ -16,7 +16,8 @@ const LAYERS: &[(&str, &str)] = &[
     ("clock", ""),
     ("json", ""),
     ("metrics", ""),
-    ("documents", ""),
+    ("confine", ""),
+    ("documents", "confine"),
     ("egress", ""),
     ("transcript", ""),
     ("domain", "transcript"),
@@ -31,8 +32,12 @@ const LAYERS: &[(&str, &str)] = &[
         "transcript domain shares store documents blobs",
     ),
     (
+        "sandbox",
+        "confine egress transcript domain shares store blobs workspace",
+    ),
+    (
         "tools",
-        "egress transcript domain shares store model workspace",
+        "confine egress transcript domain shares store model workspace sandbox",
     ),
     (
         "agent",

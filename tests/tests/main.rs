@@ -43,6 +43,8 @@ mod providers;
 mod races;
 mod recovery;
 mod releases;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod sandbox;
 mod search;
 mod send;
 mod sessions;

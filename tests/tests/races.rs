@@ -201,9 +201,9 @@ async fn an_ending_that_the_bus_silently_loses_still_arrives() {
 
 #[tokio::test]
 async fn a_crash_between_two_tool_results_keeps_one_and_repeats_neither() {
-    let config = json!({"tools": {"profile": "minimal", "alsoAllow": ["exec"]}});
+    let config = json!({"agents": {"defaults": {"sandbox": {"writePaths": [open_root()]}}}, "tools": {"profile": "minimal", "alsoAllow": ["exec"]}});
     let mut gateway = Plan::new(Shape::Cluster).config(config).start().await;
-    let (folder, key) = (scratch_dir(), new_session());
+    let (folder, key) = (open_dir(), new_session());
     let log = folder.path().join("log");
     let command = |rest| json!({"command": format!("echo ran >> '{}'; {rest}", log.display())});
     let calls = Answer::stream()

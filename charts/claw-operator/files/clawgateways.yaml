@@ -502,6 +502,35 @@ spec:
                             description: More models for sessions to choose from, by `PROVIDER/MODEL`.
                             maxProperties: 100000
                             type: object
+                          sandbox:
+                            description: How local commands are confined.
+                            properties:
+                              mode:
+                                description: "With `off`, the tenant `default` gets the host's shell. Other tenants are always confined. Default: `all`."
+                                enum:
+                                - all
+                                - "off"
+                                - null
+                                type: string
+                              readPaths:
+                                description: >-
+                                  Files and folders that every tenant's commands may read and run, beside the
+                                  system's.
+                                items:
+                                  type: string
+                                type: array
+                              writePaths:
+                                description: Folders that every tenant's commands may also write to, with no limit.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: has an unknown key. Its keys are mode, readPaths, writePaths
+                              rule: >-
+                                size(dyn(self))==('mode' in dyn(self)?1:0)+('readPaths' in
+                                dyn(self)?1:0)+('writePaths' in dyn(self)?1:0)
                           sharedFiles:
                             description: |-
                               The workspace's files that tenants other than `default` get, as paths or patterns.
@@ -545,15 +574,15 @@ spec:
                         x-kubernetes-validations:
                         - message: >-
                             has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
-                            compaction, maxConcurrent, model, models, sharedFiles, skills, thinkingDefault,
-                            timeoutSeconds, userTimezone, workspace
+                            compaction, maxConcurrent, model, models, sandbox, sharedFiles, skills,
+                            thinkingDefault, timeoutSeconds, userTimezone, workspace
                           rule: >-
                             size(dyn(self))==('bootstrapMaxChars' in
                             dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('maxConcurrent' in
-                            dyn(self)?1:0)+('model' in dyn(self)?1:0)+('models' in dyn(self)?1:0)+('sharedFiles' in
-                            dyn(self)?1:0)+('skills' in dyn(self)?1:0)+('thinkingDefault' in
-                            dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('userTimezone' in dyn(self)?1:0)+('workspace'
-                            in dyn(self)?1:0)
+                            dyn(self)?1:0)+('model' in dyn(self)?1:0)+('models' in dyn(self)?1:0)+('sandbox' in
+                            dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('skills' in
+                            dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('userTimezone' in
+                            dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
                       entries:
                         additionalProperties:
                           properties:
@@ -621,6 +650,35 @@ spec:
                             name:
                               description: The name that clients show.
                               type: string
+                            sandbox:
+                              description: How local commands are confined.
+                              properties:
+                                mode:
+                                  description: "With `off`, the tenant `default` gets the host's shell. Other tenants are always confined. Default: `all`."
+                                  enum:
+                                  - all
+                                  - "off"
+                                  - null
+                                  type: string
+                                readPaths:
+                                  description: >-
+                                    Files and folders that every tenant's commands may read and run, beside the
+                                    system's.
+                                  items:
+                                    type: string
+                                  type: array
+                                writePaths:
+                                  description: Folders that every tenant's commands may also write to, with no limit.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are mode, readPaths, writePaths
+                                rule: >-
+                                  size(dyn(self))==('mode' in dyn(self)?1:0)+('readPaths' in
+                                  dyn(self)?1:0)+('writePaths' in dyn(self)?1:0)
                             sharedFiles:
                               description: |-
                                 The workspace's files that tenants other than `default` get, as paths or patterns.
@@ -777,15 +835,15 @@ spec:
                           x-kubernetes-validations:
                           - message: >-
                               has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
-                              compaction, default, identity, model, name, sharedFiles, skills, thinkingDefault,
-                              timeoutSeconds, tools, workspace
+                              compaction, default, identity, model, name, sandbox, sharedFiles, skills,
+                              thinkingDefault, timeoutSeconds, tools, workspace
                             rule: >-
                               size(dyn(self))==('bootstrapMaxChars' in
                               dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('default' in
                               dyn(self)?1:0)+('identity' in dyn(self)?1:0)+('model' in dyn(self)?1:0)+('name' in
-                              dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('skills' in
-                              dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('tools' in
-                              dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
+                              dyn(self)?1:0)+('sandbox' in dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('skills' in
+                              dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in
+                              dyn(self)?1:0)+('tools' in dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
                         description: The agents, by id.
                         maxProperties: 200
                         type: object
@@ -860,6 +918,35 @@ spec:
                             name:
                               description: The name that clients show.
                               type: string
+                            sandbox:
+                              description: How local commands are confined.
+                              properties:
+                                mode:
+                                  description: "With `off`, the tenant `default` gets the host's shell. Other tenants are always confined. Default: `all`."
+                                  enum:
+                                  - all
+                                  - "off"
+                                  - null
+                                  type: string
+                                readPaths:
+                                  description: >-
+                                    Files and folders that every tenant's commands may read and run, beside the
+                                    system's.
+                                  items:
+                                    type: string
+                                  type: array
+                                writePaths:
+                                  description: Folders that every tenant's commands may also write to, with no limit.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are mode, readPaths, writePaths
+                                rule: >-
+                                  size(dyn(self))==('mode' in dyn(self)?1:0)+('readPaths' in
+                                  dyn(self)?1:0)+('writePaths' in dyn(self)?1:0)
                             sharedFiles:
                               description: |-
                                 The workspace's files that tenants other than `default` get, as paths or patterns.
@@ -1018,15 +1105,16 @@ spec:
                           x-kubernetes-validations:
                           - message: >-
                               has an unknown key. Its keys are bootstrapMaxChars, bootstrapTotalMaxChars,
-                              compaction, default, id, identity, model, name, sharedFiles, skills,
+                              compaction, default, id, identity, model, name, sandbox, sharedFiles, skills,
                               thinkingDefault, timeoutSeconds, tools, workspace
                             rule: >-
                               size(dyn(self))==('bootstrapMaxChars' in
                               dyn(self)?1:0)+('bootstrapTotalMaxChars' in dyn(self)?1:0)+('compaction' in dyn(self)?1:0)+('default' in
                               dyn(self)?1:0)+('id' in dyn(self)?1:0)+('identity' in dyn(self)?1:0)+('model' in
-                              dyn(self)?1:0)+('name' in dyn(self)?1:0)+('sharedFiles' in dyn(self)?1:0)+('skills' in
-                              dyn(self)?1:0)+('thinkingDefault' in dyn(self)?1:0)+('timeoutSeconds' in
-                              dyn(self)?1:0)+('tools' in dyn(self)?1:0)+('workspace' in dyn(self)?1:0)
+                              dyn(self)?1:0)+('name' in dyn(self)?1:0)+('sandbox' in dyn(self)?1:0)+('sharedFiles' in
+                              dyn(self)?1:0)+('skills' in dyn(self)?1:0)+('thinkingDefault' in
+                              dyn(self)?1:0)+('timeoutSeconds' in dyn(self)?1:0)+('tools' in dyn(self)?1:0)+('workspace' in
+                              dyn(self)?1:0)
                         maxItems: 200
                         type: array
                     type: object
@@ -1266,6 +1354,20 @@ spec:
                       limits:
                         description: What one pod takes on at once.
                         properties:
+                          commandDiskBytes:
+                            description: |-
+                              The disk that one pod's copies of workspaces and temporary folders may use together. A
+                              tenant's running commands get half. Default: 8 GiB.
+                            format: uint64
+                            minimum: 1048576.0
+                            type: integer
+                          commandMemoryBytes:
+                            description: |-
+                              The memory that one pod's confined commands may use together. A tenant gets three quarters.
+                              Default: half of `memoryBytes`.
+                            format: uint64
+                            minimum: 16777216.0
+                            type: integer
                           maxCommands:
                             description: |-
                               Shell commands that one pod runs at once, in the foreground and the background. A named tenant
@@ -1302,10 +1404,11 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: >-
-                            has an unknown key. Its keys are maxCommands, maxConnections,
-                            maxRequestsInFlight, maxUnauthenticatedSockets, memoryBytes
+                            has an unknown key. Its keys are commandDiskBytes, commandMemoryBytes,
+                            maxCommands, maxConnections, maxRequestsInFlight, maxUnauthenticatedSockets, memoryBytes
                           rule: >-
-                            size(dyn(self))==('maxCommands' in dyn(self)?1:0)+('maxConnections' in
+                            size(dyn(self))==('commandDiskBytes' in dyn(self)?1:0)+('commandMemoryBytes' in
+                            dyn(self)?1:0)+('maxCommands' in dyn(self)?1:0)+('maxConnections' in
                             dyn(self)?1:0)+('maxRequestsInFlight' in dyn(self)?1:0)+('maxUnauthenticatedSockets' in
                             dyn(self)?1:0)+('memoryBytes' in dyn(self)?1:0)
                       port:
@@ -1922,16 +2025,45 @@ spec:
                         properties:
                           allow:
                             description: |-
-                              Hosts that `web_fetch` may reach although they are not public. Each is a name, `*.NAME`, an
-                              address or a range, and may end in `:PORT`.
+                              The hosts that confined commands may reach, and that `web_fetch` may reach although they are
+                              not public. Each is a name, `*.NAME`, an address or a range, and may end in `:PORT`.
                             items:
                               type: string
+                            type: array
+                          credentials:
+                            description: Headers that the egress proxy adds to the requests of confined commands.
+                            items:
+                              properties:
+                                headers:
+                                  additionalProperties:
+                                    type: string
+                                  description: They replace the request's own headers of these names.
+                                  type: object
+                                tenants:
+                                  description: "The tenants whose commands get them. `*` names everybody. Default: only `default`."
+                                  items:
+                                    type: string
+                                  type: array
+                                url:
+                                  description: Requests to this URL and to paths below it are admitted, and get the headers.
+                                  type: string
+                              required:
+                              - headers
+                              - url
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are headers, tenants, url
+                                rule: >-
+                                  size(dyn(self))==('headers' in dyn(self)?1:0)+('tenants' in
+                                  dyn(self)?1:0)+('url' in dyn(self)?1:0)
+                            maxItems: 100000
                             type: array
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
-                        - message: has an unknown key. Its keys are allow
-                          rule: size(dyn(self))==('allow' in dyn(self)?1:0)
+                        - message: has an unknown key. Its keys are allow, credentials
+                          rule: size(dyn(self))==('allow' in dyn(self)?1:0)+('credentials' in dyn(self)?1:0)
                       exec:
                         description: The `exec` tool, which runs shell commands.
                         properties:
@@ -2037,7 +2169,7 @@ spec:
                             type: string
                           tenants:
                             description: |-
-                              The tenants beside `default` that may run local commands, and so read the gateway's secrets.
+                              The tenants beside `default` that may run local commands, always in the sandbox.
                               `*` names everybody.
                             items:
                               type: string

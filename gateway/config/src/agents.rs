@@ -12,7 +12,7 @@ use strum::IntoStaticStr;
 
 use crate::shared_files::DEFAULT_PATTERNS;
 use crate::unset::is_unset;
-use crate::{SharedFiles, ToolSelection};
+use crate::{SandboxConfig, SharedFiles, ToolSelection};
 
 /// The agent of a config that names none.
 pub const MAIN_AGENT: &str = "main";
@@ -150,6 +150,9 @@ pub struct AgentSettings {
     /// The most characters taken from all start-up files together. Default: 60000.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub bootstrap_total_max_chars: Option<u32>,
+    /// How local commands are confined.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub sandbox: SandboxConfig,
     /// How a long conversation is summarised.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub compaction: CompactionConfig,
@@ -250,6 +253,7 @@ pub struct Agent {
     pub bootstrap_total_max_chars: usize,
     pub keep_recent_tokens: Option<u64>,
     pub reserve_tokens: Option<u64>,
+    pub sandbox: SandboxConfig,
     pub tools: ToolSelection,
 }
 
@@ -344,6 +348,7 @@ impl AgentsConfig {
                 .compaction
                 .reserve_tokens
                 .or(shared.compaction.reserve_tokens),
+            sandbox: own.sandbox.or(&shared.sandbox),
             tools: entry.tools.clone(),
         }
     }

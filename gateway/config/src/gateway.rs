@@ -69,6 +69,16 @@ pub struct LimitsConfig {
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 4))]
     pub max_commands: Option<u32>,
+    /// The memory that one pod's confined commands may use together. A tenant gets three quarters.
+    /// Default: half of `memoryBytes`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 16_777_216))]
+    pub command_memory_bytes: Option<u64>,
+    /// The disk that one pod's copies of workspaces and temporary folders may use together. A
+    /// tenant's running commands get half. Default: 8 GiB.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 1_048_576))]
+    pub command_disk_bytes: Option<u64>,
     /// The memory that one pod plans with. Its budgets for uploads, prompts and the like are parts of
     /// this. Default: the limit of its container or cgroup, and without one 2 GiB.
     #[serde(default, skip_serializing_if = "is_unset")]

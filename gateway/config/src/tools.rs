@@ -97,7 +97,7 @@ pub struct ExecConfig {
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1))]
     pub timeout_seconds: Option<u32>,
-    /// The tenants beside `default` that may run local commands, and so read the gateway's secrets.
+    /// The tenants beside `default` that may run local commands, always in the sandbox.
     /// `*` names everybody.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tenants: Vec<String>,

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
-use crate::documents;
+use crate::{confine, documents};
 
 /// A replicated chat gateway for AI agents that speaks OpenClaw's WebSocket protocol.
 #[derive(Parser)]
@@ -89,16 +89,17 @@ Examples:
 }
 
 pub fn main() -> ExitCode {
-    // It is no `Command`, because it must start no runtime and appear in no completion.
-    let is_parser = std::env::args_os()
-        .nth(1)
-        .is_some_and(|it| it == documents::child::COMMAND);
-    let result = match (!is_parser).then(Command::parse) {
-        None => documents::child::run()
-            .map(|()| ExitCode::SUCCESS)
-            .map_err(Into::into),
-        Some(Command::Serve(_)) if std::process::id() == 1 => init::supervise(),
-        Some(command) => run(command).map(|()| ExitCode::SUCCESS),
+    // A child's part is no `Command`, because it must start no runtime and appear in no completion.
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    let as_child: Option<fn() -> std::io::Result<()>> = match first.to_str() {
+        Some(documents::child::COMMAND) => Some(documents::child::run),
+        Some(confine::SUPERVISE) => Some(confine::supervisor::supervise),
+        _ => None,
+    };
+    let result = match as_child.ok_or_else(Command::parse) {
+        Ok(child) => child().map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Err(Command::Serve(_)) if std::process::id() == 1 => init::supervise(),
+        Err(command) => run(command).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -115,6 +115,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let token_override = given(args.token).or_else(|| given(variable("OPENCLAW_GATEWAY_TOKEN")));
     let mut token = token_override.map(Secret::from).or(auth.token.clone());
     let mut generated_token = None;
+    // Included files and secrets usually lie beside the config file.
+    let config_folder = args
+        .config
+        .as_ref()
+        .and_then(|it| Some(std::path::absolute(it).ok()?.parent()?.to_owned()));
+    let private_paths = [
+        config_folder,
+        args.config.clone(),
+        args.nats_credentials.clone(),
+    ];
+    let mut private_paths = Vec::from_iter(private_paths.into_iter().flatten());
     let nats_url = given(args.nats_url);
     if nats_url.is_none() && (args.nats_credentials.is_some() || args.nats_ca.is_some()) {
         tracing::warn!("--nats-credentials and --nats-ca are ignored without --nats-url");
@@ -136,6 +147,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 generated_token = Some(token_file::read_or_generate(&directory)?);
                 token = generated_token.clone().map(Secret::from);
             }
+            private_paths.push(directory);
             Database::Sqlite(store.into())
         }
     };
@@ -168,6 +180,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         nats,
         credentials,
         models,
+        private_paths,
     };
     let starting = Gateway::start(options, &state);
     let announce = || {

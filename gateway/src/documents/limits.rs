@@ -3,7 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
+use nix::sys::resource::{Resource, rlim_t};
+
+use crate::confine::lower;
 
 pub const MEMORY_BYTES: usize = 128 << 20;
 pub const TIME: Duration = Duration::from_secs(30);
@@ -32,8 +34,7 @@ fn apply_on_linux() -> io::Result<()> {
 
     // This follows the thread that started us. The runtime's workers last as long as the gateway.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    // If the pod runs out of memory all the same, the kernel should pick this process.
-    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    crate::confine::kill_first(std::process::id());
     // A crash handler that takes cores through a pipe is not bound by their limit.
     prctl::set_dumpable(false)?;
 
@@ -45,10 +46,4 @@ fn apply_on_linux() -> io::Result<()> {
         kibibytes.ok_or_else(|| io::Error::other("/proc/self/status has no VmSize"))? << 10;
     let bytes = (mapped + MEMORY_BYTES - START_BYTES) as rlim_t;
     lower(Resource::RLIMIT_AS, bytes, bytes)
-}
-
-/// Keeps an inherited limit that is lower.
-fn lower(resource: Resource, soft: rlim_t, hard: rlim_t) -> io::Result<()> {
-    let (old_soft, old_hard) = getrlimit(resource)?;
-    Ok(setrlimit(resource, soft.min(old_soft), hard.min(old_hard))?)
 }

@@ -28,6 +28,7 @@ pub enum Limit {
     Highlighting,
     Commands,
     BackgroundCommands,
+    ProxyConnections,
     McpCalls,
     ReadToolBytes,
     WebFetchBytes,

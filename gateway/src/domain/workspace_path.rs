@@ -23,6 +23,7 @@ pub const MEMORY_FOLDER: &str = "memory";
 pub const SKILLS_FOLDER: &str = "skills";
 pub const SKILL_FILE: &str = "SKILL.md";
 pub const UPLOADS_FOLDER: &str = "uploads";
+const REPLACED_FOLDER: &str = "replaced";
 
 const MAX_PATH_BYTES: usize = 1024;
 /// What file systems allow, so that a workspace can be copied to a disk.
@@ -110,6 +111,15 @@ impl WorkspacePath {
         let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
         let stem = stem[..stem.floor_char_boundary(MAX_STEM_BYTES)].trim_end();
         Self(format!("{folder}/{stem}{mark}{extension}"))
+    }
+
+    /// Where a version of this file is kept that was written over unseen.
+    pub fn when_replaced(&self, random_id: &str) -> Self {
+        Self::named(
+            REPLACED_FOLDER,
+            self.name(),
+            &format!("-{}", &random_id[..8]),
+        )
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,6 +1,6 @@
 //! `tools.egress.allow`, applied to a host and its addresses.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use claw_config::{EgressConfig, EgressHosts, EgressRule};
 use url::Host;
@@ -36,11 +36,24 @@ impl Egress {
                 lookup.await.unwrap_or_default()
             }
         };
-        addresses.retain(|&address| is_public(address.ip()) || self.lists(host, address));
+        addresses.retain(|&address| {
+            is_public(address.ip()) || self.lists(host, Some(address.ip()), port)
+        });
         addresses
     }
 
-    fn lists(&self, host: &Host<&str>, address: SocketAddr) -> bool {
+    /// Whether an entry admits the host as it is written. It looks no name up, because a look-up
+    /// would itself carry data out.
+    pub fn names(&self, host: &Host<&str>, port: u16) -> bool {
+        let address = match *host {
+            Host::Ipv4(address) => Some(address.into()),
+            Host::Ipv6(address) => Some(address.into()),
+            Host::Domain(_) => None,
+        };
+        self.lists(host, address, port)
+    }
+
+    fn lists(&self, host: &Host<&str>, address: Option<IpAddr>, port: u16) -> bool {
         let name = match *host {
             Host::Domain(name) => name.strip_suffix('.').unwrap_or(name),
             Host::Ipv4(_) | Host::Ipv6(_) => "",
@@ -51,9 +64,11 @@ impl Egress {
                 EgressHosts::NamesBelow(parent) => {
                     (name.strip_suffix(parent.as_str())).is_some_and(|start| start.ends_with('.'))
                 }
-                EgressHosts::Range(range) => range.contains(&address.ip().to_canonical()),
+                EgressHosts::Range(range) => {
+                    address.is_some_and(|it| range.contains(&it.to_canonical()))
+                }
             };
-            has_host && rule.port.is_none_or(|port| port == address.port())
+            has_host && rule.port.is_none_or(|it| it == port)
         })
     }
 }

@@ -33,4 +33,4 @@ pub use transfer::{
     AttachmentRecord, Dump, EntryRecord, FileRecord, Placed, Record, Restore, RestoreError,
     SessionRecord,
 };
-pub use workspaces::{ListedFile, WorkspaceFile, end_of_folder};
+pub use workspaces::{ListedFile, WorkspaceFile, WorkspaceTotals, end_of_folder};

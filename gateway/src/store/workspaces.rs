@@ -1,5 +1,7 @@
 //! Finding, listing and deleting the files of workspaces.
 
+use std::collections::HashMap;
+
 use sqlx::Row;
 
 use super::database::Statement;
@@ -8,6 +10,8 @@ use super::{Result, Store, StoredFile};
 use crate::domain::{WorkspaceId, WorkspacePath};
 
 const FILES_PER_PAGE: i64 = 500;
+/// A prime whose square fits in 64 bits. `workspace_totals` has it too.
+const MODULUS: i64 = 2_147_483_647;
 const FILES_PER_DELETE: i64 = 500;
 
 /// One version of a file.
@@ -23,6 +27,16 @@ pub struct ListedFile {
     pub path: WorkspacePath,
     pub bytes: usize,
     pub updated_at: i64,
+}
+
+/// Each version of a file has a row id of its own, so these change with any write.
+#[derive(Debug, Default)]
+pub struct WorkspaceTotals {
+    pub files: i64,
+    pub bytes: i64,
+    id_sum: i64,
+    /// Tells apart two sets of ids that have the same sum.
+    square_sum: i64,
 }
 
 /// Binds the workspace as `$1` and `$2`.
@@ -98,6 +112,57 @@ impl Store {
             files.collect::<Result<_>>()?,
             rows.len() as i64 == FILES_PER_PAGE,
         ))
+    }
+
+    pub async fn workspace_totals(&self, workspace: &WorkspaceId) -> Result<WorkspaceTotals> {
+        let select = within(
+            workspace,
+            "SELECT COUNT(*), CAST(COALESCE(SUM(bytes), 0) AS BIGINT), CAST(COALESCE(SUM(id), 0) AS BIGINT),
+                CAST(COALESCE(SUM((id % 2147483647) * (id % 2147483647) % 2147483647), 0) AS BIGINT)
+            FROM workspace_files WHERE tenant = $1 AND agent = $2",
+        );
+        let Some(row) = self.for_reading(&workspace.tenant).row(select).await? else {
+            return Ok(WorkspaceTotals::default());
+        };
+        Ok(WorkspaceTotals {
+            files: row.try_get(0)?,
+            bytes: row.try_get(1)?,
+            id_sum: row.try_get(2)?,
+            square_sum: row.try_get(3)?,
+        })
+    }
+
+    /// The hash of each path, and the totals of just these versions.
+    pub async fn workspace_hashes(
+        &self,
+        workspace: &WorkspaceId,
+    ) -> Result<(HashMap<String, String>, WorkspaceTotals)> {
+        let (mut hashes, mut totals, mut last) =
+            (HashMap::new(), WorkspaceTotals::default(), String::new());
+        loop {
+            let select = within(
+                workspace,
+                "SELECT path, id, bytes, (SELECT hash FROM blobs WHERE blobs.id = blob) FROM workspace_files
+                WHERE tenant = $1 AND agent = $2 AND path > $3 ORDER BY path LIMIT $4",
+            );
+            let select = select.bind(last.clone()).bind(FILES_PER_PAGE);
+            let rows = self
+                .for_reading(&workspace.tenant)
+                .rows_by_index(select)
+                .await?;
+            for row in &rows {
+                let id: i64 = row.try_get(1)?;
+                totals.files += 1;
+                totals.bytes += row.try_get::<i64, _>(2)?;
+                totals.id_sum += id;
+                totals.square_sum += (id % MODULUS).pow(2) % MODULUS;
+                last = row.try_get(0)?;
+                hashes.insert(last.clone(), row.try_get(3)?);
+            }
+            if (rows.len() as i64) < FILES_PER_PAGE {
+                return Ok((hashes, totals));
+            }
+        }
     }
 
     /// The start-up files, and then the skills, each with its hash.

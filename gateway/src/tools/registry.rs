@@ -1,5 +1,6 @@
 //! The configured tools and MCP servers.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use claw_config::{Config, ToolsConfig};
@@ -8,6 +9,7 @@ use super::budgets::Budgets;
 use super::web_fetch::WebFetch;
 use super::{Discovery, ToolContext, Toolset, mcp};
 use crate::domain::Tenant;
+use crate::sandbox::Sandbox;
 use crate::shares::Memory;
 use crate::store::{Store, StoreError};
 
@@ -15,6 +17,7 @@ pub struct Tools {
     config: ToolsConfig,
     servers: Vec<mcp::Server>,
     budgets: Budgets,
+    sandbox: Arc<Sandbox>,
     web_fetch: WebFetch,
 }
 
@@ -22,7 +25,12 @@ pub struct Tools {
 pub type Report<'a> = (&'a str, Discovery);
 
 impl Tools {
-    pub fn new(config: &Config, store: &Arc<Store>, memory: Memory) -> Self {
+    pub fn new(
+        config: &Config,
+        private_paths: Vec<PathBuf>,
+        store: &Arc<Store>,
+        memory: Memory,
+    ) -> Self {
         let servers = config.mcp.enabled().map(|(name, prefix, settings)| {
             mcp::Server::new(name, prefix, settings.clone(), store.clone())
         });
@@ -30,6 +38,7 @@ impl Tools {
             config: config.tools.clone(),
             servers: servers.collect(),
             budgets: Budgets::new(&config.gateway.limits, memory),
+            sandbox: Arc::new(Sandbox::new(config, private_paths, store, memory)),
             web_fetch: WebFetch::new(&config.tools),
         }
     }
@@ -44,6 +53,7 @@ impl Tools {
         Toolset::new(
             &self.config,
             &self.budgets,
+            &self.sandbox,
             &self.web_fetch,
             context,
             listings,
@@ -65,6 +75,7 @@ impl Tools {
             Toolset::new(
                 &self.config,
                 &self.budgets,
+                &self.sandbox,
                 &self.web_fetch,
                 context,
                 listings,

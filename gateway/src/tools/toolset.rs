@@ -17,6 +17,7 @@ use super::web_fetch::{self, WebFetch};
 use super::{ToolContext, ToolHost, approval, exec, message, process, repair, status};
 use crate::domain::Question;
 use crate::model::ToolSpec;
+use crate::sandbox::Sandbox;
 use crate::transcript::{ToolCall, ToolResult, headline};
 
 const DEFAULT_OUTPUT_BYTES: u32 = 32 * 1024;
@@ -60,12 +61,13 @@ impl<'a> Toolset<'a> {
     pub(super) fn new(
         config: &'a ToolsConfig,
         budgets: &'a Budgets,
+        sandbox: &'a Arc<Sandbox>,
         web_fetch: &'a WebFetch,
         context: ToolContext<'a>,
         listings: Vec<(&'a mcp::Server, Vec<Arc<McpTool>>)>,
     ) -> Self {
         let policy = context.policy(config);
-        let targets = exec::Targets::new(&config.exec, budgets, &policy, &context);
+        let targets = exec::Targets::new(&config.exec, budgets, sandbox, &policy, &context);
         let mut tools = BTreeMap::new();
         let has_room = context.model.context_window() >= MIN_WINDOW_FOR_ALL_TOOLS;
         for &tool in CoreTool::ALL

@@ -10,6 +10,7 @@ mod prompt_cache;
 mod prompt_files;
 mod reading;
 mod skill;
+mod versions;
 mod writing;
 
 pub use file::File;

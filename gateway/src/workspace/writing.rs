@@ -65,6 +65,23 @@ impl Workspace {
             .await
     }
 
+    /// Stores a file that a command has made. The version that it replaces goes to `keep_as`, if that is given.
+    pub async fn put_bytes(
+        &self,
+        path: &WorkspacePath,
+        replaces: Option<&File>,
+        keep_as: Option<&WorkspacePath>,
+        body: impl Stream<Item = Result<Bytes>> + Unpin,
+    ) -> Result<()> {
+        let _room = self.pod.blobs.reserve_upload(&self.id.tenant).await?;
+        let options = WriteOptions {
+            keep_as,
+            known_to: None,
+        };
+        self.put(path, replaces, options, type_by_name(path.name()), body)
+            .await
+    }
+
     /// Stores `text` as it is, and returns the new version.
     pub async fn write_text(
         &self,

@@ -6,6 +6,7 @@ mod floor;
 mod growth;
 mod neighbours;
 mod requests;
+mod sandbox;
 mod streams;
 mod tenants;
 mod turns;
@@ -57,6 +58,8 @@ pub enum Scenario {
     Tenants,
     /// A plain turn of a tenant with 10,000 workspace files against that of one with none
     Workspace,
+    /// The command `true` in a warm workspace of 1,000 files, against the host's shell
+    Sandbox,
     /// Memory and CPU while 10,000 runs wait for approval
     Approvals,
     /// Some tenants chat on pods of 512 MiB, while another brings one heavy load after another
@@ -76,6 +79,7 @@ impl Scenario {
                 | Self::QuietPod
                 | Self::Tenants
                 | Self::Workspace
+                | Self::Sandbox
                 | Self::Approvals
                 | Self::Neighbours
         )
@@ -110,6 +114,7 @@ impl Scenario {
             Self::QuietPod => turns::quiet_pod(bench, out).await,
             Self::Tenants => tenants::tenants(bench, out).await,
             Self::Workspace => workspace::workspace(bench, out).await,
+            Self::Sandbox => sandbox::sandbox(bench, out).await,
             Self::Approvals => approvals::approvals(bench, out).await,
             Self::Neighbours => neighbours::neighbours(bench, out).await,
         }

@@ -51,7 +51,7 @@ pub async fn workspace(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn fill(user: &Gateway, files: usize) -> Result<()> {
+pub async fn fill(user: &Gateway, files: usize) -> Result<()> {
     let clients = pooled(WRITERS, WRITERS, async |index| user.client(index).await).await?;
     let write = async |index: usize| {
         let path = match PROMPT_FILES.get(index) {

@@ -50,7 +50,7 @@ fn config() -> Value {
     json!({
         "gateway": {"auth": {"tokens": [token(TENANTS[0]), token(TENANTS[1])]}},
         "models": {"providers": {"test": provider}},
-        "agents": {"defaults": {"model": {"primary": "test/scripted"}}},
+        "agents": {"defaults": {"model": {"primary": "test/scripted"}, "sandbox": {"writePaths": [claw_tests::open_root()]}}},
         "tools": {"profile": "minimal", "alsoAllow": ["exec", "write"], "approvalTimeoutSeconds": 6, "exec": {"tenants": TENANTS}},
     })
 }

@@ -21,7 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use claw_tests::{PATIENCE, scratch_dir};
+use claw_tests::{PATIENCE, open_dir};
 use fastrand::Rng;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -58,7 +58,7 @@ async fn as_long_as_asked() {
 
 async fn run(seed: u64, length: Duration) {
     println!("To repeat: tests/run chaos {} {seed}", length.as_secs());
-    let (record, folder) = (Arc::<Mutex<Record>>::default(), scratch_dir());
+    let (record, folder) = (Arc::<Mutex<Record>>::default(), open_dir());
     let provider = Provider::new(seed, record.clone(), folder.path());
     let (cluster, postgres, nats) = Cluster::start(record.clone()).await;
     let database_url = postgres.url();

@@ -10,7 +10,7 @@ mod policy;
 mod prompts;
 mod ssh;
 mod turn;
-mod web_fetch;
+pub mod web_fetch;
 
 use std::{fs, process::Command};
 
@@ -24,7 +24,7 @@ pub fn config() -> Value {
     let provider = |api| json!({"api": api, "baseUrl": "${MODEL_URL}", "models": [{"id": "m"}]});
     json!({
         "models": {"providers": {"gpt": provider("openai-completions"), "claude": provider("anthropic-messages")}},
-        "agents": {"defaults": {"model": "gpt/m"}},
+        "agents": {"defaults": {"model": "gpt/m", "sandbox": {"writePaths": [open_root()]}}},
         "tools": {"alsoAllow": ["exec"], "maxOutputBytes": 4096, "exec": {"env": {"GREETING": "hello"}}},
     })
 }
@@ -150,7 +150,7 @@ pub struct Stubborn(TempDir);
 
 impl Stubborn {
     pub fn new() -> Self {
-        Self(scratch_dir())
+        Self(open_dir())
     }
 
     pub fn command(&self) -> String {
@@ -173,7 +173,7 @@ impl Stubborn {
         eventually("the command to start", async || self.is_running()).await;
     }
 
-    async fn ended(&self) {
+    pub async fn ended(&self) {
         eventually("the grandchild to end", async || !self.is_running()).await;
         assert_eq!(self.pids().len(), 1, "it ran once");
     }

@@ -6,7 +6,7 @@ use super::*;
 async fn parallel_calls_are_answered_in_both_formats_and_offered_alike() {
     let [client] = cluster().await.clients().await;
     for model in ["gpt/m", "claude/m"] {
-        let (key, folder) = (new_session(), scratch_dir());
+        let (key, folder) = (new_session(), open_dir());
         let patch = json!({"key": key, "model": model});
         client.call("sessions.patch", patch).await;
         // Each command waits for the other, so they end only if they run at once.

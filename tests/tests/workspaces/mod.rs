@@ -89,12 +89,12 @@ fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
 }
 
 /// The result of one call, in a new chat.
-async fn result(client: &Client, call: (&str, Value)) -> Result<String, String> {
+pub async fn result(client: &Client, call: (&str, Value)) -> Result<String, String> {
     let [result] = results(client, &new_session(), [call]).await;
     result
 }
 
-async fn set(client: &Client, path: &str, content: &str) -> Value {
+pub async fn set(client: &Client, path: &str, content: &str) -> Value {
     client
         .call(
             "agents.workspace.set",
@@ -103,14 +103,14 @@ async fn set(client: &Client, path: &str, content: &str) -> Value {
         .await
 }
 
-async fn get(client: &Client, path: &str) -> Option<String> {
+pub async fn get(client: &Client, path: &str) -> Option<String> {
     let answer = client
         .request("agents.workspace.get", json!({"path": path}))
         .await;
     Some(answer.ok()?["file"]["content"].as_str()?.to_owned())
 }
 
-async fn names(client: &Client, path: &str) -> Vec<String> {
+pub async fn names(client: &Client, path: &str) -> Vec<String> {
     let listing = client
         .call(
             "agents.workspace.list",
@@ -161,7 +161,7 @@ async fn system_prompt(client: &Client) -> String {
 }
 
 #[track_caller]
-fn assert_holds(text: &str, parts: &[&str]) {
+pub fn assert_holds(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }

@@ -130,6 +130,15 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
         settings.workspace = written
             .map(|path| absolute_path(&path, file, env))
             .transpose()?;
+        let sandbox = &mut settings.sandbox;
+        for path in sandbox
+            .read_paths
+            .iter_mut()
+            .chain(&mut sandbox.write_paths)
+            .flatten()
+        {
+            *path = absolute_path(path, file, env)?;
+        }
     }
     let hosts = config.tools.exec.hosts.values_mut();
     let servers = config.mcp.servers.values_mut();

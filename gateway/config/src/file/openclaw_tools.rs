@@ -13,6 +13,8 @@ const IGNORED_TOOLS_KEYS: &str = "agentToAgent codeMode elevated experimental fs
     toolsBySender updatePlan";
 const IGNORED_EXEC_KEYS: &str = "applyPatch approvalRunningNoticeMs backgroundMs cleanupMs \
     commandHighlighting grantExpiryDays notifyOnExit notifyOnExitEmptySuccess pathPrepend reviewer";
+const IGNORED_SANDBOX_KEYS: &str =
+    "backend browser docker perSession prune scope sessionToolsVisibility ssh workspaceRoot";
 const WEB_FETCH_KEYS: &str =
     "enabled maxChars maxCharsCap maxRedirects maxResponseBytes timeoutSeconds userAgent";
 const IGNORED_WEB_FETCH_KEYS: &str = "cacheTtlMinutes firecrawl headers provider readability";
@@ -126,15 +128,36 @@ impl Removed {
 
     fn note_sandbox(&mut self, tree: &mut Value, scope: &Scope) -> bool {
         let key = scope.key(match scope.agent {
-            Some(_) => "sandbox.mode",
-            None => "agents.defaults.sandbox.mode",
+            Some(_) => "sandbox",
+            None => "agents.defaults.sandbox",
         });
-        let is_on =
-            find(tree, &key).is_some_and(|mode| !is_one_of(mode, &["off", "false", "null"]));
-        if is_on {
-            self.restrict(scope, key, &json!({"deny": ["exec"]}));
+        let Some(Value::Object(sandbox)) = find(tree, &key) else {
+            return false;
+        };
+        let below = |name: &str| [&key[..], &[name.to_owned()]].concat();
+        for name in IGNORED_SANDBOX_KEYS.split(' ') {
+            self.take(sandbox, below(name));
         }
-        is_on
+        let access = self.take(sandbox, below("workspaceAccess"));
+        let Some(mode) = sandbox.get_mut("mode").filter(|it| !it.is_null()) else {
+            return false;
+        };
+        // YAML reads a bare `off` as false.
+        if is_one_of(mode, &["off", "false"]) {
+            *mode = "off".into();
+            return false;
+        }
+        if is_one_of(mode, &["non-main"]) {
+            *mode = "all".into();
+            let key = spell_key(&below("mode"));
+            self.warnings
+                .push(format!("{key}: non-main is taken as all"));
+        }
+        // A command here can always change the tenant's own files.
+        if access.is_some_and(|it| !is_one_of(&it, &["rw"])) {
+            self.restrict(scope, below("workspaceAccess"), &json!({"deny": ["exec"]}));
+        }
+        true
     }
 
     fn take_tools(&mut self, tree: &mut Value, scope: &Scope, has_sandbox: bool) {

@@ -26,6 +26,14 @@ pub(crate) fn validate(config: &Config) -> Result<(), ConfigError> {
     for (name, _, server) in config.mcp.enabled() {
         lists.push((vec!["mcp", "servers", name], server.tenants.as_ref()));
     }
+    let credentials = &config.tools.egress.credentials;
+    let indexes = Vec::from_iter((0..credentials.len()).map(|it| it.to_string()));
+    for (index, credential) in indexes.iter().zip(credentials) {
+        lists.push((
+            vec!["tools", "egress", "credentials", index],
+            credential.tenants.as_ref(),
+        ));
+    }
     for (mut key, names) in lists {
         key.push("tenants");
         for name in names

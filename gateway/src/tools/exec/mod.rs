@@ -1,25 +1,30 @@
 //! The `exec` tool: a shell command, here or over SSH, in the foreground or the background.
 
+mod confined;
 mod running;
 mod ssh;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
-use claw_config::{CoreTool, ExecConfig, SshHost, ToolPolicy};
+use claw_config::{Agent, CoreTool, ExecConfig, SandboxMode, SshHost, ToolPolicy};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::budgets::Budgets;
+use super::budgets::{Budgets, CommandRoom};
 use super::context::{ToolContext, is_granted};
 use super::definition::{About, Outcome, non_blank, schema};
 use super::excerpt::Excerpt;
 use super::group::clean_command;
 use super::{Job, Output, ToolHost};
-use crate::domain::Tenant;
+use crate::domain::SessionKey;
+use crate::sandbox::{self, Sandbox};
 
 const FOREGROUND_SECONDS: u32 = 300;
 const BACKGROUND_SECONDS: u32 = 24 * 3600;
@@ -39,12 +44,19 @@ pub struct Arguments {
     host: Option<String>,
 }
 
+enum Prepared {
+    Confined(Box<sandbox::Command>),
+    /// The host's shell, or an SSH client.
+    Unconfined(Box<Command>, Duration),
+}
+
 /// Where a session may run commands.
 pub struct Targets<'a> {
     config: &'a ExecConfig,
     budgets: &'a Budgets,
-    tenant: Tenant,
-    workspace: Option<&'a Path>,
+    sandbox: &'a Arc<Sandbox>,
+    session: SessionKey,
+    agent: &'a Agent,
     local: bool,
     hosts: BTreeMap<&'a str, &'a SshHost>,
 }
@@ -53,6 +65,7 @@ impl<'a> Targets<'a> {
     pub fn new(
         config: &'a ExecConfig,
         budgets: &'a Budgets,
+        sandbox: &'a Arc<Sandbox>,
         policy: &ToolPolicy<'_>,
         context: &ToolContext<'a>,
     ) -> Self {
@@ -64,8 +77,9 @@ impl<'a> Targets<'a> {
         Self {
             config,
             budgets,
-            tenant: tenant.clone(),
-            workspace: context.agent.workspace.as_deref(),
+            sandbox,
+            session: context.session.key.clone(),
+            agent: context.agent,
             local: policy.permits_local_exec()
                 && (is_default || is_granted(tenant, Some(&config.tenants))),
             hosts: hosts.map(|(name, host)| (name.as_str(), host)).collect(),
@@ -81,6 +95,9 @@ impl<'a> Targets<'a> {
             "command": {"type": "string"},
             "background": {"type": "boolean", "description": "Return a runId at once, and let the command outlive this turn"},
         });
+        if self.local && self.is_confined() {
+            properties["command"]["description"] = confined::GUIDE.into();
+        }
         if !self.hosts.is_empty() {
             let description = match self.local {
                 true => "Where to run it. Without one, it runs on the gateway",
@@ -97,25 +114,33 @@ impl<'a> Targets<'a> {
     }
 
     pub async fn call(&self, arguments: Arguments, host: &impl ToolHost, limit: usize) -> Outcome {
-        let command = self.command(&arguments)?;
         let is_background = arguments.background == Some(true);
-        let room = self.budgets.command(&self.tenant, is_background).await?;
+        let command = self.prepare(&arguments, host)?;
+        if matches!(command, Prepared::Confined(_)) {
+            host.files().earlier_writes().await;
+        }
+        let room = self
+            .budgets
+            .command(&self.session.tenant, is_background)
+            .await?;
         if is_background {
             let output = Output::default();
-            let (sink, time_limit) = (output.clone(), self.time_limit(BACKGROUND_SECONDS));
+            let sink = output.clone();
             let job = Job {
                 title: arguments.command,
                 output,
-                work: Box::pin(running::run(command, room, time_limit, move |it| {
-                    sink.push(it)
-                })),
+                work: self.run(command, room, move |it| sink.push(it)),
             };
             let run_id = host.start_background(job).await?;
             return Ok(json!({"runId": run_id, "status": "running"}).to_string());
         }
-        let mut output = Excerpt::new(limit);
-        let time_limit = self.time_limit(FOREGROUND_SECONDS);
-        match running::run(command, room, time_limit, |text| output.push(text)).await {
+        let output = Arc::new(Mutex::new(Excerpt::new(limit)));
+        let sink = output.clone();
+        let result = self
+            .run(command, room, move |it| sink.lock().push(it))
+            .await;
+        let mut output = std::mem::replace(&mut *output.lock(), Excerpt::new(limit));
+        match result {
             Ok(()) => Ok(output.finish()),
             Err(why) => {
                 output.push(&format!("\n[The command failed: {why}.]"));
@@ -124,22 +149,63 @@ impl<'a> Targets<'a> {
         }
     }
 
-    fn command(&self, arguments: &Arguments) -> Result<Command, String> {
+    /// An `Err` says why the command failed.
+    fn run(
+        &self,
+        command: Prepared,
+        room: CommandRoom,
+        on_output: impl Fn(&str) + Clone + Send + 'static,
+    ) -> BoxFuture<'static, Result<(), String>> {
+        match command {
+            Prepared::Confined(command) => Box::pin(confined::run(
+                self.sandbox.clone(),
+                *command,
+                room,
+                on_output,
+            )),
+            Prepared::Unconfined(command, time_limit) => {
+                Box::pin(running::run(*command, room, time_limit, on_output))
+            }
+        }
+    }
+
+    fn is_confined(&self) -> bool {
+        !self.session.tenant.is_default() || self.agent.sandbox.mode != Some(SandboxMode::Off)
+    }
+
+    fn prepare(&self, arguments: &Arguments, host: &impl ToolHost) -> Result<Prepared, String> {
+        let time_limit = self.time_limit(match arguments.background {
+            Some(true) => BACKGROUND_SECONDS,
+            _ => FOREGROUND_SECONDS,
+        });
         if arguments.command.trim().is_empty() {
             return Err("The command is empty.".to_owned());
         }
         match non_blank(&arguments.host) {
-            Some(name) if let Some(host) = self.hosts.get(name) => {
-                Ok(ssh::command(host, &arguments.command))
+            Some(name) if let Some(host) = self.hosts.get(name) => Ok(Prepared::Unconfined(
+                ssh::command(host, &arguments.command).into(),
+                time_limit,
+            )),
+            None if self.local && self.is_confined() => {
+                let variables = self.config.env.iter();
+                let variables = variables.map(|(name, it)| (name.clone(), it.expose().to_owned()));
+                Ok(Prepared::Confined(Box::new(sandbox::Command {
+                    script: arguments.command.clone(),
+                    variables: variables.collect(),
+                    time_limit,
+                    settings: self.agent.sandbox.clone(),
+                    session: self.session.clone(),
+                    workspace: host.files().workspace.clone(),
+                })))
             }
             None if self.local => {
-                let workspace = self.workspace.filter(|path| path.is_dir());
+                let workspace = self.agent.workspace.as_deref().filter(|path| path.is_dir());
                 let mut command = clean_command("/bin/sh", &self.config.env);
                 command
                     .args(["-c", "--", &arguments.command])
                     .current_dir(workspace.map_or_else(std::env::temp_dir, Path::to_owned))
                     .stdin(Stdio::null());
-                Ok(command)
+                Ok(Prepared::Unconfined(command.into(), time_limit))
             }
             _ => Err(format!(
                 "Nothing was run: this session may not run commands there. Its hosts are {}.",

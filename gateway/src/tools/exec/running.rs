@@ -1,4 +1,4 @@
-//! Runs one command to its end, and passes on its output.
+//! Runs one unconfined command to its end, and passes on its output.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -6,17 +6,16 @@ use std::pin::pin;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use crate::confine::copy_output;
 use crate::tools::budgets::CommandRoom;
 use crate::tools::group;
 
 /// Bounded, because a process that has left the group may keep the pipe open for ever.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(2);
-const CHUNK_BYTES: usize = 16 * 1024;
 
 /// Passes on both streams as one, in the order written. An `Err` says why the command failed.
 pub async fn run(
@@ -46,7 +45,10 @@ async fn supervise(
     let (reader, writer) = io::pipe()?;
     // Without a reader, a command that writes while it cleans up would be killed by SIGPIPE.
     let spare_reader = reader.try_clone()?;
-    let mut copying = pin!(copy(Receiver::from_owned_fd(reader.into())?, on_output));
+    let mut copying = pin!(copy_output(
+        Receiver::from_owned_fd(reader.into())?,
+        on_output
+    ));
     command.stdout(writer.try_clone()?).stderr(writer);
     let (mut leader, guard) = group::spawn(command, spare_reader.into(), Some(room))?;
     // `wait` would close stdin, and that ends a remote command.
@@ -62,20 +64,4 @@ async fn supervise(
         () = &mut copying => waiting.await,
     };
     status.ok().transpose()
-}
-
-async fn copy(mut pipe: Receiver, mut on_output: impl FnMut(&str)) {
-    let mut decoder = encoding_rs::UTF_8.new_decoder();
-    let mut bytes = vec![0; CHUNK_BYTES];
-    // An invalid byte becomes U+FFFD, which takes three bytes.
-    let mut text = String::with_capacity(4 * CHUNK_BYTES);
-    loop {
-        let count = pipe.read(&mut bytes).await.unwrap_or(0);
-        let _ = decoder.decode_to_string(&bytes[..count], &mut text, count == 0);
-        on_output(&text);
-        text.clear();
-        if count == 0 {
-            return;
-        }
-    }
 }

@@ -6,6 +6,7 @@ use std::process::Stdio;
 use claw_config::SshHost;
 use tokio::process::Command;
 
+use crate::confine::quote;
 use crate::tools::group::{IGNORE_SIGNALS, KILL_GROUP_AT_EOF, clean_command};
 
 /// SSH never prompts, and ignores the local user's keys, agent and known hosts.
@@ -63,8 +64,4 @@ fn with_watcher(script: &str) -> String {
         quote(&steps.join("; ")),
         quote(script)
     )
-}
-
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -86,6 +86,11 @@ impl TurnFiles {
         }
     }
 
+    /// Waits for the writes that come before the caller in their reply.
+    pub async fn earlier_writes(&self) {
+        drop(self.order.read().await);
+    }
+
     pub(super) async fn reading(&self, work: impl Future<Output = Result<String>>) -> Outcome {
         let _in_order = self.order.read().await;
         let read = tokio::time::timeout(READ_TIME_LIMIT, work).await;

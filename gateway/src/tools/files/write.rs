@@ -12,8 +12,6 @@ use crate::tools::definition::{About, Outcome, schema};
 use crate::transcript::{is_document_type, new_id, type_by_name};
 use crate::workspace::WriteOptions;
 
-const REPLACED_FOLDER: &str = "replaced";
-
 pub const ABOUT: About = About {
     label: "Write",
     description: "Creates or replaces a text file in the workspace, or adds to its end. Folders are created as needed.",
@@ -82,13 +80,7 @@ async fn replace(
             .is_some_and(|own| own.known_to != Some(context_id) && own.stored.bytes > 0);
         match files.seen(old) {
             Seen::BeforeAChange => return Err(Error::FileChanged),
-            Seen::Never if is_unknown => {
-                keep_as = Some(WorkspacePath::named(
-                    REPLACED_FOLDER,
-                    path.name(),
-                    &format!("-{}", &new_id()[..8]),
-                ))
-            }
+            Seen::Never if is_unknown => keep_as = Some(path.when_replaced(&new_id())),
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 mod addresses;
 mod content;
-mod site;
+pub mod site;
 
 use super::*;
 use site::Site;

@@ -1,0 +1,92 @@
+//! Answers the system calls that seccomp hands to the supervisor.
+
+use std::collections::{HashMap, HashSet};
+
+use nix::sys::ptrace;
+use nix::unistd::{Pid, getpgid};
+use rustix::io::Errno;
+
+use super::attributes::{Named, set_mode, set_times};
+use super::sockets::{self, Sockets};
+use super::tasks::{Status, Tasks};
+use super::tracee::Tracee;
+use crate::confine::job::Job;
+
+pub struct Calls<'a> {
+    pub job: &'a Job,
+    pub tasks: &'a Tasks,
+    pub sockets: Sockets,
+    /// The threads that are receiving a socket, each as it was when it asked.
+    pub receiving: HashMap<Pid, Tracee>,
+    /// The threads that a signal has suspended.
+    pub suspended: HashSet<Pid>,
+}
+
+impl Calls<'_> {
+    /// Lets the thread go on. After an error it must be killed, so that its call does not run.
+    pub fn begin(&mut self, id: Pid) -> nix::Result<()> {
+        let (job, tracee) = (self.job, Tracee::stopped(id)?);
+        let (word, int) = (|it| tracee.argument(it), |it| tracee.int_argument(it));
+        let named = |descriptor, path| Named {
+            descriptor,
+            path,
+            follows_link: true,
+        };
+        let result = match tracee.call() {
+            libc::SYS_socket => match self.sockets.offer(&tracee) {
+                Ok(arguments) => {
+                    tracee.replace_call(libc::SYS_recvmsg, arguments)?;
+                    self.receiving.insert(id, tracee);
+                    return Ok(());
+                }
+                Err(error) => Err(error),
+            },
+            libc::SYS_connect => sockets::connect(&tracee),
+            libc::SYS_chmod => set_mode(job, &tracee, &named(libc::AT_FDCWD, word(0)), int(1)),
+            libc::SYS_fchmod => set_mode(job, &tracee, &named(int(0), 0), int(1)),
+            libc::SYS_fchmodat => set_mode(job, &tracee, &named(int(0), word(1)), int(2)),
+            libc::SYS_utimensat => {
+                let file = Named {
+                    follows_link: int(3) & libc::AT_SYMLINK_NOFOLLOW == 0,
+                    ..named(int(0), word(1))
+                };
+                set_times(job, &tracee, &file, word(2))
+            }
+            libc::SYS_kill if int(0) == 0 || self.tasks.has(int(0)) => {
+                if int(1) == libc::SIGCONT {
+                    self.wake(id, int(0));
+                }
+                return tracee.allow();
+            }
+            libc::SYS_kill => Err(Errno::SRCH.into()),
+            libc::SYS_tkill
+            | libc::SYS_tgkill
+            | libc::SYS_prlimit64
+            | libc::SYS_sched_setaffinity => match self.tasks.has(int(0)) {
+                // The target is in a register, which no other thread can change.
+                true => return tracee.allow(),
+                false => Err(Errno::SRCH.into()),
+            },
+            _ => Err(Errno::NOSYS.into()),
+        };
+        tracee.answer(result)
+    }
+
+    /// A traced thread goes on only when its tracer says so. `target` is as `kill` takes it.
+    fn wake(&mut self, sender: Pid, target: i32) {
+        let is_meant = |id: &Pid| match target {
+            0 => getpgid(Some(*id)) == getpgid(Some(sender)),
+            ..0 => getpgid(Some(*id)) == Ok(Pid::from_raw(-target)),
+            _ => Status::of(*id).and_then(|it| it.number("Tgid")) == Some(target as u64),
+        };
+        for id in self.suspended.extract_if(is_meant) {
+            let _ = ptrace::cont(id, None);
+        }
+    }
+
+    /// At the end of a call that [`Self::begin`] has replaced.
+    pub fn end(&mut self, id: Pid) -> nix::Result<()> {
+        let asked = self.receiving.remove(&id).ok_or(nix::Error::EINVAL)?;
+        asked.answer(sockets::received(&Tracee::stopped(id)?))
+    }
+}

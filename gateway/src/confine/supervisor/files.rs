@@ -1,0 +1,71 @@
+//! Which files a command may read and write.
+
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+};
+
+use crate::confine::job::Job;
+
+/// The newest version that adds something which we use.
+const NEWEST_ABI: i32 = 6;
+
+/// `/etc` and `/proc` also hold secrets, so only parts of them are here.
+const SYSTEM_PATHS: &str = "/bin /lib /lib32 /lib64 /sbin /usr /nix/store \
+    /etc/alternatives /etc/debian_version /etc/fonts /etc/group /etc/hosts /etc/ld.so.cache \
+    /etc/locale.alias /etc/localtime /etc/magic /etc/matplotlibrc /etc/mime.types \
+    /etc/nsswitch.conf /etc/os-release /etc/passwd /etc/perl /etc/protocols /etc/python3 \
+    /etc/services /etc/terminfo /etc/timezone /etc/crypto-policies /etc/pki/ca-trust \
+    /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/ssl/cert.pem /etc/ssl/certs \
+    /etc/ssl/openssl.cnf /var/cache/fontconfig /proc/cpuinfo /proc/meminfo \
+    /sys/devices/system/cpu /dev/random /dev/urandom /dev/zero";
+const DEVICES: [&str; 2] = ["/dev/null", "/dev/full"];
+
+pub fn has_landlock(max_abi: Option<i32>) -> bool {
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    max_abi != Some(0) && ruleset.handle_access(AccessFs::from_all(ABI::V1)).is_ok()
+}
+
+/// Returns whether it is enforced. Only the first version is needed: seccomp covers what later ones add.
+pub fn restrict(job: &Job, max_abi: Option<i32>) -> Result<bool, RulesetError> {
+    let abi = ABI::from(max_abi.unwrap_or(NEWEST_ABI).min(NEWEST_ABI));
+    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
+    if abi >= ABI::V4 {
+        ruleset = ruleset.handle_access(AccessNet::from_all(abi))?;
+    }
+    if abi >= ABI::V6 {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+    let system = SYSTEM_PATHS.split(' ').map(Path::new);
+    let system = system.filter_map(|path| path.canonicalize().ok());
+    let (mut readable, mut writable) = (Vec::new(), job.own_folders.clone());
+    for path in system.chain(job.read_paths.iter().cloned()) {
+        add_without(path, &job.private_paths, &mut readable);
+    }
+    for path in &job.write_paths {
+        add_without(path.clone(), &job.private_paths, &mut writable);
+    }
+    writable.extend(DEVICES.map(PathBuf::from));
+    let writing = AccessFs::from_all(abi) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    let status = ruleset
+        .create()?
+        .add_rules(path_beneath_rules(readable, AccessFs::from_read(abi)))?
+        .add_rules(path_beneath_rules(writable, writing))?
+        .restrict_self()?;
+    Ok(status.ruleset != RulesetStatus::NotEnforced)
+}
+
+/// Landlock has no exceptions, so a folder with something private in it is replaced by its other entries.
+fn add_without(path: PathBuf, private: &[PathBuf], paths: &mut Vec<PathBuf>) {
+    if !private.iter().any(|it| it.starts_with(&path)) {
+        paths.push(path);
+    } else if !private.contains(&path) {
+        for entry in path.read_dir().into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|it| !it.is_symlink()) {
+                add_without(entry.path(), private, paths);
+            }
+        }
+    }
+}

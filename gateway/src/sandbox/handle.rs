@@ -1,0 +1,153 @@
+//! One command, from the filling of its copy to the saving of its changes.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use claw_config::{Config, SandboxConfig};
+use tokio_util::sync::CancellationToken;
+
+use super::copy_in::copy_in;
+use super::copy_out::copy_out;
+use super::notes::Notes;
+use super::proxy::Proxy;
+use super::runner::{CopyId, Limits, Request, Runner};
+use crate::confine::{Ending, Usage};
+use crate::domain::SessionKey;
+use crate::shares::Memory;
+use crate::store::Store;
+use crate::workspace::Workspace;
+
+const DEFAULT_DISK_BYTES: u64 = 8 << 30;
+const MAX_TASKS: u64 = 4096;
+
+pub struct Sandbox {
+    runner: Arc<Runner>,
+    proxy: Proxy,
+    private_paths: Vec<PathBuf>,
+}
+
+pub struct Command {
+    pub script: String,
+    pub variables: BTreeMap<String, String>,
+    pub time_limit: Duration,
+    pub settings: SandboxConfig,
+    pub session: SessionKey,
+    pub workspace: Workspace,
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    /// Sentences for the model, about files that were not saved and connections that were refused.
+    pub notes: Vec<String>,
+}
+
+impl Sandbox {
+    /// `private_paths` are the gateway's own files that the settings do not name.
+    pub fn new(
+        config: &Config,
+        mut private_paths: Vec<PathBuf>,
+        store: &Arc<Store>,
+        memory: Memory,
+    ) -> Self {
+        let limits = &config.gateway.limits;
+        let total = Usage {
+            memory_bytes: limits.command_memory_bytes.unwrap_or(memory.part(2) as u64),
+            disk_bytes: limits.command_disk_bytes.unwrap_or(DEFAULT_DISK_BYTES),
+            tasks: MAX_TASKS,
+        };
+        let share = Usage {
+            memory_bytes: total.memory_bytes / 4 * 3,
+            disk_bytes: total.disk_bytes / 2,
+            tasks: total.tasks / 2,
+        };
+        private_paths.extend(config.agents().into_iter().filter_map(|it| it.workspace));
+        private_paths.extend(
+            config
+                .tools
+                .exec
+                .hosts
+                .values()
+                .map(|it| it.identity_file.clone()),
+        );
+        Self {
+            runner: Runner::new(Limits { total, share }),
+            proxy: Proxy::new(&config.tools.egress, store.clone(), memory),
+            private_paths,
+        }
+    }
+
+    /// Dropping the future stops the command. What it has written by then is still saved, and
+    /// `held` is kept until that is done.
+    pub async fn run(
+        self: Arc<Self>,
+        command: Command,
+        held: impl Send + 'static,
+        on_output: impl FnMut(&str) + Send + 'static,
+    ) -> Finished {
+        let stop = CancellationToken::new();
+        let _stop_when_dropped = stop.clone().drop_guard();
+        let task = tokio::spawn(async move {
+            let (_held, mut notes) = (held, Notes::default());
+            let ending = self.run_to_end(command, &stop, on_output, &mut notes).await;
+            Finished {
+                ending: ending.unwrap_or_else(Ending::Failed),
+                notes: notes.lines().collect(),
+            }
+        });
+        task.await.unwrap_or_else(|_| Finished {
+            ending: Ending::Failed("it met a fault in the gateway".to_owned()),
+            notes: Vec::new(),
+        })
+    }
+
+    async fn run_to_end(
+        &self,
+        command: Command,
+        stop: &CancellationToken,
+        on_output: impl FnMut(&str),
+        notes: &mut Notes,
+    ) -> Result<Ending, String> {
+        let workspace = &command.workspace;
+        let id = CopyId {
+            tenant: workspace.id.tenant.as_str().to_owned(),
+            agent: workspace.id.agent.clone(),
+        };
+        let not_copied = |error: io::Error| {
+            format!("it was not run, because its folder cannot be prepared: {error}")
+        };
+        let mut lease = self.runner.lease(id).await.map_err(not_copied)?;
+        let copied = stop
+            .run_until_cancelled(copy_in(workspace, &mut lease, notes))
+            .await;
+        copied.ok_or("it was stopped")?.map_err(not_copied)?;
+
+        let opening = self.proxy.open(&command.session, &workspace.id.agent).await;
+        let (network, access) = opening.map_err(|error| {
+            format!("it was not run, because the egress proxy cannot start: {error:#}")
+        })?;
+        let request = Request {
+            script: command.script,
+            variables: command.variables,
+            time_limit: command.time_limit,
+            read_paths: command.settings.read_paths.unwrap_or_default(),
+            write_paths: command.settings.write_paths.unwrap_or_default(),
+            private_paths: self.private_paths.clone(),
+            network,
+        };
+        let ending = lease.run(request, stop, on_output).await;
+        access.close(notes);
+        let ending =
+            ending.map_err(|error| format!("{error}, and none of its changes was saved"))?;
+        match lease.changes().await {
+            Ok(changes) => {
+                let saved = copy_out(workspace, &lease, changes, notes).await;
+                lease.release(saved).await;
+            }
+            Err(error) => notes.add("No change to the workspace was saved", &error.to_string()),
+        }
+        Ok(ending)
+    }
+}

@@ -1,0 +1,13 @@
+//! Runs a command in a copy of its tenant's workspace, with the egress proxy as its only network.
+//!
+//! `runner/` has the copies and the processes. It knows neither the database nor the settings, and
+//! all that crosses to it is in `runner/messages.rs`, or is the bytes of a file.
+
+mod copy_in;
+mod copy_out;
+mod handle;
+mod notes;
+mod proxy;
+mod runner;
+
+pub use handle::{Command, Finished, Sandbox};

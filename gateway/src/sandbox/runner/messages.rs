@@ -1,0 +1,59 @@
+//! What a runner is told, and what it answers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::confine::{ProxyAccess, Usage};
+
+/// For all of a runner's commands together, and for those of one tenant.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Limits {
+    pub total: Usage,
+    pub share: Usage,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct CopyId {
+    pub tenant: String,
+    pub agent: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub script: String,
+    pub variables: BTreeMap<String, String>,
+    pub time_limit: Duration,
+    pub read_paths: Vec<PathBuf>,
+    pub write_paths: Vec<PathBuf>,
+    pub private_paths: Vec<PathBuf>,
+    pub network: Network,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Network {
+    pub proxy: ProxyAccess,
+    /// The certificate, as PEM, that signs for the hosts whose requests the proxy opens.
+    pub authority: Option<String>,
+}
+
+/// What a command has done at a path. `base` is the version that the copy had there.
+#[derive(Serialize, Deserialize)]
+pub enum Change {
+    /// It is removed from the copy, unless it is then said to be saved.
+    Written {
+        path: String,
+        base: Option<String>,
+        bytes: u64,
+    },
+    Deleted {
+        path: String,
+        base: String,
+    },
+    /// A link, a special file, or a name that is not UTF-8. It has been removed.
+    Unsupported {
+        path: String,
+    },
+}

@@ -1,0 +1,170 @@
+//! Starts a command's supervisor, and follows it to its end.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::process::Stdio;
+use std::time::Duration;
+use std::{env, fs, io};
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio_util::sync::CancellationToken;
+
+use super::messages::Request;
+use crate::confine::{
+    Ending, Job, Order, PROXY_ADDRESS, Report, SUPERVISE, Usage, copy_output, own_program,
+};
+
+const INHERITED_VARIABLES: [&str; 3] = ["LANG", "PATH", "TZ"];
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+const CERTIFICATE_VARIABLES: [&str; 7] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+];
+const SYSTEM_CERTIFICATES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+];
+/// The longest that a supervisor's processes may take to go, once it has died.
+const AFTER_CRASH_WAIT: Duration = Duration::from_secs(2);
+
+/// The places of one command.
+pub struct Folders<'a> {
+    pub root: &'a Path,
+    pub workspace: &'a Path,
+    pub temporary: &'a Path,
+}
+
+/// This blocks.
+pub fn order(request: Request, folders: &Folders<'_>, max_file_bytes: u64) -> io::Result<Order> {
+    let inherited = INHERITED_VARIABLES.iter();
+    let inherited = inherited.filter_map(|name| Some((name.to_string(), env::var(name).ok()?)));
+    let mut variables = BTreeMap::from_iter(inherited);
+    let mut set = |names: &[&str], value: &str| {
+        variables.extend(
+            names
+                .iter()
+                .map(|name| (name.to_string(), value.to_owned())),
+        );
+    };
+    set(&["HOME"], &folders.workspace.to_string_lossy());
+    // Caches would otherwise go to the workspace, and fill its storage.
+    set(
+        &["TMPDIR", "XDG_CACHE_HOME", "npm_config_cache"],
+        &folders.temporary.to_string_lossy(),
+    );
+    set(
+        &["PYTHONDONTWRITEBYTECODE", "PIP_BREAK_SYSTEM_PACKAGES"],
+        "1",
+    );
+    set(&["PIP_COMPILE"], "0");
+    let network = request.network;
+    set(&PROXY_VARIABLES, &format!("http://{PROXY_ADDRESS}"));
+    set(&["NODE_USE_ENV_PROXY"], "1");
+    // The gateway's own file may be one that the command cannot read.
+    let own = env::var_os("SSL_CERT_FILE").map(PathBuf::from);
+    if own.is_some() || network.authority.is_some() {
+        let mut files = own
+            .into_iter()
+            .chain(SYSTEM_CERTIFICATES.map(PathBuf::from));
+        let roots = files.find_map(|it| fs::read(it).ok()).unwrap_or_default();
+        let authority = network.authority.as_deref().unwrap_or_default();
+        let bundle = folders.temporary.join(".certificates.pem");
+        fs::write(&bundle, [authority.as_bytes(), &roots].concat())?;
+        set(&CERTIFICATE_VARIABLES, &bundle.to_string_lossy());
+    }
+    variables.extend(request.variables);
+    let resolved =
+        |paths: &[PathBuf]| Vec::from_iter(paths.iter().flat_map(|it| it.canonicalize()));
+    let mut private_paths = resolved(&request.private_paths);
+    private_paths.push(folders.root.to_owned());
+    let job = Job {
+        script: request.script,
+        variables,
+        working_folder: folders.workspace.to_owned(),
+        own_folders: vec![folders.workspace.to_owned(), folders.temporary.to_owned()],
+        write_paths: resolved(&request.write_paths),
+        read_paths: resolved(&request.read_paths),
+        private_paths,
+        max_file_bytes,
+    };
+    Ok(Order {
+        job,
+        proxy: network.proxy,
+    })
+}
+
+/// It waits for its order, and ends if it is dropped first.
+pub fn start_supervisor() -> io::Result<Child> {
+    let mut command = Command::from(own_program(SUPERVISE)?);
+    if cfg!(debug_assertions) {
+        command.args(env::var_os("CLAW_TEST_LANDLOCK_ABI"));
+    }
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+}
+
+/// After an `Ok`, no process of the command lives. `on_usage` ends it by an error, as the ledger gives it.
+pub async fn run(
+    mut child: Child,
+    order: &Order,
+    time_limit: Duration,
+    stop: &CancellationToken,
+    on_usage: impl Fn(Usage) -> Result<(), String>,
+    on_output: impl FnMut(&str),
+) -> io::Result<Ending> {
+    let mut orders = child.stdin.take();
+    let mut reports = BufReader::new(child.stdout.take().expect("it is piped")).lines();
+    let mut copying = pin!(copy_output(
+        child.stderr.take().expect("it is piped"),
+        on_output
+    ));
+    if let Some(orders) = &mut orders {
+        // If it has ended already, its report says why.
+        let _ = orders
+            .write_all((serde_json::to_string(order)? + "\n").as_bytes())
+            .await;
+    }
+    let mut deadline = pin!(tokio::time::sleep(time_limit));
+    let (mut is_copying, mut failure) = (true, None);
+    let ending = loop {
+        tokio::select! {
+            () = &mut copying, if is_copying => is_copying = false,
+            () = stop.cancelled(), if orders.is_some() => orders = None,
+            () = &mut deadline, if orders.is_some() => {
+                failure = Some(format!("it timed out after {time_limit:?}, and was ended"));
+                orders = None;
+            }
+            line = reports.next_line() => match line?.map(|it| serde_json::from_str(&it)).transpose()? {
+                Some(Report::Uses(usage)) => if let Err(limit) = on_usage(usage) {
+                    failure.get_or_insert(format!("it needed more than {limit}, and was ended"));
+                    if let Some(mut orders) = orders.take() {
+                        let _ = orders.write_all(b"k").await;
+                    }
+                },
+                Some(Report::Ended(ending)) => break Some(ending),
+                None => break None,
+            },
+        }
+    };
+    if is_copying {
+        let _ = tokio::time::timeout(AFTER_CRASH_WAIT, copying).await;
+    }
+    match ending {
+        Some(ending) => Ok(failure.map_or(ending, Ending::Failed)),
+        None => Err(io::Error::other(format!(
+            "its supervisor ended with {}",
+            child.wait().await?
+        ))),
+    }
+}
