@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 /// The subcommand of the process that watches one command.
 pub const SUPERVISE: &str = "supervise-command";
 
+/// Sent after the order, this byte kills the command at once.
+pub const KILL: u8 = b'k';
+/// This one sends it TERM first, as the end of input does.
+pub const STOP: u8 = b's';
+
 /// Where a command sees its proxy. Nothing need listen there: the supervisor makes the connections.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 3128);
 

@@ -13,7 +13,9 @@ pub mod tree;
 #[path = "unsupported.rs"]
 pub mod supervisor;
 
-pub use job::{Ending, Job, Order, PROXY_ADDRESS, ProxyAccess, Report, SUPERVISE, Usage};
+pub use job::{
+    Ending, Job, KILL, Order, PROXY_ADDRESS, ProxyAccess, Report, STOP, SUPERVISE, Usage,
+};
 pub use output::copy_output;
 pub use own_program::own_program;
 pub use quote::quote;

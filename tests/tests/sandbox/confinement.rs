@@ -108,6 +108,7 @@ async fn check(gateway: &Deployment, pod: &Pod, user: Option<u32>) {
     let usual = r#"set -e; cd "$TMPDIR"; mkdir a b; echo 'echo ran' >a/x; chmod +x a/x; a/x >/dev/stdout
         touch -d 2020-01-02 a/x; tar cf t.tar a; tar xf t.tar -C b; mv b/a/x y; date -r y +%F; ./y
         sleep 600 & kill -STOP $!; kill -CONT $!; kill $!; wait $! 2>/dev/null || echo "status $?"
+        for i in $(seq 50); do sleep 600 & kill -STOP $!; kill -CONT $!; kill $!; wait $! 2>/dev/null || :; done
         timeout 0.1 sleep 600 || echo "status $?"
         python3 -c 'import asyncio; asyncio.run(asyncio.to_thread(print, "thread"))'
         mkdir -m 0 ~/closed"#;

@@ -1,14 +1,14 @@
 //! Answers the system calls that seccomp hands to the supervisor.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use nix::sys::ptrace;
-use nix::unistd::{Pid, getpgid};
+use nix::unistd::Pid;
 use rustix::io::Errno;
 
 use super::attributes::{Named, set_mode, set_times};
 use super::sockets::{self, Sockets};
-use super::tasks::{Status, Tasks};
+use super::suspension::Suspension;
+use super::tasks::Tasks;
 use super::tracee::Tracee;
 use crate::confine::job::Job;
 
@@ -18,8 +18,7 @@ pub struct Calls<'a> {
     pub sockets: Sockets,
     /// The threads that are receiving a socket, each as it was when it asked.
     pub receiving: HashMap<Pid, Tracee>,
-    /// The threads that a signal has suspended.
-    pub suspended: HashSet<Pid>,
+    pub suspension: Suspension,
 }
 
 impl Calls<'_> {
@@ -52,13 +51,11 @@ impl Calls<'_> {
                 };
                 set_times(job, &tracee, &file, word(2))
             }
-            libc::SYS_kill if int(0) == 0 || self.tasks.has(int(0)) => {
-                if int(1) == libc::SIGCONT {
-                    self.wake(id, int(0));
-                }
-                return tracee.allow();
+            libc::SYS_kill if int(0) != 0 && !self.tasks.has(int(0)) => Err(Errno::SRCH.into()),
+            libc::SYS_kill if int(1) == libc::SIGCONT => {
+                self.suspension.send_cont(self.tasks, id, int(0))
             }
-            libc::SYS_kill => Err(Errno::SRCH.into()),
+            libc::SYS_kill => return tracee.allow(),
             libc::SYS_tkill
             | libc::SYS_tgkill
             | libc::SYS_prlimit64
@@ -70,18 +67,6 @@ impl Calls<'_> {
             _ => Err(Errno::NOSYS.into()),
         };
         tracee.answer(result)
-    }
-
-    /// A traced thread goes on only when its tracer says so. `target` is as `kill` takes it.
-    fn wake(&mut self, sender: Pid, target: i32) {
-        let is_meant = |id: &Pid| match target {
-            0 => getpgid(Some(*id)) == getpgid(Some(sender)),
-            ..0 => getpgid(Some(*id)) == Ok(Pid::from_raw(-target)),
-            _ => Status::of(*id).and_then(|it| it.number("Tgid")) == Some(target as u64),
-        };
-        for id in self.suspended.extract_if(is_meant) {
-            let _ = ptrace::cont(id, None);
-        }
     }
 
     /// At the end of a call that [`Self::begin`] has replaced.

@@ -11,6 +11,7 @@ mod filters;
 mod meter;
 mod shell;
 mod sockets;
+mod suspension;
 mod tasks;
 mod tracee;
 mod tracer;

@@ -1,10 +1,10 @@
 //! The supervisor's process. It reads a job on standard input, and reports on standard output.
 //! The command writes to its standard error.
 //!
-//! A further byte of input kills the command, and the end of input stops it. If the supervisor
+//! Further input stops or kills the command, and the end of input stops it. If the supervisor
 //! itself dies, the kernel kills all that it traces.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::thread;
 
@@ -22,7 +22,7 @@ use super::calls::Calls;
 use super::sockets::Sockets;
 use super::tasks::Tasks;
 use super::{files, meter, shell};
-use crate::confine::job::{Ending, Order, Report};
+use crate::confine::job::{Ending, Order, Report, STOP};
 
 const MAX_OPEN_FILES: u64 = 1024;
 /// The signal of a stop at the end of a system call.
@@ -85,7 +85,7 @@ fn run(Order { job, proxy }: Order) -> anyhow::Result<Ending> {
         tasks: &tasks,
         sockets,
         receiving: HashMap::new(),
-        suspended: HashSet::new(),
+        suspension: Default::default(),
     };
     let ending = trace(shell, &mut calls);
     Ok(tasks.failure().map_or(ending, Ending::Failed))
@@ -104,10 +104,13 @@ fn drop_privileges() -> io::Result<()> {
 }
 
 fn follow_orders(tasks: &Tasks) {
-    match io::stdin().read(&mut [0]) {
-        Ok(0) => tasks.stop(),
-        _ => tasks.kill(),
+    for order in io::stdin().lock().bytes().map_while(Result::ok) {
+        match order {
+            STOP => tasks.stop(),
+            _ => tasks.kill(),
+        }
     }
+    tasks.stop();
 }
 
 /// Returns how the shell has ended, once no task is left.
@@ -121,7 +124,7 @@ fn trace(shell: Pid, calls: &mut Calls<'_>) -> Ending {
         };
         if let Some(signal) = status.stopping_signal() {
             calls.tasks.note(id);
-            calls.suspended.remove(&id);
+            calls.suspension.note_stop(id);
             if resume(id, signal, status.as_raw() >> 16, calls).is_err() {
                 let _ = kill(id, Signal::SIGKILL);
             }
@@ -129,7 +132,7 @@ fn trace(shell: Pid, calls: &mut Calls<'_>) -> Ending {
         }
         calls.tasks.note_end(id);
         calls.receiving.remove(&id);
-        calls.suspended.remove(&id);
+        calls.suspension.forget(id);
         if id == shell && ending.is_none() {
             let signalled = status.terminating_signal().map(Ending::Signalled);
             ending = signalled.or(status.exit_status().map(Ending::Exited));
@@ -142,12 +145,12 @@ fn resume(id: Pid, signal: i32, event: i32, calls: &mut Calls<'_>) -> nix::Resul
     match event {
         libc::PTRACE_EVENT_SECCOMP => calls.begin(id),
         0 if signal == CALL_ENDED => calls.end(id),
-        // The library has no value for a real-time signal, so that is not delivered.
-        0 => ptrace::cont(id, Signal::try_from(signal).ok()),
-        libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
-            calls.suspended.insert(id);
-            Ok(())
+        0 => {
+            calls.suspension.note_signal(id, signal);
+            // The library has no value for a real-time signal, so that is not delivered.
+            ptrace::cont(id, Signal::try_from(signal).ok())
         }
+        libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => calls.suspension.suspend(id),
         libc::PTRACE_EVENT_EXEC => {
             // A thread that calls exec takes over the id of its process.
             let former = Pid::from_raw(ptrace::getevent(id)? as i32);

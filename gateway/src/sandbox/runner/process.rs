@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::messages::Request;
 use crate::confine::{
-    Ending, Job, Order, PROXY_ADDRESS, Report, SUPERVISE, Usage, copy_output, own_program,
+    Ending, Job, KILL, Order, PROXY_ADDRESS, Report, STOP, SUPERVISE, Usage, copy_output,
+    own_program,
 };
 
 const INHERITED_VARIABLES: [&str; 3] = ["LANG", "PATH", "TZ"];
@@ -123,34 +124,35 @@ pub async fn run(
     on_usage: impl Fn(Usage) -> Result<(), String>,
     on_output: impl FnMut(&str),
 ) -> io::Result<Ending> {
-    let mut orders = child.stdin.take();
+    let mut orders = child.stdin.take().expect("it is piped");
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped")).lines();
     let mut copying = pin!(copy_output(
         child.stderr.take().expect("it is piped"),
         on_output
     ));
-    if let Some(orders) = &mut orders {
-        // If it has ended already, its report says why.
-        let _ = orders
-            .write_all((serde_json::to_string(order)? + "\n").as_bytes())
-            .await;
-    }
+    // If a write fails, the supervisor has ended, and its report says why.
+    let line = serde_json::to_string(order)? + "\n";
+    let _ = orders.write_all(line.as_bytes()).await;
     let mut deadline = pin!(tokio::time::sleep(time_limit));
-    let (mut is_copying, mut failure) = (true, None);
+    let (mut is_copying, mut is_stopping, mut failure) = (true, false, None);
     let ending = loop {
         tokio::select! {
             () = &mut copying, if is_copying => is_copying = false,
-            () = stop.cancelled(), if orders.is_some() => orders = None,
-            () = &mut deadline, if orders.is_some() => {
-                failure = Some(format!("it timed out after {time_limit:?}, and was ended"));
-                orders = None;
+            () = stop.cancelled(), if !is_stopping => {
+                is_stopping = true;
+                let _ = orders.write_u8(STOP).await;
+            }
+            () = &mut deadline, if !is_stopping => {
+                is_stopping = true;
+                failure.get_or_insert(format!("it timed out after {time_limit:?}, and was ended"));
+                let _ = orders.write_u8(STOP).await;
             }
             line = reports.next_line() => match line?.map(|it| serde_json::from_str(&it)).transpose()? {
+                // The limits hold between TERM and KILL too.
                 Some(Report::Uses(usage)) => if let Err(limit) = on_usage(usage) {
-                    failure.get_or_insert(format!("it needed more than {limit}, and was ended"));
-                    if let Some(mut orders) = orders.take() {
-                        let _ = orders.write_all(b"k").await;
-                    }
+                    is_stopping = true;
+                    failure = Some(format!("it needed more than {limit}, and was ended"));
+                    let _ = orders.write_u8(KILL).await;
                 },
                 Some(Report::Ended(ending)) => break Some(ending),
                 None => break None,
