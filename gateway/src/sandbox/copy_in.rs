@@ -48,6 +48,7 @@ pub async fn copy_in(
             notes.add(TOO_LARGE, &path);
         }
     }
+    lease.add_git_folders().await?;
     if is_complete {
         lease.set_mark(mark);
     }

@@ -1,6 +1,6 @@
 //! Saves what a command has changed in its copy. It loses no version that the command has not seen.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use aws_lc_rs::digest;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -18,6 +18,9 @@ const TRIES: usize = 4;
 const REPLACED: &str = "Changed by somebody else while the command ran. The command's version is saved, \
     and theirs is kept. See whether it is still needed, and tell the user";
 const NOT_DELETED: &str = "Not deleted, because somebody else changed them while the command ran";
+const KEPT: &str = "Not deleted, because a file that the command wrote was not saved. \
+    To free storage, delete them in a command that writes nothing";
+const MOVED: &str = "Not deleted but moved, because a file that the command wrote was not saved";
 const UNSUPPORTED: &str =
     "Not saved, because a workspace holds only plain files with UTF-8 names, and no links";
 
@@ -26,6 +29,13 @@ struct Written {
     path: String,
     base: Option<String>,
     bytes: u64,
+}
+
+struct Deleted {
+    path: String,
+    base: String,
+    /// Where the file is kept while a written one takes its name.
+    moved_to: Option<WorkspacePath>,
 }
 
 struct Saved {
@@ -42,47 +52,129 @@ pub async fn copy_out(
     notes: &mut Notes,
 ) -> HashMap<String, String> {
     let (mut written, mut deleted, mut versions) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut has_unsaved_file = false;
     for change in changes {
         match change {
             Change::Written { path, base, bytes } => written.push(Written { path, base, bytes }),
-            Change::Deleted { path, base } => deleted.push((path, base)),
-            Change::Unsupported { path } => notes.add(UNSUPPORTED, &path),
+            Change::Deleted { path, base } => deleted.push(Deleted {
+                path,
+                base,
+                moved_to: None,
+            }),
+            Change::Unsupported {
+                path,
+                is_regular_file,
+            } => {
+                has_unsaved_file |= is_regular_file;
+                notes.add(UNSUPPORTED, &path);
+            }
         }
     }
-    // Writes go first, so that a file which was moved is never only deleted.
+    // Any written file may hold the content of a deleted one, so deletions wait until all are saved.
     let mut failed = save_all(workspace, lease, written, &mut versions, notes).await;
-    let mut needed = Vec::new();
-    for (file, error) in &failed {
-        // Deleting may free the name or the storage that these lack.
-        if !matches!(error, Error::Invalid(_) | Error::StorageLimit(_))
-            || parse(&file.path).is_err()
-        {
-            needed.extend(hash(lease, file).await);
-        }
-    }
-    let may_retry = !deleted.is_empty();
-    for (path, base) in deleted {
-        if needed.contains(&base) {
-            notes.add(
-                "Not deleted, because the new place of their content was not saved",
-                &path,
-            );
-            continue;
-        }
-        match delete(workspace, &path, &base).await {
-            Ok(()) => {}
-            Err(Error::FileChanged) => notes.add(NOT_DELETED, &path),
-            Err(error) => notes.add(format!("Not deleted, because {}", reason(error)), &path),
-        }
-    }
-    if may_retry {
+    if !has_unsaved_file && free_names(workspace, &failed, &mut deleted).await {
         let again = failed.into_iter().map(|(file, _)| file).collect();
         failed = save_all(workspace, lease, again, &mut versions, notes).await;
     }
+    has_unsaved_file |= !failed.is_empty();
     for (file, error) in failed {
         notes.add(format!("Not saved, because {}", reason(error)), &file.path);
     }
+    for file in deleted {
+        let path = WorkspacePath::stored(&file.path);
+        if has_unsaved_file {
+            match &file.moved_to {
+                Some(place) if rename(workspace, place, &path, &file.base).await.is_err() => {
+                    notes.add(MOVED, &format!("{path} (now {place})"));
+                }
+                _ => notes.add(KEPT, &file.path),
+            }
+            continue;
+        }
+        match delete(
+            workspace,
+            file.moved_to.as_ref().unwrap_or(&path),
+            &file.base,
+        )
+        .await
+        {
+            Ok(()) => {}
+            Err(Error::FileChanged) => notes.add(NOT_DELETED, &file.path),
+            Err(error) => notes.add(
+                format!("Not deleted, because {}", reason(error)),
+                &file.path,
+            ),
+        }
+    }
     versions
+}
+
+/// Moves away the deleted files that keep a file from replacing a folder, or a folder a file. It does so
+/// only if each failure is of that kind, and returns whether it moved any.
+async fn free_names(
+    workspace: &Workspace,
+    failed: &[(Written, Error)],
+    deleted: &mut [Deleted],
+) -> bool {
+    if failed.is_empty() {
+        return false;
+    }
+    let old = Names::of(deleted.iter().map(|it| it.path.as_str()));
+    let lacks_name = |(file, error): &(Written, Error)| {
+        matches!(error, Error::Invalid(_)) && old.clashes_with(&file.path)
+    };
+    if !failed.iter().all(lacks_name) {
+        return false;
+    }
+    let new = Names::of(failed.iter().map(|(it, _)| it.path.as_str()));
+    let mut has_moved = false;
+    for file in deleted {
+        if new.clashes_with(&file.path) {
+            let path = WorkspacePath::stored(&file.path);
+            let place = path.when_replaced(&new_id());
+            if rename(workspace, &path, &place, &file.base).await.is_err() {
+                break;
+            }
+            (file.moved_to, has_moved) = (Some(place), true);
+        }
+    }
+    has_moved
+}
+
+struct Names<'a> {
+    files: HashSet<&'a str>,
+    folders: HashSet<&'a str>,
+}
+
+impl<'a> Names<'a> {
+    fn of(paths: impl Iterator<Item = &'a str>) -> Self {
+        let files = HashSet::from_iter(paths);
+        let folders = files.iter().copied().flat_map(folders_of).collect();
+        Self { files, folders }
+    }
+
+    fn clashes_with(&self, file: &str) -> bool {
+        self.folders.contains(file) || folders_of(file).any(|it| self.files.contains(it))
+    }
+}
+
+fn folders_of(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
+}
+
+/// Equal content is stored once, so this needs no room for a second copy.
+async fn rename(
+    workspace: &Workspace,
+    from: &WorkspacePath,
+    to: &WorkspacePath,
+    version: &str,
+) -> Result<()> {
+    let found = workspace.find(from).await?;
+    let file = found.filter(|it| it.own().is_some() && it.version() == version);
+    let file = file.ok_or(Error::FileChanged)?;
+    let content = workspace.download(&file).await?.chunks;
+    workspace.put_bytes(to, None, None, content).await?;
+    workspace.delete(&file).await
 }
 
 async fn save_all(
@@ -145,8 +237,8 @@ async fn save(workspace: &Workspace, lease: &Lease, file: &Written) -> Result<Sa
     Err(Error::FileChanged)
 }
 
-async fn delete(workspace: &Workspace, path: &str, base: &str) -> Result<()> {
-    match workspace.find(&WorkspacePath::stored(path)).await? {
+async fn delete(workspace: &Workspace, path: &WorkspacePath, base: &str) -> Result<()> {
+    match workspace.find(path).await? {
         Some(file) if file.version() == base => workspace.delete(&file).await,
         Some(_) => Err(Error::FileChanged),
         None => Ok(()),

@@ -1,6 +1,6 @@
 //! One command, from the filling of its copy to the saving of its changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::copy_in::copy_in;
 use super::copy_out::copy_out;
 use super::notes::Notes;
 use super::proxy::Proxy;
-use super::runner::{CopyId, Limits, Request, Runner};
+use super::runner::{CopyId, Limits, Paths, Request, Runner, resolve_paths};
 use crate::confine::{Ending, Usage};
 use crate::domain::SessionKey;
 use crate::shares::Memory;
@@ -26,7 +26,8 @@ const MAX_TASKS: u64 = 4096;
 pub struct Sandbox {
     runner: Arc<Runner>,
     proxy: Proxy,
-    private_paths: Vec<PathBuf>,
+    /// Without an agent's own entries.
+    paths: Paths,
 }
 
 pub struct Command {
@@ -72,10 +73,31 @@ impl Sandbox {
                 .values()
                 .map(|it| it.identity_file.clone()),
         );
+        let (mut read, mut write) = (Vec::new(), Vec::new());
+        for agent in config.agents() {
+            read.extend(agent.sandbox.read_paths.unwrap_or_default());
+            write.extend(agent.sandbox.write_paths.unwrap_or_default());
+        }
+        let paths = Paths {
+            written_by_any_agent: write.clone(),
+            private: private_paths,
+            ..Paths::default()
+        };
+        let all = Paths {
+            read,
+            write,
+            ..paths.clone()
+        };
+        for path in BTreeSet::from_iter(resolve_paths(&all, None).refused) {
+            tracing::warn!(
+                "the sandbox ignores {} in readPaths or writePaths: it is reached through a writePaths folder, or is among the gateway's own files",
+                path.display()
+            );
+        }
         Self {
             runner: Runner::new(Limits { total, share }),
             proxy: Proxy::new(&config.tools.egress, store.clone(), memory),
-            private_paths,
+            paths,
         }
     }
 
@@ -132,9 +154,11 @@ impl Sandbox {
             script: command.script,
             variables: command.variables,
             time_limit: command.time_limit,
-            read_paths: command.settings.read_paths.unwrap_or_default(),
-            write_paths: command.settings.write_paths.unwrap_or_default(),
-            private_paths: self.private_paths.clone(),
+            paths: Paths {
+                read: command.settings.read_paths.unwrap_or_default(),
+                write: command.settings.write_paths.unwrap_or_default(),
+                ..self.paths.clone()
+            },
             network,
         };
         let ending = lease.run(request, stop, on_output).await;

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -230,4 +230,75 @@ async fn a_descriptor_that_the_gateway_inherited_does_not_reach_a_command() {
         &run(&pod.connect_with("ann").await, "cat <&7").await,
         "Bad file descriptor",
     );
+}
+
+#[tokio::test]
+async fn an_entry_that_a_command_can_redirect_or_that_is_private_opens_nothing() {
+    let (folder, mut config) = (scratch_dir(), config());
+    let place = |name: &str| folder.path().join(name);
+    for name in [
+        "shared/venv",
+        "shared/out",
+        "shared/hop",
+        "closed",
+        "agent/inner",
+        "tools",
+    ] {
+        fs::create_dir_all(place(name)).unwrap();
+        fs::write(place(name).join("file"), "text").unwrap();
+    }
+    symlink("shared/hop", place("indirect")).unwrap();
+    symlink("tools", place("fixed")).unwrap();
+    let read = [
+        "shared/venv",
+        "indirect",
+        "agent/inner",
+        "data/gateway.sqlite",
+        "fixed",
+    ];
+    config["agents"]["defaults"]["workspace"] = json!(place("agent"));
+    config["agents"]["defaults"]["sandbox"] = json!({"readPaths": read.map(place)});
+    config["agents"]["entries"] = json!({
+        "main": {"sandbox": {"writePaths": [place("shared")]}},
+        "other": {"sandbox": {"writePaths": [place("shared/out"), place("agent/inner")]}},
+    });
+    let plan = plan(Shape::Single).variable("CLAW_DATA_DIR", place("data").to_str().unwrap());
+    let gateway = plan.config(config).start().await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    let inside = async |agent: &str, command: &str| {
+        let command = format!("cd {}; {command}", folder.path().display());
+        let [result] = results(&ann, &unique(&format!("agent:{agent}:a")), [exec(&command)]).await;
+        result
+    };
+    let redirect =
+        "cd shared && rm -r venv out hop && for it in venv out hop; do ln -s ../closed $it; done";
+    inside("main", redirect).await.unwrap();
+    for agent in ["main", "other"] {
+        assert_eq!(inside(agent, "cat fixed/file").await.unwrap(), "text");
+        for command in [
+            "cat closed/file",
+            "echo x >closed/new",
+            "cat agent/inner/file",
+            "echo x >agent/inner/new",
+            "head -c 6 data/gateway.sqlite",
+        ] {
+            assert_fails(&inside(agent, command).await, "Permission denied");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_file_in_the_workspace_does_not_stand_in_for_a_program() {
+    for (search, left) in [
+        (":.:bin:/usr/bin:/bin:", "/usr/bin:/bin"),
+        (".", "/usr/local/bin:/usr/bin:/bin"),
+    ] {
+        let mut config = config();
+        config["tools"]["exec"]["env"]["PATH"] = search.into();
+        let (_gateway, ann) = start(config).await;
+        for path in ["printenv", "bin/printenv"] {
+            set(&ann, path, "#!/bin/sh\necho replaced").await;
+        }
+        assert_eq!(run(&ann, "printenv PATH").await.unwrap().trim(), left);
+    }
 }

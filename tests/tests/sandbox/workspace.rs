@@ -196,3 +196,55 @@ async fn emptying_the_temporary_folder_loses_no_file() {
     fs::remove_dir_all(std::path::Path::new(copy.trim()).parent().unwrap()).unwrap();
     assert_eq!(run(&ann, "cat file").await.unwrap(), "kept");
 }
+
+#[tokio::test]
+async fn nothing_is_deleted_unless_every_written_file_is_saved() {
+    let mut config = config();
+    config["tenants"] = json!({"defaults": {"maxStorageBytes": MIB}});
+    let (_gateway, ann) = start(config).await;
+    set(&ann, "data/a", "one").await;
+    set(&ann, "n.txt", "two").await;
+    for command in [
+        "head -c 20M /dev/zero >all.tar; rm -r data n.txt",
+        "head -c 2M /dev/urandom >all.tar; rm -r data n.txt",
+        r#"mv n.txt "$(printf 'n\377')""#,
+        "rm -r data; head -c 20M /dev/zero >data",
+        "rm -r data; head -c 2M /dev/urandom >data",
+        "rm n.txt; mkdir n.txt; head -c 2M /dev/urandom >n.txt/a",
+        "rm -r data; echo fits >data; head -c 2M /dev/urandom >all.tar",
+    ] {
+        let told = run(&ann, command).await.unwrap();
+        assert_holds(&told, &["Not saved", "Not deleted, because a file that"]);
+        assert_eq!(names(&ann, "").await, ["data", "n.txt"], "{command}");
+        assert_eq!(run(&ann, "cat data/a n.txt").await.unwrap(), "onetwo");
+    }
+    let swap = "mv data/a a; rmdir data; mv a data; rm n.txt";
+    assert_eq!(run(&ann, swap).await.unwrap(), "(no output)");
+    assert_eq!(names(&ann, "").await, ["data"]);
+    assert_eq!(get(&ann, "data").await.unwrap(), "one");
+}
+
+#[tokio::test]
+async fn paths_that_are_too_long_alone_or_together_are_not_kept() {
+    let (_gateway, ann) = start(config()).await;
+    for (depth, files) in [(98, 1), (7, 5000)] {
+        let program = format!(
+            "import os\nfor _ in range({depth}): os.mkdir('d' * 250); os.chdir('d' * 250)\n\
+            for i in range({files}): open(str(i), 'w').close()"
+        );
+        let told = run(&ann, &python(&program)).await.unwrap();
+        assert_holds(&told, &["No change", "2048 bytes", "8 MiB of paths"]);
+        assert_eq!(run(&ann, "ls").await.unwrap(), "(no output)");
+    }
+}
+
+#[tokio::test]
+async fn a_new_git_repository_works_in_a_fresh_copy() {
+    let (mut gateway, ann) = start(config()).await;
+    let init = "git init -q -b main --template= repo && echo $GIT_CONFIG_NOSYSTEM";
+    assert_eq!(run(&ann, init).await.unwrap().trim(), "1");
+    gateway.restart().await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    let branch = run(&ann, "git -C repo symbolic-ref HEAD").await;
+    assert_eq!(branch.unwrap().trim(), "refs/heads/main");
+}

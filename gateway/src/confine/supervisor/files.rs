@@ -1,6 +1,6 @@
 //! Which files a command may read and write.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
@@ -12,15 +12,6 @@ use crate::confine::job::Job;
 /// The newest version that adds something which we use.
 const NEWEST_ABI: i32 = 6;
 
-/// `/etc` and `/proc` also hold secrets, so only parts of them are here.
-const SYSTEM_PATHS: &str = "/bin /lib /lib32 /lib64 /sbin /usr /nix/store \
-    /etc/alternatives /etc/debian_version /etc/fonts /etc/group /etc/hosts /etc/ld.so.cache \
-    /etc/locale.alias /etc/localtime /etc/magic /etc/matplotlibrc /etc/mime.types \
-    /etc/nsswitch.conf /etc/os-release /etc/passwd /etc/perl /etc/protocols /etc/python3 \
-    /etc/services /etc/terminfo /etc/timezone /etc/crypto-policies /etc/pki/ca-trust \
-    /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/ssl/cert.pem /etc/ssl/certs \
-    /etc/ssl/openssl.cnf /var/cache/fontconfig /proc/cpuinfo /proc/meminfo \
-    /sys/devices/system/cpu /dev/random /dev/urandom /dev/zero";
 const DEVICES: [&str; 2] = ["/dev/null", "/dev/full"];
 
 pub fn has_landlock(max_abi: Option<i32>) -> bool {
@@ -38,11 +29,9 @@ pub fn restrict(job: &Job, max_abi: Option<i32>) -> Result<bool, RulesetError> {
     if abi >= ABI::V6 {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
-    let system = SYSTEM_PATHS.split(' ').map(Path::new);
-    let system = system.filter_map(|path| path.canonicalize().ok());
     let (mut readable, mut writable) = (Vec::new(), job.own_folders.clone());
-    for path in system.chain(job.read_paths.iter().cloned()) {
-        add_without(path, &job.private_paths, &mut readable);
+    for path in &job.read_paths {
+        add_without(path.clone(), &job.private_paths, &mut readable);
     }
     for path in &job.write_paths {
         add_without(path.clone(), &job.private_paths, &mut writable);

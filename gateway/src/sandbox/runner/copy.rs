@@ -15,6 +15,11 @@ use crate::confine::tree;
 
 /// With its folders.
 const MAX_ENTRIES: usize = 50_000;
+/// Paths are kept in memory. This is twice what a workspace takes, so that a path a little over that costs only its own file.
+const MAX_PATH_BYTES: usize = 2048;
+const MAX_TOTAL_PATH_BYTES: usize = 8 << 20;
+/// Git knows a repository by these, beside `HEAD`. They may be empty, and are then not saved.
+const GIT_FOLDERS: [&str; 2] = ["objects", "refs"];
 /// A workspace stores no modes, so a file that starts like a program may be run.
 const PROGRAM_STARTS: [&[u8]; 2] = [b"#!", b"\x7fELF"];
 
@@ -120,18 +125,36 @@ impl LocalCopy {
         Ok(())
     }
 
+    pub fn add_git_folders(&self) -> io::Result<()> {
+        for folder in self.files.keys().flat_map(|it| git_folders_beside(it)) {
+            match fs::create_dir(self.path().join(folder)) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// What a command has changed. After an error, the copy is of no further use.
     pub fn changes(&mut self, max_disk_bytes: u64) -> io::Result<Vec<Change>> {
         let root = self.path().to_owned();
         let mut unseen = std::mem::take(&mut self.files);
         self.files.reserve(unseen.len());
         let (mut changes, mut count, mut disk_bytes) = (Vec::new(), 0, 0_u64);
+        let mut path_bytes = 0;
         tree::walk(&root, &mut |path, stat| {
             (count, disk_bytes) = (count + 1, disk_bytes.saturating_add(tree::disk_bytes(stat)));
             if count > MAX_ENTRIES || disk_bytes > max_disk_bytes {
                 let mebibytes = max_disk_bytes >> 20;
                 return Err(io::Error::other(format!(
                     "it has more than {MAX_ENTRIES} files and folders, or more than {mebibytes} MiB"
+                )));
+            }
+            path_bytes += path.as_os_str().len();
+            if path.as_os_str().len() > MAX_PATH_BYTES || path_bytes > MAX_TOTAL_PATH_BYTES {
+                let mebibytes = MAX_TOTAL_PATH_BYTES >> 20;
+                return Err(io::Error::other(format!(
+                    "it has a path of more than {MAX_PATH_BYTES} bytes, or more than {mebibytes} MiB of paths"
                 )));
             }
             match (tree::kind(stat), path.to_str()) {
@@ -149,12 +172,15 @@ impl LocalCopy {
                         });
                     }
                 },
-                _ => {
+                (kind, _) => {
                     fs::remove_file(root.join(path))?;
                     let path = path.to_string_lossy().into_owned();
                     // The workspace keeps its file, if a link has taken that file's place.
                     unseen.remove(&path);
-                    changes.push(Change::Unsupported { path });
+                    changes.push(Change::Unsupported {
+                        path,
+                        is_regular_file: kind == FileType::RegularFile,
+                    });
                 }
             }
             Ok(())
@@ -192,6 +218,10 @@ impl LocalCopy {
         self.files.remove(path);
         self.note_change();
         fs::remove_file(self.place(path)?)?;
+        for folder in git_folders_beside(path) {
+            // It stays if it has files.
+            let _ = fs::remove_dir(self.path().join(folder));
+        }
         let parents = Path::new(path).ancestors().skip(1);
         for parent in parents.filter(|it| !it.as_os_str().is_empty()) {
             if fs::remove_dir(self.path().join(parent)).is_err() {
@@ -212,4 +242,13 @@ impl LocalCopy {
             false => Err(ErrorKind::InvalidFilename.into()),
         }
     }
+}
+
+fn git_folders_beside(path: &str) -> impl Iterator<Item = PathBuf> {
+    let path = Path::new(path);
+    let names = path.ends_with(".git/HEAD").then_some(GIT_FOLDERS);
+    names
+        .into_iter()
+        .flatten()
+        .map(move |it| path.with_file_name(it))
 }

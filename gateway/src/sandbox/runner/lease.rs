@@ -101,6 +101,7 @@ impl Runner {
         Ok(made)
     }
 
+    /// This blocks, if there is no spare one.
     fn take_supervisor(&self) -> io::Result<Child> {
         let spare = self.spare.lock().take();
         let waiting = spare.and_then(|mut it| matches!(it.try_wait(), Ok(None)).then_some(it));
@@ -178,6 +179,10 @@ impl Lease {
             .await
     }
 
+    pub async fn add_git_folders(&self) -> io::Result<()> {
+        self.with_copy(|copy| copy.add_git_folders()).await
+    }
+
     /// After an error, processes may still live, so the lease must be dropped.
     pub async fn run(
         &self,
@@ -187,6 +192,7 @@ impl Lease {
     ) -> io::Result<Ending> {
         let (root, time_limit) = (self.root.clone(), request.time_limit);
         let max_file_bytes = self.runner.ledger.limits.share.disk_bytes;
+        let runner = self.runner.clone();
         let preparing = self.with_copy(move |copy| {
             let temporary = root.new_folder()?;
             let folders = Folders {
@@ -198,9 +204,10 @@ impl Lease {
                 process::order(request, &folders, max_file_bytes)?,
                 temporary,
                 copy.changed_at,
+                runner.take_supervisor()?,
             ))
         });
-        let (order, temporary, changed_at) = preparing.await?;
+        let (order, temporary, changed_at, supervisor) = preparing.await?;
         if changed_at.elapsed() < CLOCK_TICK {
             tokio::time::sleep_until((changed_at + CLOCK_TICK).into()).await;
         }
@@ -215,7 +222,6 @@ impl Lease {
             }
             Ok(())
         };
-        let supervisor = self.runner.take_supervisor()?;
         let ending =
             process::run(supervisor, &order, time_limit, stop, on_usage, on_output).await?;
         self.runner.clone().start_spare();

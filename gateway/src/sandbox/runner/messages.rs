@@ -26,10 +26,17 @@ pub struct Request {
     pub script: String,
     pub variables: BTreeMap<String, String>,
     pub time_limit: Duration,
-    pub read_paths: Vec<PathBuf>,
-    pub write_paths: Vec<PathBuf>,
-    pub private_paths: Vec<PathBuf>,
+    pub paths: Paths,
     pub network: Network,
+}
+
+/// As the settings spell them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Paths {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub written_by_any_agent: Vec<PathBuf>,
+    pub private: Vec<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,5 +62,6 @@ pub enum Change {
     /// A link, a special file, or a name that is not UTF-8. It has been removed.
     Unsupported {
         path: String,
+        is_regular_file: bool,
     },
 }

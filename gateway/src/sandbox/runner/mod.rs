@@ -9,8 +9,10 @@ mod folders;
 mod lease;
 mod ledger;
 mod messages;
+mod paths;
 mod pool;
 mod process;
 
 pub use lease::{Lease, Runner};
-pub use messages::{Change, CopyId, Limits, Network, Request};
+pub use messages::{Change, CopyId, Limits, Network, Paths, Request};
+pub use paths::resolve_paths;

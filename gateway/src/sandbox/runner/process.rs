@@ -12,12 +12,14 @@ use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
 use super::messages::Request;
+use super::paths::resolve_paths;
 use crate::confine::{
     Ending, Job, KILL, Order, PROXY_ADDRESS, Report, STOP, SUPERVISE, Usage, copy_output,
     own_program,
 };
 
 const INHERITED_VARIABLES: [&str; 3] = ["LANG", "PATH", "TZ"];
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 const CERTIFICATE_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
@@ -66,6 +68,8 @@ pub fn order(request: Request, folders: &Folders<'_>, max_file_bytes: u64) -> io
         "1",
     );
     set(&["PIP_COMPILE"], "0");
+    // Git gives up if `/etc/gitconfig` exists and cannot be read.
+    set(&["GIT_CONFIG_NOSYSTEM"], "1");
     let network = request.network;
     set(&PROXY_VARIABLES, &format!("http://{PROXY_ADDRESS}"));
     set(&["NODE_USE_ENV_PROXY"], "1");
@@ -82,18 +86,17 @@ pub fn order(request: Request, folders: &Folders<'_>, max_file_bytes: u64) -> io
         set(&CERTIFICATE_VARIABLES, &bundle.to_string_lossy());
     }
     variables.extend(request.variables);
-    let resolved =
-        |paths: &[PathBuf]| Vec::from_iter(paths.iter().flat_map(|it| it.canonicalize()));
-    let mut private_paths = resolved(&request.private_paths);
-    private_paths.push(folders.root.to_owned());
+    let search = absolute_folders(variables.get("PATH").map_or("", String::as_str));
+    variables.insert("PATH".to_owned(), search);
+    let paths = resolve_paths(&request.paths, Some(folders.root));
     let job = Job {
         script: request.script,
         variables,
         working_folder: folders.workspace.to_owned(),
         own_folders: vec![folders.workspace.to_owned(), folders.temporary.to_owned()],
-        write_paths: resolved(&request.write_paths),
-        read_paths: resolved(&request.read_paths),
-        private_paths,
+        write_paths: paths.write,
+        read_paths: paths.read,
+        private_paths: paths.private,
         max_file_bytes,
     };
     Ok(Order {
@@ -102,7 +105,16 @@ pub fn order(request: Request, folders: &Folders<'_>, max_file_bytes: u64) -> io
     })
 }
 
-/// It waits for its order, and ends if it is dropped first.
+/// An empty or relative entry would let a file in the workspace stand in for a program on an allowlist.
+fn absolute_folders(search: &str) -> String {
+    let folders = Vec::from_iter(search.split(':').filter(|it| it.starts_with('/')));
+    match folders.is_empty() {
+        true => DEFAULT_PATH.to_owned(),
+        false => folders.join(":"),
+    }
+}
+
+/// This blocks. The supervisor waits for its order, and ends if it is dropped first.
 pub fn start_supervisor() -> io::Result<Child> {
     let mut command = Command::from(own_program(SUPERVISE)?);
     if cfg!(debug_assertions) {
