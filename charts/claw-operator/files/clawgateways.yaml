@@ -2148,9 +2148,7 @@ spec:
                             maxProperties: 100000
                             type: object
                           mode:
-                            description: >-
-                              Sets `security` and `ask` at once, and cannot stand beside them. `auto` means
-                              `ask`.
+                            description: Sets `security` and `ask` at once, and must agree with them. `auto` means `ask`.
                             enum:
                             - deny
                             - allowlist

@@ -10,7 +10,7 @@ use crate::unset::is_unset;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExecApprovalConfig {
-    /// Sets `security` and `ask` at once, and cannot stand beside them. `auto` means `ask`.
+    /// Sets `security` and `ask` at once, and must agree with them. `auto` means `ask`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub mode: Option<ExecMode>,
     /// Which commands may run. Default: `full`, or `allowlist` if `ask` is `on-miss`.
@@ -91,9 +91,22 @@ impl ExecApprovalConfig {
         }
     }
 
+    /// Whether `security` and `ask`, where they are set, say the same as `mode`.
+    fn agrees_with_mode(&self) -> bool {
+        let (security, ask) = self.policy();
+        // Under these, no command is a miss to ask about.
+        let is_idle = |ask| {
+            security == ExecSecurity::Deny
+                || (self.security == Some(ExecSecurity::Full) && ask == ExecAsk::OnMiss)
+        };
+        self.security.is_none_or(|it| it == security)
+            && self.ask.is_none_or(|it| it == ask || is_idle(it))
+    }
+
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
-        if self.mode.is_some() && (self.security.is_some() || self.ask.is_some()) {
-            let why = "replaces security and ask: set either mode or those two";
+        if !self.agrees_with_mode() {
+            let why =
+                "replaces security and ask, and disagrees with them: set either mode or those two";
             return Err(ConfigError::new(&["tools", "exec", "mode"], why));
         }
         let checked = self.allowlist.iter().try_for_each(AllowlistEntry::check);
@@ -103,14 +116,17 @@ impl ExecApprovalConfig {
 
 impl AllowlistEntry {
     /// Bounds the time and memory that one expression takes.
-    const MAX_COMPILED_BYTES: usize = 1 << 20;
+    const MAX_COMPILED_BYTES: usize = 512 << 10;
+    /// An expression is parsed whole before its compiled size is known.
+    const MAX_TEXT_BYTES: usize = 1024;
 
     /// `*` does not match a slash, and `**` does.
-    pub fn program(&self) -> Result<globset::GlobMatcher, String> {
+    pub fn program(&self) -> Result<globset::GlobSet, String> {
         let mut glob = globset::GlobBuilder::new(self.pattern.trim());
         let built = glob.literal_separator(true).build();
+        // A set returns an error for a glob that cannot be compiled, where a single matcher panics.
         built
-            .map(|it| it.compile_matcher())
+            .and_then(|it| globset::GlobSetBuilder::new().add(it).build())
             .map_err(|error| error.to_string())
     }
 
@@ -125,8 +141,12 @@ impl AllowlistEntry {
     }
 
     pub fn check(&self) -> Result<(), String> {
-        if !(1..=1024).contains(&self.pattern.trim().len()) {
-            return Err("a pattern must have 1 to 1024 bytes".to_owned());
+        let most = Self::MAX_TEXT_BYTES;
+        if !(1..=most).contains(&self.pattern.trim().len()) {
+            return Err(format!("a pattern must have 1 to {most} bytes"));
+        }
+        if self.arg_pattern.as_ref().is_some_and(|it| it.len() > most) {
+            return Err(format!("an argPattern can have at most {most} bytes"));
         }
         self.program().and(self.arguments()).map(drop)
     }

@@ -1,6 +1,8 @@
 //! Calls that a user is asked about, and what they answered. This JSON is stored.
 
 use claw_config::{ExecAsk, ExecSecurity};
+use icu_properties::CodePointSetData;
+use icu_properties::props::DefaultIgnorableCodePoint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -108,27 +110,33 @@ impl Question {
         self.policy.is_some() && self.arguments.get("background") == Some(&Value::Bool(true))
     }
 
+    /// What the model is told if the turn ends before the user is asked.
+    pub(super) fn unasked(&self) -> ToolResult {
+        ToolResult {
+            call_id: self.call_id.clone(),
+            name: self.call_name.clone(),
+            text: "Nothing was done: the call needed the user's approval, and the turn ended before they were asked.".to_owned(),
+            is_error: true,
+        }
+    }
+
     /// The command, or an MCP tool and its arguments. Characters that could hide a part of it are escaped.
     pub fn shown(&self) -> String {
         let text = match self.policy.and(self.arguments.get("command")) {
             Some(Value::String(command)) => command.clone(),
             _ => format!("{} {}", self.tool, Value::from(self.arguments.clone())),
         };
-        let mut shown = String::with_capacity(text.len());
-        for character in text.chars() {
-            match is_invisible(character) {
-                true => shown.extend(character.escape_unicode()),
-                false => shown.push(character),
-            }
-        }
-        shown
+        escape_invisible(&text)
     }
 
     /// The same, after where and how it runs, for a place that has only one text.
     pub fn shown_with_place(&self) -> String {
-        let host = self
-            .host()
-            .map(|host| format!("[on {}] ", host.escape_debug()));
+        let host = self.host().map(|host| {
+            format!(
+                "[on {}] ",
+                escape_invisible(&host.escape_debug().to_string())
+            )
+        });
         let background = if self.is_background() {
             "[in the background] "
         } else {
@@ -138,13 +146,23 @@ impl Question {
     }
 }
 
+fn escape_invisible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_invisible(character) {
+            true => shown.extend(character.escape_unicode()),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
 fn is_invisible(character: char) -> bool {
-    let is_format = matches!(
-        character,
-        '\u{a0}' | '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{2000}'..='\u{200f}' | '\u{2028}'..='\u{202f}' | '\u{205f}'..='\u{206f}'
-            | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}'
-    );
-    is_format || (character.is_control() && !matches!(character, '\n' | '\t'))
+    let is_blank = character.is_whitespace() || character.is_control();
+    let is_annotation_mark = matches!(character, '\u{fff9}'..='\u{fffb}');
+    (is_blank && !matches!(character, ' ' | '\n' | '\t'))
+        || is_annotation_mark
+        || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(character)
 }
 
 impl Verdict {

@@ -26,6 +26,7 @@ pub enum Limit {
 
     Rendering,
     Highlighting,
+    AllowlistChecks,
     Commands,
     BackgroundCommands,
     ProxyConnections,

@@ -22,8 +22,10 @@ const WAIT: Duration = Duration::from_secs(5);
 const CONNECTION_BYTES: usize = 1 << 20;
 /// A page's tree and text take less than a quarter of this.
 const MEMORY_PER_PARSED_PAGE: usize = 256 << 20;
+const ALLOWLIST_CHECKS_OF_POD: usize = 4;
 
 pub struct Budgets {
+    allowlist_checks: Budget,
     commands: Budget,
     /// Smaller than `commands`, which they count against too, so that they leave room for the foreground.
     background_commands: Budget,
@@ -47,6 +49,7 @@ impl Budgets {
         let mcp_calls = memory.part(MEMORY_PER_MCP_CALL).max(MIN_MCP_CALLS);
         let counting = Budget::with_all_for_default;
         Self {
+            allowlist_checks: Budget::new(Limit::AllowlistChecks, ALLOWLIST_CHECKS_OF_POD, 1),
             commands: counting(Limit::Commands, commands, commands / 2),
             background_commands: counting(Limit::BackgroundCommands, background, background / 2),
             mcp_calls: counting(Limit::McpCalls, mcp_calls, mcp_calls / 4),
@@ -58,6 +61,10 @@ impl Budgets {
                 1,
             ),
         }
+    }
+
+    pub async fn allowlist_check(&self, tenant: &Tenant) -> Reserved {
+        self.allowlist_checks.reserve(tenant, 1).await
     }
 
     /// An `Err` is text for the model.

@@ -10,7 +10,7 @@ use super::web_fetch::WebFetch;
 use super::{Discovery, ToolContext, Toolset, mcp};
 use crate::domain::Tenant;
 use crate::sandbox::Sandbox;
-use crate::shares::Memory;
+use crate::shares::{Memory, Reserved};
 use crate::store::{Store, StoreError};
 
 pub struct Tools {
@@ -93,6 +93,11 @@ impl Tools {
             }
         }
         Ok(reports)
+    }
+
+    /// Waits for room to compile an allowlist.
+    pub async fn allowlist_check(&self, tenant: &Tenant) -> Reserved {
+        self.budgets.allowlist_check(tenant).await
     }
 
     fn servers_for<'a>(

@@ -159,8 +159,14 @@ impl<'a> Toolset<'a> {
                 .get(&question.tool)
                 .ok_or("Nothing was done: this session no longer has the tool.")?;
             if let Tool::Core(CoreTool::Exec) = tool {
-                approval::screen_command(self.config, &self.context, &question.arguments, host)
-                    .await?;
+                approval::screen_command(
+                    self.config,
+                    self.budgets,
+                    &self.context,
+                    &question.arguments,
+                    host,
+                )
+                .await?;
             }
             self.dispatch(tool, question.arguments, host, limit).await
         };
@@ -186,11 +192,24 @@ impl<'a> Toolset<'a> {
             format!("The arguments are no JSON object, so nothing was done: {error}")
         })?;
         let arguments = repair::arguments(arguments, &self.parameters(tool));
+        // This follows the repair, which can turn a string into the JSON that it holds.
+        if ToolCall::is_too_deep(&arguments) {
+            return Err(format!(
+                "Nothing was done: arguments can be nested at most {} deep.",
+                ToolCall::MAX_DEPTH
+            ));
+        }
         let (asks, policy) = match tool {
             Tool::Core(CoreTool::Exec) => {
                 parse::<exec::Arguments>(arguments.clone())?;
-                let policy =
-                    approval::screen_command(self.config, &self.context, &arguments, host).await?;
+                let policy = approval::screen_command(
+                    self.config,
+                    self.budgets,
+                    &self.context,
+                    &arguments,
+                    host,
+                )
+                .await?;
                 (policy.is_some(), policy)
             }
             Tool::Core(_) => (false, None),

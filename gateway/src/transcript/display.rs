@@ -204,10 +204,29 @@ impl Answer {
 }
 
 impl ToolCall {
-    /// The arguments as JSON or, where they are not that, as the text that the model wrote.
+    /// JSON parsers stop at about twice this, and records and messages add levels of their own.
+    pub const MAX_DEPTH: usize = 64;
+
+    pub fn is_too_deep(arguments: &Map<String, Value>) -> bool {
+        (arguments.values()).any(|it| is_deeper(it, Self::MAX_DEPTH - 1))
+    }
+
+    /// The arguments as JSON or, where they are not that or are too deep, as the text that the model wrote.
     pub fn shown_arguments(&self, max_chars: usize) -> Value {
         let arguments = cut(&self.arguments, max_chars);
-        serde_json::from_str(&arguments).unwrap_or_else(|_| json!({"raw": arguments}))
+        let parsed = serde_json::from_str(&arguments).ok();
+        parsed
+            .filter(|it| !is_deeper(it, Self::MAX_DEPTH))
+            .unwrap_or_else(|| json!({"raw": arguments}))
+    }
+}
+
+/// Whether `value` has more than `levels` of arrays and objects.
+fn is_deeper(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(|it| is_deeper(it, levels - 1)),
+        Value::Object(fields) => levels == 0 || fields.values().any(|it| is_deeper(it, levels - 1)),
+        _ => false,
     }
 }
 

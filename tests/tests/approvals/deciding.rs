@@ -56,6 +56,13 @@ async fn a_call_waits_on_no_pod_and_runs_once(plan: Plan) {
         hiding["request"]["command"],
         "echo \\u{202e}a\\u{d}\\u{1b}[2K\nb"
     );
+    let ignorable =
+        "\u{3164}\u{115f}\u{34f}\u{fe0f}\u{e0100}\u{ffa0}\u{17b4}\u{1d173}\u{a0}\u{200b}\u{2028}";
+    let (_, hiding) = ask(&a, &new_session(), &format!("echo é한{ignorable}a")).await;
+    assert_eq!(
+        hiding["request"]["command"],
+        format!("echo é한{}a", ignorable.escape_unicode())
+    );
     let large = start_calls(&a, &new_session(), &[exec(&"x".repeat(70_000))]).await;
     assert!(told(&a, &large).await[0].contains("at most 64 KiB"));
 }
@@ -305,4 +312,8 @@ async fn a_request_times_out_and_an_unattended_turn_ends(plan: Plan) {
     );
     assert_has!(a.ending(&run.id).await, {"state": "error", "errorMessage": "nobody answered 3 requests for approval, so the turn was stopped"});
     assert_eq!(a.events(REQUESTED, json!({})).len(), 3);
+    let next = a.start(Run::answering("main", "done")).await;
+    let results = told(&a, &next).await;
+    assert_eq!(results.len(), 4);
+    assert!(results[3].starts_with("Nothing was done"), "{results:?}");
 }

@@ -8,6 +8,7 @@ on_both!(own:
     waiting_does_not_use_up_the_time_limit,
     a_file_named_before_a_wait_comes_with_the_last_reply,
     a_call_that_a_dead_pod_had_started_is_not_started_again,
+    a_damaged_request_hides_no_other,
 );
 
 async fn a_turn_waits_through_the_loss_of_every_pod_again_and_again(plan: Plan) {
@@ -118,4 +119,29 @@ async fn without_nats_a_request_and_its_answer_reach_every_pod() {
             1
         );
     }
+}
+
+async fn a_damaged_request_hides_no_other(plan: Plan) {
+    let (gateway, _folder) = start(plan, json!({})).await;
+    let [ann, lead] = gateway.clients_with(["ann", "lead"]).await;
+    let run = start_calls(&ann, "main", &[exec("echo a"), exec("echo b")]).await;
+    let (damaged, whole) = (
+        requested(&ann, &run, "c0").await,
+        requested(&ann, &run, "c1").await,
+    );
+    sqlx::query("UPDATE approvals SET record = '{}' WHERE id = $1")
+        .bind(damaged["id"].as_str().unwrap())
+        .execute(&mut gateway.database().await)
+        .await
+        .unwrap();
+    for client in [&ann, &lead] {
+        assert_eq!(pending(client).await, std::slice::from_ref(&whole));
+        assert!(
+            client
+                .command("main", "/approve")
+                .await
+                .contains(whole["id"].as_str().unwrap())
+        );
+    }
+    assert_has!(ann.refused("exec.approval.resolve", choice(&damaged, "allow-once")).await, {"details": {"reason": "APPROVAL_NOT_FOUND"}});
 }

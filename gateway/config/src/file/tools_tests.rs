@@ -21,6 +21,8 @@ fn what_could_widen_access_is_an_error() {
         [{"mcp": {"servers": {"a": {"command": "a", "tenant": []}}}}, "did you mean tenants?"],
         [{"tools": {"alsoAllow": ["exec"], "exec": {"safeBins": ["cut"]}}}, "tools.exec.safeBins"],
         [{"tools": {"exec": {"mode": "ask", "ask": "always"}}}, "tools.exec.mode: replaces security and ask"],
+        [{"tools": {"exec": {"mode": "full", "security": "deny"}}}, "disagrees"],
+        [{"tools": {"exec": {"mode": "full", "ask": "on-miss"}}}, "disagrees"],
         [{"tools": {"exec": {"ask": "sometimes"}}}, "tools.exec.ask"],
         [{"tools": {"exec": {"allowlist": [{"pattern": "git", "argPattern": "("}]}}}, "argPattern is not usable"],
         [{"tools": {"exec": {"allowlist": [{"pattern": "git", "argPatern": "^log"}]}}}, "argPatern"],
@@ -55,6 +57,7 @@ fn what_could_widen_access_is_an_error() {
 fn what_holds_nothing_back_is_a_warning() {
     let guarded = json!({"tools": {"exec": {"ask": "always"}}});
     let cases = json!([
+        [{"tools": {"exec": {"mode": "full", "security": "full", "ask": "off", "host": "gateway"}}}, "tools.exec.host"],
         [{"tools": {"exec": {"safeBins": ["cut"]}}}, "are ignored: tools.exec.safeBins"],
         [{"tools": {"alsoAllow": ["exec"], "exec": {"host": "gateway"}}}, "tools.exec.host"],
         [{"agents": {"entries": {"a": guarded, "b": {"tools": {"allow": ["exec"]}}}}}, "a.tools.exec.ask"],

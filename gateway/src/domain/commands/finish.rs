@@ -84,7 +84,7 @@ fn conclude(
             Outcome::error("it was stopped along with its pod")
         }
         (None, Conclusion::Stopped) => {
-            close_open_calls(decision, &run)?;
+            close_open_calls(decision, &run, &[])?;
             decision.reassign(run, pod, false);
             return Ok(Next::Done);
         }
@@ -113,12 +113,17 @@ fn conclude(
             Conclusion::Replied(answer) => &answer.reply,
             _ => &progress.partial,
         };
+        let unasked = match conclusion {
+            Conclusion::Asks(questions) => questions.as_slice(),
+            _ => &[],
+        };
         answers.extend(append_partial(
             decision,
             &run,
             &outcome,
             progress.entry_id.clone(),
             partial.clone(),
+            unasked,
         )?);
     }
     decision.changes.output.clone_from(&progress.output);

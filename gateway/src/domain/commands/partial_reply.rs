@@ -1,16 +1,19 @@
 //! What a run leaves in the transcript when it is aborted, fails, or moves to another pod.
 
-use crate::domain::{Decided, Decision, Lookup, Outcome, Run, RunKind, SavedDraft, Undecided};
+use crate::domain::{
+    Decided, Decision, Lookup, Outcome, Question, Run, RunKind, SavedDraft, Undecided,
+};
 use crate::transcript::{Answer, Content, Reply, StopReason, ToolCall, ToolResult};
 
 /// Stores what a turn had said when it was aborted or failed, and returns the entry's id. If this
-/// attempt has said nothing, that is the saved draft of an earlier one.
+/// attempt has said nothing, that is the saved draft of an earlier one. `unasked` is as for [`close_open_calls`].
 pub fn append_partial(
     decision: &mut Decision<'_>,
     run: &Run,
     outcome: &Outcome,
     mut entry_id: String,
     mut reply: Reply,
+    unasked: &[Question],
 ) -> Decided<Option<String>> {
     if run.kind == RunKind::Compaction && !run.options.silent {
         let text = format!(
@@ -23,7 +26,7 @@ pub fn append_partial(
         return Ok(None);
     }
     let has_stored_any = decision.session().leaf_id.as_ref() != Some(&run.entry_id);
-    close_open_calls(decision, run)?;
+    close_open_calls(decision, run, unasked)?;
     decision.withdraw_approvals(run)?;
     let is_resumed = run.attempt().is_some_and(|attempt| attempt.number > 1);
     if reply.text.is_empty()
@@ -66,7 +69,12 @@ pub fn append_cut_short(
 
 /// Gives a result to each of the run's last tool calls that has none, so that no client waits for one.
 /// An approved call that has not started is left for the next attempt.
-pub fn close_open_calls(decision: &mut Decision<'_>, run: &Run) -> Decided<()> {
+/// `unasked` are calls that needed approval and were never put to the user.
+pub fn close_open_calls(
+    decision: &mut Decision<'_>,
+    run: &Run,
+    unasked: &[Question],
+) -> Decided<()> {
     if run.kind != RunKind::Turn || decision.session().leaf_id.as_ref() == Some(&run.entry_id) {
         return Ok(());
     }
@@ -75,6 +83,11 @@ pub fn close_open_calls(decision: &mut Decision<'_>, run: &Run) -> Decided<()> {
     };
     for approval in decision.approvals(run, |it| it.is_open() && run.waits.reply_id == reply_id)? {
         take_call(&mut calls, &approval.question.call_id);
+    }
+    for question in unasked {
+        if take_call(&mut calls, &question.call_id) {
+            decision.append_new(Some(&run.run_id), Content::ToolResult(question.unasked()));
+        }
     }
     for call in calls {
         decision.append_new(

@@ -43,7 +43,7 @@ pub fn take_over(
             MAX_RESUMES + 1
         )),
         None => {
-            close_open_calls(decision, &run)?;
+            close_open_calls(decision, &run, &[])?;
             decision.reassign(run, pod, pod_died);
             return Ok(true);
         }
@@ -55,6 +55,7 @@ pub fn take_over(
         &outcome,
         entry_id,
         Reply::default(),
+        &[],
     )?);
     decision
         .end_and_start_next(run, Ending { outcome, answers }, pod)

@@ -89,7 +89,7 @@ fn identifier(text: &str, max_chars: usize) -> String {
 /// Servers parse replayed arguments, and would refuse the whole conversation over broken ones.
 fn as_object(arguments: &str) -> Cow<'_, str> {
     match serde_json::from_str::<serde_json::Map<_, _>>(arguments) {
-        Ok(_) => arguments.into(),
-        Err(_) => json!({"invalid_arguments": arguments}).to_string().into(),
+        Ok(parsed) if !ToolCall::is_too_deep(&parsed) => arguments.into(),
+        _ => json!({"invalid_arguments": arguments}).to_string().into(),
     }
 }

@@ -27,7 +27,7 @@ impl Store {
             .bind(start)
             .bind(format!("{start}g"));
         let rows = self.for_commit(tenant).rows_by_index(select).await?;
-        rows.iter().map(with_key).collect()
+        rows.iter().filter_map(with_key).collect()
     }
 
     /// The undecided ones, oldest first. `owner` and `key` narrow the list.
@@ -56,7 +56,7 @@ impl Store {
             .for_reading(tenant)
             .rows_by_index(select.bind(LISTED).bind(LISTED_BYTES))
             .await?;
-        rows.iter().map(with_key).collect()
+        rows.iter().filter_map(with_key).collect()
     }
 
     pub(super) async fn approvals_of_wait(
@@ -89,6 +89,8 @@ pub(super) async fn find(
     Ok(row.and_then(|row| row.json_or("record", || None).flatten()))
 }
 
-fn with_key(row: &AnyRow) -> Result<(SessionKey, Approval)> {
-    Ok((key_from(row)?, row.json("record")?))
+/// A damaged one is left out, so that the others can still be listed and decided.
+fn with_key(row: &AnyRow) -> Option<Result<(SessionKey, Approval)>> {
+    let approval = row.json_or("record", || None).flatten()?;
+    Some(key_from(row).map(|key| (key, approval)))
 }

@@ -1,13 +1,19 @@
 //! Whether an allowlist admits every program that a command runs.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use claw_config::{AllowlistEntry, Secret};
+use cpu_time::ThreadTime;
 
 use super::shell::{self, Invocation};
-use crate::shares::compute;
+use crate::shares::{Reserved, compute};
+
+/// A command that is not matched by then is a miss.
+const MAX_PROCESSOR_TIME: Duration = Duration::from_secs(2);
 
 /// The shell runs these itself, whatever is in `PATH`, and each can run other commands or change what a name means.
 const BUILT_IN: &str = ". alias builtin cd command coproc declare enable eval exec export getopts hash let local mapfile \
@@ -19,6 +25,7 @@ pub async fn admits(
     command: &str,
     is_local: bool,
     env: &BTreeMap<String, Secret>,
+    room: impl Future<Output = Reserved>,
 ) -> bool {
     if entries.is_empty() {
         return false;
@@ -28,7 +35,8 @@ pub async fn admits(
         .or_else(|| std::env::var_os("PATH"))
         .filter(|_| is_local);
     let command = command.to_owned();
-    let matching = compute((), move || {
+    let matching = compute(room.await, move || {
+        let started = ThreadTime::now();
         let Some(calls) = shell::invocations(&command) else {
             return false;
         };
@@ -38,7 +46,10 @@ pub async fn admits(
                 .map(|call| (call, paths_of(&call.program, search.as_ref()))),
         );
         for entry in &entries {
-            unmatched.retain(|(call, paths)| !matches(entry, call, paths));
+            if unmatched.is_empty() || started.elapsed() > MAX_PROCESSOR_TIME {
+                break;
+            }
+            remove_matches(entry, &mut unmatched);
         }
         unmatched.is_empty()
     });
@@ -64,24 +75,32 @@ fn paths_of(program: &str, search: Option<&OsString>) -> Vec<PathBuf> {
     spellings.map(|it| it.join(program)).collect()
 }
 
-fn matches(entry: &AllowlistEntry, call: &Invocation, paths: &[PathBuf]) -> bool {
-    let is_program = entry
-        .program()
-        .is_ok_and(|glob| match entry.pattern.contains('/') {
+/// Compiles the entry's glob once, and its expression once if a program matches.
+fn remove_matches(entry: &AllowlistEntry, calls: &mut Vec<(&Invocation, Vec<PathBuf>)>) {
+    let Ok(glob) = entry.program() else {
+        return;
+    };
+    let arguments = LazyCell::new(|| entry.arguments());
+    calls.retain(|(call, paths)| {
+        let is_program = match entry.pattern.contains('/') {
             true => paths.iter().any(|path| glob.is_match(path)),
             false if BUILT_IN.split(' ').any(|it| it == call.program) => {
                 entry.pattern.trim() == call.program
             }
             false => !call.program.contains('/') && glob.is_match(Path::new(&call.program)),
-        });
-    // In bash, `-v` makes these set a variable, or evaluate an expression that may hold a command.
-    let names_variable = matches!(&*call.program, "printf" | "test")
-        && (call.has_wildcard || call.arguments.iter().any(|it| it.starts_with("-v")));
-    is_program
-        && !names_variable
-        && match entry.arguments() {
-            Ok(None) => true,
-            Ok(Some(pattern)) => !call.has_wildcard && pattern.is_match(&call.arguments.join(" ")),
-            Err(_) => false,
-        }
+        };
+        // In bash, `-v` makes these set a variable, or evaluate an expression that may hold a command.
+        let names_variable = matches!(&*call.program, "printf" | "test")
+            && (call.has_wildcard || call.arguments.iter().any(|it| it.starts_with("-v")));
+        let is_match = is_program
+            && !names_variable
+            && match &*arguments {
+                Ok(None) => true,
+                Ok(Some(pattern)) => {
+                    !call.has_wildcard && pattern.is_match(&call.arguments.join(" "))
+                }
+                Err(_) => false,
+            };
+        !is_match
+    });
 }

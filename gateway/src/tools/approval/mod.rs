@@ -7,6 +7,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use claw_config::{ExecAsk, ExecSecurity, ToolsConfig};
 use serde_json::{Map, Value, json};
 
+use super::budgets::Budgets;
 use super::{ToolContext, ToolHost};
 use crate::domain::Question;
 use crate::transcript::ToolCall;
@@ -19,6 +20,7 @@ const NOT_LISTED: &str = "Exec denied (allowlist miss): nothing was run. Each pr
 /// Returns the rules under which the user must be asked, or `None` if the command may just run.
 pub async fn screen_command(
     config: &ToolsConfig,
+    budgets: &Budgets,
     context: &ToolContext<'_>,
     arguments: &Map<String, Value>,
     host: &impl ToolHost,
@@ -42,6 +44,7 @@ pub async fn screen_command(
             text("command"),
             text("host").trim().is_empty(),
             &exec.env,
+            budgets.allowlist_check(&context.session.key.tenant),
         )
         .await
     };
