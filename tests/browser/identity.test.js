@@ -3,7 +3,11 @@
 import { expect, gateway, newTab, open, order, start, test } from "./harness.js";
 import { BEHIND_PROXY, startProxy } from "./proxy.js";
 
-const [ann, bob] = ["ann", "bob"].map((name) => ({ name, token: `the-secret-token-of-${name}`, tenant: "team" }));
+const [ann, bob] = ["ann", "bob"].map((name) => ({
+  name,
+  token: `the-secret-token-of-${name}`,
+  tenant: "team",
+}));
 const stored = (tab) => tab.page.evaluate(() => JSON.stringify([localStorage, sessionStorage]));
 
 await start({ gateway: { auth: { tokens: [ann, bob] } } });
@@ -56,7 +60,7 @@ test("behind a proxy, the next user neither sees nor sends what the last one lef
   await expect(tab.page.getByText("Signed in as ann")).toBeVisible();
   await tab.turn("Hello, Ann");
   await tab.button("Settings").click();
-  await expect(tab.page.getByRole("menuitem")).toHaveText(["Match the system", "Light", "Dark"]);
+  await expect(tab.page.getByRole("menuitem")).toHaveText(["Match the system", "Light", "Dark", "Always allowed"]);
   await tab.page.keyboard.press("Escape");
   proxy.isDeaf = true;
   await tab.send("Unsent by Ann");

@@ -8,10 +8,6 @@ use super::*;
 
 on_both!(own: every_method_keeps_to_its_scope_and_its_tenant, no_frame_reaches_another_tenant);
 
-fn with_commands() -> Value {
-    json!({"tools": {"alsoAllow": ["exec"], "exec": {"tenants": ["*"]}}})
-}
-
 /// All that the owner can see of their sessions, but for the time of asking.
 async fn snapshot(owner: &Client) -> Value {
     json!([

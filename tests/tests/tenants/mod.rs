@@ -20,6 +20,10 @@ async fn start(plan: Plan, mut config: Value) -> Deployment {
     plan.config(config).start().await
 }
 
+fn with_commands() -> Value {
+    json!({"tools": {"alsoAllow": ["exec"], "exec": {"tenants": ["*"]}}})
+}
+
 fn in_tenant(tenant: &str, params: &Value) -> Value {
     let mut params = params.clone();
     params["tenant"] = tenant.into();

@@ -6,7 +6,7 @@ use super::*;
 on_both!(own: changes_and_visits_are_on_record, idle_sessions_are_deleted_and_busy_ones_kept);
 
 async fn changes_and_visits_are_on_record(plan: Plan) {
-    let gateway = start(plan, json!({})).await;
+    let gateway = start(plan, with_commands()).await;
     let [ann, bob, ops] = gateway.clients_with(["ann", "bob", "ops"]).await;
     let belongings = Belongings::create(&ann).await;
     let params = |method| belongings.case(method, KEY).params;
@@ -54,6 +54,8 @@ async fn changes_and_visits_are_on_record(plan: Plan) {
         {"action": "cross-tenant", "actor": "ops", "details": {"method": "chat.abort"}},
         {"action": "inject", "actor": "ops", "sessionKey": KEY},
         {"action": "cross-tenant", "actor": "ops", "sessionKey": KEY},
+        {"action": "approval", "actor": "ann"},
+        {"action": "approval.rules", "actor": "ann"},
         {"action": "inject", "actor": "ann"},
     ]);
     let visit = json!({"actor": "ops", "tenant": "ann"});
