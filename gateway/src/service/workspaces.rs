@@ -6,7 +6,9 @@ use futures_util::Stream;
 
 use super::{Service, reports};
 use crate::agent::SystemPrompt;
-use crate::domain::{Caller, Error, Permission, Result, RunOptions, Session, SessionKey};
+use crate::domain::{
+    Caller, Error, Permission, Result, RunOptions, Session, SessionKey, WorkspacePath,
+};
 use crate::settings::Settings;
 use crate::tools::Toolset;
 use crate::workspace::{Expected, File, Workspace, WriteOptions};
@@ -26,6 +28,20 @@ impl Service {
         Ok(settings.workspace(&self.workspaces, &caller.tenant, settings.agent(agent_id)?))
     }
 
+    /// Checks that the caller may change the path, and that it holds what they expect.
+    async fn to_change(
+        &self,
+        caller: &Caller,
+        address: FileAddress<'_>,
+        expected: Expected<'_>,
+    ) -> Result<(Workspace, WorkspacePath, Option<File>)> {
+        caller.require(Permission::Manage)?;
+        let workspace = self.workspace(caller, address.agent_id)?;
+        let path = workspace.path(address.path)?;
+        let old = workspace.find_expected(&path, expected).await?;
+        Ok((workspace, path, old))
+    }
+
     /// A text file that is replaced keeps its line ends, which a browser's editor does not give back.
     pub async fn save_text(
         &self,
@@ -34,10 +50,9 @@ impl Service {
         expected: Expected<'_>,
         text: String,
     ) -> Result<String> {
-        caller.require(Permission::Manage)?;
-        let workspace = self.workspace(caller, address.agent_id)?;
-        let (path, options) = (workspace.path(address.path)?, WriteOptions::default());
-        match workspace.find_expected(&path, expected).await? {
+        let (workspace, path, old) = self.to_change(caller, address, expected).await?;
+        let options = WriteOptions::default();
+        match old {
             Some(file) => workspace.change_text(&file, options, |_| Ok(text)).await,
             None => workspace.write_text(&path, None, options, text).await,
         }
@@ -51,10 +66,7 @@ impl Service {
         declared_type: &str,
         body: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<File> {
-        caller.require(Permission::Manage)?;
-        let workspace = self.workspace(caller, address.agent_id)?;
-        let path = workspace.path(address.path)?;
-        let old = workspace.find_expected(&path, expected).await?;
+        let (workspace, path, old) = self.to_change(caller, address, expected).await?;
         workspace
             .upload(&path, old.as_ref(), declared_type, body)
             .await?;
@@ -69,10 +81,8 @@ impl Service {
         expected: Expected<'_>,
         is_recursive: bool,
     ) -> Result<u64> {
-        caller.require(Permission::Manage)?;
-        let workspace = self.workspace(caller, address.agent_id)?;
-        let path = workspace.path(address.path)?;
-        match workspace.find_expected(&path, expected).await? {
+        let (workspace, path, old) = self.to_change(caller, address, expected).await?;
+        match old {
             Some(file) => workspace.delete(&file).await.map(|()| 1),
             None => workspace.delete_folder(&path, is_recursive).await,
         }

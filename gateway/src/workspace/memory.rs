@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Workspace;
 use super::file::{File, Source};
 use super::listing::walk;
-use crate::domain::{Error, MEMORY_FILE, MEMORY_FOLDER, Result, USER_FILE, WorkspacePath};
+use crate::domain::{MEMORY_FILE, MEMORY_FOLDER, Result, USER_FILE, WorkspacePath};
 use crate::store::Passage;
 use crate::transcript::terms::{self, Wanted};
 
@@ -44,7 +44,7 @@ impl Workspace {
             let Some(file) = self.find(&path).await? else {
                 continue;
             };
-            let reading = self.with_text(&file, move |text| {
+            let reading = self.with_text_if_any(&file, move |text| {
                 let passage = text.get(bytes.clone())?.trim_end();
                 let first = 1 + text[..bytes.start].matches('\n').count();
                 let lines = (first, first + passage.matches('\n').count());
@@ -55,7 +55,7 @@ impl Workspace {
                     text: passage.to_owned(),
                 })
             });
-            hits.extend(unless_without_text(reading.await)?);
+            hits.extend(reading.await?.flatten());
         }
         Ok((hits, is_whole))
     }
@@ -75,7 +75,10 @@ impl Workspace {
                 if let Some(file) = self.find(&path).await?
                     && let Some(own) = file.own()
                 {
-                    let passages = unless_without_text(self.with_text(&file, indexed).await)?;
+                    let passages = self
+                        .with_text_if_any(&file, indexed)
+                        .await?
+                        .unwrap_or_default();
                     count += passages.len();
                     self.store()
                         .index_memory(&self.id, own.row, &passages)
@@ -111,7 +114,11 @@ impl Workspace {
                 is_read_only: false,
                 source: Source::Folder(on_disk),
             };
-            for (bytes, terms) in unless_without_text(self.with_text(&file, indexed).await)? {
+            for (bytes, terms) in self
+                .with_text_if_any(&file, indexed)
+                .await?
+                .unwrap_or_default()
+            {
                 for (_, found) in stems
                     .iter()
                     .zip(&mut *by_stem)
@@ -125,15 +132,6 @@ impl Workspace {
             }
         }
         Ok(())
-    }
-}
-
-fn unless_without_text<T: Default>(read: Result<T>) -> Result<T> {
-    match read {
-        Err(Error::UnsupportedFile(_) | Error::FileTooLarge(_) | Error::FileMissing(_)) => {
-            Ok(T::default())
-        }
-        read => read,
     }
 }
 

@@ -84,6 +84,20 @@ impl Workspace {
         reading.await?
     }
 
+    /// For a search, which passes over a file that has no text, is too large or has just been removed.
+    pub async fn with_text_if_any<T: Send + 'static>(
+        &self,
+        file: &File,
+        work: impl FnOnce(&str) -> T + Send + 'static,
+    ) -> Result<Option<T>> {
+        match self.with_text(file, work).await {
+            Err(Error::UnsupportedFile(_) | Error::FileTooLarge(_) | Error::FileMissing(_)) => {
+                Ok(None)
+            }
+            done => done.map(Some),
+        }
+    }
+
     /// For a way in that cannot stream.
     pub async fn whole(&self, file: &File) -> Result<Whole> {
         let content = self

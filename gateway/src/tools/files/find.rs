@@ -123,7 +123,7 @@ async fn lines_with(
         return Ok(None);
     };
     let path = path.clone();
-    let searching = workspace.with_text(&file, move |text| {
+    let searching = workspace.with_text_if_any(&file, move |text| {
         let mut matches = (1..).zip(text.lines()).filter_map(|(number, line)| {
             let lower = line.to_lowercase();
             let skipped = lower[..lower.find(&wanted)?]
@@ -145,8 +145,5 @@ async fn lines_with(
             more => format!("{lines}{path}: {more} more lines match\n"),
         }
     });
-    match searching.await {
-        Err(Error::UnsupportedFile(_) | Error::FileTooLarge(_) | Error::FileMissing(_)) => Ok(None),
-        lines => lines.map(Some),
-    }
+    searching.await
 }
