@@ -1148,6 +1148,51 @@ spec:
                           allowTailscale:
                             description: "Lets in the users that Tailscale Serve names, once tailscaled confirms them. Default: false."
                             type: boolean
+                          groups:
+                            additionalProperties:
+                              properties:
+                                agents:
+                                  description: "The ids of the agents that a member may use. Default: all."
+                                  items:
+                                    type: string
+                                  type: array
+                                crossTenant:
+                                  description: "Lets a member read, abort and inject in other tenants. Default: false."
+                                  type: boolean
+                                limits:
+                                  description: The limits of each member.
+                                  properties:
+                                    monthlyBudget:
+                                      description: "What each member may spend in a month, in the currency of the models' `cost`. Default: no limit."
+                                      format: double
+                                      type: number
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: has an unknown key. Its keys are monthlyBudget
+                                    rule: size(dyn(self))==('monthlyBudget' in dyn(self)?1:0)
+                                models:
+                                  description: "The models that a member may use, such as `local/*`. Default: all."
+                                  items:
+                                    type: string
+                                  type: array
+                                scopes:
+                                  description: "The most that a member may be granted. Default: `operator.write`."
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are agents, crossTenant, limits, models, scopes
+                                rule: >-
+                                  size(dyn(self))==('agents' in dyn(self)?1:0)+('crossTenant' in
+                                  dyn(self)?1:0)+('limits' in dyn(self)?1:0)+('models' in dyn(self)?1:0)+('scopes' in dyn(self)?1:0)
+                            description: |-
+                              What the members of each of the proxy's or OIDC provider's groups get. A member of several
+                              gets the union. `*` stands for all others.
+                            maxProperties: 100000
+                            type: object
                           identityScopes:
                             additionalProperties:
                               items:
@@ -1179,6 +1224,9 @@ spec:
                               audience:
                                 description: What a token must have in `aud`.
                                 type: string
+                              groupsClaim:
+                                description: A claim that lists the user's groups.
+                                type: string
                               issuer:
                                 description: The provider's `https://` URL, exactly as its tokens have it in `iss`.
                                 type: string
@@ -1200,12 +1248,12 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                             x-kubernetes-validations:
                             - message: >-
-                                has an unknown key. Its keys are audience, issuer, scopesClaim, tenantClaim,
-                                userClaim
+                                has an unknown key. Its keys are audience, groupsClaim, issuer, scopesClaim,
+                                tenantClaim, userClaim
                               rule: >-
-                                size(dyn(self))==('audience' in dyn(self)?1:0)+('issuer' in
-                                dyn(self)?1:0)+('scopesClaim' in dyn(self)?1:0)+('tenantClaim' in dyn(self)?1:0)+('userClaim' in
-                                dyn(self)?1:0)
+                                size(dyn(self))==('audience' in dyn(self)?1:0)+('groupsClaim' in
+                                dyn(self)?1:0)+('issuer' in dyn(self)?1:0)+('scopesClaim' in dyn(self)?1:0)+('tenantClaim' in
+                                dyn(self)?1:0)+('userClaim' in dyn(self)?1:0)
                           password:
                             description: The shared password, which is an admin of the tenant `default`.
                             type: string
@@ -1289,6 +1337,9 @@ spec:
                                 items:
                                   type: string
                                 type: array
+                              groupsHeader:
+                                description: The header in which the proxy lists the user's groups, with commas between them.
+                                type: string
                               requiredHeaders:
                                 description: Headers that must also be there.
                                 items:
@@ -1303,23 +1354,25 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                             x-kubernetes-validations:
                             - message: >-
-                                has an unknown key. Its keys are allowLoopback, allowUsers, requiredHeaders,
-                                userHeader
+                                has an unknown key. Its keys are allowLoopback, allowUsers, groupsHeader,
+                                requiredHeaders, userHeader
                               rule: >-
                                 size(dyn(self))==('allowLoopback' in dyn(self)?1:0)+('allowUsers' in
-                                dyn(self)?1:0)+('requiredHeaders' in dyn(self)?1:0)+('userHeader' in dyn(self)?1:0)
+                                dyn(self)?1:0)+('groupsHeader' in dyn(self)?1:0)+('requiredHeaders' in
+                                dyn(self)?1:0)+('userHeader' in dyn(self)?1:0)
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: >-
-                            has an unknown key. Its keys are allowTailscale, identityScopes,
-                            identityTenants, mode, oidc, password, rateLimit, tailscaleSocket, token, tokens, trustedProxy
+                            has an unknown key. Its keys are allowTailscale, groups, identityScopes,
+                            identityTenants, mode, oidc, password, rateLimit, tailscaleSocket, token, tokens,
+                            trustedProxy
                           rule: >-
-                            size(dyn(self))==('allowTailscale' in dyn(self)?1:0)+('identityScopes' in
-                            dyn(self)?1:0)+('identityTenants' in dyn(self)?1:0)+('mode' in dyn(self)?1:0)+('oidc'
-                            in dyn(self)?1:0)+('password' in dyn(self)?1:0)+('rateLimit' in
-                            dyn(self)?1:0)+('tailscaleSocket' in dyn(self)?1:0)+('token' in dyn(self)?1:0)+('tokens' in
-                            dyn(self)?1:0)+('trustedProxy' in dyn(self)?1:0)
+                            size(dyn(self))==('allowTailscale' in dyn(self)?1:0)+('groups' in
+                            dyn(self)?1:0)+('identityScopes' in dyn(self)?1:0)+('identityTenants' in
+                            dyn(self)?1:0)+('mode' in dyn(self)?1:0)+('oidc' in dyn(self)?1:0)+('password' in
+                            dyn(self)?1:0)+('rateLimit' in dyn(self)?1:0)+('tailscaleSocket' in dyn(self)?1:0)+('token' in
+                            dyn(self)?1:0)+('tokens' in dyn(self)?1:0)+('trustedProxy' in dyn(self)?1:0)
                       bind:
                         description: "Where to listen: `loopback` (the default), `lan` (every interface) or an IP address."
                         type: string

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Secret;
 use crate::tenants::{DEFAULT_TENANT, EVERYBODY};
 use crate::unset::is_unset;
+use crate::{GroupConfig, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -46,6 +46,10 @@ pub struct AuthConfig {
     /// default have a tenant each.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub identity_tenants: BTreeMap<String, String>,
+    /// What the members of each of the proxy's or OIDC provider's groups get. A member of several
+    /// gets the union. `*` stands for all others.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub groups: BTreeMap<String, GroupConfig>,
     /// The limit on failed log-ins from one address.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub rate_limit: RateLimitConfig,
@@ -87,6 +91,9 @@ pub struct NamedToken {
 pub struct TrustedProxyConfig {
     /// The header in which the proxy names the user.
     pub user_header: String,
+    /// The header in which the proxy lists the user's groups, with commas between them.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub groups_header: Option<String>,
     /// Headers that must also be there.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub required_headers: Vec<String>,
@@ -112,6 +119,9 @@ pub struct OidcConfig {
     /// A claim that every token must have. Users with the same value share a tenant.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub tenant_claim: Option<String>,
+    /// A claim that lists the user's groups.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub groups_claim: Option<String>,
     /// A claim that lists the most that the user may be granted, in place of `identityScopes`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub scopes_claim: Option<String>,

@@ -41,7 +41,7 @@ impl SystemPrompt {
         let zone = named(options.time_zone.as_deref())
             .or(in_file)
             .or_else(|| named(default_zone));
-        let now = Timestamp::now().to_zoned(zone.unwrap_or(TimeZone::UTC));
+        let now = Timestamp::now().to_zoned_datetime(zone.unwrap_or(TimeZone::UTC));
         let user = match &options.user {
             None => String::new(),
             Some(Starter { shares_tenant: true, .. }) => "Several people share this chat, its files and its memory. Each message names its sender. ".to_owned(),

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::ensure;
 use axum::http::HeaderMap;
-use claw_config::{AuthConfig, AuthMode, Config, Secret};
+use claw_config::{AuthConfig, AuthMode, Config, SHARED_SECRET_NAME, Secret};
 
 use super::error::{Error, Result};
 use super::failures::Failures;
@@ -15,6 +15,7 @@ use super::proxy::Proxies;
 use super::secrets::{self, Credential, Secrets};
 use super::tailscale::{self, Tailscale};
 use super::{Grant, Method, Offer};
+use crate::domain::{Identity, IdentitySource};
 
 pub struct Credentials {
     mode: AuthMode,
@@ -153,6 +154,29 @@ impl Credentials {
             _ => Err(Error::NothingOffered(self.secret_method())),
         };
         by_headers.map_err(|otherwise| refusal.unwrap_or(otherwise))
+    }
+
+    /// What these settings give a user who logged in earlier, or the shared secret for `None`.
+    /// The result is `None` if that user's way of logging in is gone.
+    pub fn grant_for(&self, identity: Option<Identity>, offer: &Offer<'_>) -> Option<Grant> {
+        let principal = match identity {
+            None => self.secrets.holder(SHARED_SECRET_NAME)?.clone(),
+            Some(it) if it.source == IdentitySource::Token => {
+                self.secrets.holder(&it.name)?.clone()
+            }
+            Some(identity) => {
+                let is_admitted = match identity.source {
+                    IdentitySource::Proxy => self.proxies.admits(&identity.name),
+                    IdentitySource::Oidc => self.oidc.is_some(),
+                    _ => self.tailscale.is_some(),
+                };
+                self.directory
+                    .principal(identity)
+                    .ok()
+                    .filter(|_| is_admitted)?
+            }
+        };
+        Some(principal.grant(Method::Token, offer))
     }
 
     /// Counts a failure that another pod has seen.

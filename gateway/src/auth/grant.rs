@@ -1,6 +1,6 @@
 //! What a client offers, and what it is granted.
 
-use crate::domain::{Caller, Scope};
+use crate::domain::{Caller, Identity, Scope};
 
 /// Either secret may come in either field, and a device token also as `token`.
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct Offer<'a> {
 
 pub struct Grant {
     pub caller: Caller,
+    /// The shared secret has none.
+    pub identity: Option<Identity>,
     /// This is new for each log-in.
     pub connection_id: String,
     pub scopes: Vec<Scope>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use claw_config::OidcConfig;
+use claw_config::{OidcConfig, canonical_user};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
 use serde_json::Value;
@@ -10,8 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::error::{Error, Result};
 use super::jwks::Jwks;
-use super::principal::{Directory, Principal, widest};
+use super::principal::{Directory, Principal, scopes};
 use crate::clock;
+use crate::domain::{Identity, IdentitySource};
 
 pub struct Oidc {
     config: OidcConfig,
@@ -50,15 +51,34 @@ impl Oidc {
                 "the token's email address is not verified".into(),
             ));
         }
-        let group = self.config.tenant_claim.as_deref().map(required);
-        let (user, group) = (required(user_claim)?, group.transpose()?);
-        let mut principal = directory.principal("oidc", &user, group.as_deref())?;
-        if let Some(name) = &self.config.scopes_claim {
-            principal.ceiling = match claim(&claims, name) {
-                Value::Array(names) => widest(names.iter().filter_map(Value::as_str)),
-                names => widest(names.as_str().unwrap_or_default().split(' ')),
-            };
-        }
+        let listed = |name: &String| match claim(&claims, name) {
+            Value::Array(names) => Vec::from_iter(names.iter().filter_map(Value::as_str)),
+            name => Vec::from_iter(name.as_str()),
+        };
+        let is_verified = claims["email_verified"] == true || claims["email_verified"] == "true";
+        let email = claims["email"]
+            .as_str()
+            .filter(|_| is_verified || user_claim == "email");
+        let identity = Identity {
+            organization: self
+                .config
+                .tenant_claim
+                .as_deref()
+                .map(required)
+                .transpose()?,
+            groups: (self
+                .config
+                .groups_claim
+                .iter()
+                .flat_map(listed)
+                .map(str::to_owned))
+            .collect(),
+            claimed_scopes: (self.config.scopes_claim.as_ref())
+                .map(|name| scopes(listed(name).into_iter().flat_map(|it| it.split(' ')))),
+            verified_email: email.map(canonical_user),
+            ..Identity::new(IdentitySource::Oidc, &required(user_claim)?)
+        };
+        let mut principal = directory.principal(identity)?;
         principal.expires_at_ms = Some(expires_at_ms);
         Ok(principal)
     }

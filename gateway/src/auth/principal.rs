@@ -1,12 +1,12 @@
 //! Who a client is, whichever way it came in.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use claw_config::{AuthConfig, canonical_user};
+use claw_config::{AuthConfig, GroupConfig, canonical_user};
 
 use super::error::{Error, Result};
 use super::{Grant, Method, Offer};
-use crate::domain::{Caller, Owns, Scope, Tenant};
+use crate::domain::{Caller, Identity, Owns, Scope, Tenant};
 use crate::transcript::new_id;
 
 pub const DEFAULT_CEILING: Option<Scope> = Some(Scope::Write);
@@ -19,8 +19,9 @@ pub struct Principal {
     pub tenant: Tenant,
     /// The widest scope that it may be granted.
     pub ceiling: Option<Scope>,
-    /// The id that owns its runs. The shared secret stands for many people, so it has none.
-    pub owner: Option<String>,
+    /// The shared secret stands for many people, so it has none.
+    pub identity: Option<Identity>,
+    pub groups: Vec<String>,
     pub owns: Owns,
     pub may_cross_tenants: bool,
     pub expires_at_ms: Option<i64>,
@@ -35,10 +36,11 @@ impl Principal {
             scopes.extend(granted.filter(|scope| !scopes.contains(scope)));
         }
         let connection_id = new_id();
-        let owner = self.owner.unwrap_or_else(|| match offer.device_id {
-            Some(id) => format!("device:{id}"),
-            None => format!("connection:{connection_id}"),
-        });
+        let owner = match (&self.identity, offer.device_id) {
+            (Some(identity), _) => identity.user_id(),
+            (None, Some(id)) => format!("device:{id}"),
+            (None, None) => format!("connection:{connection_id}"),
+        };
         Grant {
             caller: Caller {
                 tenant: self.tenant,
@@ -51,8 +53,10 @@ impl Principal {
                     .ceiling
                     .filter(|&it| offer.asks_for_approvals && it >= Scope::Write),
                 may_cross_tenants: self.may_cross_tenants,
+                groups: self.groups,
                 time_zone: None,
             },
+            identity: self.identity,
             connection_id,
             scopes,
             method,
@@ -69,11 +73,18 @@ pub fn widest(names: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Scope>
         .max()
 }
 
+/// The scopes among `names`.
+pub fn scopes<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Scope> {
+    let names = names.into_iter();
+    Vec::from_iter(names.filter_map(|name| Scope::from_name(name.trim())))
+}
+
 /// What the config says of the users whom a proxy, Tailscale or an OIDC provider vouches for.
 pub struct Directory {
     ceilings: HashMap<String, Option<Scope>>,
     tenants: HashMap<String, Tenant>,
     personal_tenants: HashSet<String>,
+    groups: BTreeMap<String, GroupConfig>,
 }
 
 impl Directory {
@@ -87,38 +98,61 @@ impl Directory {
                 .map(|(user, tenant)| (canonical_user(user), Tenant::new(tenant)))
                 .collect(),
             personal_tenants: auth.personal_tenants(),
+            groups: auth.groups.clone(),
         }
     }
 
-    /// `source` vouched for the user, and may have put them in a `group`.
-    pub fn principal(&self, source: &str, user: &str, group: Option<&str>) -> Result<Principal> {
+    pub fn principal(&self, identity: Identity) -> Result<Principal> {
         let is_unusable = |name: &str| {
             name.trim().is_empty() || name.len() > MAX_USER_BYTES || name.contains(char::is_control)
         };
-        if is_unusable(user) || group.is_some_and(is_unusable) {
+        let (name, organization) = (&identity.name, identity.organization.as_deref());
+        if is_unusable(name) || organization.is_some_and(is_unusable) {
             return Err(Error::NoValidUser(format!(
                 "a user's or tenant's name must be 1 to {MAX_USER_BYTES} bytes of printable text"
             )));
         }
-        let name = canonical_user(user);
-        // No configured tenant has a colon in its name.
-        let owner = format!("{source}:{name}");
-        let tenant = (self.tenants.get(&name).cloned())
-            .or_else(|| group.map(|group| Tenant::new(&format!("{source}-tenant:{group}"))))
+        let (owner, source) = (identity.user_id(), identity.source);
+        let tenant = (self.tenants.get(name).cloned())
+            .or_else(|| organization.map(|it| Tenant::new(&format!("{source}-tenant:{it}"))))
             .or_else(|| self.tenants.get(ALL_OTHERS).cloned())
             .unwrap_or_else(|| Tenant::new(&owner));
-        let listed = self.ceilings.get(&name).or(self.ceilings.get(ALL_OTHERS));
+        let groups = self.groups_of(&identity);
+        let is_personal =
+            tenant.as_str() == owner || self.personal_tenants.contains(tenant.as_str());
         Ok(Principal {
-            ceiling: listed.copied().unwrap_or(DEFAULT_CEILING),
-            owns: match tenant.as_str() == owner || self.personal_tenants.contains(tenant.as_str())
-            {
-                true => Owns::All,
-                false => Owns::Created,
-            },
-            name,
+            name: name.clone(),
             tenant,
-            owner: Some(owner),
-            ..Principal::default()
+            ceiling: self.ceiling_of(&identity, &groups),
+            owns: if is_personal {
+                Owns::All
+            } else {
+                Owns::Created
+            },
+            may_cross_tenants: groups.iter().any(|(_, group)| group.cross_tenant),
+            groups: groups.iter().map(|(name, _)| (*name).clone()).collect(),
+            identity: Some(identity),
+            expires_at_ms: None,
         })
+    }
+
+    fn groups_of(&self, identity: &Identity) -> Vec<(&String, &GroupConfig)> {
+        let is_member = |name: &String| name != ALL_OTHERS && identity.groups.contains(name);
+        let mut groups = Vec::from_iter(self.groups.iter().filter(|(name, _)| is_member(name)));
+        if groups.is_empty() {
+            groups.extend(self.groups.get_key_value(ALL_OTHERS));
+        }
+        groups
+    }
+
+    fn ceiling_of(&self, identity: &Identity, groups: &[(&String, &GroupConfig)]) -> Option<Scope> {
+        let most = |scopes: &Vec<Scope>| scopes.iter().copied().max();
+        let of_group = |group: &GroupConfig| group.scopes.as_ref().map_or(DEFAULT_CEILING, widest);
+        let ceiling = (identity.claimed_scopes.as_ref().map(most))
+            .or_else(|| self.ceilings.get(&identity.name).copied())
+            .or_else(|| groups.iter().map(|(_, group)| of_group(group)).max())
+            .or_else(|| self.ceilings.get(ALL_OTHERS).copied())
+            .unwrap_or(DEFAULT_CEILING);
+        ceiling.min(identity.scope_cap.as_ref().map_or(ceiling, most))
     }
 }

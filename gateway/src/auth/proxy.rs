@@ -8,6 +8,7 @@ use ipnet::IpNet;
 
 use super::Error;
 use super::principal::{Directory, Principal, widest};
+use crate::domain::{Identity, IdentitySource};
 
 pub const FORWARDED_FOR: &str = "x-forwarded-for";
 /// With this header a proxy narrows a user's scopes.
@@ -53,16 +54,35 @@ impl Proxies {
         headers: &HeaderMap,
         directory: &Directory,
     ) -> Option<Result<Principal, Error>> {
-        let user = self.named_user(self.login.as_ref()?, peer, headers);
-        let user = user.map_err(Error::NoValidUser);
-        Some(user.and_then(|user| {
-            let mut principal = directory.principal("proxy", user, None)?;
-            for line in headers.get_all(SCOPES_HEADER) {
-                let cap = widest(line.to_str().unwrap_or_default().split(','));
-                principal.ceiling = principal.ceiling.min(cap);
-            }
-            Ok(principal)
+        let login = self.login.as_ref()?;
+        let user = self.named_user(login, peer, headers);
+        Some(user.map_err(Error::NoValidUser).and_then(|user| {
+            let lines = headers.get_all(SCOPES_HEADER).iter();
+            let cap = lines
+                .map(|line| widest(line.to_str().unwrap_or_default().split(',')))
+                .min();
+            let lines = login
+                .groups_header
+                .iter()
+                .flat_map(|name| headers.get_all(name));
+            let groups = lines
+                .filter_map(|line| str::from_utf8(line.as_bytes()).ok())
+                .flat_map(|line| line.split(','));
+            directory.principal(Identity {
+                groups: groups.map(|group| group.trim().to_owned()).collect(),
+                scope_cap: cap.map(Vec::from_iter),
+                ..Identity::new(IdentitySource::Proxy, user)
+            })
         }))
+    }
+
+    /// Whether a proxy may name this user.
+    pub fn admits(&self, user: &str) -> bool {
+        let wanted = canonical_user(user);
+        self.login.as_ref().is_some_and(|login| {
+            let mut allowed = login.allow_users.iter();
+            login.allow_users.is_empty() || allowed.any(|name| canonical_user(name) == wanted)
+        })
     }
 
     fn named_user<'a>(
@@ -85,8 +105,7 @@ impl Proxies {
         }
         let user =
             only_header(headers, &login.user_header)?.ok_or_else(|| missing(&login.user_header))?;
-        let (wanted, mut allowed) = (canonical_user(user), login.allow_users.iter());
-        if !login.allow_users.is_empty() && !allowed.any(|name| canonical_user(name) == wanted) {
+        if !self.admits(user) {
             return Err("this user is not in gateway.auth.trustedProxy.allowUsers".into());
         }
         Ok(user)

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use claw_config::{AuthConfig, SHARED_SECRET_NAME, Secret};
 
 use super::principal::{DEFAULT_CEILING, Principal, widest};
-use crate::domain::{Owns, Scope, Tenant};
+use crate::domain::{Identity, IdentitySource, Owns, Scope, Tenant};
 
 const DEVICE_TOKEN_PREFIX: &str = "cgd1.";
 /// 128 bits in base64.
@@ -63,7 +63,12 @@ impl Secrets {
                 name: token.name.clone(),
                 tenant: Tenant::new(token.tenant()),
                 ceiling: token.scopes.as_ref().map_or(DEFAULT_CEILING, widest),
-                owner: Some(format!("token:{}", token.name)),
+                identity: Some(Identity {
+                    // A token's name keeps its letter case.
+                    name: token.name.clone(),
+                    ..Identity::new(IdentitySource::Token, &token.name)
+                }),
+                groups: Vec::new(),
                 owns: match personal_tenants.contains(token.tenant()) {
                     true => Owns::All,
                     false => Owns::Created,
@@ -102,6 +107,13 @@ impl Secrets {
 
     pub fn find(&self, secret: &str) -> Option<&Credential> {
         self.accepted.get(&self.lookup_hash(secret))
+    }
+
+    /// The holder of the tokens of this name, as the one with the widest scope has them.
+    pub fn holder(&self, name: &str) -> Option<&Principal> {
+        let all = self.accepted.values().map(|it| &it.principal);
+        all.filter(|it| it.name == name)
+            .max_by_key(|it| (it.ceiling, it.may_cross_tenants))
     }
 
     /// Whose token it is, and the scope that it was issued for.

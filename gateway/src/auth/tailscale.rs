@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::error::{Error, Result};
 use super::principal::{Directory, Principal};
 use super::proxy::{FORWARDED_FOR, only_header};
+use crate::domain::{Identity, IdentitySource};
 
 const DEFAULT_SOCKET: &str = "/var/run/tailscale/tailscaled.sock";
 /// tailscaled refuses any other host name.
@@ -62,7 +63,7 @@ impl Tailscale {
         if is_tagged || login.map(canonical_user).as_ref() != Some(&claim.login) {
             return Err(Error::UnknownToTailscale);
         }
-        directory.principal("tailscale", &claim.login, None)
+        directory.principal(Identity::new(IdentitySource::Tailscale, &claim.login))
     }
 
     /// Null for an address that is not in the tailnet.

@@ -35,6 +35,8 @@ pub struct Caller {
     /// If the client asked for approvals as a scope of their own: its credential's widest scope, which then holds for those.
     pub approvals_scope: Option<Scope>,
     pub may_cross_tenants: bool,
+    /// The keys of `gateway.auth.groups` that hold for the caller.
+    pub groups: Vec<String>,
     /// The IANA name that their client gave.
     pub time_zone: Option<String>,
 }
@@ -53,7 +55,16 @@ impl Caller {
         (self.owns != Owns::None).then(|| Starter {
             name: self.name.clone(),
             shares_tenant: self.owns == Owns::Created,
+            groups: self.groups.clone(),
         })
+    }
+
+    /// What `Service::caller_for` takes, to act for this caller later. All who use the shared secret are one user.
+    pub fn user_id(&self) -> &str {
+        match self.owns {
+            Owns::None => claw_config::SHARED_SECRET_NAME,
+            _ => &self.owner,
+        }
     }
 
     pub fn audit_record(

@@ -18,6 +18,8 @@ pub enum Error {
     RunOfAnotherUser,
     #[error("unauthorized")]
     NotRunStarter,
+    #[error("this user has been disabled, or can no longer log in")]
+    NoSuchUser,
 
     #[error("session not found")]
     SessionNotFound,

@@ -18,6 +18,7 @@ mod run;
 mod session;
 #[cfg(test)]
 pub mod tests;
+mod user;
 mod workspace_path;
 
 pub use approval::{
@@ -37,4 +38,5 @@ pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};
 pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
 pub use session::{Details, SendPolicy, Session, SessionState};
+pub use user::{Identity, IdentitySource, User};
 pub use workspace_path::*;

@@ -133,6 +133,8 @@ pub struct RunOptions {
 pub struct Starter {
     pub name: String,
     pub shares_tenant: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
 }
 
 /// Names one attempt at a run, in messages between pods.

@@ -33,6 +33,13 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("files and storage", "0005_files_and_storage.sql"),
     migration!("workspaces", "0006_workspaces.sql"),
     migration!("approvals", "0007_approvals.sql"),
+    migration!("users", "0008_users.sql"),
+    migration!("sign-ins", "0009_sign_ins.sql"),
+    migration!("spend", "0010_spend.sql"),
+    migration!("connected accounts", "0011_connected_accounts.sql"),
+    migration!("one-off sessions", "0012_one_off_sessions.sql"),
+    migration!("jobs", "0013_jobs.sql"),
+    migration!("slack", "0014_slack.sql"),
 ];
 
 const POSTGRES_CONNECTIONS: usize = 10;

@@ -56,7 +56,7 @@ impl From<Error> for ErrorShape {
                 Self::invalid(&message).with_details(naming(Limit::MaxStorageBytes))
             }
             Error::Exhausted(cause) => later(naming(cause.limit())),
-            Error::NotRunStarter | Error::Invalid(_) => Self::invalid(message),
+            Error::NotRunStarter | Error::NoSuchUser | Error::Invalid(_) => Self::invalid(message),
             Error::Unavailable(_) => Self::retry_later(message),
             Error::Failed(_) => Self::new(ErrorCode::Unavailable, message),
         }

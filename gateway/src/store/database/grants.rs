@@ -3,7 +3,7 @@
 use sqlx::AnyConnection;
 
 /// What each table's statements need.
-const NEEDED: [(&str, &str); 26] = [
+const NEEDED: &[(&str, &str)] = &[
     ("approvals", ALL),
     ("attachments", "SELECT INSERT DELETE"),
     ("audit", "SELECT INSERT DELETE"),
@@ -29,13 +29,16 @@ const NEEDED: [(&str, &str); 26] = [
     ("tenant_locks", "SELECT INSERT UPDATE"),
     ("token_usage", ALL),
     ("uploads", "SELECT INSERT DELETE"),
+    ("users", ALL),
     ("workspace_files", ALL),
 ];
 const ALL: &str = "SELECT INSERT UPDATE DELETE";
 
 /// The `GRANT` statements that the role still needs.
 pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>> {
-    let rows = NEEDED.map(|(table, rights)| format!("('{table}', '{rights}')"));
+    let rows = NEEDED
+        .iter()
+        .map(|(table, rights)| format!("('{table}', '{rights}')"));
     let select = format!(
         "SELECT 'GRANT ' || string_agg(privilege, ', ') || ' ON ' || name || ' TO ' || quote_ident(current_user) || ';'
          FROM (VALUES {}) AS needed (name, privileges), unnest(string_to_array(privileges, ' ')) AS privilege
@@ -43,7 +46,7 @@ pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>
         UNION SELECT 'GRANT EXECUTE ON FUNCTION ' || name || ' TO ' || quote_ident(current_user) || ';'
         FROM unnest(ARRAY['check_storage', 'check_tenant_limits']) AS name
         WHERE NOT has_function_privilege(CAST(name AS regproc), 'EXECUTE') ORDER BY 1",
-        rows.join(", ")
+        Vec::from_iter(rows).join(", ")
     );
     sqlx::query_scalar(sqlx::AssertSqlSafe(select))
         .fetch_all(connection)

@@ -6,3 +6,4 @@ mod mcp_listings;
 mod standing_approvals;
 pub mod storage;
 pub mod usage;
+mod users;
