@@ -24,6 +24,9 @@ pub struct GatewayConfig {
     /// Where to listen: `loopback` (the default), `lan` (every interface) or an IP address.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub bind: Option<String>,
+    /// The address at which users' browsers reach the gateway, such as `https://chat.example.com`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub public_origin: Option<String>,
     /// What a client must present to connect.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub auth: AuthConfig,
@@ -45,6 +48,17 @@ pub struct GatewayConfig {
     /// The `chat.history` method.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub history: HistoryConfig,
+}
+
+impl GatewayConfig {
+    /// The setting as a browser writes it in `Origin`, with no slash at its end. `None` if it is
+    /// unset, or is not an origin.
+    pub fn public_origin(&self) -> Option<String> {
+        let url = url::Url::parse(self.public_origin.as_deref()?.trim()).ok()?;
+        let origin = url.origin().ascii_serialization();
+        let is_bare = url.as_str().strip_suffix('/') == Some(&origin);
+        (is_bare && matches!(url.scheme(), "http" | "https")).then_some(origin)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -29,6 +29,7 @@ pub(crate) fn validate(gateway: &GatewayConfig) -> Checked {
     identities(&gateway.auth)?;
     proxies(gateway)?;
     origins(gateway)?;
+    public_origin(gateway)?;
     oidc(&gateway.auth)
 }
 
@@ -44,6 +45,18 @@ fn origins(gateway: &GatewayConfig) -> Checked {
         ));
     }
     Ok(())
+}
+
+fn public_origin(gateway: &GatewayConfig) -> Checked {
+    match &gateway.public_origin {
+        Some(text) if gateway.public_origin().is_none() && !has_variable(text) => {
+            Err(ConfigError::new(
+                &["gateway", "publicOrigin"],
+                "must be an address with no path, such as https://chat.example.com",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn require(holds: bool, key: &[&str], message: &str) -> Checked {
