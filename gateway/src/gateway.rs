@@ -25,6 +25,7 @@ use crate::settings::{Settings, SettingsWatch};
 use crate::shares::Memory;
 use crate::store::{OpenError, Store};
 use crate::tools::Tools;
+use crate::tools::accounts::{EncryptionKeys, keep_resealing};
 use crate::worker::Worker;
 use crate::workspace::Workspaces;
 use crate::writer::Writer;
@@ -49,6 +50,8 @@ pub struct StartOptions {
     pub nats: Option<NatsSettings>,
     pub credentials: Credentials,
     pub models: Models,
+    /// `None` unless users connect accounts.
+    pub encryption_keys: Option<Arc<EncryptionKeys>>,
     /// The files and folders with the gateway's secrets and data, which no command may read.
     pub private_paths: Vec<PathBuf>,
 }
@@ -86,7 +89,14 @@ impl Gateway {
         bus.tell_all(Order::PodsChanged);
 
         let memory = Memory::of_pod(&options.config.gateway.limits);
-        let tools = Tools::new(&options.config, options.private_paths, &store, memory);
+        let keys = options.encryption_keys;
+        let tools = Tools::new(
+            &options.config,
+            options.private_paths,
+            keys.as_ref(),
+            &store,
+            memory,
+        );
         let settings = Arc::new(Settings {
             agents: Agents::new(&options.config, options.models, tools),
             memory,
@@ -110,6 +120,9 @@ impl Gateway {
         let on_failed_log_in = move |address| settings.current().credentials.note_failure(address);
         tasks.spawn(worker.clone().follow_orders(orders, on_failed_log_in));
         tasks.spawn(worker.clone().keep_sweeping());
+        if let Some(keys) = keys {
+            tasks.spawn(keep_resealing(keys, writer.store.clone()));
+        }
         tasks.spawn(service.feed().run(announcements, flushes));
         state.get_or_init(|| Started {
             service,

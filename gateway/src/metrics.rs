@@ -30,6 +30,7 @@ pub struct Metrics {
     pub tokens: IntCounterVec,
     pub commit_conflicts: IntCounter,
     pub takeovers: IntCounter,
+    pub account_events: IntCounterVec,
     pub database_up: IntGauge,
     pub live_pods: IntGauge,
     internal_errors: IntCounterVec,
@@ -80,6 +81,18 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "Commits that lost a race for their session, and were decided again",
     ),
     takeovers: counter("claw_takeovers_total", "Runs taken over from dead pods"),
+    account_events: counters(
+        "claw_mcp_account_events_total",
+        "What has happened to users' accounts at MCP servers",
+        "event",
+        &[
+            "connected",
+            "refreshed",
+            "expired",
+            "provider_failed",
+            "unreadable",
+        ],
+    ),
     database_up: gauge(
         "claw_database_up",
         "Whether this pod's last renewal reached the database",

@@ -207,8 +207,9 @@ impl Writer {
             }
         };
         let pod_for = |session: &Session| {
+            let uses_accounts = settings.config.mcp.server_with_accounts().is_some();
             self.membership
-                .pod_for(&session.key, session.details.has_files)
+                .pod_for(&session.key, session.details.has_files || uses_accounts)
         };
         let context = Context {
             now: clock::now_ms(),

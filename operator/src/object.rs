@@ -104,6 +104,11 @@ impl Names<'_> {
         (Kind::Secret.named(name), key)
     }
 
+    /// The Secret with the key that encrypts users' tokens, and its key there.
+    pub fn encryption_key(self) -> (Key, &'static str) {
+        (Kind::Secret.named(format!("{}-encryption", self.0)), "key")
+    }
+
     pub fn workload(self, component: Component) -> Key {
         match component {
             Component::Postgres => Kind::StatefulSet.named(self.of(component)),
@@ -113,7 +118,7 @@ impl Names<'_> {
 
     /// Every object that this gateway can have.
     pub fn children(self) -> Vec<Key> {
-        let mut keys = vec![self.config()];
+        let mut keys = vec![self.config(), self.encryption_key().0];
         for component in Component::iter() {
             keys.extend([
                 self.credential(component).0,

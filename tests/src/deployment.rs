@@ -169,6 +169,12 @@ impl Deployment {
         command
     }
 
+    /// For the pods that start from now on.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.plan.variables.retain(|(other, _)| other != name);
+        self.plan.variables.push((name.into(), value.into()));
+    }
+
     /// Starts one more pod, and does not wait for it.
     pub fn add_pod(&mut self) -> &Pod {
         let name = unique("pod");

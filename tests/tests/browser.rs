@@ -24,8 +24,8 @@ macro_rules! files {
 }
 
 files!(
-    access, approvals, chat, colleagues, drafts, files, history, identity, pods, replies, search,
-    sessions, tools, users, workspace
+    access, accounts, approvals, chat, colleagues, drafts, files, history, identity, pods, replies,
+    search, sessions, tools, users, workspace
 );
 
 async fn run(name: &str) {
@@ -80,6 +80,7 @@ impl Stage {
                     Shape::Single
                 };
                 let plan = Plan::new(shape).config(order["config"].clone());
+                let plan = plan.variable("CLAW_ENCRYPTION_KEY", &unique("key"));
                 let pods = &self.gateway.insert(plan.start().await).pods;
                 return json!({"token": TOKEN, "pods": Vec::from_iter(pods.iter().map(Pod::address))});
             }

@@ -10,7 +10,7 @@ use crate::checks::{check_url, has_variable};
 use crate::error::spell_key;
 use crate::policy::wildcard_matches;
 use crate::unset::is_unset;
-use crate::{ConfigError, McpAsk, Secret};
+use crate::{ConfigError, McpAsk, McpAuth, McpOAuth, Secret};
 
 const MAX_PREFIX_CHARS: usize = 30;
 
@@ -48,6 +48,16 @@ pub struct McpServer {
     /// Headers to add to every request.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub headers: BTreeMap<String, Secret>,
+    /// With `oauth`, each user connects their own account, and calls carry their token.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub auth: Option<McpAuth>,
+    /// Settings for `auth: oauth`. Most servers need none.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub oauth: McpOAuth,
+    /// The most bytes that one message from the server may have. Default: 4194304.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 1024, max = 67108864))]
+    pub max_response_bytes: Option<u32>,
     /// How many milliseconds connecting and listing the tools may take. Default: 30000.
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(range(min = 1))]
@@ -80,6 +90,20 @@ pub struct ToolFilter {
     pub exclude: Vec<String>,
 }
 
+impl McpServer {
+    fn fault_in_auth(&self) -> Option<&'static str> {
+        let is_credential = |name: &String| name.trim().eq_ignore_ascii_case("authorization");
+        match self.auth {
+            None => (!is_unset(&self.oauth)).then_some("oauth needs auth: oauth"),
+            Some(_) if self.url.is_none() => Some("auth: oauth needs a url"),
+            Some(_) if self.headers.keys().any(is_credential) => {
+                Some("auth: oauth sends each user's own token, so remove the Authorization header")
+            }
+            Some(_) => self.oauth.fault(),
+        }
+    }
+}
+
 impl ToolFilter {
     pub fn passes(&self, name: &str) -> bool {
         let matches = |pattern: &String| wildcard_matches(pattern, name);
@@ -94,6 +118,12 @@ impl McpConfig {
         let servers = self.servers.iter();
         let enabled = servers.filter(|(_, server)| server.enabled != Some(false));
         enabled.map(|(name, server)| (name.as_str(), prefix_of(name), server))
+    }
+
+    /// The name of a server at which users connect their own accounts, if there is one.
+    pub fn server_with_accounts(&self) -> Option<&str> {
+        let mut servers = self.enabled();
+        servers.find_map(|(name, _, server)| server.auth.map(|_| name))
     }
 
     /// Names the keys that belong to the other transport.
@@ -126,6 +156,9 @@ impl McpConfig {
             }
             if !prefixes.insert(prefix.to_lowercase()) {
                 return fault(&format!("another server's tools also start with {prefix}"));
+            }
+            if let Some(why) = server.fault_in_auth() {
+                return fault(why);
             }
             if let Some(url) = &server.url
                 && !has_variable(url.expose())

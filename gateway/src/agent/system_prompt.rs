@@ -84,6 +84,7 @@ impl SystemPrompt {
         if files.iter().any(|file| file.kept_chars < file.chars) {
             parts.push(CUT_NOTICE.to_owned());
         }
+        parts.extend(tools.advice_on_accounts());
         parts.push(self.ending.clone());
         parts.join("\n\n")
     }

@@ -16,6 +16,7 @@ pub struct Turn<'a, R> {
     pub agents: &'a Agents,
     pub agent: &'a Agent,
     pub options: &'a RunOptions,
+    pub account_user: Option<&'a str>,
     pub meter: &'a Meter,
     pub run: &'a R,
 }
@@ -24,6 +25,7 @@ impl<'a, R: TurnHost> Turn<'a, R> {
     pub(super) async fn tools(&self, session: &Session, model: Arc<Model>) -> Toolset<'a> {
         let context = ToolContext {
             session: session.clone(),
+            account_user: self.account_user.map(str::to_owned),
             agent: self.agent,
             model,
         };

@@ -8,9 +8,10 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
-use super::web::{files, page, workspace};
+use super::web::{accounts, files, page, workspace};
 use super::{AppState, Started, openclaw};
 use crate::metrics;
+use crate::tools::accounts::{CALLBACK_PATH, CLIENT_DOCUMENT_PATH};
 
 const MAX_SCRAPERS: usize = 256;
 
@@ -24,6 +25,8 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
             "/workspace/{agent}/{*path}",
             get(workspace::download).put(workspace::upload),
         )
+        .route(CALLBACK_PATH, get(accounts::callback))
+        .route(CLIENT_DOCUMENT_PATH, get(accounts::client_document))
         .route("/attachments", post(files::upload))
         .route(
             "/attachments/{id}",

@@ -5,6 +5,7 @@ mod chat;
 mod check_config;
 mod database;
 mod document_text;
+mod encryption_keys;
 mod environment;
 mod export;
 mod import;

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::environment::{given, load_models, variable};
 use super::logging::{self, LogFormat};
-use super::{database, token_file};
+use super::{database, encryption_keys, token_file};
 use crate::api::{self, AppState};
 use crate::auth::Credentials;
 use crate::cluster::NatsSettings;
@@ -135,6 +135,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         credentials_file: args.nats_credentials,
         ca_file: args.nats_ca,
     });
+    let mut data_directory = None;
     let database = match args.database.url() {
         Some(url) => Database::Postgres { url },
         None if nats.is_some() => {
@@ -147,10 +148,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 generated_token = Some(token_file::read_or_generate(&directory)?);
                 token = generated_token.clone().map(Secret::from);
             }
+            data_directory = Some(directory.clone());
             private_paths.push(directory);
             Database::Sqlite(store.into())
         }
     };
+    let encryption_keys = encryption_keys::load(&config, data_directory.as_deref())?;
     let credentials = Credentials::new(&config, token.as_ref())?;
 
     for warning in warnings.iter().chain(models.warnings()) {
@@ -180,6 +183,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         nats,
         credentials,
         models,
+        encryption_keys,
         private_paths,
     };
     let starting = Gateway::start(options, &state);

@@ -1,4 +1,4 @@
-//! The token that `serve` generates and keeps in the data directory, where local clients find it.
+//! The secrets that `serve` generates and keeps in the data directory. Local clients find the token there.
 
 use std::fs;
 use std::io::{ErrorKind, Write};
@@ -13,25 +13,32 @@ use crate::transcript::decode_file;
 const NAME: &str = "token";
 
 pub fn read(directory: &Path) -> anyhow::Result<Option<String>> {
-    let path = directory.join(NAME);
-    match fs::read(&path) {
+    read_secret(&directory.join(NAME))
+}
+
+pub fn read_or_generate(directory: &Path) -> anyhow::Result<String> {
+    read_or_generate_secret(&directory.join(NAME))
+}
+
+fn read_secret(path: &Path) -> anyhow::Result<Option<String>> {
+    match fs::read(path) {
         Ok(bytes) => Ok(given(Some(decode_file(&bytes).trim().to_owned()))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).context(format!("cannot read {}", path.display())),
     }
 }
 
-pub fn read_or_generate(directory: &Path) -> anyhow::Result<String> {
-    if let Some(kept) = read(directory)? {
+pub fn read_or_generate_secret(path: &Path) -> anyhow::Result<String> {
+    if let Some(kept) = read_secret(path)? {
         return Ok(kept);
     }
     let mut random = [0; 24];
     aws_lc_rs::rand::fill(&mut random)
         .map_err(|_| anyhow!("the system has no random numbers to give"))?;
-    let (token, path) = (hex::encode(random), directory.join(NAME));
+    let token = hex::encode(random);
     let mut options = fs::OpenOptions::new();
     options.write(true).create(true).truncate(true);
-    let file = options.mode(0o600).open(&path);
+    let file = options.mode(0o600).open(path);
     file.and_then(|mut file| writeln!(file, "{token}").and_then(|()| file.sync_all()))
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(token)

@@ -129,6 +129,11 @@ impl Caller {
         }
     }
 
+    /// The user whose connected accounts the caller may use. The shared secret names nobody.
+    pub fn account_user(&self) -> Option<&str> {
+        (self.owns != Owns::None && self.crossed_from.is_none()).then_some(&self.owner)
+    }
+
     /// The gateway itself, as the actor of what no user has asked for.
     pub fn gateway(tenant: Tenant) -> Self {
         Self {
@@ -165,10 +170,18 @@ impl Run {
         }
     }
 
+    /// The user whose connected accounts its calls use: its starter, whoever steers or approves it.
+    pub fn account_user(&self) -> Option<&str> {
+        (self.options.user.is_some() && !self.options.without_accounts).then_some(&self.owner)
+    }
+
     /// Whether this waiting message may become part of `turn`. A user's joins their own turns. An
     /// admin's also joins the turn that it was sent to steer, and one started with the same
     /// credential, because the shared secret's runs have a different owner on each connection.
     pub fn may_join(&self, turn: &Run) -> bool {
+        if self.options.without_accounts != turn.options.without_accounts {
+            return false;
+        }
         let (admin, steers) = (&self.options.admin, self.options.steers.as_ref());
         self.owner == turn.owner
             || (admin.is_some() && (*admin == turn.options.admin || steers == Some(&turn.run_id)))

@@ -126,6 +126,9 @@ pub struct RunOptions {
     /// No message asked for this run, so its start and end are not announced.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
+    /// Its calls use nobody's connected account.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_accounts: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

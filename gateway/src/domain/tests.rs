@@ -41,6 +41,32 @@ pub fn caller(name: &str) -> Caller {
     }
 }
 
+#[test]
+fn a_run_without_accounts_uses_none_and_shares_no_turn_with_one_that_does() {
+    let run = |without_accounts| Run {
+        row: 1,
+        run_id: "run".into(),
+        kind: RunKind::Turn,
+        state: RunState::Queued,
+        owner: "ann".into(),
+        request_hash: String::new(),
+        entry_id: String::new(),
+        options: RunOptions {
+            user: caller("ann").as_starter(),
+            without_accounts,
+            ..RunOptions::default()
+        },
+        accepted_at: 0,
+        waits: Waits::default(),
+    };
+    let (with, without) = (run(false), run(true));
+    assert_eq!(
+        (with.account_user(), without.account_user()),
+        (Some("ann"), None)
+    );
+    assert!(without.may_join(&without) && !without.may_join(&with) && !with.may_join(&without));
+}
+
 struct Memory {
     state: SessionState,
     /// Every run, in the order accepted. Its row is its index plus one.

@@ -2,6 +2,7 @@
 //! changes a session hands a command from [`crate::domain::commands`] to the [`crate::writer`].
 
 mod abort;
+mod accounts;
 mod admission;
 mod approvals;
 mod branches;

@@ -12,7 +12,11 @@ impl Service {
         settings: &'a Settings,
     ) -> Result<Vec<Report<'a>>> {
         caller.require(Permission::Read)?;
-        Ok(settings.agents.tools.discovered(&caller.tenant).await?)
+        Ok(settings
+            .agents
+            .tools
+            .discovered(&caller.tenant, caller.account_user())
+            .await?)
     }
 
     /// The tools that the session's next run would have.
@@ -24,6 +28,7 @@ impl Service {
     ) -> Result<(Toolset<'a>, Vec<Report<'a>>)> {
         caller.require(Permission::Read)?;
         let context = ToolContext {
+            account_user: caller.account_user().map(str::to_owned),
             agent: agents.of(&session.key),
             model: agents.model_of(&session),
             session,

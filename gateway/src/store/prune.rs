@@ -8,9 +8,11 @@ use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::handle::Backend;
+use super::tenants::accounts::AUTHORIZATION_MS;
 use super::{COMMIT_RETENTION_MS, Result, Store};
 use crate::domain::DAY_MS;
 
+const ACCOUNTS_KEPT_MS: i64 = 400 * DAY_MS;
 const PODS_KEPT_MS: i64 = 60 * 60 * 1000;
 const UPLOADS_KEPT_MS: i64 = 7 * DAY_MS;
 const ROWS_PER_BATCH: u64 = 2000;
@@ -24,6 +26,8 @@ impl Store {
         for (table, column, unit_ms, kept_ms) in [
             ("changes", "at", 1, COMMIT_RETENTION_MS),
             ("approvals", "expires_at", 1, DAY_MS),
+            ("account_authorizations", "at", 1, AUTHORIZATION_MS),
+            ("connected_accounts", "used_at", 1, ACCOUNTS_KEPT_MS),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),

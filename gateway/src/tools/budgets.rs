@@ -119,10 +119,22 @@ impl Budgets {
     }
 
     /// Waits for at most `patience`. An `Err` is text for the model.
-    pub async fn mcp_call(&self, tenant: &Tenant, patience: Duration) -> Result<Reserved, String> {
+    pub async fn mcp_call(
+        &self,
+        tenant: &Tenant,
+        weight: usize,
+        patience: Duration,
+    ) -> Result<Reserved, String> {
         let deadline = Instant::now() + patience;
-        let reserved = self.mcp_calls.reserve_by(tenant, 1, deadline).await;
+        let reserved = self.mcp_calls.reserve_by(tenant, weight, deadline).await;
         reserved.map_err(|cause| refusal(cause, "Try again later, with fewer calls at once."))
+    }
+
+    /// A step in connecting an account counts as a call.
+    pub async fn account_connection(&self, tenant: &Tenant) -> Result<Reserved, Exhausted> {
+        self.mcp_calls
+            .reserve_by(tenant, 1, Instant::now() + WAIT)
+            .await
     }
 }
 

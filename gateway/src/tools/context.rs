@@ -11,6 +11,8 @@ use crate::model::Model;
 #[derive(Clone)]
 pub struct ToolContext<'a> {
     pub session: Session,
+    /// The user whose connected accounts are used.
+    pub account_user: Option<String>,
     pub agent: &'a Agent,
     pub model: Arc<Model>,
 }

@@ -22,7 +22,7 @@ mod web_fetch;
 pub use context::ToolContext;
 pub use files::TurnFiles;
 pub use host::{BackgroundRun, Job, Output, ToolHost};
-pub use mcp::Discovery;
+pub use mcp::{Discovery, accounts};
 pub use message::CHANNEL;
 pub use registry::{Report, Tools};
 pub use toolset::{Called, Tool, Toolset, about};

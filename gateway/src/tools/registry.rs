@@ -6,12 +6,13 @@ use std::sync::Arc;
 use claw_config::{Config, ToolsConfig};
 
 use super::budgets::Budgets;
+use super::mcp::accounts::{Accounts, EncryptionKeys};
 use super::web_fetch::WebFetch;
 use super::{Discovery, ToolContext, Toolset, mcp};
-use crate::domain::Tenant;
+use crate::domain::{Exhausted, Tenant};
 use crate::sandbox::Sandbox;
 use crate::shares::{Memory, Reserved};
-use crate::store::{Store, StoreError};
+use crate::store::{AccountKey, Store, StoreError};
 
 pub struct Tools {
     config: ToolsConfig,
@@ -28,11 +29,14 @@ impl Tools {
     pub fn new(
         config: &Config,
         private_paths: Vec<PathBuf>,
+        keys: Option<&Arc<EncryptionKeys>>,
         store: &Arc<Store>,
         memory: Memory,
     ) -> Self {
         let servers = config.mcp.enabled().map(|(name, prefix, settings)| {
-            mcp::Server::new(name, prefix, settings.clone(), store.clone())
+            let accounts =
+                Accounts::new(name, settings, config.gateway.public_origin(), keys, store);
+            mcp::Server::new(name, prefix, settings.clone(), accounts, store.clone())
         });
         Self {
             config: config.tools.clone(),
@@ -45,10 +49,10 @@ impl Tools {
 
     /// The tools for a model call. It connects to the MCP servers whose tools are due to be listed.
     pub async fn offer<'a>(&'a self, context: ToolContext<'a>) -> Toolset<'a> {
-        let tenant = &context.session.key.tenant;
+        let (tenant, user) = (&context.session.key.tenant, context.account_user.as_deref());
         let listings = self
             .servers_for(&context)
-            .map(|server| async move { (server, server.tools(tenant).await) });
+            .map(|server| async move { (server, server.tools(tenant, user).await) });
         let listings = futures_util::future::join_all(listings).await;
         Toolset::new(
             &self.config,
@@ -56,7 +60,7 @@ impl Tools {
             &self.sandbox,
             &self.web_fetch,
             context,
-            listings,
+            &listings,
         )
     }
 
@@ -65,11 +69,12 @@ impl Tools {
         &'a self,
         context: ToolContext<'a>,
     ) -> Result<(Toolset<'a>, Vec<Report<'a>>), StoreError> {
-        let (mut listings, mut reports) = (Vec::new(), Vec::new());
+        let (mut listings, user) = (Vec::new(), context.account_user.as_deref());
         for server in self.servers_for(&context).collect::<Vec<_>>() {
-            let discovery = server.stored(&context.session.key.tenant).await?;
-            listings.push((server, discovery.tools()));
-            reports.push((server.name.as_str(), discovery));
+            listings.push((
+                server,
+                server.stored(&context.session.key.tenant, user).await?,
+            ));
         }
         Ok((
             Toolset::new(
@@ -78,21 +83,52 @@ impl Tools {
                 &self.sandbox,
                 &self.web_fetch,
                 context,
-                listings,
+                &listings,
             ),
-            reports,
+            Vec::from_iter(
+                listings
+                    .into_iter()
+                    .map(|(server, it)| (server.name.as_str(), it)),
+            ),
         ))
     }
 
     /// Each server that the tenant may use, whatever the policy. It connects to none.
-    pub async fn discovered(&self, tenant: &Tenant) -> Result<Vec<Report<'_>>, StoreError> {
+    pub async fn discovered(
+        &self,
+        tenant: &Tenant,
+        user: Option<&str>,
+    ) -> Result<Vec<Report<'_>>, StoreError> {
         let mut reports = Vec::new();
         for server in &self.servers {
-            if server.serves(tenant) {
-                reports.push((server.name.as_str(), server.stored(tenant).await?));
+            if server.serves(tenant, user) {
+                reports.push((server.name.as_str(), server.stored(tenant, user).await?));
             }
         }
         Ok(reports)
+    }
+
+    /// The servers at which the user may connect an account, each with its name.
+    pub fn accounts(&self, tenant: &Tenant, user: &str) -> Vec<(&str, &Accounts)> {
+        let servers = self
+            .servers
+            .iter()
+            .filter(|it| it.serves(tenant, Some(user)));
+        servers
+            .filter_map(|it| Some((it.name.as_str(), it.accounts.as_deref()?)))
+            .collect()
+    }
+
+    /// Closes this pod's connection for an account that is gone.
+    pub fn forget_account(&self, key: &AccountKey) {
+        if let Some(server) = self.servers.iter().find(|it| it.name == key.server) {
+            server.forget(&key.tenant, Some(&key.user_id));
+        }
+    }
+
+    /// Waits briefly for room to talk to an account's provider.
+    pub async fn account_connection(&self, tenant: &Tenant) -> Result<Reserved, Exhausted> {
+        self.budgets.account_connection(tenant).await
     }
 
     /// Waits for room to compile an allowlist.
@@ -105,8 +141,9 @@ impl Tools {
         context: &ToolContext<'a>,
     ) -> impl Iterator<Item = &'a mcp::Server> {
         let (policy, tenant) = (context.policy(&self.config), &context.session.key.tenant);
+        let user = context.account_user.as_deref();
         self.servers.iter().filter(move |server| {
-            server.serves(tenant) && policy.permits_mcp_server(&server.prefix)
+            server.serves(tenant, user) && policy.permits_mcp_server(&server.prefix)
         })
     }
 }

@@ -12,7 +12,7 @@ use super::budgets::Budgets;
 use super::definition::{About, Outcome, schema};
 use super::excerpt::Excerpt;
 use super::files::{delete, edit, find, memory, read, write};
-use super::mcp::{self, McpTool};
+use super::mcp::{self, Discovery, McpTool};
 use super::web_fetch::{self, WebFetch};
 use super::{ToolContext, ToolHost, approval, exec, message, process, repair, status};
 use crate::domain::Question;
@@ -47,6 +47,8 @@ pub struct Toolset<'a> {
     pub profile: ToolProfile,
     /// In the order of their names, so that a prompt is the same bytes on every pod and turn.
     pub tools: BTreeMap<String, Tool<'a>>,
+    /// The MCP servers whose tools are missing until the user connects their account.
+    unconnected: Vec<&'a str>,
     pub context: ToolContext<'a>,
     pub(super) config: &'a ToolsConfig,
     targets: exec::Targets<'a>,
@@ -64,7 +66,7 @@ impl<'a> Toolset<'a> {
         sandbox: &'a Arc<Sandbox>,
         web_fetch: &'a WebFetch,
         context: ToolContext<'a>,
-        listings: Vec<(&'a mcp::Server, Vec<Arc<McpTool>>)>,
+        listings: &[(&'a mcp::Server, Discovery)],
     ) -> Self {
         let policy = context.policy(config);
         let targets = exec::Targets::new(&config.exec, budgets, sandbox, &policy, &context);
@@ -78,8 +80,12 @@ impl<'a> Toolset<'a> {
                 tools.insert(tool.name().to_owned(), Tool::Core(tool));
             }
         }
-        for (server, listing) in listings {
-            for tool in listing {
+        let mut unconnected = Vec::new();
+        for &(server, ref listing) in listings {
+            if let Discovery::NeedsAccount = listing {
+                unconnected.push(server.name.as_str());
+            }
+            for tool in listing.tools() {
                 let as_listed = format!("{}{}", server.prefix, tool.own_name);
                 if policy.permits_mcp_tool(&[&tool.name, &as_listed]) {
                     tools.insert(tool.name.clone(), Tool::Mcp(server, tool));
@@ -89,6 +95,7 @@ impl<'a> Toolset<'a> {
         Self {
             profile: policy.profile(),
             tools,
+            unconnected,
             context,
             config,
             targets,
@@ -101,6 +108,18 @@ impl<'a> Toolset<'a> {
 
     pub fn has(&self, tool: CoreTool) -> bool {
         self.tools.contains_key(tool.name())
+    }
+
+    /// For the system prompt.
+    pub fn advice_on_accounts(&self) -> Option<String> {
+        (!self.unconnected.is_empty()).then(|| {
+            format!(
+                "# Accounts\n\nYou have no tools for these services until the user connects their own account: {}. \
+                If a request needs one, tell them to connect it {}.",
+                json!(self.unconnected),
+                mcp::WHERE_TO_CONNECT
+            )
+        })
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
@@ -265,9 +284,10 @@ impl<'a> Toolset<'a> {
             Tool::Mcp(server, tool) => {
                 let _room = self
                     .budgets
-                    .mcp_call(&key.tenant, server.request_limit())
+                    .mcp_call(&key.tenant, server.weight(), server.request_limit())
                     .await?;
-                server.call(&key.tenant, tool, arguments).await
+                let user = self.context.account_user.as_deref();
+                server.call(&key.tenant, user, tool, arguments).await
             }
         }
     }

@@ -115,6 +115,7 @@ impl ActiveRun<'_> {
             agents,
             agent: agents.of(&self.task.assignment.key),
             options: &run.options,
+            account_user: run.account_user(),
             meter: &self.meter,
             run: self,
         };

@@ -44,8 +44,10 @@ impl<'a> Builder<'a> {
         for (label, value) in self.valid.names.labels(component) {
             metadata["labels"][label] = value.into();
         }
-        // The Postgres password has no owner, so that it outlives the resource as the volume does.
-        if (component, key.kind) != (Component::Postgres, Kind::Secret) {
+        // The Postgres password and the encryption key have no owner, so that they outlive the resource as the data does.
+        if (component, key.kind) != (Component::Postgres, Kind::Secret)
+            && key != self.valid.names.encryption_key().0
+        {
             metadata["ownerReferences"] = json!([self.valid.owner]);
         }
         drop_nulls(&mut body);
@@ -61,6 +63,15 @@ impl<'a> Builder<'a> {
         let (key, entry) = self.valid.names.credential(component);
         self.add(
             component,
+            key,
+            secret(&[(entry.to_owned(), value.to_owned())].into()),
+        );
+    }
+
+    pub fn add_encryption_key(&mut self, value: &str) {
+        let (key, entry) = self.valid.names.encryption_key();
+        self.add(
+            Component::Gateway,
             key,
             secret(&[(entry.to_owned(), value.to_owned())].into()),
         );

@@ -7,7 +7,7 @@ use super::builder::Builder;
 use super::pod::{CONFIG_PATH, Pod, resources, restrict, secret_variable, unless_empty};
 use crate::object::{Component, Kind};
 use crate::resource::SecretKey;
-use crate::validate::METRICS_PORT;
+use crate::validate::{ENCRYPTION_KEY_VARIABLE, METRICS_PORT};
 
 pub const CHAT_PORT_NAME: &str = "http";
 pub const METRICS_PORT_NAME: &str = "metrics";
@@ -26,6 +26,9 @@ impl Builder<'_> {
             .insert(CONFIG_FILE.into(), format!("{:#}\n", valid.config));
         if let Some(token) = &valid.token {
             self.add_credential(component, token);
+        }
+        if let Some(key) = &valid.encryption_key {
+            self.add_encryption_key(key);
         }
         let selector = json!({"matchLabels": valid.names.selector(component)});
         let deployment = json!({"spec": {
@@ -166,6 +169,7 @@ impl Builder<'_> {
             volumes,
             mounts,
             inputs: json!([
+                valid.encryption_key,
                 valid.references_digest,
                 valid.token,
                 valid.postgres_password,
@@ -196,6 +200,14 @@ impl Builder<'_> {
                 "CLAW_TOKEN",
                 &spec.token_from,
                 (&token.name, entry),
+            ));
+        }
+        if self.valid.encryption_key.is_some() {
+            let (secret, entry) = names.encryption_key();
+            env.push(secret_variable(
+                ENCRYPTION_KEY_VARIABLE,
+                &secret.name,
+                entry,
             ));
         }
         env

@@ -54,7 +54,7 @@ fn a_second_build_keeps_the_credentials_and_all_else() {
 }
 
 #[test]
-fn every_object_is_one_that_is_read_and_pruned_and_only_the_password_has_no_owner() {
+fn every_object_is_one_that_is_read_and_pruned_and_only_what_the_data_needs_has_no_owner() {
     let objects = built(json!({
         "ingress": {"host": "a.test"},
         "httpRoute": {"host": "b.test", "parentRefs": [{"name": "edge"}]},
@@ -68,7 +68,38 @@ fn every_object_is_one_that_is_read_and_pruned_and_only_the_password_has_no_owne
         .iter()
         .filter(|(_, object)| object["metadata"]["ownerReferences"].is_null());
     let unowned: Vec<_> = unowned.map(|(key, _)| key.to_string()).collect();
-    assert_eq!(unowned, ["Secret demo-postgres"]);
+    assert_eq!(unowned, ["Secret demo-encryption", "Secret demo-postgres"]);
+}
+
+#[test]
+fn the_encryption_key_is_generated_once_and_gives_way_to_the_users_own() {
+    let name = Kind::Secret.named("demo-encryption");
+    let key = |objects: &Objects| contents(Kind::Secret, &objects[&name])["key"].clone();
+    let sources = |objects: &Objects| {
+        let variables = items(&template(objects)["spec"]["containers"][0]["env"]);
+        let found = variables.filter(|it| it["name"] == "CLAW_ENCRYPTION_KEY");
+        Vec::from_iter(found.map(|it| it["valueFrom"]["secretKeyRef"].clone()))
+    };
+    let first = built(json!({}));
+    assert_eq!(
+        sources(&first),
+        [json!({"name": "demo-encryption", "key": "key"})]
+    );
+    assert_ne!(key(&first), key(&built(json!({}))));
+    assert_eq!(
+        key(&first),
+        key(&try_build(json!({"replicas": 5}), &first).unwrap())
+    );
+
+    let mut live = first.clone();
+    live.extend(secret("demo-encryption", "key", "new,old"));
+    let rotated = try_build(json!({}), &live).unwrap();
+    assert_eq!(key(&rotated), b"new,old");
+    assert_ne!(template(&rotated), template(&first));
+
+    let spec = json!({"envFrom": [{"secretRef": {"name": "mine"}}]});
+    let own = try_build(spec, &secret("mine", "CLAW_ENCRYPTION_KEY", "mine")).unwrap();
+    assert!(!own.contains_key(&name) && sources(&own).is_empty());
 }
 
 #[test]

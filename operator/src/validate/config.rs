@@ -10,6 +10,7 @@ use crate::problem::Problem;
 use crate::resource::Spec;
 
 pub const METRICS_PORT: u16 = 9464;
+pub const ENCRYPTION_KEY_VARIABLE: &str = "CLAW_ENCRYPTION_KEY";
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 const TOKEN_VARIABLES: [&str; 2] = ["CLAW_TOKEN", "OPENCLAW_GATEWAY_TOKEN"];
 
@@ -18,6 +19,7 @@ pub struct ResolvedConfig {
     pub port: u16,
     /// Whether the operator has to supply a token.
     pub needs_token: bool,
+    pub needs_encryption_key: bool,
 }
 
 pub fn resolve(
@@ -87,6 +89,7 @@ pub fn resolve(
         file,
         port,
         needs_token: spec.token_from.is_none() && !has_own_credential,
+        needs_encryption_key: environment.get(ENCRYPTION_KEY_VARIABLE).is_none(),
     })
 }
 

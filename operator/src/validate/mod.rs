@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::references::{contents, entry_text, references, startup_references};
 use crate::resource::{RawGateway, SecretKey, Spec};
 
-pub use config::METRICS_PORT;
+pub use config::{ENCRYPTION_KEY_VARIABLE, METRICS_PORT};
 pub use workspace::{FileSource, ValidWorkspace, WORKSPACE_PATH};
 
 const CREDENTIAL_BYTES: usize = 24;
@@ -46,6 +46,8 @@ pub struct ValidGateway<'a> {
     pub token: Option<String>,
     pub postgres_password: Option<String>,
     pub nats_password: Option<String>,
+    /// Generated likewise, unless the spec sets its variable.
+    pub encryption_key: Option<String>,
     /// Changes with the contents of any Secret or ConfigMap that the spec names.
     pub references_digest: String,
 }
@@ -91,6 +93,10 @@ pub fn validate<'a>(
         token: generated(Component::Gateway, config.needs_token),
         postgres_password: password(Component::Postgres, &spec.database.url_from)?,
         nats_password: password(Component::Nats, &spec.nats.url_from)?,
+        encryption_key: config.needs_encryption_key.then(|| {
+            let (secret, entry) = names.encryption_key();
+            credential(live, &secret, entry)
+        }),
         config: config.file,
         port: config.port,
         workspace,

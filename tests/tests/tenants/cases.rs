@@ -110,6 +110,11 @@ impl Belongings {
             | "question.list" | "sessions.subscribe" => (Read, Refuses, json!({})),
             "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
             "tools.catalog" | "agents.files.list" | "skills.status" => (Read, Refuses, json!({})),
+            "mcp.accounts.list" => (Read, Refuses, json!({})),
+            "mcp.accounts.connect" | "mcp.accounts.disconnect" => {
+                (Write, Refuses, json!({"server": "tracker"}))
+            }
+            "mcp.accounts.complete" => (Write, Refuses, json!({"state": "unknown"})),
             "agents.files.get" => (Read, Refuses, json!({"name": "MEMORY.md"})),
             "agents.files.set" => (
                 Admin,

@@ -59,6 +59,28 @@ async fn a_restarted_server_is_used_again_and_no_call_is_repeated() {
 }
 
 #[tokio::test]
+async fn a_result_over_the_limit_fails_its_call_and_no_other() {
+    let mocks = Mock::of_each_kind().await;
+    let servers = mocks.iter().map(|(name, mock)| {
+        let mut settings = mock.settings();
+        settings["maxResponseBytes"] = 100_000.into();
+        (*name, settings)
+    });
+    let gateway = Plan::new(Shape::Single)
+        .config(with_servers(servers))
+        .start()
+        .await;
+    let [client] = gateway.clients().await;
+    for (name, _) in &mocks {
+        let (echo, key) = (&*format!("{name}__echo"), new_session());
+        let [large] = results(&client, &key, [(echo, json!({"bytes": 110_000}))]).await;
+        assert_fails(&large, "The call failed");
+        let [fitting] = results(&client, &key, [(echo, json!({"bytes": 90_000}))]).await;
+        assert!(fitting.unwrap().starts_with("xxx"), "{name}");
+    }
+}
+
+#[tokio::test]
 async fn paged_tools_get_safe_names_and_obey_filters_and_limits() {
     let mock = Mock::stdio("old");
     let mut server = mock.settings();

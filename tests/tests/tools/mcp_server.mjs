@@ -28,6 +28,7 @@ function call({ name, arguments: args }, id, send) {
   const { word } = args;
   note(`call ${name}`);
   if (given) return { ...text(word ?? "A summary."), structuredContent: args };
+  if (args.bytes) return text("x".repeat(args.bytes));
   if (name === "die") process.exit(1);
   if (name === "hang") return void hanging.add(id);
   if (name === "grow") {

@@ -4,6 +4,7 @@ mod background;
 mod exec;
 mod files;
 mod mcp;
+mod mcp_accounts;
 mod mcp_schemas;
 pub mod mcp_server;
 mod policy;

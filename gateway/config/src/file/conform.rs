@@ -13,7 +13,7 @@ use super::variables::expand;
 use crate::ConfigError;
 
 /// Ignoring anything under these keys could widen access. `*` is any name.
-const STRICT_KEYS: [&str; 16] = [
+const STRICT_KEYS: [&str; 18] = [
     "gateway.auth",
     "gateway.roles",
     "gateway.limits",
@@ -27,6 +27,8 @@ const STRICT_KEYS: [&str; 16] = [
     "agents.defaults.tools",
     "agents.*.*.tools",
     "mcp.servers.*.ask",
+    "mcp.servers.*.auth",
+    "mcp.servers.*.oauth",
     "mcp.servers.*.enabled",
     "mcp.servers.*.tenants",
     "mcp.servers.*.toolFilter",

@@ -44,6 +44,11 @@ fn what_could_widen_access_is_an_error() {
         [{"tools": {"egress": {"allow": ["a.test:0"]}}}, "tools.egress.allow"],
         [{"tools": {"egress": {"allow": ["a.test, b.test"]}}}, "tools.egress.allow"],
         [{"mcp": {"servers": {"a": {"command": "a", "Ask": "always"}}}}, "did you mean ask?"],
+        [{"mcp": {"servers": {"a": {"command": "a", "auth": "oauth"}}}}, "needs a url"],
+        [{"mcp": {"servers": {"a": {"url": "https://a.test", "auth": "oauth"}}}}, "needs gateway.publicOrigin"],
+        [{"mcp": {"servers": {"a": {"url": "https://a.test", "oauth": {"scope": "a"}}}}}, "needs auth: oauth"],
+        [{"mcp": {"servers": {"a": {"url": "https://a.test", "auth": "oauth", "headers": {"authorization": "a"}}}}}, "remove the Authorization"],
+        [{"mcp": {"servers": {"a": {"url": "https://a.test", "auth": "oauth", "oauth": {"clientId": "a", "clientSecret": "b"}}}}}, "needs oauth.issuer"],
         [{"mcp": {"servers": {"a": {}}}}, "either command or url"],
         [{"mcp": {"servers": {"a b": {"command": "a"}, "a.b": {"command": "a"}}}}, "also start with a-b__"],
     ]);

@@ -22,6 +22,13 @@ impl Config {
         self.validate_addresses()?;
         self.tools.validate()?;
         self.mcp.validate()?;
+        if let Some(name) = self.mcp.server_with_accounts()
+            && self.gateway.public_origin().is_none()
+        {
+            let why =
+                "needs gateway.publicOrigin, the address that users come back to from the provider";
+            return Err(ConfigError::new(&["mcp", "servers", name, "auth"], why));
+        }
         self.validate_shared_files()?;
         self.validate_names()
     }

@@ -1,5 +1,6 @@
 //! What browsers fetch over plain HTTP.
 
+pub mod accounts;
 mod file_body;
 pub mod files;
 mod logged_in;

@@ -4,6 +4,7 @@ use sqlx::AnyConnection;
 
 /// What each table's statements need.
 const NEEDED: &[(&str, &str)] = &[
+    ("account_authorizations", ALL),
     ("approvals", ALL),
     ("attachments", "SELECT INSERT DELETE"),
     ("audit", "SELECT INSERT DELETE"),
@@ -11,6 +12,7 @@ const NEEDED: &[(&str, &str)] = &[
     ("blobs", ALL),
     ("changes", "SELECT INSERT DELETE"),
     ("clock", "SELECT"),
+    ("connected_accounts", ALL),
     ("drafts", ALL),
     ("entries", ALL),
     ("exec_rules", "SELECT INSERT UPDATE"),

@@ -1,5 +1,6 @@
 //! What is stored for a tenant apart from its sessions.
 
+pub mod accounts;
 pub mod audit;
 mod exec_rules;
 mod mcp_listings;

@@ -15,6 +15,7 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
     RunningService,
 };
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
@@ -26,7 +27,8 @@ use tokio::process::ChildStderr;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{result, subscription};
+use super::bearer::{Bearer, BearerClient, Challenge};
+use super::{redaction, result, subscription};
 use crate::tools::definition::Outcome;
 use crate::tools::excerpt::Excerpt;
 use crate::tools::group::{self, GroupGuard};
@@ -38,8 +40,7 @@ const MAX_CONCURRENT_CALLS: usize = 1024;
 const PING_LIMIT: Duration = Duration::from_secs(5);
 const STDERR_WAIT: Duration = Duration::from_secs(2);
 const MAX_CAUSE_BYTES: usize = 1000;
-/// Shorter values, such as `1` or `--stdio`, are not treated as secrets.
-const MIN_SECRET_BYTES: usize = 8;
+pub const DEFAULT_RESPONSE_BYTES: usize = 4 << 20;
 
 pub struct Connection {
     service: RunningService<RoleClient, Client>,
@@ -73,14 +74,14 @@ impl ClientHandler for Client {
 }
 
 impl Connection {
-    pub async fn open(server: &McpServer) -> Result<Self, String> {
+    pub async fn open(server: &McpServer, bearer: &Arc<Bearer>) -> Result<Self, String> {
         let either = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: None,
         };
-        let mut connection = match Self::open_as(server, either).await {
+        let mut connection = match Self::open_as(server, bearer, either).await {
             // Some older servers exit on any first message but their handshake.
-            Err(_) => Self::open_as(server, ClientLifecycleMode::Initialize).await,
+            Err(_) => Self::open_as(server, bearer, ClientLifecycleMode::Initialize).await,
             opened => opened,
         }?;
         let service = &connection.service;
@@ -104,10 +105,14 @@ impl Connection {
         }
     }
 
-    async fn open_as(server: &McpServer, mode: ClientLifecycleMode) -> Result<Self, String> {
+    async fn open_as(
+        server: &McpServer,
+        bearer: &Arc<Bearer>,
+        mode: ClientLifecycleMode,
+    ) -> Result<Self, String> {
         match &server.command {
             Some(program) => Self::over_stdio(server, program, mode).await,
-            None => Self::over_http(server, mode).await,
+            None => Self::over_http(server, bearer.clone(), mode).await,
         }
     }
 
@@ -125,7 +130,9 @@ impl Connection {
         }
         let (mut child, guard) = group::spawn(command, Stdio::null(), None)
             .map_err(|error| format!("cannot start {program}: {error}"))?;
-        let pipes = child.stdout.take().zip(child.stdin.take()).expect("piped");
+        let (output, input) = child.stdout.take().zip(child.stdin.take()).expect("piped");
+        let pipes = AsyncRwTransport::new_client(output, input)
+            .with_max_line_length(response_bytes(server));
         let stderr = tokio::spawn(drain(child.stderr.take().expect("piped")));
         match Client::default().serve_with_lifecycle(pipes, mode).await {
             Ok(service) => Ok(Self::new(service, Some(guard))),
@@ -137,7 +144,11 @@ impl Connection {
         }
     }
 
-    async fn over_http(server: &McpServer, mode: ClientLifecycleMode) -> Result<Self, String> {
+    async fn over_http(
+        server: &McpServer,
+        bearer: Arc<Bearer>,
+        mode: ClientLifecycleMode,
+    ) -> Result<Self, String> {
         let url = server.url.as_ref().map_or("", Secret::expose);
         let headers = server.headers.iter().map(|(name, value)| {
             let value = HeaderValue::from_str(value.expose().trim()).ok();
@@ -147,6 +158,8 @@ impl Connection {
         let config = StreamableHttpClientTransportConfig::with_uri(url)
             .custom_headers(headers.collect::<Result<_, _>>()?)
             .max_concurrent_requests(MAX_CONCURRENT_CALLS)
+            .max_sse_event_size(response_bytes(server))
+            .max_json_response_size(response_bytes(server))
             // Otherwise rmcp would send a call again, and it might take effect twice.
             .reinit_on_expired_session(false);
         // A redirect would send the headers to another host. So would a proxy, for a local server.
@@ -155,7 +168,8 @@ impl Connection {
             http = http.no_proxy();
         }
         let http = http.build().map_err(|error| error.to_string())?;
-        let transport = StreamableHttpClientTransport::with_client(http, config);
+        let transport =
+            StreamableHttpClientTransport::with_client(BearerClient { http, bearer }, config);
         let serving = Client::default().serve_with_lifecycle(transport, mode);
         match serving.await {
             Ok(service) => Ok(Self::new(service, None)),
@@ -218,16 +232,37 @@ impl Connection {
     }
 
     /// Dropping the future makes rmcp cancel the call on the server.
-    pub async fn call(self: Arc<Self>, name: &str, arguments: Map<String, Value>) -> Outcome {
+    pub async fn call(
+        self: Arc<Self>,
+        name: &str,
+        arguments: Map<String, Value>,
+    ) -> (Outcome, Option<Challenge>) {
         let params = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
-        match self.service.call_tool(params).await {
-            Ok(result) => result::as_text(result),
-            Err(error) => Err(format!(
-                "The call failed, and may or may not have taken effect: {}",
-                explain(&error)
+        let error = match self.service.call_tool(params).await {
+            Ok(result) => return (result::as_text(result), None),
+            Err(error) => error,
+        };
+        let challenge = match &error {
+            ServiceError::TransportSend(error) => {
+                error.error.downcast_ref().and_then(Challenge::of)
+            }
+            _ => None,
+        };
+        let why = explain(&error);
+        (
+            Err(format!(
+                "The call failed, and may or may not have taken effect: {why}"
             )),
-        }
+            challenge,
+        )
     }
+}
+
+/// The most that one message from the server may have.
+pub fn response_bytes(server: &McpServer) -> usize {
+    server
+        .max_response_bytes
+        .map_or(DEFAULT_RESPONSE_BYTES, |it| it as usize)
 }
 
 /// Reads stderr to its end, because a server would block once the pipe is full.
@@ -260,13 +295,9 @@ fn cause_of(error: &DynamicTransportError) -> String {
 }
 
 /// One line for the log, without the secrets that a server may have repeated.
-pub fn redact(server: &McpServer, mut text: String) -> String {
+pub fn redact(server: &McpServer, text: String) -> String {
     let secrets = server.env.values().chain(server.headers.values());
     let secrets = secrets.chain(&server.args).chain(&server.url);
-    for word in secrets.flat_map(|secret| secret.expose().split([' ', '=', '&'])) {
-        if word.len() >= MIN_SECRET_BYTES {
-            text = text.replace(word, "[redacted]");
-        }
-    }
-    headline(&text, MAX_CAUSE_BYTES)
+    let words = secrets.flat_map(|secret| secret.expose().split([' ', '=', '&']));
+    headline(&redaction::without(words, text), MAX_CAUSE_BYTES)
 }

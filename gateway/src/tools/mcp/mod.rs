@@ -1,7 +1,11 @@
-//! Tools of MCP servers. A pod keeps one connection for each server and tenant.
+//! Tools of MCP servers. A pod keeps one connection for each server and tenant, or for each
+//! user where they have accounts of their own.
 
+pub mod accounts;
+mod bearer;
 mod connection;
 mod listing;
+mod redaction;
 mod result;
 mod schema;
 mod subscription;
@@ -9,8 +13,10 @@ mod subscription;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use accounts::{Account, AccountState, Accounts, Unusable};
+use bearer::{Bearer, Challenge};
 use claw_config::{McpAsk, McpServer};
-use connection::Connection;
+use connection::{Connection, Listed};
 use hashlink::LruCache;
 use listing::Effect;
 pub use listing::McpTool;
@@ -24,10 +30,15 @@ use super::definition::Outcome;
 use crate::domain::Tenant;
 use crate::store::{Store, StoreError};
 
+pub const WHERE_TO_CONNECT: &str = "on the chat page, under Settings, Connected accounts";
 const CONNECTION_TIMEOUT_MS: u32 = 30_000;
 const REQUEST_TIMEOUT_MS: u32 = 60_000;
 /// With more tenants than this, the least recently used connection is closed.
 const MAX_TENANTS: usize = 64;
+/// The same for a server with accounts, whose connections start no process.
+const MAX_USERS: usize = 256;
+/// A longer list of one user's tools is not stored.
+const MAX_STORED_LIST_BYTES: usize = 1 << 20;
 const RELIST_AFTER: Duration = Duration::from_secs(300);
 /// A list is valid for at least this long, so that the rounds of a quick turn share one.
 const MIN_VALIDITY: Duration = Duration::from_secs(1);
@@ -42,7 +53,9 @@ pub struct Server {
     /// A hash of the settings that identify the server.
     fingerprint: String,
     store: Arc<Store>,
-    states: Mutex<LruCache<Tenant, SharedState>>,
+    pub accounts: Option<Arc<Accounts>>,
+    /// By tenant, and by user where there are accounts.
+    links: Mutex<LruCache<LinkKey, Arc<Link>>>,
 }
 
 /// What the store knows of a server's tools.
@@ -50,6 +63,8 @@ pub enum Discovery {
     NotYet,
     /// They were listed under other settings.
     Stale,
+    /// The user has to connect their account first.
+    NeedsAccount,
     Listed(Vec<Arc<McpTool>>),
 }
 
@@ -57,15 +72,29 @@ impl Discovery {
     pub fn tools(&self) -> Vec<Arc<McpTool>> {
         match self {
             Self::Listed(tools) => tools.clone(),
-            Self::NotYet | Self::Stale => Vec::new(),
+            Self::NotYet | Self::Stale | Self::NeedsAccount => Vec::new(),
         }
     }
 }
 
-/// The lock is held while connecting, so that concurrent turns start only one process.
-type SharedState = Arc<tokio::sync::Mutex<State>>;
+type LinkKey = (Tenant, Option<String>);
 
-/// One tenant's connection to a server.
+/// What a pod keeps of a server for one tenant, or for one user's account.
+#[derive(Default)]
+struct Link {
+    account_id: Option<String>,
+    bearer: Arc<Bearer>,
+    /// The lock is held while connecting, so that concurrent turns start only one process.
+    state: tokio::sync::Mutex<State>,
+}
+
+/// For whom a listing or a call is made.
+struct Access<'a> {
+    tenant: &'a Tenant,
+    account: Option<Account>,
+    link: Arc<Link>,
+}
+
 #[derive(Default)]
 struct State {
     connection: Option<Arc<Connection>>,
@@ -76,7 +105,13 @@ struct State {
 }
 
 impl Server {
-    pub fn new(name: &str, prefix: String, settings: McpServer, store: Arc<Store>) -> Self {
+    pub fn new(
+        name: &str,
+        prefix: String,
+        settings: McpServer,
+        accounts: Option<Accounts>,
+        store: Arc<Store>,
+    ) -> Self {
         let local = json!([settings.command, settings.args, settings.env, settings.cwd]);
         let identity = json!([local, settings.url, settings.headers]).to_string();
         Self {
@@ -85,12 +120,20 @@ impl Server {
             settings,
             fingerprint: format!("{:016x}", xxh3_64(identity.as_bytes())),
             store,
-            states: LruCache::new(MAX_TENANTS).into(),
+            links: LruCache::new(if accounts.is_some() {
+                MAX_USERS
+            } else {
+                MAX_TENANTS
+            })
+            .into(),
+            accounts: accounts.map(Arc::new),
         }
     }
 
-    pub fn serves(&self, tenant: &Tenant) -> bool {
+    /// `user` is the one whose connected accounts may be used.
+    pub fn serves(&self, tenant: &Tenant, user: Option<&str>) -> bool {
         is_granted(tenant, self.settings.tenants.as_deref())
+            && (self.accounts.is_none() || user.is_some())
     }
 
     pub fn asks_before(&self, tool: &McpTool) -> bool {
@@ -102,94 +145,281 @@ impl Server {
         }
     }
 
-    pub async fn stored(&self, tenant: &Tenant) -> Result<Discovery, StoreError> {
-        Ok(match self.store.mcp_listing(tenant, &self.name).await? {
-            None => Discovery::NotYet,
-            Some((fingerprint, _)) if fingerprint != self.fingerprint => Discovery::Stale,
-            Some((_, tools)) => Discovery::Listed(self.filtered(tools)),
-        })
+    pub async fn stored(
+        &self,
+        tenant: &Tenant,
+        user: Option<&str>,
+    ) -> Result<Discovery, StoreError> {
+        match self.account(tenant, user).await? {
+            Ok(account) => self.stored_for(tenant, account.as_ref()).await,
+            Err(_) => Ok(Discovery::NeedsAccount),
+        }
     }
 
     /// An unreachable server keeps its last known tools, so that the prompt stays the same.
-    pub async fn tools(&self, tenant: &Tenant) -> Vec<Arc<McpTool>> {
-        let mut state = self.state_of(tenant).lock_owned().await;
+    pub async fn tools(&self, tenant: &Tenant, user: Option<&str>) -> Discovery {
+        let mut access = match self.access(tenant, user).await {
+            Ok(access) => access,
+            Err(Unusable::Account(_)) => return Discovery::NeedsAccount,
+            Err(Unusable::Unavailable) => return Discovery::NotYet,
+        };
+        let link = access.link.clone();
+        let mut state = link.state.lock().await;
         let began = Instant::now();
         let has_changed = state.connection.as_ref().is_some_and(|it| it.has_changed());
         if (has_changed || state.relist_at.is_none_or(|at| at <= began))
-            && self.refresh(tenant, &mut state).await.is_err()
+            && let Err(why) = self.refresh(&mut access, &mut state).await
         {
+            if let Unusable::Account(_) = why {
+                return Discovery::NeedsAccount;
+            }
             let delay = (began.elapsed() * RETRY_DELAY_FACTOR).min(RELIST_AFTER);
             state.relist_at = Some(Instant::now() + delay);
-            if let Ok(Discovery::Listed(tools)) = self.stored(tenant).await {
+            if let Ok(Discovery::Listed(tools)) =
+                self.stored_for(tenant, access.account.as_ref()).await
+            {
                 state.tools = tools;
             }
         }
-        state.tools.clone()
+        Discovery::Listed(state.tools.clone())
     }
 
-    /// A call is never retried, because it may have taken effect.
+    /// A call may have taken effect, so it is sent again only after the server has refused its token.
     pub async fn call(
         &self,
         tenant: &Tenant,
+        user: Option<&str>,
         tool: &McpTool,
         arguments: Map<String, Value>,
     ) -> Outcome {
-        let connection = timeout(self.connection_limit(), self.connection(tenant)).await;
-        let Ok(Ok(connection)) = connection else {
-            return Err(format!(
-                "The MCP server {:?} cannot be reached, so nothing was done.",
-                self.name
-            ));
+        let refusal = |why| self.refusal(why);
+        let mut access = self.access(tenant, user).await.map_err(refusal)?;
+        let mut is_renewed = false;
+        loop {
+            let connection = timeout(self.connection_limit(), self.connection(&mut access)).await;
+            let connection = connection
+                .unwrap_or(Err(Unusable::Unavailable))
+                .map_err(refusal)?;
+            let limit = self.request_limit();
+            let calling = timeout(limit, connection.call(&tool.own_name, arguments.clone()));
+            let (outcome, challenge) = calling.await.map_err(|_| {
+                format!("The call timed out after {limit:?} and was cancelled. It may have taken effect.")
+            })?;
+            let Some(challenge) = challenge.filter(|_| access.account.is_some()) else {
+                let bearer = &access.link.bearer;
+                return outcome
+                    .map(|it| bearer.redact(it))
+                    .map_err(|it| bearer.redact(it));
+            };
+            self.meet(challenge, &mut access, &mut is_renewed)
+                .await
+                .map_err(refusal)?;
+        }
+    }
+
+    /// Closes the user's connection on this pod.
+    pub fn forget(&self, tenant: &Tenant, user: Option<&str>) {
+        self.links.lock().remove(&self.link_key(tenant, user));
+    }
+
+    fn refusal(&self, why: Unusable) -> String {
+        let name = &self.name;
+        let cause = match why {
+            Unusable::Unavailable => {
+                return format!("The MCP server {name:?} cannot be reached, so nothing was done.");
+            }
+            Unusable::Account(AccountState::NeedsScope) => {
+                "needs more access to the user's account for this"
+            }
+            Unusable::Account(AccountState::Expired) => "no longer accepts the user's sign-in",
+            Unusable::Account(_) => "is not connected to the user's account",
         };
-        let limit = self.request_limit();
-        let calling = timeout(limit, connection.call(&tool.own_name, arguments));
-        calling.await.unwrap_or_else(|_| {
-            Err(format!(
-                "The call timed out after {limit:?} and was cancelled. It may have taken effect."
-            ))
+        format!(
+            "Nothing was done: {name:?} {cause}. Ask them to connect it again, {WHERE_TO_CONNECT}."
+        )
+    }
+
+    /// `Ok(None)` for a server without accounts.
+    async fn account(
+        &self,
+        tenant: &Tenant,
+        user: Option<&str>,
+    ) -> Result<Result<Option<Account>, AccountState>, StoreError> {
+        Ok(match (&self.accounts, user) {
+            (None, _) => Ok(None),
+            (Some(_), None) => Err(AccountState::Disconnected),
+            (Some(accounts), Some(user)) => {
+                accounts.find(&accounts.key(tenant, user)).await?.map(Some)
+            }
         })
     }
 
-    async fn connection(&self, tenant: &Tenant) -> Result<Arc<Connection>, ()> {
-        let state = self.state_of(tenant);
-        let kept = state.lock().await.connection.clone();
+    async fn access<'a>(
+        &self,
+        tenant: &'a Tenant,
+        user: Option<&str>,
+    ) -> Result<Access<'a>, Unusable> {
+        let account = self.account(tenant, user).await?;
+        let (key, mut links) = (self.link_key(tenant, user), self.links.lock());
+        let kept = links.remove(&key);
+        let account = account.map_err(Unusable::Account)?;
+        let account_id = account.as_ref().map(|it| it.row.id.clone());
+        let kept = kept.filter(|it| it.account_id == account_id);
+        let link = kept.unwrap_or_else(|| {
+            Arc::new(Link {
+                account_id,
+                ..Link::default()
+            })
+        });
+        links.insert(key, link.clone());
+        Ok(Access {
+            tenant,
+            account,
+            link,
+        })
+    }
+
+    fn link_key(&self, tenant: &Tenant, user: Option<&str>) -> LinkKey {
+        (
+            tenant.clone(),
+            self.accounts.as_ref().and(user).map(str::to_owned),
+        )
+    }
+
+    /// Gives the connection a token that is good to use.
+    async fn authorize(&self, access: &mut Access<'_>, is_rejected: bool) -> Result<(), Unusable> {
+        if let (Some(accounts), Some(account)) = (&self.accounts, &mut access.account) {
+            access.link.bearer.update(account);
+            let fresh = timeout(
+                self.connection_limit(),
+                accounts.fresh(account, is_rejected),
+            )
+            .await;
+            *account = fresh.unwrap_or(Err(Unusable::Unavailable))?;
+            access.link.bearer.update(account);
+        }
+        Ok(())
+    }
+
+    /// `Ok` if the request is worth sending again, which is so at most once.
+    async fn meet(
+        &self,
+        challenge: Challenge,
+        access: &mut Access<'_>,
+        is_renewed: &mut bool,
+    ) -> Result<(), Unusable> {
+        match (challenge, &self.accounts, &access.account) {
+            (Challenge::Scopes(scopes), Some(accounts), Some(account)) => Err(accounts
+                .want_scopes(account, &access.link.bearer.redact(scopes))
+                .await),
+            _ if std::mem::replace(is_renewed, true) => {
+                tracing::warn!(
+                    server = self.name,
+                    "an MCP server refuses a token that its provider has just issued"
+                );
+                Err(Unusable::Unavailable)
+            }
+            _ => self.authorize(access, true).await,
+        }
+    }
+
+    async fn connection(&self, access: &mut Access<'_>) -> Result<Arc<Connection>, Unusable> {
+        self.authorize(access, false).await?;
+        let link = access.link.clone();
+        let kept = link.state.lock().await.connection.clone();
         if let Some(connection) = kept
             && connection.is_alive().await
         {
             return Ok(connection);
         }
-        self.refresh(tenant, &mut *state.lock().await).await
+        self.refresh(access, &mut *link.state.lock().await).await
     }
 
     /// Connects if necessary, and lists the tools. Only the log gets a failure's cause.
-    async fn refresh(&self, tenant: &Tenant, state: &mut State) -> Result<Arc<Connection>, ()> {
+    async fn refresh(
+        &self,
+        access: &mut Access<'_>,
+        state: &mut State,
+    ) -> Result<Arc<Connection>, Unusable> {
+        self.authorize(access, false).await?;
+        let (bearer, mut is_renewed) = (access.link.bearer.clone(), false);
+        let (mut listed, connection) = loop {
+            bearer.take_challenge();
+            let why = match self.list(&bearer, state).await {
+                Ok(listed) => break listed,
+                Err(why) => connection::redact(&self.settings, bearer.redact(why)),
+            };
+            if let Some(challenge) = bearer.take_challenge().filter(|_| access.account.is_some()) {
+                self.meet(challenge, access, &mut is_renewed).await?;
+                continue;
+            }
+            if state.failure.replace(why.clone()).as_ref() != Some(&why) {
+                tracing::warn!(server = self.name, "an MCP server cannot be used: {why}");
+            }
+            return Err(Unusable::Unavailable);
+        };
+        state.failure = None;
+        if access.account.is_some() {
+            for tool in &mut listed.tools {
+                *tool = serde_json::from_str(&bearer.redact(tool.to_string())).unwrap_or_default();
+            }
+        }
+        let tools = listing::convert(&self.prefix, &listed.tools);
+        let stored = match &access.account {
+            Some(account) => {
+                let json =
+                    Some(json!(tools).to_string()).filter(|it| it.len() <= MAX_STORED_LIST_BYTES);
+                self.store.put_account_tools(&account.row, json).await
+            }
+            None => {
+                self.store
+                    .put_mcp_listing(access.tenant, &self.name, &self.fingerprint, &tools)
+                    .await
+            }
+        };
+        let validity = listed.validity.unwrap_or(RELIST_AFTER);
+        let validity = validity.clamp(MIN_VALIDITY, RELIST_AFTER);
+        state.relist_at = stored.ok().map(|()| Instant::now() + validity);
+        state.tools = self.filtered(tools);
+        Ok(connection)
+    }
+
+    async fn list(
+        &self,
+        bearer: &Arc<Bearer>,
+        state: &mut State,
+    ) -> Result<(Listed, Arc<Connection>), String> {
         let limit = self.connection_limit();
         let listing = async {
             let connection = match state.connection.clone() {
                 Some(kept) if kept.is_alive().await => kept,
-                _ => Arc::new(Connection::open(&self.settings).await?),
+                _ => Arc::new(Connection::open(&self.settings, bearer).await?),
             };
             state.connection = Some(connection.clone());
             Ok((connection.list().await?, connection))
         };
         let late = |_| Err(format!("it did not answer within {limit:?}"));
-        let listed = timeout(limit, listing).await.unwrap_or_else(late);
-        let (listed, connection) = listed.map_err(|why: String| {
-            let why = connection::redact(&self.settings, why);
-            if state.failure.replace(why.clone()).as_ref() != Some(&why) {
-                tracing::warn!(server = self.name, "an MCP server cannot be used: {why}");
-            }
-        })?;
-        state.failure = None;
-        let tools = listing::convert(&self.prefix, &listed.tools);
-        let storing = self
-            .store
-            .put_mcp_listing(tenant, &self.name, &self.fingerprint, &tools);
-        let validity = listed.validity.unwrap_or(RELIST_AFTER);
-        let validity = validity.clamp(MIN_VALIDITY, RELIST_AFTER);
-        state.relist_at = storing.await.ok().map(|()| Instant::now() + validity);
-        state.tools = self.filtered(tools);
-        Ok(connection)
+        timeout(limit, listing).await.unwrap_or_else(late)
+    }
+
+    async fn stored_for(
+        &self,
+        tenant: &Tenant,
+        account: Option<&Account>,
+    ) -> Result<Discovery, StoreError> {
+        let listed = |tools| Discovery::Listed(self.filtered(tools));
+        if let Some(account) = account {
+            return Ok(self
+                .store
+                .account_tools(&account.row)
+                .await?
+                .map_or(Discovery::NotYet, listed));
+        }
+        Ok(match self.store.mcp_listing(tenant, &self.name).await? {
+            None => Discovery::NotYet,
+            Some((fingerprint, _)) if fingerprint != self.fingerprint => Discovery::Stale,
+            Some((_, tools)) => listed(tools),
+        })
     }
 
     fn filtered(&self, mut tools: Vec<Arc<McpTool>>) -> Vec<Arc<McpTool>> {
@@ -197,11 +427,9 @@ impl Server {
         tools
     }
 
-    fn state_of(&self, tenant: &Tenant) -> SharedState {
-        let mut states = self.states.lock();
-        let state = states.remove(tenant).unwrap_or_default();
-        states.insert(tenant.clone(), state.clone());
-        state
+    /// As how many calls one counts, so that the limit on calls also bounds the bytes of their results.
+    pub fn weight(&self) -> usize {
+        connection::response_bytes(&self.settings).div_ceil(connection::DEFAULT_RESPONSE_BYTES)
     }
 
     pub fn request_limit(&self) -> Duration {

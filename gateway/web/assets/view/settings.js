@@ -1,5 +1,7 @@
 /** @import {Action} from "./dom.js" */
+import { openAccounts } from "../panels/accounts.js";
 import { openAlwaysAllowed } from "../panels/always-allowed.js";
+import { accounts } from "../state/accounts.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
@@ -31,6 +33,7 @@ export function startSettings() {
       style: theme === document.documentElement.dataset.theme ? undefined : "unchosen",
       run: () => setTheme(theme),
     }));
+    if (accounts.list.length > 0) actions.push({ label: "Connected accounts", icon: "layers", needs: "write", run: openAccounts });
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);

@@ -7,6 +7,7 @@
 #[macro_use]
 mod declaration;
 
+mod accounts;
 mod approval_views;
 mod approvals;
 mod artifacts;

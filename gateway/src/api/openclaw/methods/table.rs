@@ -2,8 +2,8 @@
 
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
-    approvals, artifacts, attachments, branches, catalog, chat, compaction, history, listing,
-    markdown, records, sessions, skills, subscriptions, tools, workspace,
+    accounts, approvals, artifacts, attachments, branches, catalog, chat, compaction, history,
+    listing, markdown, records, sessions, skills, subscriptions, tools, workspace,
 };
 use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Write};
 
@@ -54,6 +54,10 @@ pub static METHODS: &[Method] = methods! {
     "usage.list": Some(Admin), Free, ANY_TENANT, records::usage;
     "tools.catalog": Some(Read), Free, OWN_TENANT, tools::catalog;
     "tools.effective": Some(Read), InOrder, OWN_TENANT, tools::effective;
+    "mcp.accounts.list": Some(Read), Free, OWN_TENANT, accounts::list;
+    "mcp.accounts.connect": Some(Write), Free, OWN_TENANT, accounts::connect;
+    "mcp.accounts.complete": Some(Write), Free, OWN_TENANT, accounts::complete;
+    "mcp.accounts.disconnect": Some(Write), Free, OWN_TENANT, accounts::disconnect;
     "exec.approval.list": Some(Approve), Free, OWN_TENANT, approvals::list;
     "exec.approval.get": Some(Approve), Free, OWN_TENANT, approvals::get;
     "exec.approval.resolve": Some(Approve), Free, OWN_TENANT, approvals::resolve;

@@ -148,11 +148,17 @@ fn effective_entry(id: &str, tool: &Tool<'_>) -> impl Payload + use<> {
 }
 
 fn notice((server, discovery): Report<'_>) -> Option<impl Payload> {
-    let (id, state) = match discovery {
+    let later = "The next run looks for its tools";
+    let (id, state, advice) = match discovery {
         Discovery::Listed(_) => return None,
-        Discovery::NotYet => ("mcp-not-yet-connected", "has not been reached yet"),
-        Discovery::Stale => ("mcp-stale-catalog", "has new settings"),
+        Discovery::NotYet => ("mcp-not-yet-connected", "has not been reached yet", later),
+        Discovery::Stale => ("mcp-stale-catalog", "has new settings", later),
+        Discovery::NeedsAccount => (
+            "mcp-account-needed",
+            "needs your own account",
+            "Connect it under Settings, Connected accounts",
+        ),
     };
-    let message = format!("The MCP server {server:?} {state}. The next run looks for its tools.");
+    let message = format!("The MCP server {server:?} {state}. {advice}.");
     Some(object! { id, severity: "info", message, servers: [server] })
 }
