@@ -2,7 +2,8 @@
 
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { expect, expectAccessible, gateway, open, script, start, test, user } from "./harness.js";
+import { expect, expectAccessible, gateway, newTab, open, script, start, test, user } from "./harness.js";
+import { BEHIND_PROXY, startProxy } from "./proxy.js";
 import { startTracker } from "./tracker.js";
 
 // A load balancer, which gives each connection to the next pod.
@@ -16,10 +17,11 @@ await once(balancer.listen(0, "127.0.0.1").unref(), "listening");
 const address = `127.0.0.1:${balancer.address().port}`;
 const tracker = await startTracker(`http://${address}`);
 const [ann, bob, eve] = ["ann", "bob", "eve"].map((name) => user(name, "team"));
+const mcp = { servers: { tracker: { url: tracker.url, auth: "oauth", tenants: ["*"] } } };
 await start({
   cluster: true,
   gateway: { publicOrigin: `http://${address}`, auth: { tokens: [ann, bob, eve] } },
-  mcp: { servers: { tracker: { url: tracker.url, auth: "oauth", tenants: ["*"] } } },
+  mcp,
 });
 
 const requests = (tab) => tab.page.getByRole("list", { name: "Accounts to connect" });
@@ -43,7 +45,6 @@ test("a user connects, grants more when a call needs it, and disconnects", async
   await tab.turn("It works without");
   await expect(requests(tab)).toContainText("Connect your tracker account");
   await expectAccessible(tab);
-  await tab.page.screenshot({ path: "/tmp/mcpauth-1.png" });
   await tab.box.fill("A draft");
   await tab.button("Connect").click();
   await allow(tab, "ann");
@@ -61,7 +62,6 @@ test("a user connects, grants more when a call needs it, and disconnects", async
   await tab.choose("Settings", "Connected accounts");
   await expect(tab.panel.getByRole("listitem")).toContainText("Connected");
   await expectAccessible(tab);
-  await tab.page.screenshot({ path: "/tmp/mcpauth-2.png" });
   await tab.button("Disconnect").click();
   await expect(tab.panel.getByRole("listitem")).toContainText("Not connected");
   await tab.button("Not now").click();
@@ -82,4 +82,14 @@ test("a refusal and a colleague's link connect nothing, and say so", async () =>
   await expect(tab.page.getByText("you did not start it in this tab")).toBeVisible();
   for (const each of [tab, colleague])
     expect((await each.call("mcp.accounts.list", {})).accounts).toEqual([{ server: "tracker", state: "disconnected" }]);
+});
+
+test("a user of a login proxy connects", async () => {
+  const proxy = await startProxy(address, "cleo@example.com");
+  await start({ gateway: { ...BEHIND_PROXY, publicOrigin: new URL(proxy.url).origin }, mcp });
+  const tab = await newTab();
+  await tab.page.goto(proxy.url);
+  await tab.button("Connect").click();
+  await allow(tab, "cleo");
+  await expect(await use(tab, "whoami")).toContainText("whoami as cleo");
 });

@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 
 use super::audit;
 use crate::domain::{AuditRecord, Tenant};
-use crate::store::database::{JsonColumns, Statement, Write};
+use crate::store::database::{JsonColumns, Statement};
 use crate::store::{Result, Store};
 
 /// How long a user may stay at the provider.
@@ -52,9 +52,9 @@ impl AccountKey {
     }
 
     /// A statement whose first three arguments are the key.
-    fn write(&self, sql: &'static str) -> Write {
-        let write = Write::new(sql).bind(self.tenant.as_str());
-        write.bind(&*self.user_id).bind(&*self.server)
+    fn statement(&self, sql: &'static str) -> Statement<'_> {
+        let query = sqlx::query(sql).bind(self.tenant.as_str());
+        query.bind(&*self.user_id).bind(&*self.server)
     }
 }
 
@@ -72,8 +72,8 @@ impl StoredAccount {
     }
 
     /// A statement whose first two arguments name these tokens, and no later ones.
-    fn write(&self, sql: &'static str) -> Write {
-        Write::new(sql).bind(&*self.id).bind(self.generation)
+    fn statement(&self, sql: &'static str) -> Statement<'_> {
+        sqlx::query(sql).bind(&*self.id).bind(self.generation)
     }
 }
 
@@ -85,12 +85,12 @@ impl Store {
         state_hash: &str,
         sealed: &str,
     ) -> Result<()> {
-        let upsert = key.write(
+        let upsert = key.statement(
             "INSERT INTO account_authorizations (tenant, user_id, server, state_hash, sealed, at)
              SELECT $1, $2, $3, $4, $5, now_ms FROM clock WHERE TRUE
              ON CONFLICT (tenant, user_id, server) DO UPDATE SET state_hash = excluded.state_hash, sealed = excluded.sealed, at = excluded.at",
         );
-        let upsert = upsert.bind(state_hash).bind(sealed).into_statement(&[]);
+        let upsert = upsert.bind(state_hash).bind(sealed);
         self.for_commit(&key.tenant).execute(upsert).await
     }
 
@@ -116,13 +116,10 @@ impl Store {
     }
 
     pub async fn account(&self, key: &AccountKey) -> Result<Option<StoredAccount>> {
-        let select = key.write(select_accounts!(
+        let select = key.statement(select_accounts!(
             "WHERE tenant = $1 AND user_id = $2 AND server = $3"
         ));
-        let row = self
-            .for_reading(&key.tenant)
-            .row(select.into_statement(&[]))
-            .await?;
+        let row = self.for_reading(&key.tenant).row(select).await?;
         row.as_ref().map(StoredAccount::of).transpose()
     }
 
@@ -134,23 +131,22 @@ impl Store {
         sealed: &str,
         record: &AuditRecord,
     ) -> Result<()> {
-        let upsert = key.write(
+        let upsert = key.statement(
             "INSERT INTO connected_accounts (tenant, user_id, server, id, url_hash, sealed, connected_at, used_at)
              SELECT $1, $2, $3, $4, $5, $6, now_ms, now_ms FROM clock WHERE TRUE
              ON CONFLICT (tenant, user_id, server) DO UPDATE SET id = excluded.id, url_hash = excluded.url_hash,
                  sealed = excluded.sealed, generation = 0, refreshing_until = 0, wanted_scopes = '', tools = NULL,
                  connected_at = excluded.connected_at, used_at = excluded.used_at",
         );
-        let mut writes = vec![upsert.bind(id).bind(url_hash).bind(sealed)];
-        writes.extend(audit::inserts(record));
-        self.for_commit(&key.tenant)
-            .write_all(writes.into_iter())
+        let upsert = upsert.bind(id).bind(url_hash).bind(sealed);
+        self.change_account(&key.tenant, upsert, Some(record))
             .await
+            .map(drop)
     }
 
     /// Returns whether there was one.
     pub async fn delete_account(&self, key: &AccountKey, record: &AuditRecord) -> Result<bool> {
-        let delete = key.write(
+        let delete = key.statement(
             "DELETE FROM connected_accounts WHERE tenant = $1 AND user_id = $2 AND server = $3",
         );
         let was_there = self
@@ -162,7 +158,7 @@ impl Store {
 
     /// Returns false if another task is refreshing these tokens, or has replaced them.
     pub async fn claim_refresh(&self, account: &StoredAccount, lease_ms: i64) -> Result<bool> {
-        let update = account.write(
+        let update = account.statement(
             "UPDATE connected_accounts SET refreshing_until = (SELECT now_ms FROM clock) + $3
              WHERE id = $1 AND generation = $2 AND refreshing_until <= (SELECT now_ms FROM clock)",
         );
@@ -172,7 +168,7 @@ impl Store {
 
     /// Makes the claim end `lease_ms` from now.
     pub async fn extend_refresh(&self, account: &StoredAccount, lease_ms: i64) -> Result<bool> {
-        let update = account.write(
+        let update = account.statement(
             "UPDATE connected_accounts SET refreshing_until = (SELECT now_ms FROM clock) + $3 WHERE id = $1 AND generation = $2",
         );
         self.change_account(&account.key.tenant, update.bind(lease_ms), None)
@@ -186,7 +182,7 @@ impl Store {
         sealed: Option<String>,
         record: Option<&AuditRecord>,
     ) -> Result<bool> {
-        let update = account.write(
+        let update = account.statement(
             "UPDATE connected_accounts SET sealed = $3, generation = generation + 1, refreshing_until = 0,
                  used_at = (SELECT now_ms FROM clock)
              WHERE id = $1 AND generation = $2",
@@ -248,18 +244,17 @@ impl Store {
 
     /// Stores the same tokens under another key, unless they have been replaced.
     pub async fn reseal_account(&self, account: &StoredAccount, sealed: String) -> Result<()> {
-        let update = account
-            .write("UPDATE connected_accounts SET sealed = $3 WHERE id = $1 AND generation = $2");
-        self.for_removal(None)
-            .execute(update.bind(sealed).into_statement(&[]))
-            .await
+        let update = account.statement(
+            "UPDATE connected_accounts SET sealed = $3 WHERE id = $1 AND generation = $2",
+        );
+        self.for_removal(None).execute(update.bind(sealed)).await
     }
 
     /// Returns whether a row was changed. Only then is `record` stored.
     async fn change_account(
         &self,
         tenant: &Tenant,
-        write: Write,
+        write: Statement<'_>,
         record: Option<&AuditRecord>,
     ) -> Result<bool> {
         let records: Vec<Statement<'_>> = record
@@ -268,7 +263,7 @@ impl Store {
             .map(|it| it.into_statement(&[]))
             .collect();
         let mut db = self.for_commit(tenant).write().await?;
-        let is_changed = db.execute(write.into_statement(&[])).await? > 0;
+        let is_changed = db.execute(write).await? > 0;
         if is_changed {
             for record in records {
                 db.execute(record).await?;
