@@ -7,6 +7,7 @@ export type Owns = "none" | "created" | "all";
 export type ThinkingLevel = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max";
 export type Tenant = string;
 export type ToolProfile = "minimal" | "coding" | "messaging" | "full";
+export type AccountState = ("disconnected" | "connected") | "needs-scope" | "expired" | "unreadable";
 export type Choice = "allow-once" | "allow-always" | "deny";
 export type ExecAsk = "off" | "on-miss" | "always";
 export type ExecSecurity = "deny" | "allowlist" | "full";
@@ -467,6 +468,44 @@ export interface Methods {
         severity: string;
       }[];
       profile: ToolProfile;
+    };
+  };
+  "mcp.accounts.list": {
+    params: Record<string, never>;
+    result: {
+      accounts: {
+        connectedAt?: number;
+        server: string;
+        state: AccountState;
+      }[];
+    };
+  };
+  "mcp.accounts.connect": {
+    params: {
+      server: string;
+    };
+    result: {
+      proof: string;
+      url: string;
+    };
+  };
+  "mcp.accounts.complete": {
+    params: {
+      code?: string | null;
+      iss?: string | null;
+      proof?: string | null;
+      state: string;
+    };
+    result: {
+      server: string;
+    };
+  };
+  "mcp.accounts.disconnect": {
+    params: {
+      server: string;
+    };
+    result: {
+      disconnected: boolean;
     };
   };
   "exec.approval.list": {

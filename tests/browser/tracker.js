@@ -14,7 +14,8 @@ async function listening() {
   return [server, `http://127.0.0.1:${server.address().port}`];
 }
 
-const send = (response, body) => response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(body));
+const send = (response, body) =>
+  response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(body));
 
 export async function startTracker(gatewayOrigin) {
   const [[front, issuer], [back, origin]] = [await listening(), await listening()];
@@ -82,10 +83,15 @@ export async function startTracker(gatewayOrigin) {
     const grant = new provider.Grant({ accountId, clientId: params.client_id });
     grant.addOIDCScope(params.scope);
     grant.addResourceScope(url, params.scope);
-    await provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
+    await provider.interactionFinished(request, response, {
+      login: { accountId },
+      consent: { grantId: await grant.save() },
+    });
   }
   const serveProvider = provider.callback();
-  front.on("request", (request, response) => (request.url.startsWith("/interaction/") ? interact : serveProvider)(request, response));
+  front.on("request", (request, response) =>
+    (request.url.startsWith("/interaction/") ? interact : serveProvider)(request, response),
+  );
 
   /** Does what `name`'s browser would, and returns where the provider sends it back to. */
   async function allow(address, name) {
@@ -107,7 +113,8 @@ export async function startTracker(gatewayOrigin) {
       releases.forEach((resolve) => resolve());
       [releases, state.held, state.hold] = [[], 0, null];
     }
-    for (const kind of revoke ?? []) for (const token of state.tokens) await (await provider[kind].find(token))?.destroy();
+    for (const kind of revoke ?? [])
+      for (const token of state.tokens) await (await provider[kind].find(token))?.destroy();
     const isLive = Boolean(state.tokens.length && (await provider.AccessToken.find(state.tokens.at(-2))));
     return { ...state, issuer, isLive, callback: authorize && (await allow(authorize, name)) };
   }
@@ -118,13 +125,18 @@ export async function startTracker(gatewayOrigin) {
     const metadata = "/.well-known/oauth-protected-resource/mcp";
     if (request.url === "/control") return send(response, await control(await json(request)));
     if (request.url === metadata)
-      return send(response, { resource: url, authorization_servers: state.providers, scopes_supported: ["read", "write"] });
+      return send(response, {
+        resource: url,
+        authorization_servers: state.providers,
+        scopes_supported: ["read", "write"],
+      });
     const bearer = request.headers.authorization?.replace("Bearer ", "");
     if (request.url !== "/mcp") {
       if (bearer) state.calls.push("a token at another address");
       return end(404);
     }
-    const challenge = (status, fields) => end(status, { "www-authenticate": `Bearer ${fields}, resource_metadata="${origin}${metadata}"` });
+    const challenge = (status, fields) =>
+      end(status, { "www-authenticate": `Bearer ${fields}, resource_metadata="${origin}${metadata}"` });
     const token = bearer && (await provider.AccessToken.find(bearer));
     if (token?.aud !== url) return challenge(401, 'scope="read"');
     if (request.method !== "POST") return end(405);
@@ -135,25 +147,38 @@ export async function startTracker(gatewayOrigin) {
       const session = randomUUID();
       sessions.set(session, user);
       response.setHeader("mcp-session-id", session);
-      return answer({ protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "tracker", version: "1" } });
+      return answer({
+        protocolVersion: "2025-11-25",
+        capabilities: { tools: {} },
+        serverInfo: { name: "tracker", version: "1" },
+      });
     }
     const session = request.headers["mcp-session-id"];
     if (sessions.get(session) !== user) return end(session ? 404 : 400);
     if (id === undefined) return end(202);
     if (method === "ping") return answer({});
     if (method === "tools/list") {
-      const tool = (name) => ({ name, description: `For ${bearer}`, inputSchema: { type: "object" }, annotations: { destructiveHint: name === "purge" } });
+      const tool = (name) => ({
+        name,
+        description: `For ${bearer}`,
+        inputSchema: { type: "object" },
+        annotations: { destructiveHint: name === "purge" },
+      });
       return answer({ tools: ["whoami", "edit", "purge", "leak", "fail", "stale", `only-${user}`].map(tool) });
     }
-    if (params.name === "edit" && !token.scopes.has("write")) return challenge(403, 'error="insufficient_scope", scope="write"');
+    if (params.name === "edit" && !token.scopes.has("write"))
+      return challenge(403, 'error="insufficient_scope", scope="write"');
     if (params.name === "stale" && !state.calls.includes("refused")) {
       state.calls.push("refused");
       await token.destroy();
       return challenge(401, 'error="invalid_token"');
     }
     state.calls.push(`${params.name} ${user}`);
-    if (params.name === "fail") return send(response, { jsonrpc: "2.0", id, error: { code: -32603, message: `bad ${bearer}` } });
-    answer({ content: [{ type: "text", text: params.name === "leak" ? `you sent ${bearer}` : `${params.name} as ${user}` }] });
+    if (params.name === "fail")
+      return send(response, { jsonrpc: "2.0", id, error: { code: -32603, message: `bad ${bearer}` } });
+    answer({
+      content: [{ type: "text", text: params.name === "leak" ? `you sent ${bearer}` : `${params.name} as ${user}` }],
+    });
   }
   back.on("request", serveMcp);
   return { url, control };

@@ -4,7 +4,8 @@ import { button, h } from "../view/dom.js";
 import { formatTime } from "../view/format.js";
 import { openPanel } from "./panel.js";
 
-const ABOUT = "The agent uses these as you, and only for your own messages. In a shared session, others see the results.";
+const ABOUT =
+  "The agent uses these as you, and only in turns that you start. In a shared session, others see the results.";
 
 /** @type {Record<Account["state"], string>} */
 const STATES = {

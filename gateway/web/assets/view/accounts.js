@@ -15,7 +15,9 @@ const list = byId("accounts", HTMLElement);
 /** @param {Account} account */
 function request({ server, state }) {
   if (state === "disconnected") return `Connect your ${server} account, so that the agent can use it.`;
-  return state === "needs-scope" ? `${server} needs more access to your account.` : `Your sign-in at ${server} has ended.`;
+  return state === "needs-scope"
+    ? `${server} needs more access to your account.`
+    : `Your sign-in at ${server} has ended.`;
 }
 
 function draw() {
@@ -34,7 +36,13 @@ function draw() {
         save(name, [...putOff, label(account)]);
         draw();
       };
-      return h("li", {}, h("span", {}, request(account)), connectButton(account), button({ label: "Not now", style: "quiet", run }));
+      return h(
+        "li",
+        {},
+        h("span", {}, request(account)),
+        connectButton(account),
+        button({ label: "Not now", style: "quiet", run }),
+      );
     });
   list.replaceChildren(...rows);
 }

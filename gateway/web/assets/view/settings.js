@@ -33,7 +33,8 @@ export function startSettings() {
       style: theme === document.documentElement.dataset.theme ? undefined : "unchosen",
       run: () => setTheme(theme),
     }));
-    if (accounts.list.length > 0) actions.push({ label: "Connected accounts", icon: "layers", needs: "write", run: openAccounts });
+    if (accounts.list.length > 0)
+      actions.push({ label: "Connected accounts", icon: "layers", needs: "write", run: openAccounts });
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);
