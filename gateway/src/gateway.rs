@@ -110,6 +110,7 @@ impl Gateway {
         let on_failed_log_in = move |address| settings.current().credentials.note_failure(address);
         tasks.spawn(worker.clone().follow_orders(orders, on_failed_log_in));
         tasks.spawn(worker.clone().keep_sweeping());
+        tasks.spawn(service.clone().keep_polling_log_in_changes());
         tasks.spawn(service.feed().run(announcements, flushes));
         state.get_or_init(|| Started {
             service,

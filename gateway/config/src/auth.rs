@@ -111,8 +111,22 @@ pub struct TrustedProxyConfig {
 pub struct OidcConfig {
     /// The provider's `https://` URL, exactly as its tokens have it in `iss`.
     pub issuer: String,
-    /// What a token must have in `aud`.
-    pub audience: String,
+    /// What a JWT that a client presents must have in `aud`. Without it, none is accepted.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub audience: Option<String>,
+    /// The gateway's client at the provider. With it, the page and the terminal sign in there.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub client_id: Option<String>,
+    /// The client's secret, unless it is a public client.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub client_secret: Option<Secret>,
+    /// The scopes to ask for beside `openid`. Default: those of `profile`, `email`,
+    /// `offline_access` and, with `groupsClaim`, `groups` that the provider lists.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub scopes: Option<Vec<String>>,
+    /// Further parameters of the authorization request, such as `access_type: offline`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub authorization_params: BTreeMap<String, String>,
     /// The claim that names the user. Default: `sub`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub user_claim: Option<String>,

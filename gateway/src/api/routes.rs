@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
-use super::web::{files, page, workspace};
+use super::web::{files, page, sign_in, workspace};
 use super::{AppState, Started, openclaw};
 use crate::metrics;
 
@@ -18,6 +18,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
     let routes = Router::new()
         .route("/", get(root))
         .route("/assets/{*path}", get(page::asset))
+        .merge(sign_in::routes())
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route(

@@ -1,6 +1,7 @@
 //! The configured credentials, and the order in which they are tried.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use anyhow::ensure;
 use axum::http::HeaderMap;
@@ -14,7 +15,7 @@ use super::principal::{Directory, Principal};
 use super::proxy::Proxies;
 use super::secrets::{self, Credential, Secrets};
 use super::tailscale::{self, Tailscale};
-use super::{Grant, Method, Offer};
+use super::{Grant, Method, Offer, OidcClient, RandomSecret, SecretKind};
 use crate::domain::{Identity, IdentitySource};
 
 pub struct Credentials {
@@ -23,7 +24,9 @@ pub struct Credentials {
     directory: Directory,
     proxies: Proxies,
     tailscale: Option<Tailscale>,
-    oidc: Option<Oidc>,
+    oidc: Option<Arc<Oidc>>,
+    /// Set if users can sign in at the provider.
+    pub oidc_client: Option<OidcClient>,
     failures: Failures,
 }
 
@@ -32,6 +35,7 @@ pub struct Source {
     /// The client's address, and not its proxy's.
     address: IpAddr,
     origin: Option<Origin>,
+    cookie: Option<RandomSecret>,
     user: Option<Result<HeaderUser>>,
 }
 
@@ -43,7 +47,16 @@ enum HeaderUser {
 impl Source {
     pub fn check_origin(&self, config: &Config) -> Result<()> {
         let allowed = &config.gateway.control_ui.allowed_origins;
-        self.origin.as_ref().map_or(Ok(()), |it| it.check(allowed))
+        let public = config.gateway.public_origin();
+        self.origin.as_ref().map_or(Ok(()), |it| it.check(public.iter().chain(allowed)))
+    }
+
+    /// The personal token or the sign-in that the request brings. The cookie counts only if nothing else is offered.
+    pub fn stored_secret(&self, offer: &Offer<'_>) -> Option<RandomSecret> {
+        let Some(text) = offer.token.or(offer.password).or(offer.device_token) else {
+            return self.cookie.clone();
+        };
+        RandomSecret::parse(SecretKind::PersonalToken, text).or_else(|| RandomSecret::parse(SecretKind::SignIn, text))
     }
 }
 
@@ -61,6 +74,7 @@ impl Credentials {
             "pods that share a database need the same token: set --token, CLAW_TOKEN or gateway.auth.token"
         );
         let oidc = auth.oidc.as_ref().filter(|_| mode == AuthMode::Oidc);
+        let oidc = oidc.map(Oidc::start).transpose()?.map(Arc::new);
         Ok(Self {
             mode,
             failures: Failures::new(&auth.rate_limit, secrets.has_guessable()),
@@ -71,7 +85,8 @@ impl Credentials {
             tailscale: (auth.allow_tailscale && mode != AuthMode::TrustedProxy)
                 .then(|| Tailscale::new(auth.tailscale_socket.as_deref()))
                 .transpose()?,
-            oidc: oidc.map(Oidc::start).transpose()?,
+            oidc_client: (oidc.as_ref()).and_then(|it| OidcClient::new(it, config.gateway.public_origin())),
+            oidc,
         })
     }
 
@@ -125,6 +140,7 @@ impl Credentials {
         Source {
             address: self.proxies.client_address(peer, headers),
             origin: Origin::of(headers, self.proxies.trusts(peer)),
+            cookie: (self.oidc_client.as_ref()).and_then(|it| it.cookies.sign_in_of_own_page(headers)),
             user: (by_proxy.map(|user| user.map(HeaderUser::Proxy))).or_else(by_tailscale),
         }
     }
@@ -177,6 +193,19 @@ impl Credentials {
             }
         };
         Some(principal.grant(Method::Token, offer))
+    }
+
+    pub fn grant_signed_in(&self, identity: Identity, offer: &Offer<'_>) -> Result<Grant> {
+        Ok(self.directory.principal(identity)?.grant(Method::SignIn, offer))
+    }
+
+    pub fn is_locked_out(&self, source: &Source) -> bool {
+        self.failures.of(source.address).lockout().is_some()
+    }
+
+    /// Returns the address, if the failure counted against it.
+    pub fn count_failure(&self, source: &Source) -> Option<IpAddr> {
+        self.failures.of(source.address).count_failure().then_some(source.address)
     }
 
     /// Counts a failure that another pod has seen.

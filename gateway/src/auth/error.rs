@@ -21,6 +21,12 @@ pub enum Error {
     InvalidJwt(&'static str),
     #[error("unauthorized: the token has expired")]
     ExpiredJwt,
+    #[error("unauthorized: the personal token is not known, or has been revoked")]
+    UnknownPersonalToken,
+    #[error("unauthorized: the sign-in has ended")]
+    SignedOut,
+    #[error("unauthorized: the identity provider refused: {0}")]
+    RefusedByProvider(String),
     /// A proxy's headers or a JWT's claims name no user who may log in.
     #[error("unauthorized: {0}")]
     NoValidUser(String),

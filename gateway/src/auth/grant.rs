@@ -1,5 +1,6 @@
 //! What a client offers, and what it is granted.
 
+use super::RandomSecret;
 use crate::domain::{Caller, Identity, Scope};
 
 /// Either secret may come in either field, and a device token also as `token`.
@@ -25,6 +26,14 @@ pub struct Grant {
     pub method: Method,
     pub device_token: Option<String>,
     pub expires_at_ms: Option<i64>,
+    pub stored: Option<StoredCredential>,
+}
+
+/// A credential that has a row in the database, and so can end while it is in use.
+pub struct StoredCredential {
+    pub secret: RandomSecret,
+    /// When it must be checked again, by the database's clock.
+    pub check_at_ms: i64,
 }
 
 /// How a client proves who it is. A JWT counts as a token.
@@ -34,6 +43,7 @@ pub enum Method {
     Token,
     Password,
     DeviceToken,
+    SignIn,
     TrustedProxy,
     Tailscale,
 }

@@ -23,7 +23,9 @@ const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 pub struct Jwks {
     issuer: String,
-    http: reqwest::Client,
+    pub http: reqwest::Client,
+    /// The discovery document, once it has been fetched.
+    metadata: RwLock<Option<Arc<Value>>>,
     keys: RwLock<Vec<Key>>,
     /// Held during a fetch, so that all who wait share the next one.
     last_fetch: Mutex<Option<Fetch>>,
@@ -72,6 +74,7 @@ impl Jwks {
         Ok(Self {
             issuer: issuer.to_owned(),
             http: http.build()?,
+            metadata: RwLock::default(),
             keys: RwLock::default(),
             last_fetch: Mutex::default(),
         })
@@ -82,6 +85,14 @@ impl Jwks {
             self.refresh().await;
             sleep(REFRESH_EVERY).await;
         }
+    }
+
+    pub async fn metadata(&self) -> Result<Arc<Value>, Error> {
+        if self.metadata.read().is_none() {
+            self.refresh().await;
+        }
+        let unknown = "the identity provider's settings cannot be fetched: the gateway's log says why";
+        self.metadata.read().clone().ok_or(Error::Unavailable(unknown))
     }
 
     /// The keys that may have signed a token with this header.
@@ -138,20 +149,25 @@ impl Jwks {
         let url = url.context("it has no https jwks_uri")?;
         let set = self.document(url).await?;
         let keys = set["keys"].as_array().context("its JWKS has no keys")?;
+        *self.metadata.write() = Some(Arc::new(provider));
         // A key of a kind that we cannot use is skipped.
         Ok(keys.iter().filter_map(Key::from_jwk).collect())
     }
 
     async fn document(&self, url: &str) -> anyhow::Result<Value> {
-        let mut response = self.http.get(url).send().await?;
+        let response = self.http.get(url).send().await?;
         let status = response.status();
         let path = response.url().path();
         ensure!(status.is_success(), "{path} gave {status}");
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend(chunk);
-            ensure!(body.len() <= MAX_DOCUMENT_BYTES, "its answer is over 1 MiB");
-        }
-        serde_json::from_slice(&body).context("its answer is not JSON")
+        read_json(response).await
     }
+}
+
+pub async fn read_json(mut response: reqwest::Response) -> anyhow::Result<Value> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        ensure!(body.len() <= MAX_DOCUMENT_BYTES, "its answer is over 1 MiB");
+    }
+    serde_json::from_slice(&body).context("its answer is not JSON")
 }

@@ -15,8 +15,8 @@ use crate::clock;
 use crate::domain::{Identity, IdentitySource};
 
 pub struct Oidc {
-    config: OidcConfig,
-    jwks: Arc<Jwks>,
+    pub config: OidcConfig,
+    pub jwks: Arc<Jwks>,
     _refreshing: AbortOnDropHandle<()>,
 }
 
@@ -31,12 +31,20 @@ impl Oidc {
     }
 
     pub async fn verify(&self, jwt: &str, directory: &Directory) -> Result<Principal> {
-        let claims = self.signed_claims(jwt).await?;
+        let no_audience = Error::InvalidJwt("a JWT needs gateway.auth.oidc.audience to be set");
+        let audience = self.config.audience.as_deref().ok_or(no_audience)?;
+        let claims = self.signed_claims(jwt, audience).await?;
         let expires_at_ms = (claims["exp"].as_f64().unwrap_or_default() * 1000.0) as i64;
         if expires_at_ms <= clock::now_ms() {
             return Err(Error::ExpiredJwt);
         }
-        let required = |name: &str| match claim(&claims, name) {
+        let mut principal = directory.principal(self.identity(&claims)?)?;
+        principal.expires_at_ms = Some(expires_at_ms);
+        Ok(principal)
+    }
+
+    pub fn identity(&self, claims: &Value) -> Result<Identity> {
+        let required = |name: &str| match claim(claims, name) {
             Value::String(text) => Ok(text.clone()),
             Value::Number(number) => Ok(number.to_string()),
             _ => Err(Error::NoValidUser(format!(
@@ -51,7 +59,7 @@ impl Oidc {
                 "the token's email address is not verified".into(),
             ));
         }
-        let listed = |name: &String| match claim(&claims, name) {
+        let listed = |name: &String| match claim(claims, name) {
             Value::Array(names) => Vec::from_iter(names.iter().filter_map(Value::as_str)),
             name => Vec::from_iter(name.as_str()),
         };
@@ -59,7 +67,7 @@ impl Oidc {
         let email = claims["email"]
             .as_str()
             .filter(|_| is_verified || user_claim == "email");
-        let identity = Identity {
+        Ok(Identity {
             organization: self
                 .config
                 .tenant_claim
@@ -77,13 +85,10 @@ impl Oidc {
                 .map(|name| scopes(listed(name).into_iter().flat_map(|it| it.split(' ')))),
             verified_email: email.map(canonical_user),
             ..Identity::new(IdentitySource::Oidc, &required(user_claim)?)
-        };
-        let mut principal = directory.principal(identity)?;
-        principal.expires_at_ms = Some(expires_at_ms);
-        Ok(principal)
+        })
     }
 
-    async fn signed_claims(&self, jwt: &str) -> Result<Value> {
+    pub async fn signed_claims(&self, jwt: &str, audience: &str) -> Result<Value> {
         let header = jsonwebtoken::decode_header(jwt)
             .map_err(|_| Error::InvalidJwt("it is neither a named token nor a signed JWT"))?;
         // With HMAC, whoever has read the public key could sign.
@@ -94,7 +99,7 @@ impl Oidc {
         }
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.config.issuer]);
-        validation.set_audience(&[&self.config.audience]);
+        validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.validate_nbf = true;
         // The caller checks it, without the leeway that `nbf` gets.

@@ -34,7 +34,7 @@ impl Origin {
     }
 
     /// The gateway's own origin passes, and any that is listed.
-    pub fn check(&self, allowed: &[String]) -> Result<(), Error> {
+    pub fn check<'a>(&'a self, allowed: impl Iterator<Item = &'a String>) -> Result<(), Error> {
         let parsed = Url::parse(&self.sent).ok().filter(Url::has_host);
         let is_same_as = |other: &str| {
             let (Some(sent), Ok(other)) = (&parsed, Url::parse(other.trim())) else {

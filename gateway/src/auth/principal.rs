@@ -48,6 +48,7 @@ impl Principal {
                 name: self.name,
                 owner,
                 owns: self.owns,
+                personal_token: None,
                 scope: scopes.iter().copied().max(),
                 approvals_scope: self
                     .ceiling
@@ -62,6 +63,7 @@ impl Principal {
             method,
             device_token: None,
             expires_at_ms: self.expires_at_ms,
+            stored: None,
         }
     }
 }

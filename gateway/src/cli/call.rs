@@ -23,8 +23,9 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let params: Value = serde_json::from_str(&args.params).context("the params are not JSON")?;
-    let remote = args.remote.resolve()?;
-    let (client, _) = remote.connect_or_explain().await?;
+    let mut remote = args.remote.resolve()?;
+    let connection = remote.connect_or_sign_in().await?;
+    let (client, _) = connection.map_err(|error| remote.explain(&error))?;
     let payload = (client.call_within(DEADLINE, &args.method, params).await)
         .map_err(|error| anyhow!(remote::describe(&error)))?;
     output::print(&(printable_json(&payload) + "\n"))

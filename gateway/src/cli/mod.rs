@@ -1,5 +1,6 @@
 //! The command line.
 
+mod browser_sign_in;
 mod call;
 mod chat;
 mod check_config;
@@ -13,6 +14,8 @@ mod logging;
 mod output;
 mod remote;
 mod serve;
+mod sign_in;
+mod sign_in_file;
 mod token_file;
 
 use std::process::ExitCode;
@@ -55,6 +58,16 @@ Examples:
   claw-gateway call health
   claw-gateway call chat.history '{"sessionKey": "main"}'"#)]
     Call(call::Args),
+    /// Sign in through the browser, for `chat` and `call`
+    #[command(after_help = "\
+Examples:
+  claw-gateway sign-in --url https://chat.example.test")]
+    SignIn(remote::Args),
+    /// End that sign-in
+    #[command(after_help = "\
+Examples:
+  claw-gateway sign-out --url https://chat.example.test")]
+    SignOut(remote::Args),
     /// Check a config file without starting
     #[command(after_help = "\
 Examples:
@@ -114,6 +127,8 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Serve(args) => serve::run(*args).await,
             Command::Chat(args) => chat::run(args).await,
             Command::Call(args) => call::run(args).await,
+            Command::SignIn(args) => sign_in::sign_in(args).await,
+            Command::SignOut(args) => sign_in::sign_out(args).await,
             Command::CheckConfig(args) => check_config::run(args),
             Command::Export(args) => export::run(args).await,
             Command::Import(args) => import::run(args).await,

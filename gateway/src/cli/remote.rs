@@ -1,5 +1,6 @@
 //! Which gateway `call` and `chat` talk to, and with what credential.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
@@ -9,7 +10,8 @@ use claw_protocol::{DEFAULT_PORT, capability};
 use url::Url;
 
 use super::environment::{data_dir, variable};
-use super::token_file;
+use super::sign_in_file::SignInFile;
+use super::{browser_sign_in, token_file};
 use crate::transcript::printable;
 
 #[derive(clap::Args, Default)]
@@ -30,7 +32,7 @@ pub struct Args {
     /// A YAML or JSON5 config file
     #[arg(long, env = "CLAW_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where `serve` keeps the token that it generated
+    /// Where sign-ins are kept, and the token that `serve` generated
     #[arg(long, env = "CLAW_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
 }
@@ -39,6 +41,9 @@ pub struct Remote {
     options: Options,
     /// The URL without the parts that may hold a secret.
     pub name: String,
+    pub url: Url,
+    /// It is `None` if the user has given a credential.
+    sign_in_file: Option<SignInFile>,
 }
 
 impl Args {
@@ -73,6 +78,11 @@ impl Args {
                     .map(Credential::Token)
             })
             .or_else(|| configured(&gateway.remote.token, &gateway.remote.password));
+        let folder = data_dir(self.data_dir.clone()).ok().filter(|_| credential.is_none());
+        let sign_in_file = folder.map(|it| SignInFile::of(&it, &url));
+        if let Some(file) = &sign_in_file {
+            credential = file.read()?.map(Credential::Token);
+        }
         // This machine's own secret is never offered to another.
         if credential.is_none() && is_loopback(&url) {
             let auth = &gateway.auth;
@@ -84,7 +94,7 @@ impl Args {
             };
         }
 
-        Ok(Remote::new(&url, credential))
+        Ok(Remote { sign_in_file, ..Remote::new(&url, credential) })
     }
 }
 
@@ -95,7 +105,51 @@ impl Remote {
         Self {
             options,
             name: url.origin().ascii_serialization(),
+            url: url.clone(),
+            sign_in_file: None,
         }
+    }
+
+    pub fn sign_in_file(&self) -> anyhow::Result<&SignInFile> {
+        let why = "a sign-in needs a data directory, and is not used beside a token or a password";
+        self.sign_in_file.as_ref().context(why)
+    }
+
+    /// Signs in first if the gateway asks for that, and a person is there to do it.
+    pub async fn connect_or_sign_in(&mut self) -> anyhow::Result<Result<(Client, Events), Error>> {
+        let connection = self.connect().await;
+        let may_sign_in = self.sign_in_file.is_some() && std::io::stderr().is_terminal();
+        match connection.as_ref().err().and_then(sign_in_url) {
+            Some(offered) if may_sign_in => self.sign_in(offered).await?,
+            _ => return Ok(connection),
+        }
+        Ok(self.connect().await)
+    }
+
+    /// Replaces the sign-in that is kept, if there is one.
+    pub async fn sign_in_anew(&mut self) -> anyhow::Result<()> {
+        self.options.credential = None;
+        let error = self.connect().await.err().context("this gateway needs no sign-in")?;
+        match (sign_in_url(&error), &error) {
+            (Some(offered), _) => self.sign_in(offered).await,
+            (None, Error::Refused(refusal)) if !refusal.retryable => Err(anyhow!(
+                "{} has no sign-in: give a token with --token or CLAW_TOKEN", self.name
+            )),
+            (None, _) => Err(self.explain(&error)),
+        }
+    }
+
+    async fn sign_in(&mut self, offered: &str) -> anyhow::Result<()> {
+        let file = self.sign_in_file()?;
+        let replaced = file.read()?;
+        let secret = browser_sign_in::sign_in(&self.url, offered).await?;
+        file.write(&secret)?;
+        if let Some(replaced) = replaced {
+            // If this fails, the old sign-in expires unused: its secret is gone.
+            let _ = browser_sign_in::sign_out(&self.url, &replaced).await;
+        }
+        self.options.credential = Some(Credential::Token(secret));
+        Ok(())
     }
 
     pub async fn connect(&self) -> Result<(Client, Events), Error> {
@@ -110,12 +164,23 @@ impl Remote {
     pub fn explain(&self, error: &Error) -> anyhow::Error {
         let (name, cause) = (&self.name, describe(error));
         match error {
+            Error::Refused(refusal) if self.sign_in_file.is_some() && sign_in_url(error).is_some() => anyhow!(
+                "{name} refused the connection: {}; run claw-gateway sign-in, or give a personal token with --token or CLAW_TOKEN",
+                printable(&refusal.message)
+            ),
             Error::Refused(_) if self.options.credential.is_none() => anyhow!(
                 "{name} refused the connection: {cause}; give a token with --token or CLAW_TOKEN"
             ),
             Error::Refused(_) => anyhow!("{name} refused the connection: {cause}"),
             _ => anyhow!("cannot connect to {name}: {cause}"),
         }
+    }
+}
+
+fn sign_in_url(error: &Error) -> Option<&str> {
+    match error {
+        Error::Refused(refusal) => refusal.details.as_ref()?["signInUrl"].as_str(),
+        _ => None,
     }
 }
 

@@ -13,8 +13,11 @@ use crate::transcript::decode_file;
 const NAME: &str = "token";
 
 pub fn read(directory: &Path) -> anyhow::Result<Option<String>> {
-    let path = directory.join(NAME);
-    match fs::read(&path) {
+    read_secret(&directory.join(NAME))
+}
+
+pub fn read_secret(path: &Path) -> anyhow::Result<Option<String>> {
+    match fs::read(path) {
         Ok(bytes) => Ok(given(Some(decode_file(&bytes).trim().to_owned()))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).context(format!("cannot read {}", path.display())),

@@ -30,6 +30,8 @@ pub struct Caller {
     /// The id that is stored as the owner of the caller's runs and sessions.
     pub owner: String,
     pub owns: Owns,
+    /// The id of the personal token that they logged in with.
+    pub personal_token: Option<String>,
     /// The widest scope granted.
     pub scope: Option<Scope>,
     /// If the client asked for approvals as a scope of their own: its credential's widest scope, which then holds for those.

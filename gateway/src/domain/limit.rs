@@ -7,6 +7,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 #[strum(serialize_all = "camelCase")]
 pub enum Limit {
     MaxConnections,
+    SignIns,
     Subscriptions,
     RequestsInFlight,
     IncomingBytes,

@@ -90,6 +90,22 @@ impl Caller {
         })
     }
 
+    /// The scope of a personal token that the caller makes, and whether it may cross tenants.
+    pub fn rights_to_delegate(&self, asked: Option<Scope>) -> Result<(Scope, bool)> {
+        self.require(Permission::Write)?;
+        match asked.unwrap_or(Scope::Write) {
+            scope if self.scope < Some(scope) => Err(Error::MissingScope(scope)),
+            scope => Ok((scope, self.may_cross_tenants && scope == Scope::Admin)),
+        }
+    }
+
+    /// Takes away what a personal token with these rights does not allow.
+    pub fn narrow_to(&mut self, scope: Scope, may_cross_tenants: bool) {
+        self.scope = self.scope.min(Some(scope));
+        self.approvals_scope = (self.approvals_scope.min(Some(scope))).filter(|&it| it >= Scope::Write);
+        self.may_cross_tenants &= may_cross_tenants;
+    }
+
     /// The shared secret passes, because its scope alone decides what it may do.
     pub fn require_owner(&self, session: &Session) -> Result<()> {
         let is_creator = session.details.created_by.as_ref() == Some(&self.owner);

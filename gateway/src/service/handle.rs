@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::sync::watch;
+
 use super::admission::Admission;
 use super::rendering::Rendering;
 use crate::blobs::Blobs;
@@ -10,7 +12,7 @@ use crate::domain::{Caller, Decided, Decision, Error, Limit, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
 use crate::settings::SettingsWatch;
 use crate::shares::{Budget, Counted, count_refusal};
-use crate::store::{Store, StoreError};
+use crate::store::{LogInChanges, Store, StoreError};
 use crate::workspace::Workspaces;
 use crate::writer::{Applied, Target, Writer};
 
@@ -27,6 +29,9 @@ pub struct Service {
     /// A tenant's forks go one at a time, so that the first does not finish together with the last.
     pub(super) forks: Budget,
     pub(super) admission: Admission,
+    /// Anybody can make a pod send a code to the identity provider.
+    pub(super) sign_ins: Budget,
+    pub(super) log_in_changes: watch::Sender<LogInChanges>,
     writer: Arc<Writer>,
 }
 
@@ -36,6 +41,8 @@ impl Service {
             blobs: workspaces.blobs.clone(),
             workspaces,
             forks: Budget::new(Limit::Forks, 16, 1),
+            sign_ins: Budget::new(Limit::SignIns, 32, 16),
+            log_in_changes: watch::Sender::default(),
             store: writer.store.clone(),
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),

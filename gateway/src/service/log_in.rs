@@ -4,20 +4,21 @@ use claw_config::SHARED_SECRET_NAME;
 
 use super::Service;
 use crate::auth::{self, Grant, Offer, Source};
-use crate::cluster::Order;
 use crate::domain::{Caller, Error, Result, Scope, Tenant};
 
 impl Service {
     /// Failures are counted on every pod.
     pub async fn log_in(&self, source: &Source, offer: &Offer<'_>) -> Result<Grant, auth::Error> {
-        let tell_all_pods = |address| {
-            let seen_by = self.membership.id().to_owned();
-            self.bus.tell_all(Order::FailedLogIn { address, seen_by });
-        };
+        let tell_all_pods = |address| self.tell_of_failure(address);
         let credentials = &self.settings.current().credentials;
-        let grant = credentials
-            .authenticate(source, offer, tell_all_pods)
-            .await?;
+        let grant = match source.stored_secret(offer) {
+            Some(secret) => Box::pin(self.log_in_with_stored(source, secret, offer)).await?,
+            None => credentials.authenticate(source, offer, tell_all_pods).await?,
+        };
+        // A personal token brings no news of its maker.
+        if grant.caller.personal_token.is_some() {
+            return Ok(grant);
+        }
         self.note_user(&grant).await;
         Ok(grant)
     }

@@ -24,6 +24,9 @@ impl Store {
         for (table, column, unit_ms, kept_ms) in [
             ("changes", "at", 1, COMMIT_RETENTION_MS),
             ("approvals", "expires_at", 1, DAY_MS),
+            ("log_in_changes", "at", 1, DAY_MS),
+            ("sign_ins", "expires_at", 1, 0),
+            ("personal_tokens", "expires_at", 1, DAY_MS),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),

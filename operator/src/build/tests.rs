@@ -186,6 +186,25 @@ fn a_credential_in_the_config_is_not_overridden_by_a_generated_token() {
 }
 
 #[test]
+fn a_sign_in_gets_its_secret_from_a_variable_and_its_origin_from_the_ingress() {
+    let live = secret("mine", "KEPT", "hush-1");
+    let oidc = json!({"issuer": "https://id.test", "clientId": "claw", "clientSecret": "${KEPT}"});
+    let build = |ingress: Value, written: Option<&str>| {
+        let mut gateway = json!({"auth": {"mode": "oidc", "oidc": oidc}});
+        written.inspect(|&it| gateway["publicOrigin"] = it.into());
+        let spec = json!({"config": {"gateway": gateway}, "ingress": ingress, "envFrom": [{"secretRef": {"name": "mine"}}]});
+        try_build(spec, &live).map(|objects| config_file(&objects)["gateway"].clone())
+    };
+    let gateway = build(json!({"host": "a.test", "tls": {}}), None).unwrap();
+    assert_eq!(gateway["publicOrigin"], "https://a.test");
+    assert_eq!(gateway["auth"]["oidc"], oidc);
+    let gateway = build(json!({"host": "a.test"}), Some("https://b.test")).unwrap();
+    assert_eq!(gateway["publicOrigin"], "https://b.test");
+    let plain = build(json!({"host": "a.test"}), None).unwrap_err();
+    assert!(plain.message.contains("gateway.publicOrigin"));
+}
+
+#[test]
 fn a_fault_in_the_ways_in_is_reported_without_any_secret() {
     let (live, from) = (
         secret("mine", "KEPT", "hush-1"),

@@ -31,6 +31,9 @@ pub fn resolve(
         Value::Null => json!({}),
         written => written.clone(),
     };
+    if let Some(origin) = route_origin(spec) {
+        set_default_origin(&mut file, origin);
+    }
     let token_variables = TOKEN_VARIABLES.map(|name| (name, environment.get(name)));
     environment.assume_set("CLAW_TOKEN");
     let config = environment
@@ -90,11 +93,28 @@ pub fn resolve(
     })
 }
 
+/// It runs before the file is checked, so the file may have any shape.
+fn set_default_origin(file: &mut Value, origin: String) {
+    let gateway = file.as_object_mut().map(|it| it.entry("gateway").or_insert(json!({})));
+    if let Some(gateway) = gateway.and_then(Value::as_object_mut) {
+        gateway.entry("publicOrigin").or_insert(origin.into());
+    }
+}
+
+fn route_origin(spec: &Spec) -> Option<String> {
+    let (host, tls) = routes(spec).next()?;
+    Some(format!("{}://{host}", if tls { "https" } else { "http" }))
+}
+
+/// Each host, and whether it is served over TLS.
+fn routes(spec: &Spec) -> impl Iterator<Item = (&String, bool)> {
+    let ingress = spec.ingress.iter().map(|to| (&to.host.0, to.tls.is_some()));
+    ingress.chain(spec.http_route.iter().map(|to| (&to.host.0, to.tls)))
+}
+
 /// `https://` is always allowed, because a default certificate or a load balancer may add TLS.
 fn route_origins(spec: &Spec) -> impl Iterator<Item = String> {
-    let ingress = spec.ingress.iter().map(|to| (&to.host.0, to.tls.is_some()));
-    let route = spec.http_route.iter().map(|to| (&to.host.0, to.tls));
-    ingress.chain(route).flat_map(|(host, tls)| {
+    routes(spec).flat_map(|(host, tls)| {
         let plain = (!tls).then(|| format!("http://{host}"));
         [format!("https://{host}")].into_iter().chain(plain)
     })

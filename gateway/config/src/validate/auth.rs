@@ -30,7 +30,8 @@ pub(crate) fn validate(gateway: &GatewayConfig) -> Checked {
     proxies(gateway)?;
     origins(gateway)?;
     public_origin(gateway)?;
-    oidc(&gateway.auth)
+    oidc(&gateway.auth)?;
+    sign_in(gateway)
 }
 
 /// A browser sends a proxy or Tailscale login automatically, whichever page opens the connection.
@@ -198,5 +199,43 @@ fn oidc(auth: &AuthConfig) -> Checked {
         &["oidc", "issuer"],
         "must be a URL that starts with https://, or with http:// on loopback",
     )?;
-    not_blank(&oidc.audience, &["oidc", "audience"])
+    require(
+        oidc.audience.is_some() || oidc.client_id.is_some(),
+        &["oidc"],
+        "needs clientId for signing in, or audience for clients that bring a JWT",
+    )?;
+    let texts = [
+        ("audience", oidc.audience.as_deref()),
+        ("clientId", oidc.client_id.as_deref()),
+        ("clientSecret", oidc.client_secret.as_ref().map(Secret::expose)),
+    ];
+    (texts.into_iter()).try_for_each(|(key, text)| text.map_or(Ok(()), |it| not_blank(it, &["oidc", key])))
+}
+
+fn sign_in(gateway: &GatewayConfig) -> Checked {
+    const OWN_PARAMS: &str = "client_id code_challenge code_challenge_method nonce redirect_uri \
+        response_mode response_type scope state";
+    let Some(oidc) = &gateway.auth.oidc else {
+        return Ok(());
+    };
+    require(
+        oidc.client_id.is_some() || oidc.client_secret.is_none(),
+        &["oidc", "clientId"],
+        "must be set when clientSecret is",
+    )?;
+    for name in oidc.authorization_params.keys() {
+        require(
+            OWN_PARAMS.split(' ').all(|own| own != name),
+            &["oidc", "authorizationParams", name],
+            "is set by the gateway",
+        )?;
+    }
+    let is_usable = |origin: &str| is_protected_url(origin) || has_variable(origin);
+    if oidc.client_id.is_some() && !gateway.public_origin.as_deref().is_some_and(is_usable) {
+        return Err(ConfigError::new(
+            &["gateway", "publicOrigin"],
+            "must be the gateway's https:// address, or an http:// one on loopback, when oidc.clientId is set",
+        ));
+    }
+    Ok(())
 }

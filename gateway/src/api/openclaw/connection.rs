@@ -34,6 +34,7 @@ use crate::clock;
 use crate::cluster::Topic;
 use crate::domain::{Caller, Error, Permission, SessionKey};
 use crate::metrics::METRICS;
+use crate::service::{Lapse, OpenLogIn, Service};
 use crate::shares::{Counted, Reserved, compute};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(15);
@@ -86,13 +87,14 @@ pub async fn serve(
         let (source, _permit) = (source, unauthenticated_permit);
         handshake::run(&server, &mut socket, &source).await
     }));
-    let (counted, admitted) = match handshake.await.unwrap_or(Err(Close::HANDSHAKE_TIMEOUT)) {
+    let (counted, mut admitted) = match handshake.await.unwrap_or(Err(Close::HANDSHAKE_TIMEOUT)) {
         Ok(admitted) => admitted,
         Err(close) => return Box::pin(socket.close_with(close)).await,
     };
     socket.admit(admitted.grant.caller.tenant.clone(), server.budgets.clone());
     let (_open, _counted) = (server.connections.token(), counted);
     let expires_at_ms = admitted.grant.expires_at_ms;
+    let log_in = OpenLogIn::take_from(&mut admitted.grant);
     let connection = Box::pin(Connection::open(server, admitted)).await;
 
     METRICS.connections.inc();
@@ -102,6 +104,7 @@ pub async fn serve(
         Err(close) = write(connection.outbox(), &mut sink) => close,
         close = connection.outbox().abandoned() => close,
         () = expiry(expires_at_ms) => Close::EXPIRED,
+        close = lapse(&connection.server.service, log_in) => close,
         never = connection.tick_until_shutdown() => match never {},
     };
     METRICS.connections.dec();
@@ -113,6 +116,16 @@ pub async fn serve(
     let subscriptions = connection.subscriptions.lock().take();
     Box::pin(subscriptions.unwrap_or_default().end()).await;
     Box::pin(socket.close_with(close)).await;
+}
+
+async fn lapse(service: &Service, log_in: Option<Box<OpenLogIn>>) -> Close {
+    let Some(log_in) = log_in else {
+        return std::future::pending().await;
+    };
+    match Box::pin(service.lapse(log_in)).await {
+        Lapse::Ended => Close::REVOKED,
+        Lapse::Changed => Close::ACCESS_CHANGED,
+    }
 }
 
 async fn expiry(at_ms: Option<i64>) {

@@ -9,7 +9,7 @@ use super::events::WireEvent;
 use super::frames::{self, BadFrame, EventFrame, Request};
 use super::hello::hello;
 use super::socket::{self, Close, MAX_HANDSHAKE_BYTES, Socket};
-use crate::auth::{Grant, Source};
+use crate::auth::{self, Grant, SIGN_IN_PATH, Source};
 use crate::clock;
 use crate::domain::{Error, Exhausted};
 use crate::shares::Counted;
@@ -57,6 +57,16 @@ fn close_after(error: &ErrorShape) -> Close {
     }
 }
 
+/// Where users can sign in, it says so.
+fn refusal(server: &SocketServer, error: auth::Error) -> ErrorShape {
+    tracing::debug!("refused a connection: {error}");
+    let (mut refusal, settings) = (ErrorShape::from(error), server.service.settings.current());
+    if let (Some(details), Some(client)) = (&mut refusal.details, &settings.credentials.oidc_client) {
+        details["signInUrl"] = client.url_of(SIGN_IN_PATH).into();
+    }
+    refusal
+}
+
 async fn admit(
     server: &SocketServer,
     request: &Request,
@@ -66,7 +76,7 @@ async fn admit(
     let (service, connect) = (&server.service, Connect::read(request, nonce)?);
     source.check_origin(&service.settings.current().config)?;
     let grant = service.log_in(source, &connect.offer()).await;
-    let mut grant = grant.inspect_err(|error| tracing::debug!("refused a connection: {error}"))?;
+    let mut grant = grant.map_err(|error| refusal(server, error))?;
     grant.caller.time_zone = connect.time_zone();
     let counted = service.admit_connection(&grant.caller).map_err(|error| {
         let is_pod_full = matches!(error, Error::Exhausted(Exhausted::Pod(_)));

@@ -3,6 +3,8 @@
 mod file_body;
 pub mod files;
 mod logged_in;
+mod notice;
 pub mod page;
 mod refusal;
+pub mod sign_in;
 pub mod workspace;

@@ -38,8 +38,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let remote = args.remote.resolve()?;
-    let connection = match remote.connect().await {
+    let mut remote = args.remote.resolve()?;
+    let connection = match remote.connect_or_sign_in().await? {
         // A pod or a tenant that is full may soon have room.
         Err(Error::Refused(refusal)) if refusal.retryable => Err(Error::Refused(refusal)),
         connection => Ok(connection.map_err(|error| remote.explain(&error))?),

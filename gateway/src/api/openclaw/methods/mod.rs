@@ -26,6 +26,7 @@ mod subscriptions;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod tools;
 mod views;
 mod workspace;

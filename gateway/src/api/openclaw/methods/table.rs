@@ -3,7 +3,7 @@
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
     approvals, artifacts, attachments, branches, catalog, chat, compaction, history, listing,
-    markdown, records, sessions, skills, subscriptions, tools, workspace,
+    markdown, records, sessions, skills, subscriptions, tokens, tools, workspace,
 };
 use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Write};
 
@@ -34,6 +34,9 @@ macro_rules! methods {
 pub static METHODS: &[Method] = methods! {
     "health": None, Free, OWN_TENANT, catalog::health;
     "identity.get": None, Free, OWN_TENANT, catalog::identity;
+    "tokens.create": Some(Write), Free, OWN_TENANT, tokens::create;
+    "tokens.list": Some(Write), Free, OWN_TENANT, tokens::list;
+    "tokens.revoke": Some(Write), Free, OWN_TENANT, tokens::revoke;
     "agents.list": Some(Read), Free, OWN_TENANT, catalog::agents;
     "agent.identity.get": Some(Read), Free, OWN_TENANT, catalog::agent_identity;
     "agents.files.list": Some(Read), Free, OWN_TENANT, workspace::list_start_up;

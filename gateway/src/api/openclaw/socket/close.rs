@@ -20,10 +20,12 @@ impl Close {
     pub const NOT_UTF8: Self = Self(1007, "text is not UTF-8");
     pub const REFUSED: Self = Self(1008, "connect refused");
     pub const EXPIRED: Self = Self(1008, "token expired");
+    pub const REVOKED: Self = Self(1008, "access ended");
     pub const SLOW: Self = Self(1008, "slow consumer");
     pub const STALLED: Self = Self(1008, "message stalled");
     pub const TOO_LARGE: Self = Self(1009, "frame too large");
     pub const RESTART: Self = Self(1012, "service restart");
+    pub const ACCESS_CHANGED: Self = Self(1012, "access changed");
     pub const TRY_LATER: Self = Self(1013, "try again later");
 }
 
