@@ -1,5 +1,6 @@
 //! Turns a credential into a [`crate::domain::Caller`], for every way in.
 
+mod claims;
 mod credentials;
 mod error;
 mod failures;

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use claw_config::{OidcConfig, canonical_user};
+use claw_config::OidcConfig;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::claims::identity_from;
 use super::error::{Error, Result};
 use super::jwks::Jwks;
-use super::principal::{Directory, Principal, scopes};
+use super::principal::{Directory, Principal};
 use crate::clock;
-use crate::domain::{Identity, IdentitySource};
 
 pub struct Oidc {
     config: OidcConfig,
@@ -36,49 +36,7 @@ impl Oidc {
         if expires_at_ms <= clock::now_ms() {
             return Err(Error::ExpiredJwt);
         }
-        let required = |name: &str| match claim(&claims, name) {
-            Value::String(text) => Ok(text.clone()),
-            Value::Number(number) => Ok(number.to_string()),
-            _ => Err(Error::NoValidUser(format!(
-                "the token needs one value in the claim {name}"
-            ))),
-        };
-        let user_claim = self.config.user_claim.as_deref().unwrap_or("sub");
-        let is_unverified =
-            claims["email_verified"] == false || claims["email_verified"] == "false";
-        if user_claim == "email" && is_unverified {
-            return Err(Error::NoValidUser(
-                "the token's email address is not verified".into(),
-            ));
-        }
-        let listed = |name: &String| match claim(&claims, name) {
-            Value::Array(names) => Vec::from_iter(names.iter().filter_map(Value::as_str)),
-            name => Vec::from_iter(name.as_str()),
-        };
-        let is_verified = claims["email_verified"] == true || claims["email_verified"] == "true";
-        let email = claims["email"]
-            .as_str()
-            .filter(|_| is_verified || user_claim == "email");
-        let identity = Identity {
-            organization: self
-                .config
-                .tenant_claim
-                .as_deref()
-                .map(required)
-                .transpose()?,
-            groups: (self
-                .config
-                .groups_claim
-                .iter()
-                .flat_map(listed)
-                .map(str::to_owned))
-            .collect(),
-            claimed_scopes: (self.config.scopes_claim.as_ref())
-                .map(|name| scopes(listed(name).into_iter().flat_map(|it| it.split(' ')))),
-            verified_email: email.map(canonical_user),
-            ..Identity::new(IdentitySource::Oidc, &required(user_claim)?)
-        };
-        let mut principal = directory.principal(identity)?;
+        let mut principal = directory.principal(identity_from(&claims, &self.config)?)?;
         principal.expires_at_ms = Some(expires_at_ms);
         Ok(principal)
     }
@@ -118,10 +76,4 @@ impl Oidc {
 
 pub fn looks_like_jwt(token: &str) -> bool {
     jsonwebtoken::decode_header(token.trim()).is_ok()
-}
-
-/// A name may hold dots, as a URL does, or be a path such as `realm_access.roles`.
-fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
-    let nested = || name.split('.').fold(claims, |node, part| &node[part]);
-    claims.get(name).unwrap_or_else(nested)
 }
