@@ -25,7 +25,7 @@ macro_rules! files {
 
 files!(
     access, approvals, chat, colleagues, drafts, files, history, identity, pods, replies, search,
-    sessions, tools, users, workspace
+    sessions, sign_in, sign_in_providers, sign_in_terminal, tokens, tools, users, workspace
 );
 
 async fn run(name: &str) {
@@ -104,6 +104,13 @@ impl Stage {
                 self.scripts.insert(cue.clone(), script);
                 return cue.into();
             }
+            "stores" => return self.gateway().stores(text("text")).await.into(),
+            "sql" => {
+                let statement = sqlx::query(sqlx::AssertSqlSafe(text("statement").to_owned()));
+                let done = statement.execute(&mut self.gateway().database().await).await;
+                return done.unwrap().rows_affected().into();
+            }
+            "program" => return claw_gateway(Path::new("/")).get_program().to_str().into(),
             "release" => self.scripts[text("cue")].release(),
             "requests" => {
                 let requests = self.scripts[text("cue")].requests();

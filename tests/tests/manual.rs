@@ -76,6 +76,8 @@ async fn every_command_has_examples_and_their_flags_exist() {
         "serve",
         "chat",
         "call",
+        "sign-in",
+        "sign-out",
         "check-config",
         "export",
         "import",

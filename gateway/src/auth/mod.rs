@@ -1,6 +1,7 @@
 //! Turns a credential into a [`crate::domain::Caller`], for every way in.
 
 mod challenge;
+mod claims;
 mod cookies;
 mod credentials;
 mod error;

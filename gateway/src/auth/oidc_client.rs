@@ -11,14 +11,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
+use super::claims::identity_from;
 use super::cookies::Cookies;
 use super::error::{Error, Result};
 use super::jwks::read_json;
 use super::oidc::Oidc;
 use super::{Challenge, RandomSecret};
+use crate::clock;
 use crate::domain::Identity;
 use crate::metrics::InternalError;
-use crate::transcript::{headline, printable};
+use crate::transcript::headline;
 
 pub const SIGN_IN_PATH: &str = "/auth/sign-in";
 pub const CALLBACK_PATH: &str = "/auth/callback";
@@ -28,6 +30,7 @@ pub const SIGN_OUT_PATH: &str = "/auth/sign-out";
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 /// A change at the provider shows within this time, however long its tokens last.
 const LONGEST_UNREFRESHED_MS: i64 = 15 * 60 * 1000;
+const CLOCK_SKEW_MS: i64 = 60_000;
 /// These say nothing about the user. `invalid_client` is a fault in the gateway's settings.
 const PASSING_ERRORS: [&str; 4] = ["invalid_client", "server_error", "slow_down", "temporarily_unavailable"];
 const UNREACHABLE: Error = Error::Unavailable("the identity provider cannot be reached, or refuses the gateway: its log says why");
@@ -130,7 +133,7 @@ impl OidcClient {
     pub fn identity(&self, issued: &Issued) -> Result<Identity> {
         let mut claims = issued.user_info.clone();
         claims.extend(issued.id_claims.clone());
-        self.oidc.identity(&claims.into())
+        identity_from(&claims.into(), &self.oidc.config)
     }
 
     async fn obtain(&self, grant: &[(&str, &str)], issued: &mut Issued) -> Result<()> {
@@ -140,10 +143,14 @@ impl OidcClient {
             issued.refresh_token = Some(token.to_owned());
         }
         let id_claims = match tokens["id_token"].as_str() {
-            Some(jwt) => Some(self.oidc.signed_claims(jwt, &self.id).await?),
+            Some(jwt) => Some(self.id_claims(jwt).await?),
             None => None,
         };
         let user_info = self.user_info(&metadata, &tokens).await.map_err(unreachable)?;
+        // Going on without it could take the user out of their groups.
+        if user_info.is_none() && !issued.user_info.is_empty() {
+            return Err(unreachable(anyhow!("its userinfo endpoint has stopped answering")));
+        }
 
         let mut subjects = Vec::from_iter(issued.id_claims.get("sub"));
         subjects.extend(id_claims.as_ref().map(|it| &it["sub"]));
@@ -159,6 +166,7 @@ impl OidcClient {
             (_, Some(user_info)) => {
                 let is_told = |name: &String| user_info.contains_key(name) || issued.user_info.contains_key(name);
                 issued.id_claims.retain(|name, _| name == "sub" || !is_told(name));
+                issued.id_claims.insert("iat".to_owned(), (clock::now_ms() / 1000).into());
                 issued.user_info = user_info;
             }
             (_, None) => {}
@@ -169,6 +177,16 @@ impl OidcClient {
         let three_quarters_ms = seconds.map_or(i64::MAX, |it| it.saturating_mul(750));
         issued.fresh_for_ms = three_quarters_ms.clamp(1000, LONGEST_UNREFRESHED_MS);
         Ok(())
+    }
+
+    async fn id_claims(&self, jwt: &str) -> Result<Value> {
+        let claims = self.oidc.signed_claims(jwt, &self.id).await.map_err(|error| match error {
+            // The usual words would name `audience`.
+            Error::InvalidJwt(_) => Error::InvalidJwt("the ID token is not signed by oidc.issuer for oidc.clientId, or is not valid yet"),
+            other => other,
+        })?;
+        let expires_at_ms = (claims["exp"].as_f64().unwrap_or_default() * 1000.0) as i64;
+        (expires_at_ms > clock::now_ms() - CLOCK_SKEW_MS).then_some(claims).ok_or(Error::ExpiredJwt)
     }
 
     async fn tokens(&self, metadata: &Value, grant: &[(&str, &str)]) -> Result<Value> {
@@ -191,7 +209,7 @@ impl OidcClient {
             return Ok(body);
         }
         let text = |name: &str| body[name].as_str().unwrap_or_default();
-        let why = printable(&headline(&format!("{} {}", text("error"), text("error_description")), 300));
+        let why = headline(&format!("{} {}", text("error"), text("error_description")), 300);
         // Keycloak answers a wrong client secret with 401 and `unauthorized_client`.
         let is_refusal = matches!(status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN)
             && !text("error").is_empty()

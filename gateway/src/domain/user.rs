@@ -1,5 +1,7 @@
 //! A person whom the gateway knows by name.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Scope, Tenant};
@@ -53,6 +55,14 @@ impl Identity {
             claimed_scopes: None,
             scope_cap: None,
         }
+    }
+
+    /// Whether any settings would allow both the same.
+    pub fn has_rights_of(&self, other: &Self) -> bool {
+        // A provider need not keep its order of groups.
+        BTreeSet::from_iter(&self.groups) == BTreeSet::from_iter(&other.groups)
+            && (&self.name, &self.organization) == (&other.name, &other.organization)
+            && (&self.claimed_scopes, &self.scope_cap) == (&other.claimed_scopes, &other.scope_cap)
     }
 
     /// The id that owns the user's runs and sessions. No configured tenant has a colon in its name.

@@ -76,8 +76,9 @@ impl Service {
         let (tenant, offer) = (&log_in.tenant, &Offer::default());
         if let Some((credential, identity)) = &mut log_in.stored {
             let grant = self.check_stored(tenant, credential.secret.clone(), offer).await?;
+            let mut both = grant.identity.iter().zip(identity.as_ref());
             match grant.stored {
-                Some(renewed) if grant.identity == *identity => *credential = renewed,
+                Some(renewed) if both.all(|(new, old)| new.has_rights_of(old)) => *credential = renewed,
                 _ => return Ok(false),
             }
         }

@@ -60,7 +60,8 @@ impl Refresh {
             }
         };
         SIGN_INS.with_label_values(&[event]).inc();
-        let is_news = client.identity(&issued).ok() != before;
+        let both = client.identity(&issued).ok().zip(before);
+        let is_news = !both.is_some_and(|(after, before)| after.has_rights_of(&before));
         let refreshed = times.map(|(due_at, held_until)| SignIn {
             sealed: seal(&self.secret, &issued),
             due_at,

@@ -2,6 +2,7 @@
 
 mod limits;
 mod oidc;
+mod personal_tokens;
 mod proxy;
 mod secrecy;
 mod settings;

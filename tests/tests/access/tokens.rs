@@ -59,6 +59,10 @@ async fn settings_that_would_mix_users_up_stop_the_start() {
     let named = |name: &str, token: &str| json!({"name": name, "token": token});
     let in_tenant =
         |tenant: &str| json!({"tokens": [{"name": "a", "token": "t", "tenant": tenant}]});
+    let oidc = |mut oidc: Value| {
+        oidc["issuer"] = "https://127.0.0.1:9".into();
+        json!({"mode": "oidc", "oidc": oidc})
+    };
     for (auth, words) in [
         (in_tenant("proxy:ann"), "tokens[0].tenant"),
         (in_tenant("a\0b"), "tokens[0].tenant"),
@@ -90,6 +94,10 @@ async fn settings_that_would_mix_users_up_stop_the_start() {
             "trustedProxies",
         ),
         (json!({"mode": "oidc"}), "gateway.auth.oidc"),
+        (oidc(json!({})), "needs clientId"),
+        (oidc(json!({"clientId": "claw"})), "gateway.publicOrigin"),
+        (oidc(json!({"audience": "claw", "clientSecret": "s"})), "oidc.clientId"),
+        (oidc(json!({"clientId": "claw", "authorizationParams": {"state": "1"}})), "is set by the gateway"),
     ] {
         let plan = Plan::new(Shape::Single).config(json!({"gateway": {"auth": auth}}));
         let gateway = plan.prepare().await;

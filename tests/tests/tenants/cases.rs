@@ -21,6 +21,7 @@ pub struct Belongings {
     /// The ids of an approval that waits, and of a call that is always allowed.
     approval: Value,
     grant: Value,
+    token: Value,
 }
 
 pub struct Case {
@@ -89,6 +90,7 @@ impl Belongings {
         owner.ends(&allowed, "final", "done").await;
         Self {
             grant,
+            token: owner.call("tokens.create", json!({"label": PRIVATE})).await["id"].take(),
             approval: ask("echo private again").await.1,
             run: owner.hang("main").await,
             message: id_of(&messages[2]).into(),
@@ -108,6 +110,9 @@ impl Belongings {
         let (scope, reach, params) = match method {
             "health" | "identity.get" | "agents.list" | "models.list" | "commands.list"
             | "question.list" | "sessions.subscribe" => (Read, Refuses, json!({})),
+            "tokens.create" => (Write, Refuses, json!({"label": "mine"})),
+            "tokens.list" => (Write, Refuses, json!({})),
+            "tokens.revoke" => (Write, Refuses, json!({"id": self.token})),
             "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
             "tools.catalog" | "agents.files.list" | "skills.status" => (Read, Refuses, json!({})),
             "agents.files.get" => (Read, Refuses, json!({"name": "MEMORY.md"})),

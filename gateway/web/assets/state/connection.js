@@ -22,6 +22,7 @@ export class RequestError extends Error {
     this.retryAfterMs = error.retryAfterMs ?? 0;
     this.detail = error.details?.code ?? "";
     this.reason = error.details?.reason;
+    this.signInUrl = error.details?.signInUrl;
     this.limit = error.details?.limit;
     this.payload = payload;
   }
@@ -31,8 +32,10 @@ const offline = () => new RequestError({ message: "The gateway cannot be reached
 
 class Connection {
   online = false;
-  /** The user's login at the proxy has expired. Only reloading the page can renew it. */
+  /** The user's sign-in, or their login at the proxy, has ended. Only leaving the page can renew it. */
   loginExpired = false;
+  /** Where the gateway has said that its users sign in. @type {string | undefined} */
+  signInUrl;
   /** The gateway has refused the last attempt, because the pod or the tenant has too many connections. */
   isFull = false;
   /** The latest `hello-ok`, which is kept while offline. @type {Hello | undefined} */
@@ -62,7 +65,7 @@ class Connection {
   /** @type {Map<string, {resolve: (payload: any) => void, reject: (error: Error) => void}>} */
   #waiting = new Map();
 
-  /** @param {string} secret Empty if a proxy authenticates the user. */
+  /** @param {string} secret Empty if a cookie or a proxy authenticates the user. */
   start(secret) {
     this.#disconnect();
     this.#secret = secret;
@@ -195,6 +198,7 @@ class Connection {
       this.isFull = error.limit === "maxConnections";
       if (error.isRetryable) return;
       this.stop();
+      this.signInUrl = error.signInUrl;
       this.loginExpired = !this.#secret && this.identity !== undefined;
       if (this.loginExpired) this.changed.emit();
       else this.refused.emit(error);

@@ -3,7 +3,7 @@
 /** @import {Action} from "./dom.js" */
 import { app } from "../state/app.js";
 import { connection } from "../state/connection.js";
-import { reloadPage } from "../state/credential.js";
+import { signInAgain } from "../state/credential.js";
 import { button, byId, oncePerFrame, h } from "./dom.js";
 import { archiveAction } from "./session-actions.js";
 
@@ -13,7 +13,7 @@ const banner = byId("banner", HTMLElement);
 function state() {
   const { info, wasDeleted } = app.conversation;
   if (connection.loginExpired)
-    return ["Your sign-in has expired. Your draft is kept.", { label: "Sign in again", run: reloadPage }];
+    return ["Your sign-in has expired. Your draft is kept.", { label: "Sign in again", run: signInAgain }];
   if (!connection.online) {
     const why = connection.isFull ? "Too many connections are open (maxConnections)" : "Offline";
     return [`${why}, so the page is read-only. Reconnecting…`, { label: "Try now", run: () => connection.check() }];

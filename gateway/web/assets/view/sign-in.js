@@ -1,12 +1,15 @@
-// Signing in: with a link, a stored secret, a proxy's login or the form.
+// Signing in: with a link, a stored secret, the company's provider, a proxy's login or the form.
 
 import { connection } from "../state/connection.js";
-import { announceUser, storeSecret, storedSecret, reloadPage } from "../state/credential.js";
+import { announceUser, hasCookie, reloadPage, restoreAddress, signInAgain, storeSecret, storedSecret } from "../state/credential.js";
 import { byId } from "./dom.js";
 import { errorText } from "./toast.js";
 
 const form = byId("sign-in", HTMLFormElement);
+const company = byId("company", HTMLElement);
 const input = byId("secret", HTMLInputElement);
+const toProvider = byId("company-sign-in", HTMLButtonElement);
+const useToken = byId("use-token", HTMLButtonElement);
 const remember = byId("remember", HTMLInputElement);
 const status = byId("sign-in-status", HTMLElement);
 const problem = byId("sign-in-error", HTMLElement);
@@ -29,11 +32,13 @@ export function signInFromLink() {
   if (token === null) return false;
   fragment.delete("token");
   history.replaceState(null, "", location.pathname + location.search + (fragment.size > 0 ? `#${fragment}` : ""));
+  // Any user can make a token of these kinds, and their link would have its reader type into their account.
+  if (/cg[ps]1\./.test(token)) return false;
   signIn(token);
   return true;
 }
 
-export const canSignOut = () => secret !== "";
+export const canSignOut = () => secret !== "" || hasCookie();
 
 /** @param {boolean} isIn */
 function showApp(isIn) {
@@ -56,18 +61,28 @@ export function startSignIn() {
   connection.refused.on((error) => {
     showApp(false);
     document.title = "Claw Gateway";
-    form.hidden = false;
+    company.hidden = !error.signInUrl;
+    form.hidden = !company.hidden && !secret;
+    useToken.hidden = !form.hidden;
     status.textContent = "Sign in to start chatting.";
     const isAboutSecret = /^(AUTH_(TOKEN|PASSWORD)_MISMATCH|DEVICE_IDENTITY_REQUIRED)$/.test(error.detail);
     problem.textContent = isAboutSecret ? secret && "That token or password is not right." : errorText(error);
+    if (form.hidden && problem.textContent && error.detail !== "AUTH_SIGN_IN_ENDED")
+      status.textContent = problem.textContent;
     input.select();
-    input.focus();
+    (form.hidden ? toProvider : input).focus();
   });
+  toProvider.onclick = signInAgain;
+  useToken.onclick = () => {
+    [form.hidden, useToken.hidden, problem.textContent] = [false, true, ""];
+    input.focus();
+  };
   form.onsubmit = (event) => {
     event.preventDefault();
     problem.textContent = "";
     signIn(input.value.trim());
   };
+  restoreAddress();
   if (signInFromLink()) return;
   secret = storedSecret();
   connection.start(secret);
