@@ -36,6 +36,9 @@ export const call = (method, params) => order("call", { method, params });
 export const script = (...list) => order("script", { answers: list });
 export const release = (cue) => order("release", { cue });
 export const requests = (cue) => order("requests", { cue });
+/** Connects as a script does, and gives its scopes or why it was refused. `closeCodes` waits for such sockets to close. */
+export const scopesOf = (pod, token) => order("connect", { pod, token });
+export const closeCodes = (token) => order("closeCodes", { token });
 /** A token's entry in the config, with write scope. */
 export const user = (name, tenant = name) => ({ name, token: `the-secret-token-of-${name}`, tenant });
 export const newKey = () => `agent:main:${randomUUID()}`;

@@ -3,8 +3,7 @@
 import { once } from "node:events";
 import { createServer } from "node:https";
 import { TLS, startCompany } from "./company.js";
-import { HOLD, expect, expectAccessible, gateway, order, release, script, test } from "./harness.js";
-import { scopesOf } from "./script-client.js";
+import { HOLD, expect, expectAccessible, gateway, order, release, scopesOf, script, test } from "./harness.js";
 
 const SIGN_IN = "Sign in with your company account";
 const EXPIRED = "Your sign-in has expired";

@@ -6,8 +6,7 @@ import { existsSync, mkdtempSync, readFileSync, readdirSync, statSync, writeFile
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { CERTIFICATE_FILE, startCompany } from "./company.js";
-import { expect, gateway, order, script, test } from "./harness.js";
-import { scopesOf } from "./script-client.js";
+import { expect, gateway, order, scopesOf, script, test } from "./harness.js";
 
 const company = await startCompany("oidc");
 const program = await order("program");

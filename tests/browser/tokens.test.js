@@ -1,8 +1,7 @@
 // Personal tokens in the page, with the gateway's own sign-in and behind oauth2-proxy.
 
 import { startCompany } from "./company.js";
-import { expect, expectAccessible, gateway, test } from "./harness.js";
-import { connectScript, scopesOf } from "./script-client.js";
+import { closeCodes, expect, expectAccessible, gateway, scopesOf, test } from "./harness.js";
 
 const groups = { staff: { scopes: ["operator.write"] }, platform: { scopes: ["operator.admin"] } };
 let company;
@@ -24,8 +23,7 @@ for (const way of ["oidc", "proxy"]) {
     await expect(tab.panel.getByText(token)).toBeVisible();
     await expectAccessible(tab);
 
-    const scripts = await Promise.all(gateway.pods.map((pod) => connectScript(pod, token)));
-    for (const { answer } of scripts) expect(answer.payload.auth.scopes).toEqual(["operator.read"]);
+    for (const pod of gateway.pods) expect(await scopesOf(pod, token)).toEqual(["operator.read"]);
     await tab.choose("Settings", "Personal tokens");
     await expect(tab.panel.getByRole("listitem")).toHaveText([/^<b>Nightly<\/b> reportRead only · Expires .* Last used/]);
     await expect(tab.panel).not.toContainText(token);
@@ -33,7 +31,7 @@ for (const way of ["oidc", "proxy"]) {
     await tab.button("Revoke", tab.panel).click();
     await tab.button("Revoke", tab.dialog).click();
     await expect(tab.panel.getByRole("listitem")).toHaveCount(0);
-    expect(await Promise.all(scripts.map(({ closed }) => closed))).toEqual([1008, 1008, 1008]);
+    expect(await closeCodes(token)).toEqual([1008, 1008, 1008]);
     expect(await scopesOf(gateway.pods[0], token)).toContain("revoked");
     await tab.turn("The page goes on");
   });

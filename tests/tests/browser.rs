@@ -7,6 +7,7 @@ use claw_tests::{
     model::{Answer, Script},
     *,
 };
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -24,8 +25,25 @@ macro_rules! files {
 }
 
 files!(
-    access, approvals, chat, colleagues, drafts, files, history, identity, pods, replies, search,
-    sessions, sign_in, sign_in_providers, sign_in_terminal, tokens, tools, users, workspace
+    access,
+    approvals,
+    chat,
+    colleagues,
+    drafts,
+    files,
+    history,
+    identity,
+    pods,
+    replies,
+    search,
+    sessions,
+    sign_in,
+    sign_in_providers,
+    sign_in_terminal,
+    tokens,
+    tools,
+    users,
+    workspace
 );
 
 async fn run(name: &str) {
@@ -67,6 +85,8 @@ struct Stage {
     gateway: Option<Deployment>,
     scripts: HashMap<String, Script>,
     relays: HashMap<String, Relay>,
+    /// By the token that they connected with.
+    sockets: HashMap<String, Vec<Socket>>,
 }
 
 impl Stage {
@@ -104,10 +124,27 @@ impl Stage {
                 self.scripts.insert(cue.clone(), script);
                 return cue.into();
             }
+            "connect" => {
+                let mut socket = Socket::open(&format!("ws://{}", text("pod"))).await;
+                let mut params = connect_params();
+                params["auth"] = json!({"token": text("token")});
+                let mut answer = socket.request("connect", params).await;
+                if answer["ok"] == false {
+                    return answer["error"]["message"].take();
+                }
+                self.sockets.entry(text("token").to_owned()).or_default().push(socket);
+                return answer["payload"]["auth"]["scopes"].take();
+            }
+            "closeCodes" => {
+                let sockets = self.sockets.get_mut(text("token")).unwrap().iter_mut();
+                return json!(join_all(sockets.map(Socket::close_code)).await);
+            }
             "stores" => return self.gateway().stores(text("text")).await.into(),
             "sql" => {
                 let statement = sqlx::query(sqlx::AssertSqlSafe(text("statement").to_owned()));
-                let done = statement.execute(&mut self.gateway().database().await).await;
+                let done = statement
+                    .execute(&mut self.gateway().database().await)
+                    .await;
                 return done.unwrap().rows_affected().into();
             }
             "program" => return claw_gateway(Path::new("/")).get_program().to_str().into(),

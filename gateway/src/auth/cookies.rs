@@ -20,7 +20,9 @@ pub struct Cookies {
 impl Cookies {
     /// A browser also sends the cookie when another page makes the request, and then it must not count.
     pub fn sign_in_of_own_page(&self, headers: &HeaderMap) -> Option<RandomSecret> {
-        let is_own = headers.get(header::ORIGIN).is_none_or(|it| it == self.origin.as_str())
+        let is_own = headers
+            .get(header::ORIGIN)
+            .is_none_or(|it| it == self.origin.as_str())
             && (headers.get("sec-fetch-site")).is_none_or(|it| it == "same-origin" || it == "none");
         self.sign_in(headers).filter(|_| is_own)
     }
@@ -50,7 +52,11 @@ impl Cookies {
     }
 
     pub fn set_sign_in(&self, secret: &RandomSecret, lifetime_ms: i64) -> String {
-        self.set(SIGN_IN, secret.expose(), Duration::milliseconds(lifetime_ms))
+        self.set(
+            SIGN_IN,
+            secret.expose(),
+            Duration::milliseconds(lifetime_ms),
+        )
     }
 
     pub fn remove_sign_in(&self) -> String {
@@ -73,7 +79,8 @@ impl Cookies {
     }
 
     fn attempts(&self, headers: &HeaderMap) -> impl Iterator<Item = (String, String)> {
-        self.sent(headers).filter(|(name, _)| name.starts_with(ATTEMPT))
+        self.sent(headers)
+            .filter(|(name, _)| name.starts_with(ATTEMPT))
     }
 
     /// Names without the prefix, and values.
@@ -82,7 +89,12 @@ impl Cookies {
         lines
             .flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())))
             .flatten()
-            .filter_map(|it| Some((it.name().strip_prefix(self.prefix())?.to_owned(), it.value().to_owned())))
+            .filter_map(|it| {
+                Some((
+                    it.name().strip_prefix(self.prefix())?.to_owned(),
+                    it.value().to_owned(),
+                ))
+            })
     }
 
     /// With this prefix, no other host of the domain can set the cookie.

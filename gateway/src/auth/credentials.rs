@@ -48,7 +48,9 @@ impl Source {
     pub fn check_origin(&self, config: &Config) -> Result<()> {
         let allowed = &config.gateway.control_ui.allowed_origins;
         let public = config.gateway.public_origin();
-        self.origin.as_ref().map_or(Ok(()), |it| it.check(public.iter().chain(allowed)))
+        self.origin
+            .as_ref()
+            .map_or(Ok(()), |it| it.check(public.iter().chain(allowed)))
     }
 
     /// The personal token or the sign-in that the request brings. The cookie counts only if nothing else is offered.
@@ -56,7 +58,8 @@ impl Source {
         let Some(text) = offer.token.or(offer.password).or(offer.device_token) else {
             return self.cookie.clone();
         };
-        RandomSecret::parse(SecretKind::PersonalToken, text).or_else(|| RandomSecret::parse(SecretKind::SignIn, text))
+        RandomSecret::parse(SecretKind::PersonalToken, text)
+            .or_else(|| RandomSecret::parse(SecretKind::SignIn, text))
     }
 }
 
@@ -85,7 +88,8 @@ impl Credentials {
             tailscale: (auth.allow_tailscale && mode != AuthMode::TrustedProxy)
                 .then(|| Tailscale::new(auth.tailscale_socket.as_deref()))
                 .transpose()?,
-            oidc_client: (oidc.as_ref()).and_then(|it| OidcClient::new(it, config.gateway.public_origin())),
+            oidc_client: (oidc.as_ref())
+                .and_then(|it| OidcClient::new(it, config.gateway.public_origin())),
             oidc,
         })
     }
@@ -140,7 +144,8 @@ impl Credentials {
         Source {
             address: self.proxies.client_address(peer, headers),
             origin: Origin::of(headers, self.proxies.trusts(peer)),
-            cookie: (self.oidc_client.as_ref()).and_then(|it| it.cookies.sign_in_of_own_page(headers)),
+            cookie: (self.oidc_client.as_ref())
+                .and_then(|it| it.cookies.sign_in_of_own_page(headers)),
             user: (by_proxy.map(|user| user.map(HeaderUser::Proxy))).or_else(by_tailscale),
         }
     }
@@ -196,7 +201,10 @@ impl Credentials {
     }
 
     pub fn grant_signed_in(&self, identity: Identity, offer: &Offer<'_>) -> Result<Grant> {
-        Ok(self.directory.principal(identity)?.grant(Method::SignIn, offer))
+        Ok(self
+            .directory
+            .principal(identity)?
+            .grant(Method::SignIn, offer))
     }
 
     pub fn is_locked_out(&self, source: &Source) -> bool {
@@ -205,7 +213,10 @@ impl Credentials {
 
     /// Returns the address, if the failure counted against it.
     pub fn count_failure(&self, source: &Source) -> Option<IpAddr> {
-        self.failures.of(source.address).count_failure().then_some(source.address)
+        self.failures
+            .of(source.address)
+            .count_failure()
+            .then_some(source.address)
     }
 
     /// Counts a failure that another pod has seen.

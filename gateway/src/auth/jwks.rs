@@ -91,8 +91,12 @@ impl Jwks {
         if self.metadata.read().is_none() {
             self.refresh().await;
         }
-        let unknown = "the identity provider's settings cannot be fetched: the gateway's log says why";
-        self.metadata.read().clone().ok_or(Error::Unavailable(unknown))
+        let unknown =
+            "the identity provider's settings cannot be fetched: the gateway's log says why";
+        self.metadata
+            .read()
+            .clone()
+            .ok_or(Error::Unavailable(unknown))
     }
 
     /// The keys that may have signed a token with this header.

@@ -32,10 +32,21 @@ const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_UNREFRESHED_MS: i64 = 15 * 60 * 1000;
 const CLOCK_SKEW_MS: i64 = 60_000;
 /// These say nothing about the user. `invalid_client` is a fault in the gateway's settings.
-const PASSING_ERRORS: [&str; 4] = ["invalid_client", "server_error", "slow_down", "temporarily_unavailable"];
-const UNREACHABLE: Error = Error::Unavailable("the identity provider cannot be reached, or refuses the gateway: its log says why");
+const PASSING_ERRORS: [&str; 4] = [
+    "invalid_client",
+    "server_error",
+    "slow_down",
+    "temporarily_unavailable",
+];
+const UNREACHABLE: Error = Error::Unavailable(
+    "the identity provider cannot be reached, or refuses the gateway: its log says why",
+);
 /// What a form escapes, as Basic credentials must be. Some providers do not decode the rest.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 pub struct OidcClient {
     oidc: Arc<Oidc>,
@@ -65,7 +76,9 @@ impl OidcClient {
     pub fn new(oidc: &Arc<Oidc>, public_origin: Option<String>) -> Option<Self> {
         Some(Self {
             id: oidc.config.client_id.as_deref()?.trim().to_owned(),
-            cookies: Cookies { origin: public_origin? },
+            cookies: Cookies {
+                origin: public_origin?,
+            },
             oidc: oidc.clone(),
         })
     }
@@ -97,11 +110,16 @@ impl OidcClient {
     fn scopes(&self, metadata: &Value) -> String {
         let config = &self.oidc.config;
         let groups = config.groups_claim.as_ref().map(|_| "groups");
-        let usual = ["profile", "email", "offline_access"].into_iter().chain(groups);
-        let mut scopes = match &config.scopes {
-            Some(scopes) => Vec::from_iter(scopes.iter().flat_map(|it| it.split_whitespace())),
-            None => Vec::from_iter(usual.filter(|it| lists(metadata, "scopes_supported", it).unwrap_or(*it != "groups"))),
-        };
+        let usual = ["profile", "email", "offline_access"]
+            .into_iter()
+            .chain(groups);
+        let mut scopes =
+            match &config.scopes {
+                Some(scopes) => Vec::from_iter(scopes.iter().flat_map(|it| it.split_whitespace())),
+                None => Vec::from_iter(usual.filter(|it| {
+                    lists(metadata, "scopes_supported", it).unwrap_or(*it != "groups")
+                })),
+            };
         scopes.retain(|it| *it != "openid");
         scopes.insert(0, "openid");
         scopes.join(" ")
@@ -119,7 +137,9 @@ impl OidcClient {
         let nonce = Challenge::of(verifier).nonce();
         match issued.id_claims.get("nonce") {
             Some(sent) if *sent == nonce => Ok(issued),
-            _ => Err(Error::InvalidJwt("the provider gave no ID token with this attempt's nonce")),
+            _ => Err(Error::InvalidJwt(
+                "the provider gave no ID token with this attempt's nonce",
+            )),
         }
     }
 
@@ -146,17 +166,24 @@ impl OidcClient {
             Some(jwt) => Some(self.id_claims(jwt).await?),
             None => None,
         };
-        let user_info = self.user_info(&metadata, &tokens).await.map_err(unreachable)?;
+        let user_info = self
+            .user_info(&metadata, &tokens)
+            .await
+            .map_err(unreachable)?;
         // Going on without it could take the user out of their groups.
         if user_info.is_none() && !issued.user_info.is_empty() {
-            return Err(unreachable(anyhow!("its userinfo endpoint has stopped answering")));
+            return Err(unreachable(anyhow!(
+                "its userinfo endpoint has stopped answering"
+            )));
         }
 
         let mut subjects = Vec::from_iter(issued.id_claims.get("sub"));
         subjects.extend(id_claims.as_ref().map(|it| &it["sub"]));
         subjects.extend(user_info.as_ref().and_then(|it| it.get("sub")));
         if subjects.iter().any(|it| *it != subjects[0]) {
-            return Err(Error::InvalidJwt("the provider's answers are about different users"));
+            return Err(Error::InvalidJwt(
+                "the provider's answers are about different users",
+            ));
         }
         match (id_claims, user_info) {
             (Some(Value::Object(claims)), user_info) => {
@@ -164,16 +191,24 @@ impl OidcClient {
             }
             // A refresh need not bring an ID token. What userinfo tells is then newer than the old one.
             (_, Some(user_info)) => {
-                let is_told = |name: &String| user_info.contains_key(name) || issued.user_info.contains_key(name);
-                issued.id_claims.retain(|name, _| name == "sub" || !is_told(name));
-                issued.id_claims.insert("iat".to_owned(), (clock::now_ms() / 1000).into());
+                let is_told = |name: &String| {
+                    user_info.contains_key(name) || issued.user_info.contains_key(name)
+                };
+                issued
+                    .id_claims
+                    .retain(|name, _| name == "sub" || !is_told(name));
+                issued
+                    .id_claims
+                    .insert("iat".to_owned(), (clock::now_ms() / 1000).into());
                 issued.user_info = user_info;
             }
             (_, None) => {}
         }
         // Entra's first version gives the number as text.
         let lifetime = &tokens["expires_in"];
-        let seconds = lifetime.as_i64().or_else(|| lifetime.as_str()?.parse().ok());
+        let seconds = lifetime
+            .as_i64()
+            .or_else(|| lifetime.as_str()?.parse().ok());
         let three_quarters_ms = seconds.map_or(i64::MAX, |it| it.saturating_mul(750));
         issued.fresh_for_ms = three_quarters_ms.clamp(1000, LONGEST_UNREFRESHED_MS);
         Ok(())
@@ -186,14 +221,26 @@ impl OidcClient {
             other => other,
         })?;
         let expires_at_ms = (claims["exp"].as_f64().unwrap_or_default() * 1000.0) as i64;
-        (expires_at_ms > clock::now_ms() - CLOCK_SKEW_MS).then_some(claims).ok_or(Error::ExpiredJwt)
+        (expires_at_ms > clock::now_ms() - CLOCK_SKEW_MS)
+            .then_some(claims)
+            .ok_or(Error::ExpiredJwt)
     }
 
     async fn tokens(&self, metadata: &Value, grant: &[(&str, &str)]) -> Result<Value> {
         let url = endpoint(metadata, "token_endpoint").map_err(unreachable)?;
         let (mut request, mut form) = (self.oidc.jwks.http.post(url), grant.to_vec());
-        let takes_basic = lists(metadata, "token_endpoint_auth_methods_supported", "client_secret_basic");
-        match self.oidc.config.client_secret.as_ref().map(|it| it.expose().trim()) {
+        let takes_basic = lists(
+            metadata,
+            "token_endpoint_auth_methods_supported",
+            "client_secret_basic",
+        );
+        match self
+            .oidc
+            .config
+            .client_secret
+            .as_ref()
+            .map(|it| it.expose().trim())
+        {
             Some(secret) if takes_basic.unwrap_or(true) => {
                 let escaped = |text| utf8_percent_encode(text, ESCAPED);
                 request = request.basic_auth(escaped(self.id.as_str()), Some(escaped(secret)));
@@ -209,7 +256,10 @@ impl OidcClient {
             return Ok(body);
         }
         let text = |name: &str| body[name].as_str().unwrap_or_default();
-        let why = headline(&format!("{} {}", text("error"), text("error_description")), 300);
+        let why = headline(
+            &format!("{} {}", text("error"), text("error_description")),
+            300,
+        );
         // Keycloak answers a wrong client secret with 401 and `unauthorized_client`.
         let is_refusal = matches!(status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN)
             && !text("error").is_empty()
@@ -222,29 +272,43 @@ impl OidcClient {
 
     /// `None` if there is no such endpoint, or it does not take this access token, as Entra's does
     /// not when the token is for another API.
-    async fn user_info(&self, metadata: &Value, tokens: &Value) -> anyhow::Result<Option<Map<String, Value>>> {
+    async fn user_info(
+        &self,
+        metadata: &Value,
+        tokens: &Value,
+    ) -> anyhow::Result<Option<Map<String, Value>>> {
         if metadata["userinfo_endpoint"].is_null() {
             return Ok(None);
         }
-        let request = self.oidc.jwks.http.get(endpoint(metadata, "userinfo_endpoint")?);
+        let request = self
+            .oidc
+            .jwks
+            .http
+            .get(endpoint(metadata, "userinfo_endpoint")?);
         let token = tokens["access_token"].as_str().unwrap_or_default();
         match send(request.bearer_auth(token)).await? {
             (StatusCode::OK, Ok(Value::Object(claims))) => Ok(Some(claims)),
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => Ok(None),
-            (status, _) => Err(anyhow!("its userinfo endpoint gave {status}, and no claims as JSON")),
+            (status, _) => Err(anyhow!(
+                "its userinfo endpoint gave {status}, and no claims as JSON"
+            )),
         }
     }
 }
 
 async fn send(request: RequestBuilder) -> anyhow::Result<(StatusCode, anyhow::Result<Value>)> {
-    let request = request.header("accept", "application/json").timeout(REQUEST_LIMIT);
+    let request = request
+        .header("accept", "application/json")
+        .timeout(REQUEST_LIMIT);
     let response = request.send().await?;
     Ok((response.status(), read_json(response).await))
 }
 
 fn endpoint(metadata: &Value, name: &str) -> anyhow::Result<Url> {
     let url = metadata[name].as_str().filter(|url| is_protected_url(url));
-    Ok(url.with_context(|| format!("it has no https {name}"))?.parse()?)
+    Ok(url
+        .with_context(|| format!("it has no https {name}"))?
+        .parse()?)
 }
 
 /// `None` if the provider has no such list.
@@ -253,6 +317,7 @@ fn lists(metadata: &Value, list: &str, item: &str) -> Option<bool> {
 }
 
 fn unreachable(cause: anyhow::Error) -> Error {
-    InternalError::IdentityProvider.report(format_args!("cannot use the identity provider: {cause:#}"));
+    InternalError::IdentityProvider
+        .report(format_args!("cannot use the identity provider: {cause:#}"));
     UNREACHABLE
 }

@@ -42,7 +42,10 @@ impl RandomSecret {
     pub fn parse(kind: SecretKind, text: &str) -> Option<Self> {
         // A file that a script reads the secret from may start with a byte order mark.
         let text = text.trim_start_matches('\u{feff}').trim();
-        (text.starts_with(kind.prefix())).then(|| Self { kind, text: text.to_owned() })
+        (text.starts_with(kind.prefix())).then(|| Self {
+            kind,
+            text: text.to_owned(),
+        })
     }
 
     pub fn expose(&self) -> &str {
@@ -56,7 +59,9 @@ impl RandomSecret {
 
     /// Encrypts `plain` so that only this secret opens it.
     pub fn seal(&self, mut plain: Vec<u8>) -> String {
-        let nonce = self.key().seal_in_place_append_tag(Aad::empty(), &mut plain);
+        let nonce = self
+            .key()
+            .seal_in_place_append_tag(Aad::empty(), &mut plain);
         let nonce = nonce.expect("the text is within the cipher's limit");
         URL_SAFE_NO_PAD.encode([&nonce.as_ref()[..], &plain[..]].concat())
     }
@@ -65,11 +70,17 @@ impl RandomSecret {
         let mut bytes = URL_SAFE_NO_PAD.decode(sealed).ok()?;
         let (nonce, text) = bytes.split_at_mut_checked(NONCE_LEN)?;
         let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
-        Some(self.key().open_in_place(nonce, Aad::empty(), text).ok()?.to_vec())
+        Some(
+            self.key()
+                .open_in_place(nonce, Aad::empty(), text)
+                .ok()?
+                .to_vec(),
+        )
     }
 
     fn key(&self) -> RandomizedNonceKey {
-        RandomizedNonceKey::new(&AES_256_GCM, self.derive("seal").as_ref()).expect("it has 256 bits")
+        RandomizedNonceKey::new(&AES_256_GCM, self.derive("seal").as_ref())
+            .expect("it has 256 bits")
     }
 
     fn derive(&self, purpose: &str) -> hmac::Tag {

@@ -17,7 +17,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::auth::{Challenge, RandomSecret, SIGN_IN_PATH, SIGN_OUT_PATH, SecretKind, TERMINAL_PATH};
+use crate::auth::{
+    Challenge, RandomSecret, SIGN_IN_PATH, SIGN_OUT_PATH, SecretKind, TERMINAL_PATH,
+};
 use crate::transcript::printable;
 
 const USER_WAIT: Duration = Duration::from_secs(600);
@@ -48,15 +50,25 @@ pub async fn sign_in(gateway: &Url, offered: &str) -> anyhow::Result<String> {
 
     let (deliver, mut delivered) = mpsc::channel(1);
     let state = challenge.state();
-    let receive = async move |Query(delivery): Query<Delivery>| {
-        match delivery.state == state && deliver.try_send(delivery.code).is_ok() {
-            true => (StatusCode::OK, "You can close this tab, and go back to the terminal.\n"),
-            false => (StatusCode::BAD_REQUEST, "This is not the sign-in that the terminal waits for.\n"),
-        }
+    let receive = async move |Query(delivery): Query<Delivery>| match delivery.state == state
+        && deliver.try_send(delivery.code).is_ok()
+    {
+        true => (
+            StatusCode::OK,
+            "You can close this tab, and go back to the terminal.\n",
+        ),
+        false => (
+            StatusCode::BAD_REQUEST,
+            "This is not the sign-in that the terminal waits for.\n",
+        ),
     };
     let done = CancellationToken::new();
     let server = axum::serve(listener, Router::new().route("/", get(receive)));
-    let serving = tokio::spawn(server.with_graceful_shutdown(done.clone().cancelled_owned()).into_future());
+    let serving = tokio::spawn(
+        server
+            .with_graceful_shutdown(done.clone().cancelled_owned())
+            .into_future(),
+    );
 
     eprintln!("Sign in with the browser on this computer. If none opens, go to:\n\n  {link}\n");
     // The link has been printed for the case that this fails.
@@ -66,19 +78,32 @@ pub async fn sign_in(gateway: &Url, offered: &str) -> anyhow::Result<String> {
     let _ = timeout(LAST_PAGE_WAIT, serving).await;
 
     let mut url = http_url(gateway, TERMINAL_PATH)?;
-    url.query_pairs_mut().append_pair("code", &code.context("nobody signed in within ten minutes")?);
+    url.query_pairs_mut().append_pair(
+        "code",
+        &code.context("nobody signed in within ten minutes")?,
+    );
     let answer = post(url, verifier.expose()).await?;
-    let secret = answer["token"].as_str().context("the gateway's answer has no token")?;
-    eprintln!("Signed in as {}.", printable(answer["name"].as_str().unwrap_or_default()));
+    let secret = answer["token"]
+        .as_str()
+        .context("the gateway's answer has no token")?;
+    eprintln!(
+        "Signed in as {}.",
+        printable(answer["name"].as_str().unwrap_or_default())
+    );
     Ok(secret.to_owned())
 }
 
 pub async fn sign_out(gateway: &Url, secret: &str) -> anyhow::Result<()> {
-    post(http_url(gateway, SIGN_OUT_PATH)?, secret).await.map(drop)
+    post(http_url(gateway, SIGN_OUT_PATH)?, secret)
+        .await
+        .map(drop)
 }
 
 fn http_url(gateway: &Url, path: &str) -> anyhow::Result<Url> {
-    let origin = gateway.origin().ascii_serialization().replacen("ws", "http", 1);
+    let origin = gateway
+        .origin()
+        .ascii_serialization()
+        .replacen("ws", "http", 1);
     Ok(Url::parse(&origin)?.join(path)?)
 }
 
@@ -88,13 +113,24 @@ async fn post(url: Url, secret: &str) -> anyhow::Result<Value> {
         http = http.no_proxy();
     }
     // Some load balancers refuse a POST without a length.
-    let request = http.build()?.post(url).bearer_auth(secret).header("content-length", 0);
-    let response = request.timeout(REQUEST_LIMIT).send().await.map_err(reqwest::Error::without_url);
+    let request = http
+        .build()?
+        .post(url)
+        .bearer_auth(secret)
+        .header("content-length", 0);
+    let response = request
+        .timeout(REQUEST_LIMIT)
+        .send()
+        .await
+        .map_err(reqwest::Error::without_url);
     let response = response.context("cannot reach the gateway")?;
     let status = response.status();
     let body: Value = response.json().await.unwrap_or_default();
     if !status.is_success() {
-        bail!("the gateway answered {status} {}", printable(body["error"]["message"].as_str().unwrap_or_default()));
+        bail!(
+            "the gateway answered {status} {}",
+            printable(body["error"]["message"].as_str().unwrap_or_default())
+        );
     }
     Ok(body)
 }

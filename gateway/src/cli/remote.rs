@@ -78,7 +78,9 @@ impl Args {
                     .map(Credential::Token)
             })
             .or_else(|| configured(&gateway.remote.token, &gateway.remote.password));
-        let folder = data_dir(self.data_dir.clone()).ok().filter(|_| credential.is_none());
+        let folder = data_dir(self.data_dir.clone())
+            .ok()
+            .filter(|_| credential.is_none());
         let sign_in_file = folder.map(|it| SignInFile::of(&it, &url));
         if let Some(file) = &sign_in_file {
             credential = file.read()?.map(Credential::Token);
@@ -94,7 +96,10 @@ impl Args {
             };
         }
 
-        Ok(Remote { sign_in_file, ..Remote::new(&url, credential) })
+        Ok(Remote {
+            sign_in_file,
+            ..Remote::new(&url, credential)
+        })
     }
 }
 
@@ -129,11 +134,16 @@ impl Remote {
     /// Replaces the sign-in that is kept, if there is one.
     pub async fn sign_in_anew(&mut self) -> anyhow::Result<()> {
         self.options.credential = None;
-        let error = self.connect().await.err().context("this gateway needs no sign-in")?;
+        let error = self
+            .connect()
+            .await
+            .err()
+            .context("this gateway needs no sign-in")?;
         match (sign_in_url(&error), &error) {
             (Some(offered), _) => self.sign_in(offered).await,
             (None, Error::Refused(refusal)) if !refusal.retryable => Err(anyhow!(
-                "{} has no sign-in: give a token with --token or CLAW_TOKEN", self.name
+                "{} has no sign-in: give a token with --token or CLAW_TOKEN",
+                self.name
             )),
             (None, _) => Err(self.explain(&error)),
         }
@@ -164,10 +174,14 @@ impl Remote {
     pub fn explain(&self, error: &Error) -> anyhow::Error {
         let (name, cause) = (&self.name, describe(error));
         match error {
-            Error::Refused(refusal) if self.sign_in_file.is_some() && sign_in_url(error).is_some() => anyhow!(
-                "{name} refused the connection: {}; run claw-gateway sign-in, or give a personal token with --token or CLAW_TOKEN",
-                printable(&refusal.message)
-            ),
+            Error::Refused(refusal)
+                if self.sign_in_file.is_some() && sign_in_url(error).is_some() =>
+            {
+                anyhow!(
+                    "{name} refused the connection: {}; run claw-gateway sign-in, or give a personal token with --token or CLAW_TOKEN",
+                    printable(&refusal.message)
+                )
+            }
             Error::Refused(_) if self.options.credential.is_none() => anyhow!(
                 "{name} refused the connection: {cause}; give a token with --token or CLAW_TOKEN"
             ),

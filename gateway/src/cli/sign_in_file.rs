@@ -35,7 +35,10 @@ impl SignInFile {
 
     pub fn write(&self, secret: &str) -> anyhow::Result<()> {
         let write = || -> std::io::Result<()> {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.folder)?;
             // Only its owner can read a temporary file.
             let mut file = NamedTempFile::new_in(&self.folder)?;
             writeln!(file, "{secret}")?;

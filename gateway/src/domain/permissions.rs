@@ -102,7 +102,8 @@ impl Caller {
     /// Takes away what a personal token with these rights does not allow.
     pub fn narrow_to(&mut self, scope: Scope, may_cross_tenants: bool) {
         self.scope = self.scope.min(Some(scope));
-        self.approvals_scope = (self.approvals_scope.min(Some(scope))).filter(|&it| it >= Scope::Write);
+        self.approvals_scope =
+            (self.approvals_scope.min(Some(scope))).filter(|&it| it >= Scope::Write);
         self.may_cross_tenants &= may_cross_tenants;
     }
 

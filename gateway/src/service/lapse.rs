@@ -50,17 +50,26 @@ impl Service {
         loop {
             let latest = changes.borrow_and_update().get(&log_in.user_id).copied();
             let is_changed = latest.is_some() && latest != checked;
-            let check_at_ms = log_in.stored.as_ref().map_or(i64::MAX, |it| it.0.check_at_ms);
+            let check_at_ms = log_in
+                .stored
+                .as_ref()
+                .map_or(i64::MAX, |it| it.0.check_at_ms);
             let left_ms = check_at_ms - self.membership.now_ms();
             if !is_changed && left_ms > 0 {
-                let _ = timeout(Duration::from_millis(left_ms.cast_unsigned()), changes.changed()).await;
+                let _ = timeout(
+                    Duration::from_millis(left_ms.cast_unsigned()),
+                    changes.changed(),
+                )
+                .await;
                 continue;
             }
             // A change must not be forgotten while the database is away, so this tries until it knows.
             loop {
                 match Box::pin(self.still_holds(&mut log_in, is_changed)).await {
                     Ok(true) => break,
-                    Ok(false) | Err(NotAdmitted::Refused(auth::Error::Unavailable(_))) => return Lapse::Changed,
+                    Ok(false) | Err(NotAdmitted::Refused(auth::Error::Unavailable(_))) => {
+                        return Lapse::Changed;
+                    }
                     Err(NotAdmitted::Refused(_)) => return Lapse::Ended,
                     Err(NotAdmitted::Unchecked) => sleep(RETRY_PAUSE).await,
                 }
@@ -69,20 +78,34 @@ impl Service {
         }
     }
 
-    async fn still_holds(&self, log_in: &mut OpenLogIn, is_changed: bool) -> Result<bool, NotAdmitted> {
+    async fn still_holds(
+        &self,
+        log_in: &mut OpenLogIn,
+        is_changed: bool,
+    ) -> Result<bool, NotAdmitted> {
         if !self.membership.reaches_database() {
             return Err(NotAdmitted::Unchecked);
         }
         let (tenant, offer) = (&log_in.tenant, &Offer::default());
         if let Some((credential, identity)) = &mut log_in.stored {
-            let grant = self.check_stored(tenant, credential.secret.clone(), offer).await?;
+            let grant = self
+                .check_stored(tenant, credential.secret.clone(), offer)
+                .await?;
             let mut both = grant.identity.iter().zip(identity.as_ref());
             match grant.stored {
-                Some(renewed) if both.all(|(new, old)| new.has_rights_of(old)) => *credential = renewed,
+                Some(renewed) if both.all(|(new, old)| new.has_rights_of(old)) => {
+                    *credential = renewed
+                }
                 _ => return Ok(false),
             }
         }
-        Ok(!is_changed || self.grant_for(tenant, &log_in.user_id, offer).await?.caller.tenant == *tenant)
+        Ok(!is_changed
+            || self
+                .grant_for(tenant, &log_in.user_id, offer)
+                .await?
+                .caller
+                .tenant
+                == *tenant)
     }
 
     /// A pod on which no user is connected asks nothing.
@@ -96,7 +119,8 @@ impl Service {
                     Ok(changes) if changes == *self.log_in_changes.borrow() => {}
                     Ok(changes) => _ = self.log_in_changes.send_replace(changes),
                     Err(error) => {
-                        InternalError::Poll.report(format_args!("cannot look for ended log-ins: {error}"));
+                        InternalError::Poll
+                            .report(format_args!("cannot look for ended log-ins: {error}"));
                         continue;
                     }
                 }

@@ -13,7 +13,11 @@ impl Service {
         let credentials = &self.settings.current().credentials;
         let grant = match source.stored_secret(offer) {
             Some(secret) => Box::pin(self.log_in_with_stored(source, secret, offer)).await?,
-            None => credentials.authenticate(source, offer, tell_all_pods).await?,
+            None => {
+                credentials
+                    .authenticate(source, offer, tell_all_pods)
+                    .await?
+            }
         };
         // A personal token brings no news of its maker.
         if grant.caller.personal_token.is_some() {

@@ -23,7 +23,9 @@ impl Service {
     ) -> Result<(PersonalToken, RandomSecret)> {
         let (scope, may_cross_tenants) = caller.rights_to_delegate(scope)?;
         let own = self.personal_tokens(caller).await?;
-        let parent = own.iter().find(|it| Some(&it.id) == caller.personal_token.as_ref());
+        let parent = own
+            .iter()
+            .find(|it| Some(&it.id) == caller.personal_token.as_ref());
         let now = self.membership.now_ms();
         let token = PersonalToken {
             id: new_id(),
@@ -40,21 +42,29 @@ impl Service {
         let secret = RandomSecret::generate(SecretKind::PersonalToken);
         let details = json!({"id": token.id, "scope": scope, "expiresAt": token.expires_at, "madeWith": token.parent});
         let record = caller.audit_record("token-create", None, details);
-        self.store.add_personal_token(&token, &secret.hash(), &record).await?;
+        self.store
+            .add_personal_token(&token, &secret.hash(), &record)
+            .await?;
         Ok((token, secret))
     }
 
     pub async fn personal_tokens(&self, caller: &Caller) -> Result<Vec<PersonalToken>> {
         caller.require(Permission::Write)?;
         let now = self.membership.now_ms();
-        Ok(self.store.personal_tokens(&caller.tenant, caller.user_id(), now).await?)
+        Ok(self
+            .store
+            .personal_tokens(&caller.tenant, caller.user_id(), now)
+            .await?)
     }
 
     /// Returns whether the caller had it.
     pub async fn revoke_personal_token(&self, caller: &Caller, id: &str) -> Result<bool> {
         caller.require(Permission::Write)?;
         let record = caller.audit_record("token-revoke", None, json!({"id": id}));
-        Ok(self.store.revoke_personal_token(caller.user_id(), id, &record).await?)
+        Ok(self
+            .store
+            .revoke_personal_token(caller.user_id(), id, &record)
+            .await?)
     }
 
     pub(super) async fn check_personal_token(
@@ -73,7 +83,9 @@ impl Service {
             scopes: Vec::from_iter(offer.scopes.iter().map(|&asked| asked.min(token.scope))),
             ..*offer
         };
-        let mut grant = self.grant_for(&token.tenant, &token.user_id, &offer).await?;
+        let mut grant = self
+            .grant_for(&token.tenant, &token.user_id, &offer)
+            .await?;
         if token.used_at.is_none_or(|at| now - at > NOTE_USE_EVERY_MS)
             && let Err(error) = self.store.note_token_use(&token, now).await
         {
@@ -82,7 +94,10 @@ impl Service {
         grant.caller.narrow_to(token.scope, token.may_cross_tenants);
         grant.caller.personal_token = Some(token.id);
         grant.expires_at_ms = Some(token.expires_at);
-        grant.stored = Some(StoredCredential { secret, check_at_ms: now + CHECK_EVERY_MS });
+        grant.stored = Some(StoredCredential {
+            secret,
+            check_at_ms: now + CHECK_EVERY_MS,
+        });
         Ok(grant)
     }
 }

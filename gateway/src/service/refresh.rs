@@ -15,14 +15,23 @@ use crate::store::{self, SignIn, Store, StoreError};
 /// Longer than the requests to the provider can take, so only a dead pod's hold runs out.
 const HOLD_MS: i64 = 60_000;
 const RETRY_AFTER_MS: i64 = 5000;
-const STORE_TRIES: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(30);
+const STORE_TRIES: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(Duration::from_secs(1))
+    .with_max_times(30);
 
 pub static SIGN_INS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counters(
         "claw_sign_ins_total",
         "Sign-ins at the identity provider, and what became of them",
         "event",
-        &["signed_in", "failed", "signed_out", "refreshed", "refresh_refused", "refresh_unanswered"],
+        &[
+            "signed_in",
+            "failed",
+            "signed_out",
+            "refreshed",
+            "refresh_refused",
+            "refresh_unanswered",
+        ],
     )
 });
 
@@ -41,10 +50,16 @@ impl Refresh {
     }
 
     async fn hold_and_ask(&self, due: &SignIn) -> store::Result<()> {
-        let (Some(client), Ok(mut issued)) = (&self.settings.credentials.oidc_client, unseal(&self.secret, due)) else {
+        let (Some(client), Ok(mut issued)) = (
+            &self.settings.credentials.oidc_client,
+            unseal(&self.secret, due),
+        ) else {
             return Ok(());
         };
-        let held = SignIn { held_until: self.membership.now_ms() + HOLD_MS, ..due.clone() };
+        let held = SignIn {
+            held_until: self.membership.now_ms() + HOLD_MS,
+            ..due.clone()
+        };
         if !self.store.replace_sign_in(due, &held, false).await? {
             return Ok(());
         }
@@ -53,7 +68,10 @@ impl Refresh {
         let now = self.membership.now_ms();
         let (event, times) = match outcome {
             Ok(()) => ("refreshed", Some((now + issued.fresh_for_ms, 0))),
-            Err(auth::Error::Unavailable(_)) => ("refresh_unanswered", Some((due.due_at, now + RETRY_AFTER_MS))),
+            Err(auth::Error::Unavailable(_)) => (
+                "refresh_unanswered",
+                Some((due.due_at, now + RETRY_AFTER_MS)),
+            ),
             Err(refusal) => {
                 tracing::info!("a sign-in has ended: {refusal}");
                 ("refresh_refused", None)
@@ -73,9 +91,18 @@ impl Refresh {
         save.retry(STORE_TRIES).when(StoreError::is_transient).await
     }
 
-    async fn save(&self, held: &SignIn, refreshed: Option<&SignIn>, is_news: bool) -> store::Result<()> {
+    async fn save(
+        &self,
+        held: &SignIn,
+        refreshed: Option<&SignIn>,
+        is_news: bool,
+    ) -> store::Result<()> {
         match refreshed {
-            Some(refreshed) => self.store.replace_sign_in(held, refreshed, is_news).await.map(drop),
+            Some(refreshed) => self
+                .store
+                .replace_sign_in(held, refreshed, is_news)
+                .await
+                .map(drop),
             None => self.store.end_sign_in(held).await,
         }
     }

@@ -30,22 +30,52 @@ pub struct SignedIn {
 
 impl Service {
     /// Redeems the provider's code. Nothing is stored before the provider has vouched for a user.
-    pub async fn sign_in(&self, source: &Source, code: &str, verifier: &RandomSecret) -> Result<SignedIn, auth::Error> {
+    pub async fn sign_in(
+        &self,
+        source: &Source,
+        code: &str,
+        verifier: &RandomSecret,
+    ) -> Result<SignedIn, auth::Error> {
         let outcome = self.redeem(&self.share_of(source), code, verifier).await;
-        SIGN_INS.with_label_values(&[if outcome.is_ok() { "signed_in" } else { "failed" }]).inc();
+        SIGN_INS
+            .with_label_values(&[if outcome.is_ok() {
+                "signed_in"
+            } else {
+                "failed"
+            }])
+            .inc();
         outcome.map_err(|error| self.count_refusal_of(source, error))
     }
 
-    async fn redeem(&self, share: &Tenant, code: &str, verifier: &RandomSecret) -> Result<SignedIn, NotAdmitted> {
+    async fn redeem(
+        &self,
+        share: &Tenant,
+        code: &str,
+        verifier: &RandomSecret,
+    ) -> Result<SignedIn, NotAdmitted> {
         let settings = self.settings.current();
-        let client = settings.credentials.oidc_client.as_ref().ok_or(auth::Error::SignedOut)?;
-        let room = self.sign_ins.reserve_by(share, 1, Instant::now() + ROOM_WAIT).await;
-        let _room = room.map_err(|_| auth::Error::Unavailable("too many sign-ins are in progress"))?;
+        let client = settings
+            .credentials
+            .oidc_client
+            .as_ref()
+            .ok_or(auth::Error::SignedOut)?;
+        let room = self
+            .sign_ins
+            .reserve_by(share, 1, Instant::now() + ROOM_WAIT)
+            .await;
+        let _room =
+            room.map_err(|_| auth::Error::Unavailable("too many sign-ins are in progress"))?;
         let issued = client.redeem(code, verifier).await?;
         let identity = client.identity(&issued)?;
-        let caller = settings.credentials.grant_signed_in(identity, &Offer::default())?.caller;
+        let caller = settings
+            .credentials
+            .grant_signed_in(identity, &Offer::default())?
+            .caller;
 
-        let (secret, now) = (RandomSecret::generate(SecretKind::SignIn), self.membership.now_ms());
+        let (secret, now) = (
+            RandomSecret::generate(SecretKind::SignIn),
+            self.membership.now_ms(),
+        );
         let (fresh_for_ms, lifetime_ms) = match issued.can_be_refreshed() {
             true => (issued.fresh_for_ms, LIFETIME_MS),
             false => (UNREFRESHED_LIFETIME_MS, UNREFRESHED_LIFETIME_MS),
@@ -61,12 +91,20 @@ impl Service {
         };
         let record = caller.audit_record("sign-in", None, Value::Null);
         self.store.add_sign_in(&sign_in, &record).await?;
-        Ok(SignedIn { secret, name: caller.name, lifetime_ms })
+        Ok(SignedIn {
+            secret,
+            name: caller.name,
+            lifetime_ms,
+        })
     }
 
     /// Whoever has the secret may end the sign-in. One that has ended already is no error.
     pub async fn sign_out(&self, source: &Source, secret: &RandomSecret) -> Result<(), Error> {
-        match self.store.sign_in(&self.share_of(source), &secret.hash()).await? {
+        match self
+            .store
+            .sign_in(&self.share_of(source), &secret.hash())
+            .await?
+        {
             Some(sign_in) => {
                 self.store.end_sign_in(&sign_in).await?;
                 SIGN_INS.with_label_values(&["signed_out"]).inc();
@@ -84,7 +122,11 @@ impl Service {
         offer: &Offer<'_>,
     ) -> Result<Grant, NotAdmitted> {
         let settings = self.settings.current();
-        let client = settings.credentials.oidc_client.as_ref().ok_or(auth::Error::SignedOut)?;
+        let client = settings
+            .credentials
+            .oidc_client
+            .as_ref()
+            .ok_or(auth::Error::SignedOut)?;
         let mut sign_in = self.live_sign_in(share, &secret).await?;
         if sign_in.due_at.max(sign_in.held_until) <= self.membership.now_ms() {
             let refresh = Refresh {
@@ -99,7 +141,10 @@ impl Service {
         }
         let now = self.membership.now_ms();
         if now > sign_in.due_at + GRACE_MS {
-            return Err(auth::Error::Unavailable("the identity provider has not confirmed the sign-in yet").into());
+            return Err(auth::Error::Unavailable(
+                "the identity provider has not confirmed the sign-in yet",
+            )
+            .into());
         }
         let identity = client.identity(&unseal(&secret, &sign_in)?)?;
         let mut grant = settings.credentials.grant_signed_in(identity, offer)?;
@@ -107,13 +152,24 @@ impl Service {
         if grant.caller.user_id() != sign_in.user_id {
             return Err(auth::Error::SignedOut.into());
         }
-        let check_at_ms = if sign_in.due_at > now { sign_in.due_at } else { now + OVERDUE_CHECK_MS };
+        let check_at_ms = if sign_in.due_at > now {
+            sign_in.due_at
+        } else {
+            now + OVERDUE_CHECK_MS
+        };
         grant.expires_at_ms = Some(sign_in.expires_at);
-        grant.stored = Some(StoredCredential { secret, check_at_ms });
+        grant.stored = Some(StoredCredential {
+            secret,
+            check_at_ms,
+        });
         Ok(grant)
     }
 
-    async fn live_sign_in(&self, share: &Tenant, secret: &RandomSecret) -> Result<SignIn, NotAdmitted> {
+    async fn live_sign_in(
+        &self,
+        share: &Tenant,
+        secret: &RandomSecret,
+    ) -> Result<SignIn, NotAdmitted> {
         let sign_in = self.store.sign_in(share, &secret.hash()).await?;
         let live = sign_in.filter(|it| it.expires_at > self.membership.now_ms());
         Ok(live.ok_or(auth::Error::SignedOut)?)

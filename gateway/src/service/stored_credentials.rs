@@ -51,7 +51,9 @@ impl Service {
         secret: RandomSecret,
         offer: &Offer<'_>,
     ) -> Result<Grant, auth::Error> {
-        let grant = self.check_stored(&self.share_of(source), secret, offer).await;
+        let grant = self
+            .check_stored(&self.share_of(source), secret, offer)
+            .await;
         grant.map_err(|error| self.count_refusal_of(source, error))
     }
 
@@ -72,7 +74,11 @@ impl Service {
     /// failing get a share apart, so that they delay only each other. No tenant has such a name.
     pub(super) fn share_of(&self, source: &Source) -> Tenant {
         let is_locked_out = self.settings.current().credentials.is_locked_out(source);
-        Tenant::new(if is_locked_out { ":locked-out" } else { ":logging-in" })
+        Tenant::new(if is_locked_out {
+            ":locked-out"
+        } else {
+            ":logging-in"
+        })
     }
 
     pub(super) fn count_refusal_of(&self, source: &Source, error: NotAdmitted) -> auth::Error {

@@ -27,8 +27,8 @@ pub use open::OpenError;
 pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
-pub use tenants::{log_in_changes::LogInChanges, sign_ins::SignIn};
 pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
+pub use tenants::{log_in_changes::LogInChanges, sign_ins::SignIn};
 pub use transcript::{Context, DraftPiece, ShownRow};
 pub use transfer::{
     AttachmentRecord, Dump, EntryRecord, FileRecord, Placed, Record, Restore, RestoreError,

@@ -95,7 +95,9 @@ pub fn resolve(
 
 /// It runs before the file is checked, so the file may have any shape.
 fn set_default_origin(file: &mut Value, origin: String) {
-    let gateway = file.as_object_mut().map(|it| it.entry("gateway").or_insert(json!({})));
+    let gateway = file
+        .as_object_mut()
+        .map(|it| it.entry("gateway").or_insert(json!({})));
     if let Some(gateway) = gateway.and_then(Value::as_object_mut) {
         gateway.entry("publicOrigin").or_insert(origin.into());
     }

@@ -11,14 +11,20 @@ const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 on_both!(own: a_personal_token_acts_as_its_maker_within_its_limits);
 
 fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_millis() as i64
 }
 
 /// The token's id and secret.
 async fn create(maker: &Client, mut params: Value) -> (Value, String) {
     params["label"] = "a script".into();
     let mut made = maker.call("tokens.create", params).await;
-    (made["id"].take(), made["token"].as_str().unwrap().to_owned())
+    (
+        made["id"].take(),
+        made["token"].as_str().unwrap().to_owned(),
+    )
 }
 
 async fn a_personal_token_acts_as_its_maker_within_its_limits(plan: Plan) {
@@ -28,7 +34,10 @@ async fn a_personal_token_acts_as_its_maker_within_its_limits(plan: Plan) {
         {"name": "ops", "token": "opss", "scopes": ["operator.admin"], "crossTenant": true},
         {"name": "ops", "token": "ops-at-home", "scopes": ["operator.admin"]},
     ]);
-    let gateway = plan.config(json!({"gateway": {"auth": {"tokens": tokens}}})).start().await;
+    let gateway = plan
+        .config(json!({"gateway": {"auth": {"tokens": tokens}}}))
+        .start()
+        .await;
     works_wherever_its_maker_does(&gateway).await;
     is_no_wider_than_asked(&gateway).await;
     is_revoked_with_those_that_it_made(&gateway).await;
@@ -37,7 +46,10 @@ async fn a_personal_token_acts_as_its_maker_within_its_limits(plan: Plan) {
 }
 
 async fn works_wherever_its_maker_does(gateway: &Deployment) {
-    let ([ann, shared], url) = (gateway.clients_with(["anns", TOKEN]).await, &gateway.any_pod().url());
+    let ([ann, shared], url) = (
+        gateway.clients_with(["anns", TOKEN]).await,
+        &gateway.any_pod().url(),
+    );
     let (_, token) = create(&ann, json!({})).await;
     assert!(!gateway.stores(&token[5..]).await);
     let listed = ann.call("tokens.list", json!({})).await;
@@ -48,14 +60,23 @@ async fn works_wherever_its_maker_does(gateway: &Deployment) {
     let as_saved = format!("\u{feff}{token}\r\n");
     let path = upload(&mut enter(url, &[], Some(&as_saved), "operator.write").await).await;
     assert_eq!(status(url, &path, &[], Some(&token)).await, 200);
-    assert_eq!(status(url, &path, &[], Some(&token[..token.len() - 1])).await, 401);
+    assert_eq!(
+        status(url, &path, &[], Some(&token[..token.len() - 1])).await,
+        401
+    );
     for field in ["token", "password"] {
         let mut params = connect_params();
         params["auth"] = json!({field: token});
         let (mut socket, hello) = Device::generate().handshake(url, params).await;
         // A device token would outlive a revocation.
-        assert_eq!(hello["payload"]["auth"], json!({"method": "token", "role": "operator", "scopes": ["operator.write"]}));
-        assert_eq!(socket.request("identity.get", json!({})).await["payload"], ann.call("identity.get", json!({})).await);
+        assert_eq!(
+            hello["payload"]["auth"],
+            json!({"method": "token", "role": "operator", "scopes": ["operator.write"]})
+        );
+        assert_eq!(
+            socket.request("identity.get", json!({})).await["payload"],
+            ann.call("identity.get", json!({})).await
+        );
     }
     let (_, of_shared) = create(&shared, json!({"scopes": ["operator.read"]})).await;
     enter(url, &[], Some(&of_shared), "operator.read").await;
@@ -65,23 +86,45 @@ async fn is_no_wider_than_asked(gateway: &Deployment) {
     let [ann, ops, at_home] = gateway.clients_with(["anns", "opss", "ops-at-home"]).await;
     for (params, words) in [
         (json!({"label": " "}), "must not be blank"),
-        (json!({"label": "a", "scopes": ["operator.admin"]}), "missing scope"),
+        (
+            json!({"label": "a", "scopes": ["operator.admin"]}),
+            "missing scope",
+        ),
         (json!({"label": "a", "scopes": []}), "scopes: must list"),
-        (json!({"label": "a", "scopes": ["operator.read", "write"]}), "scopes: must list"),
-        (json!({"label": "a", "expiresAt": now_ms() / 1000 + 3600}), "milliseconds"),
-        (json!({"label": "a", "expiresAt": now_ms() + 367 * DAY_MS}), "within 366 days"),
+        (
+            json!({"label": "a", "scopes": ["operator.read", "write"]}),
+            "scopes: must list",
+        ),
+        (
+            json!({"label": "a", "expiresAt": now_ms() / 1000 + 3600}),
+            "milliseconds",
+        ),
+        (
+            json!({"label": "a", "expiresAt": now_ms() + 367 * DAY_MS}),
+            "within 366 days",
+        ),
     ] {
         let error = ann.refused("tokens.create", params).await.to_string();
         assert!(error.contains(words), "{error}");
     }
-    for (maker, scope, crosses) in [(&ops, "operator.admin", true), (&ops, "operator.write", false), (&at_home, "operator.admin", false)] {
+    for (maker, scope, crosses) in [
+        (&ops, "operator.admin", true),
+        (&ops, "operator.write", false),
+        (&at_home, "operator.admin", false),
+    ] {
         let (_, token) = create(maker, json!({"scopes": [scope]})).await;
         let mut socket = enter(&gateway.any_pod().url(), &[], Some(&token), scope).await;
         assert_has!(socket.request("sessions.list", json!({"tenant": "ann"})).await, {"ok": crosses});
     }
     let (_, reading) = create(&ops, json!({"scopes": ["operator.read"]})).await;
-    let (mut socket, mut params) = (Socket::open(&gateway.any_pod().url()).await, connect_params());
-    (params["auth"], params["scopes"]) = (json!({"token": reading}), json!(["operator.admin", "operator.approvals"]));
+    let (mut socket, mut params) = (
+        Socket::open(&gateway.any_pod().url()).await,
+        connect_params(),
+    );
+    (params["auth"], params["scopes"]) = (
+        json!({"token": reading}),
+        json!(["operator.admin", "operator.approvals"]),
+    );
     assert_has!(socket.request("connect", params).await["payload"]["auth"], {"scopes": ["operator.read"]});
     for method in ["exec.approval.list", "tokens.list"] {
         assert_has!(socket.request(method, json!({})).await["error"], {"code": "FORBIDDEN"});
@@ -97,7 +140,13 @@ async fn is_revoked_with_those_that_it_made(gateway: &Deployment) {
     let wider = json!({"label": "a", "scopes": ["operator.admin"]});
     assert_has!(script.refused("tokens.create", wider).await, {"code": "FORBIDDEN"});
     let longer = json!({"label": "a", "expiresAt": expires_at + 1});
-    assert!(script.refused("tokens.create", longer).await.to_string().contains("this token's own"));
+    assert!(
+        script
+            .refused("tokens.create", longer)
+            .await
+            .to_string()
+            .contains("this token's own")
+    );
     let made = script.call("tokens.create", json!({"label": "a"})).await;
     assert_has!(made, {"expiresAt": expires_at});
 
@@ -112,7 +161,13 @@ async fn is_revoked_with_those_that_it_made(gateway: &Deployment) {
     for mut socket in sockets {
         assert_eq!(socket.close_code().await, Some(1008));
     }
-    refusal(&gateway.any_pod().url(), &[], made["token"].as_str(), "revoked").await;
+    refusal(
+        &gateway.any_pod().url(),
+        &[],
+        made["token"].as_str(),
+        "revoked",
+    )
+    .await;
     assert_has!(bystander.call("identity.get", json!({})).await, {"name": "ops"});
     assert_has!(ops.call("audit.list", json!({"limit": 2})).await["records"], [
         {"action": "token-revoke", "actor": "ops", "details": {"id": id}},
@@ -121,7 +176,10 @@ async fn is_revoked_with_those_that_it_made(gateway: &Deployment) {
 }
 
 async fn expires(gateway: &Deployment) {
-    let ([bob], url) = (gateway.clients_with(["bobs"]).await, &gateway.any_pod().url());
+    let ([bob], url) = (
+        gateway.clients_with(["bobs"]).await,
+        &gateway.any_pod().url(),
+    );
     // On a starved machine a token may expire before it is used.
     eventually("a token to expire in use", async || {
         let params = json!({"label": "a", "expiresAt": now_ms() + 1500});
@@ -130,7 +188,10 @@ async fn expires(gateway: &Deployment) {
         };
         let (mut socket, hello) = knock(url, &[], made["token"].as_str()).await;
         assert_eq!(socket.close_code().await, Some(1008));
-        eventually("its refusal", async || knock(url, &[], made["token"].as_str()).await.1["ok"] == false).await;
+        eventually("its refusal", async || {
+            knock(url, &[], made["token"].as_str()).await.1["ok"] == false
+        })
+        .await;
         hello["ok"] == true
     })
     .await;
@@ -141,11 +202,16 @@ async fn is_limited_in_number(gateway: &Deployment) {
     join_all(makers.iter().map(async |maker| {
         loop {
             match maker.request("tokens.create", json!({"label": "a"})).await {
-                Err(error) if !error.retryable => break assert!(error.message.contains("already have 50")),
+                Err(error) if !error.retryable => {
+                    break assert!(error.message.contains("already have 50"));
+                }
                 _ => {}
             }
         }
     }))
     .await;
-    assert_eq!(items(&makers[0].call("tokens.list", json!({})).await["tokens"]).len(), 50);
+    assert_eq!(
+        items(&makers[0].call("tokens.list", json!({})).await["tokens"]).len(),
+        50
+    );
 }

@@ -96,8 +96,14 @@ async fn settings_that_would_mix_users_up_stop_the_start() {
         (json!({"mode": "oidc"}), "gateway.auth.oidc"),
         (oidc(json!({})), "needs clientId"),
         (oidc(json!({"clientId": "claw"})), "gateway.publicOrigin"),
-        (oidc(json!({"audience": "claw", "clientSecret": "s"})), "oidc.clientId"),
-        (oidc(json!({"clientId": "claw", "authorizationParams": {"state": "1"}})), "is set by the gateway"),
+        (
+            oidc(json!({"audience": "claw", "clientSecret": "s"})),
+            "oidc.clientId",
+        ),
+        (
+            oidc(json!({"clientId": "claw", "authorizationParams": {"state": "1"}})),
+            "is set by the gateway",
+        ),
     ] {
         let plan = Plan::new(Shape::Single).config(json!({"gateway": {"auth": auth}}));
         let gateway = plan.prepare().await;

@@ -207,9 +207,13 @@ fn oidc(auth: &AuthConfig) -> Checked {
     let texts = [
         ("audience", oidc.audience.as_deref()),
         ("clientId", oidc.client_id.as_deref()),
-        ("clientSecret", oidc.client_secret.as_ref().map(Secret::expose)),
+        (
+            "clientSecret",
+            oidc.client_secret.as_ref().map(Secret::expose),
+        ),
     ];
-    (texts.into_iter()).try_for_each(|(key, text)| text.map_or(Ok(()), |it| not_blank(it, &["oidc", key])))
+    (texts.into_iter())
+        .try_for_each(|(key, text)| text.map_or(Ok(()), |it| not_blank(it, &["oidc", key])))
 }
 
 fn sign_in(gateway: &GatewayConfig) -> Checked {

@@ -21,7 +21,9 @@ impl From<Error> for ErrorShape {
             Error::SecretMissing(Method::Password) => "AUTH_PASSWORD_MISSING",
             Error::SecretMissing(_) => "AUTH_TOKEN_MISSING",
             Error::WrongSecret(Method::Password) => "AUTH_PASSWORD_MISMATCH",
-            Error::WrongSecret(_) | Error::InvalidJwt(_) | Error::UnknownPersonalToken => "AUTH_TOKEN_MISMATCH",
+            Error::WrongSecret(_) | Error::InvalidJwt(_) | Error::UnknownPersonalToken => {
+                "AUTH_TOKEN_MISMATCH"
+            }
             Error::WrongDeviceToken => "AUTH_DEVICE_TOKEN_MISMATCH",
             Error::DeviceTokenTooNarrow => "AUTH_SCOPE_MISMATCH",
             Error::SignedOut | Error::RefusedByProvider(_) => "AUTH_SIGN_IN_ENDED",

@@ -61,7 +61,8 @@ fn close_after(error: &ErrorShape) -> Close {
 fn refusal(server: &SocketServer, error: auth::Error) -> ErrorShape {
     tracing::debug!("refused a connection: {error}");
     let (mut refusal, settings) = (ErrorShape::from(error), server.service.settings.current());
-    if let (Some(details), Some(client)) = (&mut refusal.details, &settings.credentials.oidc_client) {
+    if let (Some(details), Some(client)) = (&mut refusal.details, &settings.credentials.oidc_client)
+    {
         details["signInUrl"] = client.url_of(SIGN_IN_PATH).into();
     }
     refusal

@@ -4,9 +4,15 @@ use ammonia::clean_text;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str =
+    "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub fn notice(status: StatusCode, title: &str, text: &str, (label, link): (&str, &str)) -> Response {
+pub fn notice(
+    status: StatusCode,
+    title: &str,
+    text: &str,
+    (label, link): (&str, &str),
+) -> Response {
     let [title, text, label, link] = [title, text, label, link].map(clean_text);
     let page = format!(
         r#"<!doctype html>

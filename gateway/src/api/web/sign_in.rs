@@ -20,7 +20,8 @@ use super::refusal::Refusal;
 use crate::api::AppState;
 use crate::api::listener::TcpClient;
 use crate::auth::{
-    self, CALLBACK_PATH, Challenge, Offer, OidcClient, RandomSecret, SIGN_IN_PATH, SIGN_OUT_PATH, SecretKind, Source, TERMINAL_PATH,
+    self, CALLBACK_PATH, Challenge, Offer, OidcClient, RandomSecret, SIGN_IN_PATH, SIGN_OUT_PATH,
+    SecretKind, Source, TERMINAL_PATH,
 };
 use crate::domain::Error;
 use crate::service::Service;
@@ -48,15 +49,26 @@ impl FromRequestParts<AppState> for Visit {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, state: &AppState) -> Result<Self, Response> {
-        let (Some(started), Some(client)) = (state.get(), request.extensions.get::<TcpClient>()) else {
-            return Err(Refusal::from(Error::Unavailable("the pod is starting".to_owned())).into_response());
+        let (Some(started), Some(client)) = (state.get(), request.extensions.get::<TcpClient>())
+        else {
+            return Err(
+                Refusal::from(Error::Unavailable("the pod is starting".to_owned())).into_response(),
+            );
         };
         let (service, settings) = (started.service.clone(), started.service.settings.current());
         if settings.credentials.oidc_client.is_none() {
-            return Err((StatusCode::NOT_FOUND, "gateway.auth.oidc.clientId is not set\n").into_response());
+            return Err((
+                StatusCode::NOT_FOUND,
+                "gateway.auth.oidc.clientId is not set\n",
+            )
+                .into_response());
         }
         let source = settings.credentials.source(client.peer, &request.headers);
-        Ok(Self { service, settings, source })
+        Ok(Self {
+            service,
+            settings,
+            source,
+        })
     }
 }
 
@@ -87,19 +99,29 @@ struct BeginQuery {
 
 async fn begin(visit: Visit, headers: HeaderMap, Query(query): Query<BeginQuery>) -> Response {
     let client = visit.client();
-    let (challenge, state, cookies) = match (query.port, query.challenge.as_deref().map(Challenge::parse)) {
-        (None, None) => {
-            let verifier = RandomSecret::generate(SecretKind::Verifier);
-            let challenge = Challenge::of(&verifier);
-            let state = challenge.state();
-            (challenge, state, client.cookies.begin_attempt(&headers, &verifier))
-        }
-        (Some(port), Some(Some(challenge))) => {
-            let state = format!("{}.{port}", challenge.state());
-            (challenge, state, Vec::new())
-        }
-        _ => return visit.failure(StatusCode::BAD_REQUEST, "The link is incomplete. Copy all of it from the terminal."),
-    };
+    let (challenge, state, cookies) =
+        match (query.port, query.challenge.as_deref().map(Challenge::parse)) {
+            (None, None) => {
+                let verifier = RandomSecret::generate(SecretKind::Verifier);
+                let challenge = Challenge::of(&verifier);
+                let state = challenge.state();
+                (
+                    challenge,
+                    state,
+                    client.cookies.begin_attempt(&headers, &verifier),
+                )
+            }
+            (Some(port), Some(Some(challenge))) => {
+                let state = format!("{}.{port}", challenge.state());
+                (challenge, state, Vec::new())
+            }
+            _ => {
+                return visit.failure(
+                    StatusCode::BAD_REQUEST,
+                    "The link is incomplete. Copy all of it from the terminal.",
+                );
+            }
+        };
     match client.authorization_url(&challenge, &state).await {
         Ok(url) => redirect(url.as_str(), cookies),
         Err(error) => visit.refusal(error),
@@ -115,7 +137,11 @@ struct CallbackQuery {
     error_description: String,
 }
 
-async fn callback(visit: Visit, headers: HeaderMap, Query(query): Query<CallbackQuery>) -> Response {
+async fn callback(
+    visit: Visit,
+    headers: HeaderMap,
+    Query(query): Query<CallbackQuery>,
+) -> Response {
     if let Some((state, port)) = query.state.split_once('.')
         && let Ok(port) = port.parse()
     {
@@ -140,7 +166,9 @@ async fn callback(visit: Visit, headers: HeaderMap, Query(query): Query<Callback
     }
     let cookies = vec![
         client.cookies.end_attempt(&verifier),
-        client.cookies.set_sign_in(&signed_in.secret, signed_in.lifetime_ms),
+        client
+            .cookies
+            .set_sign_in(&signed_in.secret, signed_in.lifetime_ms),
     ];
     redirect(&client.url_of("/"), cookies)
 }
@@ -150,14 +178,24 @@ async fn callback(visit: Visit, headers: HeaderMap, Query(query): Query<Callback
 fn hand_to_terminal(port: NonZeroU16, state: &str, code: Option<&str>) -> Response {
     let Some(code) = code else {
         let why = "The identity provider refused the sign-in.";
-        return notice(StatusCode::UNAUTHORIZED, "The terminal is not signed in", why, ("Open the chat page", "/"));
+        return notice(
+            StatusCode::UNAUTHORIZED,
+            "The terminal is not signed in",
+            why,
+            ("Open the chat page", "/"),
+        );
     };
-    let query = Serializer::new(String::new()).extend_pairs([("state", state), ("code", code)]).finish();
+    let query = Serializer::new(String::new())
+        .extend_pairs([("state", state), ("code", code)])
+        .finish();
     notice(
         StatusCode::OK,
         "Sign in your terminal?",
         "Go on only if you have just run claw-gateway on this computer. If somebody sent you this link, close the tab.",
-        ("Sign in the terminal", &format!("http://127.0.0.1:{port}/?{query}")),
+        (
+            "Sign in the terminal",
+            &format!("http://127.0.0.1:{port}/?{query}"),
+        ),
     )
 }
 
@@ -174,14 +212,23 @@ async fn finish_for_terminal(
 ) -> Result<Response, Refusal> {
     let verifier = bearer(&headers).and_then(|it| RandomSecret::parse(SecretKind::Verifier, it));
     let verifier = verifier.ok_or(auth::Error::SignedOut)?;
-    let signed_in = visit.service.sign_in(&visit.source, &query.code, &verifier).await?;
+    let signed_in = visit
+        .service
+        .sign_in(&visit.source, &query.code, &verifier)
+        .await?;
     let body = json!({"token": signed_in.secret.expose(), "name": signed_in.name});
     Ok((NO_STORE, Json(body)).into_response())
 }
 
 async fn sign_out(visit: Visit, headers: HeaderMap) -> Result<Response, Refusal> {
-    let offer = Offer { token: bearer(&headers), ..Offer::default() };
-    let secret = visit.source.stored_secret(&offer).filter(|it| it.kind == SecretKind::SignIn);
+    let offer = Offer {
+        token: bearer(&headers),
+        ..Offer::default()
+    };
+    let secret = visit
+        .source
+        .stored_secret(&offer)
+        .filter(|it| it.kind == SecretKind::SignIn);
     let secret = secret.ok_or(auth::Error::SignedOut)?;
     visit.service.sign_out(&visit.source, &secret).await?;
     let removal = [(header::SET_COOKIE, visit.client().cookies.remove_sign_in())];

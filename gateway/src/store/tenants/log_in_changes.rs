@@ -12,7 +12,8 @@ pub type LogInChanges = HashMap<String, (i64, i64)>;
 
 /// It belongs in the transaction of the change.
 pub fn insert(user_id: &str) -> Write {
-    Write::new("INSERT INTO log_in_changes (subject, at) SELECT $1, now_ms FROM clock WHERE TRUE").bind(user_id)
+    Write::new("INSERT INTO log_in_changes (subject, at) SELECT $1, now_ms FROM clock WHERE TRUE")
+        .bind(user_id)
 }
 
 impl Store {
@@ -22,7 +23,10 @@ impl Store {
         );
         let rows = self.for_pod().rows(select.bind(since)).await?;
         let changes = rows.iter().map(|row| {
-            Ok((row.try_get("subject")?, (row.try_get("latest")?, row.try_get("number")?)))
+            Ok((
+                row.try_get("subject")?,
+                (row.try_get("latest")?, row.try_get("number")?),
+            ))
         });
         changes.collect()
     }

@@ -19,18 +19,31 @@ macro_rules! select_where {
 }
 
 impl Store {
-    pub async fn add_personal_token(&self, token: &PersonalToken, hash: &str, record: &AuditRecord) -> Result<()> {
+    pub async fn add_personal_token(
+        &self,
+        token: &PersonalToken,
+        hash: &str,
+        record: &AuditRecord,
+    ) -> Result<()> {
         let user_id = token.user_id.as_str();
         let mut db = self.change_tokens_of(&token.tenant, user_id).await?;
-        let expired = sqlx::query("DELETE FROM personal_tokens WHERE user_id = $1 AND expires_at <= $2");
-        db.execute(expired.bind(user_id).bind(token.created_at)).await?;
+        let expired =
+            sqlx::query("DELETE FROM personal_tokens WHERE user_id = $1 AND expires_at <= $2");
+        db.execute(expired.bind(user_id).bind(token.created_at))
+            .await?;
         let rows = db.rows(select_where!("user_id = $1").bind(user_id)).await?;
         let others = rows.iter().map(read).collect::<Result<Vec<_>>>()?;
         let refuse = |why: String| Err(StoreError::Declined(Error::Invalid(why)));
         if others.len() >= MAX_PERSONAL_TOKENS {
-            return refuse(format!("you already have {MAX_PERSONAL_TOKENS} personal tokens: revoke one first"));
+            return refuse(format!(
+                "you already have {MAX_PERSONAL_TOKENS} personal tokens: revoke one first"
+            ));
         }
-        if token.parent.as_ref().is_some_and(|id| others.iter().all(|it| it.id != *id)) {
+        if token
+            .parent
+            .as_ref()
+            .is_some_and(|id| others.iter().all(|it| it.id != *id))
+        {
             return refuse("this connection's personal token has been revoked".to_owned());
         }
         let insert = sqlx::query(
@@ -55,25 +68,47 @@ impl Store {
     }
 
     /// The read counts against `share`.
-    pub async fn personal_token(&self, share: &Tenant, hash: &str) -> Result<Option<PersonalToken>> {
-        let row = self.for_reading(share).row(select_where!("hash = $1").bind(hash)).await?;
+    pub async fn personal_token(
+        &self,
+        share: &Tenant,
+        hash: &str,
+    ) -> Result<Option<PersonalToken>> {
+        let row = self
+            .for_reading(share)
+            .row(select_where!("hash = $1").bind(hash))
+            .await?;
         row.as_ref().map(read).transpose()
     }
 
     /// Those that have not expired, newest first.
-    pub async fn personal_tokens(&self, share: &Tenant, user_id: &str, now: i64) -> Result<Vec<PersonalToken>> {
+    pub async fn personal_tokens(
+        &self,
+        share: &Tenant,
+        user_id: &str,
+        now: i64,
+    ) -> Result<Vec<PersonalToken>> {
         let select = select_where!("user_id = $1 AND expires_at > $2 ORDER BY created_at DESC, id");
-        let rows = self.for_reading(share).rows(select.bind(user_id).bind(now)).await?;
+        let rows = self
+            .for_reading(share)
+            .rows(select.bind(user_id).bind(now))
+            .await?;
         rows.iter().map(read).collect()
     }
 
     pub async fn note_token_use(&self, token: &PersonalToken, now: i64) -> Result<()> {
         let update = sqlx::query("UPDATE personal_tokens SET used_at = $1 WHERE id = $2");
-        self.for_commit(&token.tenant).execute(update.bind(now).bind(token.id.as_str())).await
+        self.for_commit(&token.tenant)
+            .execute(update.bind(now).bind(token.id.as_str()))
+            .await
     }
 
     /// Also revokes the tokens that it made. Returns whether the user had it. Only then is `record` stored.
-    pub async fn revoke_personal_token(&self, user_id: &str, id: &str, record: &AuditRecord) -> Result<bool> {
+    pub async fn revoke_personal_token(
+        &self,
+        user_id: &str,
+        id: &str,
+        record: &AuditRecord,
+    ) -> Result<bool> {
         let delete = sqlx::query(
             "WITH RECURSIVE revoked (id) AS (
                 SELECT id FROM personal_tokens WHERE user_id = $1 AND id = $2
@@ -94,7 +129,8 @@ impl Store {
     async fn change_tokens_of(&self, tenant: &Tenant, user_id: &str) -> Result<Connection> {
         let mut db = self.for_commit(tenant).write().await?;
         if self.is_postgres() {
-            let lock = "SELECT 1 FROM pg_advisory_xact_lock(hashtext('personal_tokens'), hashtext($1))";
+            let lock =
+                "SELECT 1 FROM pg_advisory_xact_lock(hashtext('personal_tokens'), hashtext($1))";
             db.execute(sqlx::query(lock).bind(user_id)).await?;
         }
         Ok(db)

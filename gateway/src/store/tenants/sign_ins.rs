@@ -39,7 +39,9 @@ impl Store {
         .bind(sign_in.held_until)
         .bind(sign_in.expires_at);
         let mut db = self.for_commit(&sign_in.tenant).write().await?;
-        let trimmed = db.execute(trim.bind(sign_in.user_id.as_str()).bind(MAX_SIGN_INS - 1)).await?;
+        let trimmed = db
+            .execute(trim.bind(sign_in.user_id.as_str()).bind(MAX_SIGN_INS - 1))
+            .await?;
         db.execute(insert).await?;
         let change = (trimmed > 0).then(|| log_in_changes::insert(&sign_in.user_id));
         for write in Vec::from_iter(audit::inserts(record).chain(change)) {
@@ -82,7 +84,8 @@ impl Store {
         let mut db = self.for_commit(&old.tenant).write().await?;
         let is_replaced = db.execute(update).await? > 0;
         if is_replaced && is_news {
-            db.execute(log_in_changes::insert(&old.user_id).into_statement(&[])).await?;
+            db.execute(log_in_changes::insert(&old.user_id).into_statement(&[]))
+                .await?;
         }
         db.commit().await.map(|()| is_replaced)
     }
@@ -91,7 +94,8 @@ impl Store {
         let delete = sqlx::query("DELETE FROM sign_ins WHERE id = $1").bind(sign_in.id.as_str());
         let mut db = self.for_commit(&sign_in.tenant).write().await?;
         db.execute(delete).await?;
-        db.execute(log_in_changes::insert(&sign_in.user_id).into_statement(&[])).await?;
+        db.execute(log_in_changes::insert(&sign_in.user_id).into_statement(&[]))
+            .await?;
         db.commit().await
     }
 }

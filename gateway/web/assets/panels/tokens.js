@@ -67,7 +67,7 @@ function card({ id, label, scopes, expiresAt, lastUsedAt }) {
 }
 
 function create() {
-  const label = h("input", { required: true, maxlength: "100", placeholder: "What will use it?" });
+  const label = h("input", { required: "", maxlength: "100", placeholder: "What will use it?" });
   const offered = Object.entries(ACCESS).filter(([value]) => value !== "operator.admin" || connection.allows("admin"));
   const access = h("select", {}, ...offered.map(([value, text]) => h("option", { value }, text)));
   const days = h("select", {}, ...LIFETIMES_DAYS.map((it) => h("option", { value: String(it) }, `${it} days`)));

@@ -18,7 +18,7 @@
  * @property {string} code
  * @property {string} message
  * @property {number} [retryAfterMs]
- * @property {{code?: string, reason?: string, limit?: string}} [details]
+ * @property {{code?: string, reason?: string, limit?: string, signInUrl?: string}} [details]
  *
  * @typedef {object} Meta
  * @property {string} id
@@ -60,7 +60,7 @@
  * @typedef {"read" | "write" | "admin"} Scope
  *
  * @typedef {object} Hello
- * @property {{scopes: string[]}} auth
+ * @property {{method: string, scopes: string[]}} auth
  * @property {{sessionDefaults: {defaultAgentId: string, mainKey: string, mainSessionKey: string}}} snapshot
  * @property {{maxPayload: number, tickIntervalMs: number, attachments: {maxBytes: number, maxImageBytes: number}}} policy
  */

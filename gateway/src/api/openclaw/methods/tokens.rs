@@ -18,10 +18,17 @@ params! {
 }
 
 pub async fn create(call: Call<'_>, params: CreateParams) -> Result<impl Payload> {
-    let fault = || call.invalid("scopes: must list operator.read, operator.write or operator.admin");
-    let scope = params.scopes.map(|names| widest(&names).ok_or_else(fault)).transpose()?;
+    let fault =
+        || call.invalid("scopes: must list operator.read, operator.write or operator.admin");
+    let scope = params
+        .scopes
+        .map(|names| widest(&names).ok_or_else(fault))
+        .transpose()?;
     let (label, expires_at) = (params.label.trimmed(), params.expires_at.map(|Int(at)| at));
-    let (token, secret) = call.service.create_personal_token(call.caller, label, scope, expires_at).await?;
+    let (token, secret) = call
+        .service
+        .create_personal_token(call.caller, label, scope, expires_at)
+        .await?;
     Ok(object! { id: token.id, token: secret.expose().to_owned(), expires_at: token.expires_at })
 }
 
@@ -47,6 +54,9 @@ pub async fn list(call: Call<'_>, _: ListParams) -> Result<impl Payload> {
 }
 
 pub async fn revoke(call: Call<'_>, params: RevokeParams) -> Result<impl Payload> {
-    let revoked = call.service.revoke_personal_token(call.caller, &params.id).await?;
+    let revoked = call
+        .service
+        .revoke_personal_token(call.caller, &params.id)
+        .await?;
     Ok(object! { revoked })
 }
