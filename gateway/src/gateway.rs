@@ -102,6 +102,10 @@ impl Gateway {
             settings.clone(),
         ));
         let service = Arc::new(Service::new(writer.clone(), workspaces, settings.clone()));
+        let read_users = async || {
+            (service.read_user_changes().await).map_err(|it| OpenError::NotYet(it.to_string()))
+        };
+        wait_for("the database", read_users).await?;
         let sockets = Arc::new(SocketServer::new(service.clone()));
         let (feed_flushes, flushes) = mpsc::channel(1);
 
@@ -110,6 +114,14 @@ impl Gateway {
         let on_failed_log_in = move |address| settings.current().credentials.note_failure(address);
         tasks.spawn(worker.clone().follow_orders(orders, on_failed_log_in));
         tasks.spawn(worker.clone().keep_sweeping());
+        let users = service.clone();
+        tasks.spawn(async move {
+            tokio::join!(
+                users.follow_user_changes(),
+                users.keep_ending_runs_of_disabled(),
+                users.keep_erasing()
+            );
+        });
         tasks.spawn(service.feed().run(announcements, flushes));
         state.get_or_init(|| Started {
             service,

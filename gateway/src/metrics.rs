@@ -30,6 +30,8 @@ pub struct Metrics {
     pub tokens: IntCounterVec,
     pub commit_conflicts: IntCounter,
     pub takeovers: IntCounter,
+    pub tenant_changes: IntCounter,
+    pub erasures: IntGauge,
     pub database_up: IntGauge,
     pub live_pods: IntGauge,
     internal_errors: IntCounterVec,
@@ -80,6 +82,11 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "Commits that lost a race for their session, and were decided again",
     ),
     takeovers: counter("claw_takeovers_total", "Runs taken over from dead pods"),
+    tenant_changes: counter(
+        "claw_tenant_changes_total",
+        "Log-ins of users whose sessions are in a tenant that is no longer theirs",
+    ),
+    erasures: gauge("claw_erasures", "Tenants that are being erased"),
     database_up: gauge(
         "claw_database_up",
         "Whether this pod's last renewal reached the database",

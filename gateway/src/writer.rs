@@ -199,8 +199,8 @@ impl Writer {
         random: u128,
         command: impl Fn(&mut Decision<'_>) -> Decided<T>,
     ) -> Decided<(Changes, T)> {
-        let model_of = |session: &Session| {
-            let model = settings.agents.model_of(session);
+        let model_of = |session: &Session, groups: &[String]| {
+            let model = settings.agents.model_of(session, groups);
             ModelInfo {
                 reference: model.reference(),
                 takes_images: model.takes_images(),

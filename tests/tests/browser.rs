@@ -24,7 +24,7 @@ macro_rules! files {
 }
 
 files!(
-    access, approvals, chat, colleagues, drafts, files, history, identity, pods, replies, search,
+    access, approvals, chat, colleagues, drafts, files, history, identity, leavers, pods, replies, search,
     sessions, tools, users, workspace
 );
 

@@ -37,7 +37,7 @@ pub use egress::{EgressConfig, EgressCredential, EgressHosts, EgressRule};
 pub use error::ConfigError;
 pub use file::{Loaded, expand_variables, from_json, load, read_unchecked};
 pub use gateway::*;
-pub use groups::{GroupConfig, MemberLimits};
+pub use groups::{Allowed, GroupConfig, MemberLimits, canonical_group, model_matches};
 pub use mcp::*;
 pub use models::*;
 pub use policy::{CoreTool, ToolPolicy};

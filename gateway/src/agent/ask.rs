@@ -28,7 +28,10 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         system: &str,
         context: &Context,
     ) -> Result<Asked<'a>, TurnError> {
-        let mut models = self.agents.models_of(&context.session).into_iter();
+        let mut models = self
+            .agents
+            .models_of(&context.session, self.options.groups())
+            .into_iter();
         loop {
             let model = models
                 .next()

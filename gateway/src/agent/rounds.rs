@@ -115,7 +115,12 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             return Ok(false);
         };
         if !approved.is_empty() {
-            let tools = &self.tools(&session, self.agents.model_of(&session)).await;
+            let tools = &self
+                .tools(
+                    &session,
+                    self.agents.model_of(&session, self.options.groups()),
+                )
+                .await;
             let room = self.room_of_each(tools, approved.len());
             let answer = |question| async move {
                 let result = tools.call_approved(question, self.run, room).await;
@@ -138,7 +143,9 @@ impl<'a, R: TurnHost> Turn<'a, R> {
 
     async fn reply_within_window(&self, system: &SystemPrompt) -> Result<Asked<'a>, TurnError> {
         let mut context = self.context().await?;
-        let model = self.agents.model_of(&context.session);
+        let model = self
+            .agents
+            .model_of(&context.session, self.options.groups());
         let tools = self.tools(&context.session, model).await;
         let (system, specs) = (&system.text(&tools), tools.specs());
         let window = self.window(&context.session);
@@ -230,7 +237,9 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             keep_entries: self.options.keep_entries,
             focus: self.options.focus.as_deref(),
         };
-        let models = self.agents.models_of(&context.session);
+        let models = self
+            .agents
+            .models_of(&context.session, self.options.groups());
         let mut result = Ok(None);
         for model in &models {
             model.prepare().await;

@@ -35,7 +35,10 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         let budget = |session: &Session| self.window(session).read_budget();
         let context = self.run.context(budget).await?;
         let assumed = budget(&context.session);
-        self.agents.model_of(&context.session).prepare().await;
+        self.agents
+            .model_of(&context.session, self.options.groups())
+            .prepare()
+            .await;
         match context.overflows && budget(&context.session) > assumed {
             true => {
                 drop(context);
@@ -46,6 +49,10 @@ impl<'a, R: TurnHost> Turn<'a, R> {
     }
 
     pub(super) fn window(&self, session: &Session) -> Window {
-        Window::new(self.agent, &self.agents.model_of(session), session.row)
+        Window::new(
+            self.agent,
+            &self.agents.model_of(session, self.options.groups()),
+            session.row,
+        )
     }
 }

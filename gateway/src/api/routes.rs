@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
-use super::web::{files, page, workspace};
+use super::web::{files, my_data, page, workspace};
 use super::{AppState, Started, openclaw};
 use crate::metrics;
 
@@ -24,6 +24,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
             "/workspace/{agent}/{*path}",
             get(workspace::download).put(workspace::upload),
         )
+        .route("/my-data.zip", get(my_data::download))
         .route("/attachments", post(files::upload))
         .route(
             "/attachments/{id}",

@@ -17,7 +17,9 @@ pub fn identity_from(claims: &Value, config: &OidcConfig) -> Result<Identity> {
         ));
     }
     let is_verified = verified == true || verified == "true" || user_claim == "email";
-    let email = claims["email"].as_str().filter(|_| is_verified);
+    let email = claims["email"]
+        .as_str()
+        .filter(|it| is_verified && !it.contains(char::is_control));
     let name = text(claim(claims, user_claim)).ok_or_else(|| not_one_value(user_claim))?;
     let organization = (config.tenant_claim.as_deref()).map(|it| organization(claims, it));
     let groups = config.groups_claim.as_deref().map(|it| groups(claims, it));
@@ -29,6 +31,8 @@ pub fn identity_from(claims: &Value, config: &OidcConfig) -> Result<Identity> {
         organization: organization.transpose()?,
         groups: groups.transpose()?.unwrap_or_default(),
         claimed_scopes,
+        subject: text(&claims["sub"]).filter(|it| !it.contains(char::is_control)),
+        stated_at: claims["iat"].as_i64(),
         verified_email: email.map(canonical_user),
         ..Identity::new(IdentitySource::Oidc, &name)
     })

@@ -170,6 +170,7 @@ impl Credentials {
                     IdentitySource::Oidc => self.oidc.is_some(),
                     _ => self.tailscale.is_some(),
                 };
+                let is_admitted = is_admitted && !self.leaves_out(&identity);
                 self.directory
                     .principal(identity)
                     .ok()
@@ -177,6 +178,11 @@ impl Credentials {
             }
         };
         Some(principal.grant(Method::Token, offer))
+    }
+
+    /// Whether the user is in no group that the settings let in.
+    pub fn leaves_out(&self, identity: &Identity) -> bool {
+        self.directory.leaves_out(identity)
     }
 
     /// Counts a failure that another pod has seen.

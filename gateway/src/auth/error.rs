@@ -24,6 +24,9 @@ pub enum Error {
     /// A proxy's headers or a JWT's claims name no user who may log in.
     #[error("unauthorized: {0}")]
     NoValidUser(String),
+    /// The credential is valid, and logging in again does not help.
+    #[error("{0}")]
+    UserRefused(&'static str),
     #[error("unauthorized: {0}")]
     InvalidTailscaleHeaders(String),
     #[error("unauthorized: tailscaled does not know this user at this address")]

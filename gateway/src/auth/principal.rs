@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use claw_config::{AuthConfig, GroupConfig, canonical_user};
+use claw_config::{AuthConfig, GroupConfig, canonical_group, canonical_user};
 
 use super::error::{Error, Result};
 use super::{Grant, Method, Offer};
-use crate::domain::{Caller, Identity, Owns, Scope, Tenant};
+use crate::clock;
+use crate::domain::{Caller, Identity, IdentitySource, Owns, Scope, Tenant};
 use crate::transcript::new_id;
 
 pub const DEFAULT_CEILING: Option<Scope> = Some(Scope::Write);
 const MAX_USER_BYTES: usize = 256;
+const GROUPS_HEADER_TRUSTED_MS: i64 = 15 * 60 * 1000;
 const ALL_OTHERS: &str = "*";
 
 #[derive(Clone, Debug, Default)]
@@ -41,6 +43,9 @@ impl Principal {
             (None, Some(id)) => format!("device:{id}"),
             (None, None) => format!("connection:{connection_id}"),
         };
+        // A proxy names the groups only when the socket opens.
+        let is_from_header = matches!(method, Method::TrustedProxy) && !self.groups.is_empty();
+        let header_expiry = is_from_header.then(|| clock::now_ms() + GROUPS_HEADER_TRUSTED_MS);
         Grant {
             caller: Caller {
                 tenant: self.tenant,
@@ -61,7 +66,7 @@ impl Principal {
             scopes,
             method,
             device_token: None,
-            expires_at_ms: self.expires_at_ms,
+            expires_at_ms: self.expires_at_ms.or(header_expiry),
         }
     }
 }
@@ -136,8 +141,20 @@ impl Directory {
         })
     }
 
+    /// Once there are groups, a user whom none of them covers is not let in.
+    pub fn leaves_out(&self, identity: &Identity) -> bool {
+        identity.source != IdentitySource::Token
+            && !self.groups.is_empty()
+            && self.groups_of(identity).is_empty()
+    }
+
     fn groups_of(&self, identity: &Identity) -> Vec<(&String, &GroupConfig)> {
-        let is_member = |name: &String| name != ALL_OTHERS && identity.groups.contains(name);
+        let named: HashSet<_> = identity
+            .groups
+            .iter()
+            .map(|it| canonical_group(it))
+            .collect();
+        let is_member = |name: &String| name != ALL_OTHERS && named.contains(canonical_group(name));
         let mut groups = Vec::from_iter(self.groups.iter().filter(|(name, _)| is_member(name)));
         if groups.is_empty() {
             groups.extend(self.groups.get_key_value(ALL_OTHERS));

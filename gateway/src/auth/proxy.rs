@@ -69,7 +69,11 @@ impl Proxies {
                 .filter_map(|line| str::from_utf8(line.as_bytes()).ok())
                 .flat_map(|line| line.split(','));
             directory.principal(Identity {
-                groups: groups.map(|group| group.trim().to_owned()).collect(),
+                groups: groups
+                    .map(str::trim)
+                    .filter(|it| !it.is_empty())
+                    .map(str::to_owned)
+                    .collect(),
                 scope_cap: cap.map(Vec::from_iter),
                 ..Identity::new(IdentitySource::Proxy, user)
             })

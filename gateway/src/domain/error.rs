@@ -20,6 +20,9 @@ pub enum Error {
     NotRunStarter,
     #[error("this user has been disabled, or can no longer log in")]
     NoSuchUser,
+    /// The caller's groups do not give it, or it needs `crossTenant`.
+    #[error("{0}")]
+    NotAllowed(String),
 
     #[error("session not found")]
     SessionNotFound,

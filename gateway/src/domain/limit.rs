@@ -16,6 +16,7 @@ pub enum Limit {
     DatabaseReads,
     DatabaseBulkWork,
     Forks,
+    DataDownloads,
 
     UploadBytes,
     DownloadBytes,

@@ -38,5 +38,5 @@ pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};
 pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
 pub use session::{Details, SendPolicy, Session, SessionState};
-pub use user::{Identity, IdentitySource, User};
+pub use user::{Identity, IdentitySource, Move, User, UserChange, name_in_user_id};
 pub use workspace_path::*;

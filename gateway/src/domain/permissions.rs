@@ -59,6 +59,13 @@ impl Caller {
         }
     }
 
+    /// For what concerns all tenants, such as disabling a user.
+    pub fn require_gateway_admin(&self) -> Result<()> {
+        self.require(Permission::Admin)?;
+        let refusal = || Error::NotAllowed("only an admin with crossTenant may do that".to_owned());
+        self.may_cross_tenants.then_some(()).ok_or_else(refusal)
+    }
+
     fn scope_for(&self, permission: Permission) -> Option<Scope> {
         self.scope.max(
             self.approvals_scope
@@ -138,6 +145,15 @@ impl Caller {
         }
     }
 
+    /// The gateway itself, with the right to end the runs of `owner`, or else to end any run and delete any session.
+    pub fn gateway_ending(tenant: Tenant, owner: Option<&str>) -> Self {
+        Self {
+            owner: owner.unwrap_or_default().to_owned(),
+            scope: Some(owner.map_or(Scope::Admin, |_| Scope::Write)),
+            ..Self::gateway(tenant)
+        }
+    }
+
     /// The agent of a turn acts for the user who started it, and may do only what they may.
     pub fn agent_of(turn: &Run, tenant: Tenant) -> Self {
         let scope = if turn.options.admin.is_some() {
@@ -149,6 +165,7 @@ impl Caller {
             tenant,
             name: "agent".to_owned(),
             owner: turn.owner.clone(),
+            groups: turn.options.groups().to_vec(),
             scope: Some(scope),
             ..Self::default()
         }

@@ -159,6 +159,13 @@ pub enum Stop {
     Superseded,
 }
 
+impl RunOptions {
+    /// The starter's groups.
+    pub fn groups(&self) -> &[String] {
+        self.user.as_ref().map_or(&[], |user| &user.groups)
+    }
+}
+
 impl Run {
     pub fn attempt(&self) -> Option<&Attempt> {
         match &self.state {

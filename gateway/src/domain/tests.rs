@@ -19,7 +19,7 @@ pub fn context(random: u128) -> Context<'static> {
         pod_after_wait: &|_| Some("pod".to_owned()),
         limits: TenantLimits::default(),
         queue_mode: QueueMode::Followup,
-        model_of: &|_| ModelInfo {
+        model_of: &|_, _| ModelInfo {
             reference: "model".to_owned(),
             takes_images: true,
         },

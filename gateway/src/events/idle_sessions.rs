@@ -29,6 +29,10 @@ impl IdleSessions {
         self.0.lock().insert(key.clone(), (session, now_ms));
     }
 
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     pub(super) fn forget(&self, key: &SessionKey) {
         self.0.lock().remove(key);
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use claw_config::{
-    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig, Secret,
+    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig,
+    Secret, model_matches,
 };
 
 use super::capabilities::table;
@@ -67,6 +68,7 @@ impl Models {
                 by_alias.insert(alias.to_lowercase(), model);
             }
         }
+        check_groups(config, &builder.all)?;
         Ok(Self {
             all: builder.all,
             by_agent,
@@ -257,6 +259,26 @@ impl Builder<'_> {
         let model = Model::new(name, Remote::new(endpoint, profile, sources, entry));
         Ok(self.all.push_mut(Arc::new(model)).clone())
     }
+}
+
+/// A listed model that was left out, as for a missing key, has its own warning.
+fn check_groups(config: &Config, usable: &[Arc<Model>]) -> Result<(), ConfigError> {
+    let usable = usable.iter().map(|model| model.reference());
+    let known = Vec::from_iter(usable.chain(listed_references(config)));
+    for (name, group) in &config.gateway.auth.groups {
+        let mut patterns = group.models.iter().flatten();
+        if let Some(pattern) =
+            patterns.find(|it| !known.iter().any(|model| model_matches(it, model)))
+        {
+            return Err(ConfigError::new(
+                &["gateway", "auth", "groups", name, "models"],
+                format!(
+                    "{pattern:?} matches no model: give provider/id, or the start of one and then *"
+                ),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Every model under `models.providers`, as `provider/id`.

@@ -15,7 +15,7 @@ use super::notes::Notes;
 use super::proxy::Proxy;
 use super::runner::{CopyId, Limits, Paths, Request, Runner, resolve_paths};
 use crate::confine::{Ending, Usage};
-use crate::domain::SessionKey;
+use crate::domain::{SessionKey, Tenant};
 use crate::shares::Memory;
 use crate::store::Store;
 use crate::workspace::Workspace;
@@ -99,6 +99,10 @@ impl Sandbox {
             proxy: Proxy::new(&config.tools.egress, store.clone(), memory),
             paths,
         }
+    }
+
+    pub fn forget(&self, tenant: &Tenant) {
+        self.runner.forget(tenant.as_str());
     }
 
     /// Dropping the future stops the command. What it has written by then is still saved, and

@@ -86,6 +86,7 @@ impl Service {
         leaf_id: Option<&str>,
     ) -> Result<Session> {
         let (tenant, settings) = (&source.key.tenant, self.settings.current());
+        (settings.agents).require_agent(settings.agents.of(&source.key), &caller.groups)?;
         let _turn = self
             .forks
             .reserve_by(tenant, 1, Instant::now() + FORK_WAIT)

@@ -14,7 +14,10 @@ impl Service {
         if message.is_empty() {
             return Err(Error::Invalid("message or attachment required".to_owned()));
         }
-        self.settings.current().require_agent_of(&message.key)?;
+        self.require_not_blocked(caller)?;
+        let settings = self.settings.current();
+        settings.require_agent_of(caller, &message.key)?;
+        settings.agents.require_turn(&message.key, &caller.groups)?;
         self.prepare_files(message).await?;
         let message = &*message;
         let followed_since = self.followers.since(&message.key);
@@ -47,7 +50,7 @@ impl Service {
         idempotency_key: Option<&str>,
     ) -> Result<Injected> {
         caller.require_for(Permission::Admin, key)?;
-        self.settings.current().require_agent_of(key)?;
+        self.settings.current().require_agent_of(caller, key)?;
         let target = Target {
             idempotency_key,
             ..key.into()
@@ -81,7 +84,7 @@ impl Service {
             _ => None,
         };
         let report = |session: &_| match (command, &prepared) {
-            (SlashCommand::Status, _) => reports::status(&settings.agents, session),
+            (SlashCommand::Status, _) => reports::status(&settings.agents, session, &caller.groups),
             (_, Some(reply)) => reply.clone(),
             _ => reports::help(),
         };

@@ -22,6 +22,7 @@ impl Service {
         keep_entries: Option<usize>,
     ) -> Result<Compacted> {
         caller.require_for(Permission::Manage, key)?;
+        (self.settings.current().agents).require_turn(key, &caller.groups)?;
         if self.membership.is_draining() {
             return Err(Error::Unavailable("this pod is shutting down".to_owned()));
         }

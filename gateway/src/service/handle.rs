@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::admission::Admission;
 use super::rendering::Rendering;
+use super::user_state::Users;
 use crate::blobs::Blobs;
 use crate::cluster::{Bus, Membership};
 use crate::domain::{Caller, Decided, Decision, Error, Limit, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
 use crate::settings::SettingsWatch;
-use crate::shares::{Budget, Counted, count_refusal};
+use crate::shares::{Budget, Counted, Quota, count_refusal};
 use crate::store::{Store, StoreError};
 use crate::workspace::Workspaces;
 use crate::writer::{Applied, Target, Writer};
@@ -27,6 +28,8 @@ pub struct Service {
     /// A tenant's forks go one at a time, so that the first does not finish together with the last.
     pub(super) forks: Budget,
     pub(super) admission: Admission,
+    pub(super) users: Users,
+    pub(super) data_downloads: Quota,
     writer: Arc<Writer>,
 }
 
@@ -35,6 +38,8 @@ impl Service {
         Self {
             blobs: workspaces.blobs.clone(),
             workspaces,
+            users: Users::default(),
+            data_downloads: Quota::new(Limit::DataDownloads, 8),
             forks: Budget::new(Limit::Forks, 16, 1),
             store: writer.store.clone(),
             bus: writer.bus.clone(),

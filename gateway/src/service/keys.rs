@@ -1,8 +1,11 @@
 //! From the names that a client gives to agents and sessions to their canonical forms.
 
+use std::sync::Arc;
+
 use claw_config::Agent;
 
-use crate::domain::{Error, Result, SessionKey, Tenant};
+use crate::domain::{Caller, Error, Result, SessionKey, Tenant};
+use crate::model::Model;
 use crate::settings::Settings;
 
 impl Settings {
@@ -13,6 +16,44 @@ impl Settings {
         };
         let agent = self.agents.find(&id.trim().to_lowercase());
         agent.ok_or_else(|| Error::Invalid(format!("unknown agent id {id:?}")))
+    }
+
+    /// The caller's default is first.
+    pub fn agents_for(&self, caller: &Caller) -> Vec<&Agent> {
+        self.agents.usable_by(&caller.groups)
+    }
+
+    /// As [`Self::agent`], among those that the caller may use.
+    pub fn agent_for(&self, caller: &Caller, id: Option<&str>) -> Result<&Agent> {
+        let agent = match id {
+            Some(_) => self.agent(id)?,
+            None => self.agents.default_for(&caller.groups),
+        };
+        self.agents
+            .require_agent(agent, &caller.groups)
+            .map(|()| agent)
+    }
+
+    pub fn models_for(&self, caller: &Caller) -> Vec<Arc<Model>> {
+        self.agents
+            .usable_among(self.agents.models.all(), &caller.groups)
+    }
+
+    /// A key that names no agent is of the caller's default agent.
+    pub fn session_key_for(
+        &self,
+        caller: &Caller,
+        spelling: &str,
+        agent_id: Option<&str>,
+    ) -> Result<SessionKey> {
+        let default = &self.agents.default_for(&caller.groups).id;
+        let key = SessionKey::spelled(caller.tenant.clone(), spelling, default);
+        let spelling = if agent_id.is_some() {
+            spelling
+        } else {
+            key.as_str()
+        };
+        self.session_key(&caller.tenant, spelling, agent_id)
     }
 
     pub fn session_key(
@@ -41,8 +82,9 @@ impl Settings {
         [&*agent.id, if is_default { "" } else { &agent.id }].map(str::to_owned)
     }
 
-    /// The sessions of an agent that has left the config can only be read.
-    pub(super) fn require_agent_of(&self, key: &SessionKey) -> Result<()> {
-        self.agent(key.agent_id()).map(drop)
+    /// The sessions of an agent that has left the config, or that the caller may not use, can only be read.
+    pub(super) fn require_agent_of(&self, caller: &Caller, key: &SessionKey) -> Result<()> {
+        self.agents
+            .require_agent(self.agent(key.agent_id())?, &caller.groups)
     }
 }

@@ -6,8 +6,8 @@ use crate::domain::commands::SlashCommand;
 use crate::tools::Toolset;
 use crate::workspace::SkillState;
 
-pub fn status(agents: &Agents, session: &Session) -> String {
-    let (agent, model) = (agents.of(&session.key), agents.model_of(session));
+pub fn status(agents: &Agents, session: &Session, groups: &[String]) -> String {
+    let (agent, model) = (agents.of(&session.key), agents.model_of(session, groups));
     let usage = session.details.last_usage;
     let used = usage.map_or("unknown".to_owned(), |usage| usage.total().to_string());
     let runs = match session.details.open_runs.len() {

@@ -15,11 +15,16 @@ impl Service {
     ) -> Result<Session> {
         caller.require_for(Permission::Write, key)?;
         let settings = self.settings.current();
-        settings.require_agent_of(key)?;
+        settings.require_agent_of(caller, key)?;
         if let Some(Some(name)) = &mut patch.model {
             let unknown = || format!("unknown model {name:?}: models.list has the choices");
             let model = settings.agents.models.find(name.trim());
             *name = model.ok_or_else(|| Error::Invalid(unknown()))?.reference();
+            if !settings.agents.allowed(&caller.groups).model(name) {
+                return Err(Error::NotAllowed(format!(
+                    "your groups may not use the model {name}"
+                )));
+            }
         }
         if patch.verbose_level.is_some() || patch.send_policy.is_some() {
             caller.require(Permission::Admin)?;
@@ -35,7 +40,7 @@ impl Service {
         expected_session_id: Option<&str>,
     ) -> Result<Session> {
         caller.require_for(Permission::Manage, key)?;
-        self.settings.current().require_agent_of(key)?;
+        self.settings.current().require_agent_of(caller, key)?;
         let resetting = self.apply(key, |it| commands::reset(it, caller, expected_session_id));
         let reset = resetting.await?;
         self.bus.release_runs(reset.output).await;
@@ -52,7 +57,7 @@ impl Service {
     ) -> Result<bool> {
         caller.require_for(Permission::to_delete(archived_only), key)?;
         let settings = self.settings.current();
-        if *key == settings.session_key(&key.tenant, "main", None)? {
+        if *key == settings.session_key_for(caller, "main", None)? {
             let problem = "the main session cannot be deleted: reset it instead";
             return Err(Error::Invalid(problem.to_owned()));
         }

@@ -23,9 +23,10 @@ impl Service {
         session: Session,
     ) -> Result<(Toolset<'a>, Vec<Report<'a>>)> {
         caller.require(Permission::Read)?;
+        agents.require_agent(agents.of(&session.key), &caller.groups)?;
         let context = ToolContext {
             agent: agents.of(&session.key),
-            model: agents.model_of(&session),
+            model: agents.model_of(&session, &caller.groups),
             session,
         };
         Ok(agents.tools.effective(context).await?)

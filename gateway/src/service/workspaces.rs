@@ -25,7 +25,11 @@ impl Service {
     pub fn workspace(&self, caller: &Caller, agent_id: Option<&str>) -> Result<Workspace> {
         caller.require(Permission::Read)?;
         let settings = self.settings.current();
-        Ok(settings.workspace(&self.workspaces, &caller.tenant, settings.agent(agent_id)?))
+        Ok(settings.workspace(
+            &self.workspaces,
+            &caller.tenant,
+            settings.agent_for(caller, agent_id)?,
+        ))
     }
 
     /// Checks that the caller may change the path, and that it holds what they expect.

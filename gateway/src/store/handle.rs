@@ -31,6 +31,8 @@ pub struct Store {
     pub(super) shares: Shares,
     pub(super) backend: Backend,
     pub(super) contexts: ContextCache,
+    /// The number of the latest change to users that this pod knows of.
+    pub(super) user_changes: tokio::sync::watch::Sender<i64>,
     /// On Postgres, even a single statement may need a transaction of its own: behind a pooler, so
     /// that it is prepared and run on one server, and otherwise to set the isolation level.
     pub(super) needs_transactions: bool,

@@ -27,7 +27,9 @@ pub use open::OpenError;
 pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
+pub use tenants::user_list::{ListedUser, UserFilter};
 pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
+pub use tenants::{moving::Moved, user_changes::Blocks};
 pub use transcript::{Context, DraftPiece, ShownRow};
 pub use transfer::{
     AttachmentRecord, Dump, EntryRecord, FileRecord, Placed, Record, Restore, RestoreError,

@@ -114,6 +114,7 @@ impl Store {
         Ok(Self {
             installation,
             contexts: Default::default(),
+            user_changes: Default::default(),
             readers: shared.clone(),
             writers: shared,
             shares: Shares::new(POSTGRES_SHARES),
@@ -187,6 +188,7 @@ impl Store {
         Ok(Self {
             installation,
             contexts: Default::default(),
+            user_changes: Default::default(),
             readers: pool(SQLITE_READERS),
             writers: pool(1),
             shares: Shares::new(SQLITE_SHARES),

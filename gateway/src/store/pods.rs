@@ -47,10 +47,12 @@ impl Store {
         *renewed.lock() = std::time::Instant::now();
 
         let select = sqlx::query(
-            "SELECT id, renewed_at, draining, schema_version, (SELECT now_ms FROM clock) AS now_ms FROM pods ORDER BY id",
+            "SELECT id, renewed_at, draining, schema_version, (SELECT now_ms FROM clock) AS now_ms,
+                (SELECT total FROM user_change_count) AS user_changes FROM pods ORDER BY id",
         );
         let rows = access.rows(select).await?;
         let first = rows.first().ok_or(sqlx::Error::RowNotFound)?;
+        self.note_user_change(first.try_get("user_changes")?);
         let (mut pods, now): (_, i64) = (Vec::new(), first.try_get("now_ms")?);
         for row in &rows {
             let is_live = now - row.try_get::<i64, _>("renewed_at")? <= lease_ms;

@@ -23,6 +23,7 @@ impl Store {
         let mut has_more = false;
         for (table, column, unit_ms, kept_ms) in [
             ("changes", "at", 1, COMMIT_RETENTION_MS),
+            ("user_changes", "at", 1, COMMIT_RETENTION_MS),
             ("approvals", "expires_at", 1, DAY_MS),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
@@ -34,13 +35,8 @@ impl Store {
                 retention.usage_days() * DAY_MS,
             ),
         ] {
-            let old = format!(
-                "FROM {table} WHERE {column} < ((SELECT now_ms FROM clock) - $1) / {unit_ms} LIMIT {ROWS_PER_BATCH}"
-            );
-            let delete = match self.is_postgres() {
-                true => format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY (SELECT ctid {old}))"),
-                false => format!("DELETE FROM {table} WHERE rowid IN (SELECT rowid {old})"),
-            };
+            let is_old = format!("{column} < ((SELECT now_ms FROM clock) - $1) / {unit_ms}");
+            let delete = self.delete_some(table, &is_old, ROWS_PER_BATCH);
             let mut db = self.for_pod().write_by_index().await?;
             has_more |= db
                 .execute(sqlx::query(AssertSqlSafe(delete)).bind(kept_ms))
@@ -52,6 +48,15 @@ impl Store {
         let drafts = "DELETE FROM drafts WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = drafts.run AND state <> 'ended')";
         db.execute(sqlx::query(drafts)).await?;
         db.commit().await.map(|()| has_more)
+    }
+
+    /// The SQL that deletes at most `most` of the rows that meet `condition`.
+    pub(super) fn delete_some(&self, table: &str, condition: &str, most: u64) -> String {
+        let rows = format!("FROM {table} WHERE {condition} LIMIT {most}");
+        match self.is_postgres() {
+            true => format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY (SELECT ctid {rows}))"),
+            false => format!("DELETE FROM {table} WHERE rowid IN (SELECT rowid {rows})"),
+        }
     }
 
     pub(super) fn note_deleted(&self) {

@@ -17,7 +17,7 @@ pub struct Tools {
     config: ToolsConfig,
     servers: Vec<mcp::Server>,
     budgets: Budgets,
-    sandbox: Arc<Sandbox>,
+    pub sandbox: Arc<Sandbox>,
     web_fetch: WebFetch,
 }
 

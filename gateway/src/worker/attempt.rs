@@ -10,8 +10,9 @@ use super::Worker;
 use super::steps::{ActiveRun, retrying};
 use super::tasks::Task;
 use crate::agent::{Answered, Turn, TurnError};
+use crate::auth::Offer;
 use crate::domain::commands::{self, Conclusion, Next, WorkSoFar};
-use crate::domain::{Assignment, ErrorKind, Run, RunKind, Stop};
+use crate::domain::{Assignment, Error, ErrorKind, Run, RunKind, RunOptions, Stop};
 use crate::store::{self, StoreError};
 use crate::transcript::{Answer, Reply};
 
@@ -111,10 +112,13 @@ impl ActiveRun<'_> {
             }
         };
         let agents = &self.settings.agents;
+        let options = self.options_now(run).await?;
+        let allowed = agents.require_turn(&self.task.assignment.key, options.groups());
+        allowed.map_err(|refusal| TurnError::failed(refusal.to_string()))?;
         let turn = Turn {
             agents,
             agent: agents.of(&self.task.assignment.key),
-            options: &run.options,
+            options: &options,
             meter: &self.meter,
             run: self,
         };
@@ -129,6 +133,28 @@ impl ActiveRun<'_> {
             is_repeat: !answer.hands_over_files() && self.task.stream.is_repeat(&answer.reply),
             ..answer
         }))
+    }
+
+    /// While a run waited, its starter may have lost groups.
+    async fn options_now(&self, run: &Run) -> Result<RunOptions, TurnError> {
+        let mut options = run.options.clone();
+        let has_waited = options.waiting_bytes.is_some() || run.waits.count > 0;
+        if let Some(starter) = options
+            .user
+            .as_mut()
+            .filter(|it| has_waited && !it.groups.is_empty())
+        {
+            let tenant = &self.task.assignment.key.tenant;
+            if let Some(user) = retrying(|| self.store.user(tenant, &run.owner)).await? {
+                let grant = self
+                    .settings
+                    .credentials
+                    .grant_for(Some(user.identity), &Offer::default());
+                let gone = || TurnError::failed(Error::NoSuchUser.to_string());
+                starter.groups = grant.ok_or_else(gone)?.caller.groups;
+            }
+        }
+        Ok(options)
     }
 
     /// A reply is kept in memory for as long as the database is away.

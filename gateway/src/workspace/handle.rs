@@ -28,6 +28,10 @@ impl Workspaces {
             prompt_cache: PromptCache::new(memory.part(64)),
         }
     }
+
+    pub fn forget_cached(&self) {
+        self.prompt_cache.clear();
+    }
 }
 
 #[derive(Clone)]

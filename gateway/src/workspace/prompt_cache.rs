@@ -67,6 +67,10 @@ impl PromptCache {
         }
     }
 
+    pub fn clear(&self) {
+        *self.entries.lock() = (LruCache::new_unbounded(), 0);
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<Cached>> {
         self.entries.lock().0.get(key).cloned()
     }

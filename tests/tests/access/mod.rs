@@ -1,5 +1,7 @@
 //! The ways in, and the limits at the door.
 
+mod groups;
+mod leavers;
 mod limits;
 mod oidc;
 mod proxy;

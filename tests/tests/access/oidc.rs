@@ -238,3 +238,47 @@ async fn keys_are_cached_outlast_an_outage_and_rotate() {
     enter(url, &[], Some(&by_new), "operator.write").await;
     refusal(url, &[], Some(&by_old), "no key").await;
 }
+
+#[tokio::test]
+async fn claims_are_read_as_keycloak_entra_and_okta_send_them() {
+    let key = Key::new("one");
+    let provider = Provider::start(json!([key.jwk()])).await;
+    let entra = "0f6d2c1e-7c55-4b6e-9d0a-3b1f4a9e8c21";
+    let oidc = json!({"issuer": provider.issuer, "audience": "claw", "userClaim": "email", "groupsClaim": "groups", "tenantClaim": "organization"});
+    let groups = json!({"staff": {}, "/eng/platform": {"scopes": ["operator.admin"]}, entra: {}, "*": {"scopes": ["operator.read"]}});
+    let gateway = start(json!({"auth": {"mode": "oidc", "oidc": oidc, "groups": groups}})).await;
+    let url = &gateway.any_pod().url();
+    let token = |mut claims: Value| {
+        let fields = claims.as_object_mut().unwrap();
+        fields.entry("organization").or_insert(json!("acme"));
+        fields.entry("email").or_insert(json!(format!("{}@example.test", unique("user"))));
+        key.sign(&provider.claims(claims))
+    };
+    for (claims, scope) in [
+        (json!({"groups": ["/staff"], "organization": ["acme"]}), "write"),
+        (json!({"groups": ["/staff", "/eng/platform"], "organization": {"acme": {"id": "42"}}}), "admin"),
+        (json!({"groups": ["/other/staff", "/eng"]}), "read"),
+        (json!({"groups": [entra]}), "write"),
+        (json!({"groups": ["Everyone", "staff"]}), "write"),
+        (json!({"groups": "staff"}), "write"),
+        (json!({}), "read"),
+    ] {
+        let mut socket = enter(url, &[], Some(&token(claims)), &format!("operator.{scope}")).await;
+        assert_has!(socket.request("identity.get", json!({})).await["payload"], {"tenant": "oidc-tenant:acme"});
+    }
+    for (claims, words) in [
+        (json!({"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {}}}), "too many groups"),
+        (json!({"hasgroups": true}), "too many groups"),
+        (json!({"organization": ["acme", "other"]}), "one value in the claim organization"),
+    ] {
+        refusal(url, &[], Some(&token(claims)), words).await;
+    }
+
+    // A token from before a demotion is still valid, and must not undo it.
+    let at = |issued: u64, groups: Value| token(json!({"email": "ann@example.test", "iat": issued, "groups": groups}));
+    let old = at(now() - 60, json!(["/staff", "/eng/platform"]));
+    let mut socket = enter(url, &[], Some(&old), "operator.admin").await;
+    enter(url, &[], Some(&at(now(), json!(["/staff"]))), "operator.write").await;
+    assert_eq!(socket.close_code().await, Some(1008));
+    refusal(url, &[], Some(&old), "groups have changed").await;
+}

@@ -35,6 +35,8 @@ pub enum Reach {
     Refuses,
     Reads,
     Acts,
+    /// It is about the tenant that the param names.
+    Erases,
 }
 
 impl Belongings {
@@ -101,7 +103,7 @@ impl Belongings {
 
     /// Fails on a method that it does not know, so that none is added unchecked.
     pub fn case(&self, method: &str, key: &str) -> Case {
-        use Reach::{Acts, Reads, Refuses};
+        use Reach::{Acts, Erases, Reads, Refuses};
         let (by_key, by_session_key) = (json!({"key": key}), json!({"sessionKey": key}));
         let at_entry = json!({"sessionKey": key, "entryId": self.message});
         let at_checkpoint = json!({"key": key, "checkpointId": self.checkpoint});
@@ -141,6 +143,10 @@ impl Belongings {
                 json!({"sessionKey": key, "runId": self.run.id}),
             ),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
+            "users.list" => (Admin, Refuses, json!({})),
+            "users.disable" | "users.enable" => (Admin, Refuses, json!({"name": "ann"})),
+            "tenants.erase" => (Admin, Erases, json!({})),
+            "tenants.move" => (Admin, Refuses, json!({"from": "ann", "to": "bob"})),
             "exec.approval.list" | "exec.approval.grants.list" => (Write, Refuses, json!({})),
             "exec.approval.get" => (Write, Refuses, json!({"id": self.approval})),
             "exec.approval.resolve" => (

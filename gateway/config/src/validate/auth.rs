@@ -46,7 +46,7 @@ fn origins(gateway: &GatewayConfig) -> Checked {
     Ok(())
 }
 
-fn require(holds: bool, key: &[&str], message: &str) -> Checked {
+pub(super) fn require(holds: bool, key: &[&str], message: &str) -> Checked {
     if holds {
         return Ok(());
     }
@@ -67,7 +67,7 @@ fn name(text: &str, key: &[&str]) -> Checked {
     require(is_name || has_variable(text), key, &message)
 }
 
-fn scopes(names: &[String], key: &[&str]) -> Checked {
+pub(super) fn scopes(names: &[String], key: &[&str]) -> Checked {
     let is_known = |name: &String| {
         SCOPES.contains(&&**name) || FOREIGN_SCOPES.contains(&&**name) || has_variable(name)
     };
@@ -158,6 +158,7 @@ fn proxies(gateway: &GatewayConfig) -> Checked {
     };
     let required = proxy.required_headers.iter();
     let headers = required.map(|header| ("requiredHeaders", header));
+    let headers = headers.chain(proxy.groups_header.iter().map(|it| ("groupsHeader", it)));
     for (key, header) in headers.chain([("userHeader", &proxy.user_header)]) {
         let is_header_char = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
         let is_header = !header.is_empty() && header.chars().all(is_header_char);

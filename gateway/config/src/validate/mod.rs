@@ -1,6 +1,7 @@
 //! Checks that a schema cannot express.
 
 mod auth;
+mod groups;
 mod tenants;
 
 use std::collections::BTreeSet;
@@ -18,6 +19,7 @@ impl Config {
     /// Checks everything except the choice of models, which a flag may still replace.
     pub(crate) fn validate_keys(&self) -> Result<(), ConfigError> {
         auth::validate(&self.gateway)?;
+        groups::validate(self)?;
         tenants::validate(self)?;
         self.validate_addresses()?;
         self.tools.validate()?;

@@ -26,6 +26,7 @@ impl From<Error> for ErrorShape {
             Error::DeviceTokenTooNarrow => "AUTH_SCOPE_MISMATCH",
             Error::ExpiredJwt => "AUTH_TOKEN_EXPIRED",
             Error::NoValidUser(_) => "AUTH_UNAUTHORIZED",
+            Error::UserRefused(_) => "AUTH_USER_REFUSED",
             Error::InvalidTailscaleHeaders(_) => "AUTH_TAILSCALE_PROXY_MISSING",
             Error::UnknownToTailscale => "AUTH_TAILSCALE_IDENTITY_MISMATCH",
             Error::OriginNotAllowed(_) => "CONTROL_UI_ORIGIN_NOT_ALLOWED",

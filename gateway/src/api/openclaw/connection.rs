@@ -93,6 +93,7 @@ pub async fn serve(
     socket.admit(admitted.grant.caller.tenant.clone(), server.budgets.clone());
     let (_open, _counted) = (server.connections.token(), counted);
     let expires_at_ms = admitted.grant.expires_at_ms;
+    let revoked = server.service.revoked(&admitted.grant.caller);
     let connection = Box::pin(Connection::open(server, admitted)).await;
 
     METRICS.connections.inc();
@@ -102,6 +103,7 @@ pub async fn serve(
         Err(close) = write(connection.outbox(), &mut sink) => close,
         close = connection.outbox().abandoned() => close,
         () = expiry(expires_at_ms) => Close::EXPIRED,
+        () = revoked => Close::REVOKED,
         never = connection.tick_until_shutdown() => match never {},
     };
     METRICS.connections.dec();
@@ -215,10 +217,10 @@ impl Connection {
 
     fn parse(&self, frame: &Utf8Bytes) -> Parsed {
         let request = Request::parse(frame)?;
-        let (service, tenant) = (&self.server.service, &self.caller().tenant);
+        let (service, caller) = (&self.server.service, self.caller());
         let key = Method::named(&request.method)
             .filter(|method| method.sequencing != Sequencing::Free)
-            .and_then(|_| methods::session_named_in(service, tenant, &request.params));
+            .and_then(|_| methods::session_named_in(service, caller, &request.params));
         Ok((request, key))
     }
 

@@ -23,6 +23,8 @@ impl From<Error> for ErrorShape {
             Error::RunOfAnotherUser => forbidden(Scope::Admin, Some("run-of-another-user")),
             Error::OtherTenant => Self::new(ErrorCode::Forbidden, &message)
                 .with_details(json!({"reason": "cross-tenant"})),
+            Error::NotAllowed(_) => Self::new(ErrorCode::Forbidden, &message)
+                .with_details(json!({"reason": "not-allowed"})),
             Error::SessionNotFound => invalid("session-not-found"),
             Error::SessionChanged => invalid("session-changed"),
             Error::BranchChanged => invalid("active-leaf-changed"),

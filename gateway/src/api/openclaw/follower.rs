@@ -27,6 +27,8 @@ pub struct SocketFollower {
 /// One event becomes at most two frames.
 type Frames = [Option<EventFrame>; 2];
 
+type FramesByGroups = Vec<(Vec<String>, Frames)>;
+
 /// A text's frames, by whether they replace the text and by whether they are delta-only.
 type TextFrames = [[Option<Frames>; 2]; 2];
 
@@ -100,9 +102,20 @@ impl SocketFollower {
             Update::RunEnded(end) => self.outbox.forget_run(end.run_row),
             _ => {}
         }
-        let frames =
-            shared.get_or_insert_with(|| Encoder::new(&self.settings, key).update(commit, update));
-        self.outbox.push_events(key, frames);
+        // A session's row names its model, which depends on the reader's groups.
+        let (by_groups, groups) = (
+            shared.get_or_insert_default::<FramesByGroups>(),
+            &self.caller.groups,
+        );
+        let place = by_groups
+            .iter()
+            .position(|(it, _)| it == groups)
+            .unwrap_or_else(|| {
+                let frames = Encoder::new(&self.settings, key).update(commit, update, groups);
+                by_groups.push((groups.clone(), frames));
+                by_groups.len() - 1
+            });
+        self.outbox.push_events(key, &by_groups[place].1);
     }
 }
 
@@ -127,9 +140,10 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    fn update(&self, commit: &Commit, update: &Update<'_>) -> Frames {
+    fn update(&self, commit: &Commit, update: &Update<'_>, groups: &[String]) -> Frames {
         let (session_key, ts) = (self.key.as_str(), commit.head.at);
-        let session = || SessionInfo::new(&self.settings, self.key, commit.session.as_ref());
+        let session =
+            || SessionInfo::new(&self.settings, self.key, commit.session.as_ref(), groups);
         let only = match *update {
             Update::RunEnded(ref end) => return self.run_end(end, ts),
             Update::RunStarted { run_id } => {

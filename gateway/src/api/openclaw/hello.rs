@@ -13,7 +13,7 @@ use crate::transcript::MAX_ATTACHMENT_BYTES;
 
 pub fn hello(server: &SocketServer, grant: &Grant) -> Box<RawValue> {
     let settings = server.service.settings.current();
-    let default_agent = &settings.agents.default_agent().id;
+    let default_agent = &settings.agents.default_for(&grant.caller.groups).id;
     let main_key = settings.config.main_key();
     let approvals = grant.caller.approvals_scope.map(|_| APPROVALS_SCOPE);
     let scopes = Vec::from_iter(grant.scopes.iter().map(|it| it.name()).chain(approvals));
@@ -28,7 +28,7 @@ pub fn hello(server: &SocketServer, grant: &Grant) -> Box<RawValue> {
         },
         "snapshot": {
             "presence": [],
-            "health": bare_health(&settings),
+            "health": bare_health(&settings, &grant.caller),
             "stateVersion": {"presence": 0, "health": 0},
             "uptimeMs": server.started.elapsed().as_millis() as u64,
             "authMode": settings.credentials.main_method().to_string(),

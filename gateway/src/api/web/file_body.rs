@@ -10,7 +10,8 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::refusal::Refusal;
 use crate::blobs::check_file_size;
-use crate::domain::Error;
+use crate::domain::{Caller, Error};
+use crate::service::Service;
 use crate::shares::Counted;
 
 /// An upload may be slow, but fails if nothing arrives for this long.
@@ -25,7 +26,12 @@ pub struct IncomingFile {
 }
 
 impl IncomingFile {
-    pub fn new(headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
+    pub fn new(
+        headers: &HeaderMap,
+        body: Body,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<Self, Refusal> {
         let text = |name| {
             headers
                 .get(name)
@@ -39,7 +45,7 @@ impl IncomingFile {
             .unwrap_or_default();
         Ok(Self {
             declared_type: declared_type.trim().to_lowercase(),
-            body: pieces(body).boxed(),
+            body: service.until_revoked(caller, pieces(body)).boxed(),
         })
     }
 

@@ -43,6 +43,7 @@ pub async fn download(
 ) -> Result<Response, Refusal> {
     let stored = service.download(&caller, &id, wanted.scaled).await?;
     let (file, chunks) = stored.ok_or_else(Error::file_missing)?;
+    let chunks = service.until_revoked(&caller, chunks);
     Ok(outgoing_file(&file.mime_type, file.bytes, chunks, counted))
 }
 
@@ -51,7 +52,7 @@ pub async fn upload(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let mut incoming = IncomingFile::new(&headers, body)?;
+    let mut incoming = IncomingFile::new(&headers, body, &service, &caller)?;
     let uploaded = service
         .upload(
             &caller,

@@ -3,6 +3,7 @@
 mod file_body;
 pub mod files;
 mod logged_in;
+pub mod my_data;
 pub mod page;
 mod refusal;
 pub mod workspace;

@@ -16,7 +16,7 @@ impl From<auth::Error> for Refusal {
         let status = match error {
             auth::Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             auth::Error::LockedOut { .. } => StatusCode::TOO_MANY_REQUESTS,
-            auth::Error::OriginNotAllowed(_) => StatusCode::FORBIDDEN,
+            auth::Error::OriginNotAllowed(_) | auth::Error::UserRefused(_) => StatusCode::FORBIDDEN,
             _ => StatusCode::UNAUTHORIZED,
         };
         Self(status, error.into())
@@ -32,7 +32,7 @@ impl From<Error> for Refusal {
             }
             Error::FileMissing(_) | Error::PathNotFound => StatusCode::NOT_FOUND,
             Error::FileChanged => StatusCode::PRECONDITION_FAILED,
-            Error::FileReadOnly => StatusCode::FORBIDDEN,
+            Error::FileReadOnly | Error::NotAllowed(_) | Error::NoSuchUser => StatusCode::FORBIDDEN,
             Error::FileTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Exhausted(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Unavailable(_) | Error::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,

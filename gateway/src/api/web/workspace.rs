@@ -32,7 +32,12 @@ pub async fn download(
     let tag = [(header::ETAG, format!("\"{}\"", file.hash))];
     Ok((
         tag,
-        outgoing_file(&file.mime_type, file.bytes, file.chunks, counted),
+        outgoing_file(
+            &file.mime_type,
+            file.bytes,
+            service.until_revoked(&caller, file.chunks),
+            counted,
+        ),
     )
         .into_response())
 }
@@ -55,7 +60,7 @@ pub async fn upload(
         None => Expected::Anything,
     };
     let (mut incoming, address) = (
-        IncomingFile::new(&headers, body)?,
+        IncomingFile::new(&headers, body, &service, &caller)?,
         FileAddress {
             agent_id: Some(&agent),
             path: &path,

@@ -58,7 +58,7 @@ pub(super) fn start_or_queue(
     if decision.session().details.send_policy == Some(SendPolicy::Deny) {
         return Err(Error::SendBlocked.into());
     }
-    let attachments = attach_files(decision, &run.entry_id, &message.uploads)?;
+    let attachments = attach_files(decision, &run, &message.uploads)?;
     let (queued, waiting_bytes) = (
         decision.state().queue().count(),
         decision.state().waiting_bytes(),
@@ -119,7 +119,7 @@ pub(super) fn start_or_queue(
 
 fn attach_files(
     decision: &mut Decision<'_>,
-    entry_id: &str,
+    run: &Run,
     uploads: &[Upload],
 ) -> Decided<Vec<Attachment>> {
     let mut attachments = Vec::new();
@@ -141,7 +141,7 @@ fn attach_files(
         decision.session().details.has_files = true;
         attachments.push(attachment.clone());
         decision.changes.files.push(NewFile {
-            entry_id: entry_id.to_owned(),
+            entry_id: run.entry_id.clone(),
             attachment,
             source_id: upload.id.clone(),
         });
@@ -159,7 +159,7 @@ fn attach_files(
         return Err(Error::FileTooLarge(problem).into());
     }
     if attachments.iter().any(Attachment::is_image) {
-        let model = (decision.context.model_of)(decision.session());
+        let model = (decision.context.model_of)(decision.session(), run.options.groups());
         if !model.takes_images {
             let problem = format!("the model {} does not take images", model.reference);
             return Err(Error::UnsupportedFile(problem).into());

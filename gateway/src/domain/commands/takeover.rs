@@ -27,7 +27,7 @@ pub fn take_over(
         let session = &decision.state().session;
         let prompt = session.details.last_usage.map_or(0, |usage| usage.total());
         let call = Spending {
-            model: (decision.context.model_of)(session).reference,
+            model: (decision.context.model_of)(session, run.options.groups()).reference,
             reported: Usage::default(),
             estimated: prompt.saturating_add(count_tokens(&draft.text)),
         };

@@ -19,7 +19,8 @@ pub struct Context<'a> {
     pub pod_after_wait: &'a dyn Fn(&Session) -> Option<String>,
     pub limits: TenantLimits,
     pub queue_mode: QueueMode,
-    pub model_of: &'a dyn Fn(&Session) -> ModelInfo,
+    /// The session's model, for a member of these groups.
+    pub model_of: &'a dyn Fn(&Session, &[String]) -> ModelInfo,
 }
 
 pub struct ModelInfo {

@@ -95,6 +95,10 @@ impl Store {
     }
 
     /// Each pod calls this now and then, so that an idle one gives the memory back.
+    pub fn forget_contexts(&self) {
+        self.contexts.clear();
+    }
+
     pub fn forget_idle_contexts(&self) {
         self.contexts.forget_idle();
     }

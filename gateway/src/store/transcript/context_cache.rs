@@ -89,6 +89,10 @@ impl ContextCache {
         self.add(session_row, parent_id, || entry, bytes);
     }
 
+    pub fn clear(&self) {
+        *self.0.lock() = Lru::default();
+    }
+
     pub fn forget_idle(&self) {
         self.0.lock().trim(Instant::now());
     }

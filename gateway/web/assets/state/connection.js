@@ -195,7 +195,7 @@ class Connection {
       this.isFull = error.limit === "maxConnections";
       if (error.isRetryable) return;
       this.stop();
-      this.loginExpired = !this.#secret && this.identity !== undefined;
+      this.loginExpired = !this.#secret && this.identity !== undefined && error.detail !== "AUTH_USER_REFUSED";
       if (this.loginExpired) this.changed.emit();
       else this.refused.emit(error);
       return;

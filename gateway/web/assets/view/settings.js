@@ -5,6 +5,7 @@ import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
 import { byId } from "./dom.js";
 import { openMenu } from "./menu.js";
+import { downloadMyData } from "./my-data.js";
 import { canSignOut } from "./sign-in.js";
 
 const THEMES = { system: "Match the system", light: "Light", dark: "Dark" };
@@ -32,6 +33,7 @@ export function startSettings() {
       run: () => setTheme(theme),
     }));
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
+    actions.push({ label: "Download my data", icon: "download", run: downloadMyData });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);
   };

@@ -57,7 +57,7 @@ export function startSignIn() {
     showApp(false);
     document.title = "Claw Gateway";
     form.hidden = false;
-    status.textContent = "Sign in to start chatting.";
+    status.textContent = error.detail === "AUTH_USER_REFUSED" ? "You have no access." : "Sign in to start chatting.";
     const isAboutSecret = /^(AUTH_(TOKEN|PASSWORD)_MISMATCH|DEVICE_IDENTITY_REQUIRED)$/.test(error.detail);
     problem.textContent = isAboutSecret ? secret && "That token or password is not right." : errorText(error);
     input.select();

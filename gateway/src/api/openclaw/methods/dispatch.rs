@@ -6,7 +6,7 @@ use claw_protocol::{ErrorCode, ErrorShape};
 use serde::Deserialize;
 
 use super::declaration::{Answer, Call, Id, Key, Method, Peer, parse};
-use crate::domain::{SessionKey, Tenant};
+use crate::domain::{Caller, SessionKey};
 use crate::metrics::METRICS;
 use crate::service::Service;
 use crate::transcript::headline;
@@ -44,7 +44,7 @@ pub async fn answer(service: &Service, peer: &dyn Peer, name: &str, params: &str
 }
 
 /// The session that a request is about, for ordering it before it is answered.
-pub fn session_named_in(service: &Service, tenant: &Tenant, params: &str) -> Option<SessionKey> {
+pub fn session_named_in(service: &Service, caller: &Caller, params: &str) -> Option<SessionKey> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Named {
@@ -54,5 +54,7 @@ pub fn session_named_in(service: &Service, tenant: &Tenant, params: &str) -> Opt
     }
     let Named { key, agent_id } = parse(params, |_| true).ok()?;
     let settings = service.settings.current();
-    settings.session_key(tenant, &key, agent_id.as_deref()).ok()
+    settings
+        .session_key_for(caller, &key, agent_id.as_deref())
+        .ok()
 }

@@ -69,7 +69,7 @@ pub async fn history(call: Call<'_>, params: HistoryParams) -> Result<impl Paylo
             background.map(|(run, _)| object! { title: run.options.title.clone(), ..started(run) });
         Either::Right(object! {
             session_key: params.session_key.to_owned(),
-            defaults: defaults(settings, settings.agents.of(&key)),
+            defaults: defaults(settings, settings.agents.of(&key), &caller.groups),
             messages: Vec::from_iter(page.messages.into_iter().map(MessageJson)),
             total_messages: page.total,
             has_more: page.next_offset.is_some(),
@@ -98,8 +98,8 @@ pub async fn history(call: Call<'_>, params: HistoryParams) -> Result<impl Paylo
     let stoppable = Vec::from_iter(stoppable.map(|run| &*run.run_id));
     Ok(Either::Right(object! {
         session_info: match &session {
-            Some(session) => SessionInfo::with_runs(settings, session, &stoppable),
-            None => SessionInfo::new(settings, &key, None),
+            Some(session) => SessionInfo::with_runs(settings, session, &caller.groups, &stoppable),
+            None => SessionInfo::new(settings, &key, None, &caller.groups),
         },
         pending_inputs: pending_inputs(&runs, limits.chars.min(INPUT_PREVIEW_CHARS)),
         ?delta_cursor: session.map(|session| format!("{}:{}", session.session_id, session.depth)),
@@ -156,7 +156,7 @@ async fn delta(
     };
     let rows = call.service.entries_since(call.caller, session, id, depth);
     Ok(rows.await?.and_then(|rows| {
-        let info = SessionInfo::of(call.settings, session);
+        let info = SessionInfo::of(call.settings, session, &call.caller.groups);
         let item = |message| SessionMessage::new(&session.key, message, limits.chars, &info);
         let shown = rows.iter().rev().filter_map(|row| row.placed());
         let items = Vec::from_iter(shown.map(item).map(to_json).map(DeltaItem));

@@ -78,7 +78,11 @@ struct Reference {
 
 pub async fn list(call: Call<'_>, params: ListParams) -> Result<impl Payload> {
     let (service, settings) = (call.service, call.settings);
-    let agent = settings.agent(params.agent_id.as_deref())?;
+    let groups = &call.caller.groups;
+    let agent = match params.agent_id.as_deref() {
+        None => settings.agents.default_for(groups),
+        id => settings.agent(id)?,
+    };
     let filter = SessionFilter {
         agents: params.agent_id.map(|_| settings.key_parts_of(agent)),
         archived: match params.archived {
@@ -116,15 +120,17 @@ pub async fn list(call: Call<'_>, params: ListParams) -> Result<impl Payload> {
         offset,
         has_more,
         next_offset: has_more.then_some(next_offset),
-        defaults: defaults(settings, agent),
-        sessions: Vec::from_iter(sessions.iter().map(|session| SessionInfo::of(settings, session))),
+        defaults: defaults(settings, agent, groups),
+        sessions: Vec::from_iter(sessions.iter().map(|session| SessionInfo::of(settings, session, groups))),
     })
 }
 
 pub async fn describe(call: Call<'_>, params: DescribeParams) -> Result<impl Payload> {
     let key = call.key(&params)?;
     let session = call.service.session(call.caller, &key).await?;
-    Ok(object! { session: session.map(|session| SessionInfo::of(call.settings, &session)) })
+    Ok(
+        object! { session: session.map(|session| SessionInfo::of(call.settings, &session, &call.caller.groups)) },
+    )
 }
 
 /// The Control UI needs this to open a page by its address.
@@ -173,7 +179,9 @@ pub async fn search(call: Call<'_>, params: SearchParams) -> Result<impl Payload
 
     let mut seen = HashSet::new();
     let sessions = found.hits.iter().filter(|hit| seen.insert(hit.session.row));
-    let sessions = Vec::from_iter(sessions.map(|hit| SessionInfo::of(call.settings, &hit.session)));
+    let sessions = Vec::from_iter(
+        sessions.map(|hit| SessionInfo::of(call.settings, &hit.session, &call.caller.groups)),
+    );
     let results = tokio::task::spawn_blocking(move || {
         Vec::from_iter(found.hits.iter().filter_map(|hit| snippet(hit, &wanted)))
     });

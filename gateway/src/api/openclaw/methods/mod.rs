@@ -27,6 +27,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod users;
 mod views;
 mod workspace;
 

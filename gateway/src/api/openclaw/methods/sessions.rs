@@ -89,8 +89,10 @@ pub async fn create(call: Call<'_>, params: CreateParams) -> Result<impl Payload
     // A repeated request arrives at the same key.
     let derived = || uuid::Uuid::from_u128(xxh3_128(run_id.as_bytes())).to_string();
     let spelling = params.key.map_or_else(derived, String::from);
-    let (tenant, agent_id) = (&call.caller.tenant, params.agent_id.as_deref());
-    let key = call.settings.session_key(tenant, &spelling, agent_id)?;
+    let agent_id = params.agent_id.as_deref();
+    let key = call
+        .settings
+        .session_key_for(call.caller, &spelling, agent_id)?;
     let patch = Patch {
         label: params.label.map(|label| Some(label.trimmed())),
         model: params.model.map(|model| Some(model.into())),
@@ -140,7 +142,7 @@ pub async fn patch(call: Call<'_>, params: PatchParams) -> Result<impl Payload> 
     };
     let (service, caller) = (call.service, call.caller);
     let session = service.patch(caller, &key?, patch, "patch").await?;
-    let model = call.settings.agents.model_of(&session);
+    let model = call.settings.agents.model_of(&session, &caller.groups);
     let resolved = object! { model_provider: model.provider.clone(), model: model.id.clone() };
     Ok(object! { resolved, ..changed(session) })
 }

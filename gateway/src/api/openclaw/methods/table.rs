@@ -3,7 +3,7 @@
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
     approvals, artifacts, attachments, branches, catalog, chat, compaction, history, listing,
-    markdown, records, sessions, skills, subscriptions, tools, workspace,
+    markdown, records, sessions, skills, subscriptions, tools, users, workspace,
 };
 use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Write};
 
@@ -52,6 +52,11 @@ pub static METHODS: &[Method] = methods! {
     "question.list": Some(Read), Free, OWN_TENANT, catalog::questions;
     "audit.list": Some(Admin), Free, ANY_TENANT, records::audit;
     "usage.list": Some(Admin), Free, ANY_TENANT, records::usage;
+    "users.list": Some(Admin), Free, OWN_TENANT, users::list;
+    "users.disable": Some(Admin), Free, OWN_TENANT, users::disable;
+    "users.enable": Some(Admin), Free, OWN_TENANT, users::enable;
+    "tenants.erase": Some(Admin), Free, ANY_TENANT, users::erase;
+    "tenants.move": Some(Admin), Free, OWN_TENANT, users::move_history;
     "tools.catalog": Some(Read), Free, OWN_TENANT, tools::catalog;
     "tools.effective": Some(Read), InOrder, OWN_TENANT, tools::effective;
     "exec.approval.list": Some(Approve), Free, OWN_TENANT, approvals::list;

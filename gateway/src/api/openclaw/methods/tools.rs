@@ -57,7 +57,9 @@ params! {
 }
 
 pub async fn catalog(call: Call<'_>, params: CatalogParams) -> Result<impl Payload> {
-    let agent = call.settings.agent(params.agent_id.as_deref())?;
+    let agent = call
+        .settings
+        .agent_for(call.caller, params.agent_id.as_deref())?;
     let mut groups = Vec::from(CORE_GROUPS.map(|(id, label, tools)| {
         let tools = Vec::from_iter(tools.iter().copied().map(core_entry));
         Either::Left(object! { id, label, source: "core", tools })

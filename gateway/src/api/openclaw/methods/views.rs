@@ -47,17 +47,27 @@ impl<'a> SessionMessage<'a> {
 pub struct SessionInfo(#[schemars(schema_with = "row_schema")] Box<RawValue>);
 
 impl SessionInfo {
-    pub fn new(settings: &Settings, key: &SessionKey, session: Option<&Session>) -> Self {
-        Self(to_json(row(settings, key, session, None)))
+    pub fn new(
+        settings: &Settings,
+        key: &SessionKey,
+        session: Option<&Session>,
+        groups: &[String],
+    ) -> Self {
+        Self(to_json(row(settings, key, session, groups, None)))
     }
 
-    pub(super) fn of(settings: &Settings, session: &Session) -> Self {
-        Self::new(settings, &session.key, Some(session))
+    pub(super) fn of(settings: &Settings, session: &Session, groups: &[String]) -> Self {
+        Self::new(settings, &session.key, Some(session), groups)
     }
 
     /// In history it also lists the runs that the caller may stop.
-    pub(super) fn with_runs(settings: &Settings, session: &Session, run_ids: &[&str]) -> Self {
-        let row = row(settings, &session.key, Some(session), Some(run_ids));
+    pub(super) fn with_runs(
+        settings: &Settings,
+        session: &Session,
+        groups: &[String],
+        run_ids: &[&str],
+    ) -> Self {
+        let row = row(settings, &session.key, Some(session), groups, Some(run_ids));
         Self(to_json(row))
     }
 }
@@ -66,11 +76,12 @@ fn row<'a>(
     settings: &'a Settings,
     key: &'a SessionKey,
     session: Option<&'a Session>,
+    groups: &'a [String],
     stoppable_run_ids: Option<&'a [&'a str]>,
 ) -> impl Payload {
     let agents = &settings.agents;
     let stored = |session: &'a Session| {
-        let (details, model) = (&session.details, agents.model_of(session));
+        let (details, model) = (&session.details, agents.model_of(session, groups));
         object! {
             archived: session.archived,
             pinned: details.pinned,
@@ -104,8 +115,8 @@ fn row<'a>(
 }
 
 fn row_schema(generator: &mut SchemaGenerator) -> Schema {
-    fn of_result<A, B, C, D, R: Payload>(
-        _: fn(A, B, C, D) -> R,
+    fn of_result<A, B, C, D, E, R: Payload>(
+        _: fn(A, B, C, D, E) -> R,
     ) -> fn(&mut SchemaGenerator) -> Schema {
         R::json_schema
     }
@@ -113,8 +124,13 @@ fn row_schema(generator: &mut SchemaGenerator) -> Schema {
 }
 
 /// The model of the agent's sessions, unless they choose their own.
-pub(super) fn defaults(settings: &Settings, agent: &Agent) -> impl Payload + use<> {
-    model_fields(agent, &settings.agents.models.of_agent(&agent.id)[0])
+pub(super) fn defaults(
+    settings: &Settings,
+    agent: &Agent,
+    groups: &[String],
+) -> impl Payload + use<> {
+    let agents = &settings.agents;
+    model_fields(agent, &agents.first_of(agents.chain_of(agent, groups)))
 }
 
 fn model_fields(agent: &Agent, model: &Model) -> impl Payload + use<> {

@@ -20,6 +20,7 @@ impl Close {
     pub const NOT_UTF8: Self = Self(1007, "text is not UTF-8");
     pub const REFUSED: Self = Self(1008, "connect refused");
     pub const EXPIRED: Self = Self(1008, "token expired");
+    pub const REVOKED: Self = Self(1008, "access changed");
     pub const SLOW: Self = Self(1008, "slow consumer");
     pub const STALLED: Self = Self(1008, "message stalled");
     pub const TOO_LARGE: Self = Self(1009, "frame too large");

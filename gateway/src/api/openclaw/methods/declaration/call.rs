@@ -87,7 +87,7 @@ impl Call<'_> {
             return Err(self.invalid("tenant: only methods that read, abort or inject take it"));
         }
         let key = params.as_ref().ok();
-        let key = key.and_then(|params| self.key_in(&tenant, params).ok()?);
+        let key = key.and_then(|params| self.optional_key(params).ok()?);
         let (service, action) = (self.service, self.method.name);
         let caller = service.enter_tenant(self.caller, tenant, action, key.as_ref());
         let caller = caller.await?;
@@ -101,12 +101,8 @@ impl Call<'_> {
     }
 
     pub fn optional_key(self, params: &impl Params) -> Result<Option<SessionKey>> {
-        self.key_in(&self.caller.tenant, params)
-    }
-
-    fn key_in(self, tenant: &Tenant, params: &impl Params) -> Result<Option<SessionKey>> {
         let (spelling, agent_id) = params.session();
-        let key = spelling.map(|it| self.settings.session_key(tenant, it, agent_id));
+        let key = spelling.map(|it| self.settings.session_key_for(self.caller, it, agent_id));
         key.transpose()
     }
 

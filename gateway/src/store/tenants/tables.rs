@@ -1,0 +1,63 @@
+//! Every table with a column `tenant`, and what an erasure and a move do with its rows.
+//! A test fails if the schema has such a table that is not listed here.
+
+#[derive(Clone, Copy)]
+pub enum OnErase {
+    /// Its rows are deleted, this many at a time.
+    Delete(u64),
+    /// The same, except for the rows that meet the condition.
+    DeleteExcept(&'static str),
+    /// Its rows go when their session is deleted.
+    WithSession,
+}
+
+#[derive(Clone, Copy)]
+pub enum OnMove {
+    Stay,
+    /// `moving.rs` moves its rows with their session or their file.
+    WithContent,
+    /// Its rows get the new tenant, and keep their other columns.
+    WithSessionId,
+    /// Its rows get the new tenant, unless that has a row with the same values in `unique`.
+    /// `user` holds a user's id. Without one, rows move only with the whole tenant.
+    Follow {
+        user: Option<&'static str>,
+        unique: &'static [&'static str],
+    },
+}
+
+const ROWS: OnErase = OnErase::Delete(500);
+
+/// In the order of erasure: a row goes before the one that it refers to, and before the counts that its removal changes.
+pub const TENANT_TABLES: &[(&str, OnErase, OnMove)] = &[
+    ("sessions", OnErase::WithSession, OnMove::WithContent),
+    ("runs", OnErase::WithSession, OnMove::WithSessionId),
+    ("approvals", ROWS, OnMove::WithSessionId),
+    ("attachments", OnErase::Delete(4), OnMove::WithSessionId),
+    ("search_terms", ROWS, OnMove::WithContent),
+    ("changes", ROWS, OnMove::WithContent),
+    ("files", ROWS, OnMove::WithContent),
+    ("uploads", ROWS, OnMove::Stay),
+    ("workspace_files", OnErase::Delete(50), OnMove::WithContent),
+    ("blobs", OnErase::Delete(4), OnMove::WithContent),
+    (
+        "standing_approvals",
+        ROWS,
+        OnMove::Follow {
+            user: Some("person"),
+            unique: &["fingerprint"],
+        },
+    ),
+    ("exec_rules", ROWS, OnMove::Stay),
+    ("mcp_listings", ROWS, OnMove::Stay),
+    ("token_usage", ROWS, OnMove::Stay),
+    ("users", ROWS, OnMove::Stay),
+    ("audit", OnErase::DeleteExcept(ADMINS_RECORDS), OnMove::Stay),
+    ("tenant_locks", ROWS, OnMove::Stay),
+    ("session_counts", ROWS, OnMove::WithContent),
+    ("storage_use", ROWS, OnMove::WithContent),
+];
+
+/// The records of what was done to users and tenants, the erasure's own among them.
+const ADMINS_RECORDS: &str =
+    r#"record LIKE '{"action":"users.%' OR record LIKE '{"action":"tenants.%'"#;
