@@ -3,12 +3,12 @@
 import { once } from "node:events";
 import { createServer } from "node:https";
 import { TLS, startCompany } from "./company.js";
-import { HOLD, expect, expectAccessible, gateway, order, release, scopesOf, script, test } from "./harness.js";
+import { HOLD, closeCodes, expect, expectAccessible, gateway, order, release, scopesOf, script, test } from "./harness.js";
 
 const SIGN_IN = "Sign in with your company account";
 const EXPIRED = "Your sign-in has expired";
 const MISSING_FILE = "/attachments/00000000-0000-4000-8000-000000000000";
-const groups = { staff: { scopes: ["operator.write"] }, platform: { scopes: ["operator.admin"] } };
+const groups = { staff: { scopes: ["operator.write"] }, platform: { scopes: ["operator.admin"], crossTenant: true } };
 const company = await startCompany("oidc", { gateway: { auth: { groups }, controlUi: { allowedOrigins: ["*"] } } });
 const { provider, balancer, url } = company;
 
@@ -71,6 +71,7 @@ test("a colleague signs in, chats and attaches a file, and sign-out ends it on e
 });
 
 test("a reply goes on through refreshes and an outage, new groups hold, and a refusal ends it", async () => {
+  const otherBrowser = await company.open("bob", ["platform"]);
   provider.tokenSeconds = 2;
   const tab = await company.open("bob", ["platform"]);
   const tabs = [tab, ...(await onEachPod(tab))];
@@ -93,8 +94,9 @@ test("a reply goes on through refreshes and an outage, new groups hold, and a re
 
   expect(await scopesOf(gateway.pods[0], token)).toEqual(["operator.admin"]);
   provider.users.set("bob", ["staff"]);
-  for (const each of tabs) await expect(() => expect(each.call("audit.list", {})).rejects.toThrow("may not")).toPass();
+  for (const each of [...tabs, otherBrowser]) await expect(() => expect(each.call("audit.list", {})).rejects.toThrow("may not")).toPass();
   expect(await scopesOf(gateway.pods[0], token)).toEqual(["operator.write"]);
+  await otherBrowser.page.close();
   await release(cue);
   for (const each of tabs) await expect(each.texts.last()).toHaveText("Before and after");
   // The provider refuses a refresh token that comes twice.
@@ -104,7 +106,7 @@ test("a reply goes on through refreshes and an outage, new groups hold, and a re
   provider.users.delete("bob");
   for (const each of tabs) await expect(each.page.getByText(EXPIRED)).toBeVisible();
   expect(await statusOnPods(await cookieOf(tab))).toEqual([401, 401, 401]);
-  expect(refreshes().filter(({ error }) => error)).toMatchObject([{ error: "invalid_grant" }]);
+  expect(refreshes().at(-1).error).toBe("invalid_grant");
 
   provider.tokenSeconds = 3600;
   provider.users.set("bob", ["staff"]);
@@ -125,6 +127,25 @@ test("a sign-in that the provider has not confirmed for long waits for it, and a
   await expect.poll(() => statusOnPods(cookie)).toEqual([404, 404, 404]);
   await sql("UPDATE sign_ins SET expires_at = 1 WHERE user_id = 'oidc:cleo@example.com'");
   expect(await statusOnPods(cookie)).toEqual([401, 401, 401]);
+});
+
+test("a user in no group, and a disabled one, are told why, and an erased tenant's credentials are gone", async () => {
+  const outsider = await company.newTab();
+  await outsider.page.goto(`${url}/auth/sign-in`);
+  await company.logIn(outsider, "gus", ["guests"]);
+  await expect(outsider.page.getByText("you are in no group").first()).toBeVisible();
+
+  const [admin, tab] = [await company.open("hal", ["platform"]), await company.open("ida", ["staff"])];
+  const { token } = await tab.call("tokens.create", { label: "script" });
+  expect(await scopesOf(gateway.pods[0], token)).toEqual(["operator.write"]);
+  await admin.call("users.disable", { name: "ida@example.com" });
+  await expect(tab.page.getByText("your account has been disabled").first()).toBeVisible();
+  expect(await closeCodes(token)).toEqual([1008]);
+  expect(await scopesOf(gateway.pods[0], token)).toContain("disabled");
+
+  await admin.call("tenants.erase", { tenant: "oidc:ida@example.com" });
+  await expect.poll(() => scopesOf(gateway.pods[0], token)).toContain("is not known");
+  await expect.poll(async () => statusOnPods(await cookieOf(tab))).toEqual([401, 401, 401]);
 });
 
 test("another page cannot use the cookie, though every origin is allowed", async () => {

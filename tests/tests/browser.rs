@@ -33,6 +33,7 @@ files!(
     files,
     history,
     identity,
+    leavers,
     pods,
     replies,
     search,

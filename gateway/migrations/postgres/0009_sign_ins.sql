@@ -13,6 +13,7 @@ CREATE TABLE sign_ins (
     expires_at BIGINT NOT NULL
 );
 CREATE INDEX sign_ins_by_user ON sign_ins (user_id);
+CREATE INDEX sign_ins_by_tenant ON sign_ins (tenant);
 CREATE INDEX sign_ins_by_expiry ON sign_ins (expires_at);
 
 CREATE TABLE personal_tokens (
@@ -30,11 +31,5 @@ CREATE TABLE personal_tokens (
     used_at BIGINT
 );
 CREATE INDEX personal_tokens_by_user ON personal_tokens (user_id);
+CREATE INDEX personal_tokens_by_tenant ON personal_tokens (tenant);
 CREATE INDEX personal_tokens_by_expiry ON personal_tokens (expires_at);
-
--- The users whose open connections must check their credentials again. Every pod polls it.
-CREATE TABLE log_in_changes (
-    subject TEXT NOT NULL,
-    at BIGINT NOT NULL
-);
-CREATE INDEX log_in_changes_by_time ON log_in_changes (at);

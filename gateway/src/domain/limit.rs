@@ -17,6 +17,7 @@ pub enum Limit {
     DatabaseReads,
     DatabaseBulkWork,
     Forks,
+    DataDownloads,
 
     UploadBytes,
     DownloadBytes,

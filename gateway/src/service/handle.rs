@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
-
 use super::admission::Admission;
 use super::rendering::Rendering;
+use super::user_state::Users;
 use crate::blobs::Blobs;
 use crate::cluster::{Bus, Membership};
 use crate::domain::{Caller, Decided, Decision, Error, Limit, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
 use crate::settings::SettingsWatch;
-use crate::shares::{Budget, Counted, count_refusal};
-use crate::store::{LogInChanges, Store, StoreError};
+use crate::shares::{Budget, Counted, Quota, count_refusal};
+use crate::store::{Store, StoreError};
 use crate::workspace::Workspaces;
 use crate::writer::{Applied, Target, Writer};
 
@@ -31,7 +30,8 @@ pub struct Service {
     pub(super) admission: Admission,
     /// Anybody can make a pod send a code to the identity provider.
     pub(super) sign_ins: Budget,
-    pub(super) log_in_changes: watch::Sender<LogInChanges>,
+    pub(super) users: Users,
+    pub(super) data_downloads: Quota,
     writer: Arc<Writer>,
 }
 
@@ -40,9 +40,10 @@ impl Service {
         Self {
             blobs: workspaces.blobs.clone(),
             workspaces,
+            users: Users::default(),
+            data_downloads: Quota::new(Limit::DataDownloads, 8),
             forks: Budget::new(Limit::Forks, 16, 1),
             sign_ins: Budget::new(Limit::SignIns, 32, 16),
-            log_in_changes: watch::Sender::default(),
             store: writer.store.clone(),
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),

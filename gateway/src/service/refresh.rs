@@ -42,6 +42,11 @@ pub struct Refresh {
     pub secret: RandomSecret,
 }
 
+/// Whether some pod is waiting for the provider's answer, and not pausing after a failure.
+pub fn is_in_progress(sign_in: &SignIn, now: i64) -> bool {
+    sign_in.held_until > now + 2 * RETRY_AFTER_MS
+}
+
 impl Refresh {
     pub async fn run(self, due: SignIn) {
         if let Err(error) = self.hold_and_ask(&due).await {

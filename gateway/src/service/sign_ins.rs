@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Service;
-use super::refresh::{Refresh, SIGN_INS, seal, unseal};
+use super::refresh::{Refresh, SIGN_INS, is_in_progress, seal, unseal};
 use super::stored_credentials::NotAdmitted;
 use crate::auth::{self, Grant, Offer, RandomSecret, SecretKind, Source, StoredCredential};
 use crate::domain::{DAY_MS, Error, Tenant};
@@ -20,6 +20,7 @@ const GRACE_MS: i64 = 60 * 60 * 1000;
 const OVERDUE_CHECK_MS: i64 = 2000;
 /// A slower refresh goes on without its caller.
 const REFRESH_WAIT: Duration = Duration::from_secs(5);
+const REFRESH_POLL: Duration = Duration::from_millis(250);
 const ROOM_WAIT: Duration = Duration::from_secs(10);
 
 pub struct SignedIn {
@@ -114,7 +115,7 @@ impl Service {
         Ok(())
     }
 
-    /// Refreshes it first, if that is due and no other pod or request is at it.
+    /// If a refresh is due, this makes it, or waits for the pod or the request that does.
     pub(super) async fn check_sign_in(
         &self,
         share: &Tenant,
@@ -128,6 +129,7 @@ impl Service {
             .as_ref()
             .ok_or(auth::Error::SignedOut)?;
         let mut sign_in = self.live_sign_in(share, &secret).await?;
+        let deadline = Instant::now() + REFRESH_WAIT;
         if sign_in.due_at.max(sign_in.held_until) <= self.membership.now_ms() {
             let refresh = Refresh {
                 store: self.store.clone(),
@@ -136,7 +138,11 @@ impl Service {
                 secret: secret.clone(),
             };
             // It has a task of its own, because a new refresh token must be stored even if the client leaves.
-            let _ = timeout(REFRESH_WAIT, tokio::spawn(refresh.run(sign_in.clone()))).await;
+            let _ = timeout_at(deadline, tokio::spawn(refresh.run(sign_in.clone()))).await;
+            sign_in = self.live_sign_in(&sign_in.tenant, &secret).await?;
+        }
+        while is_in_progress(&sign_in, self.membership.now_ms()) && Instant::now() < deadline {
+            sleep(REFRESH_POLL).await;
             sign_in = self.live_sign_in(&sign_in.tenant, &secret).await?;
         }
         let now = self.membership.now_ms();

@@ -95,6 +95,7 @@ pub async fn serve(
     let (_open, _counted) = (server.connections.token(), counted);
     let expires_at_ms = admitted.grant.expires_at_ms;
     let log_in = OpenLogIn::take_from(&mut admitted.grant);
+    let revoked = server.service.revoked(&admitted.grant.caller);
     let connection = Box::pin(Connection::open(server, admitted)).await;
 
     METRICS.connections.inc();
@@ -105,6 +106,7 @@ pub async fn serve(
         close = connection.outbox().abandoned() => close,
         () = expiry(expires_at_ms) => Close::EXPIRED,
         close = lapse(&connection.server.service, log_in) => close,
+        () = revoked => Close::REVOKED,
         never = connection.tick_until_shutdown() => match never {},
     };
     METRICS.connections.dec();
@@ -124,7 +126,7 @@ async fn lapse(service: &Service, log_in: Option<Box<OpenLogIn>>) -> Close {
     };
     match Box::pin(service.lapse(log_in)).await {
         Lapse::Ended => Close::REVOKED,
-        Lapse::Changed => Close::ACCESS_CHANGED,
+        Lapse::Changed => Close::LOG_IN_AGAIN,
     }
 }
 
@@ -228,10 +230,10 @@ impl Connection {
 
     fn parse(&self, frame: &Utf8Bytes) -> Parsed {
         let request = Request::parse(frame)?;
-        let (service, tenant) = (&self.server.service, &self.caller().tenant);
+        let (service, caller) = (&self.server.service, self.caller());
         let key = Method::named(&request.method)
             .filter(|method| method.sequencing != Sequencing::Free)
-            .and_then(|_| methods::session_named_in(service, tenant, &request.params));
+            .and_then(|_| methods::session_named_in(service, caller, &request.params));
         Ok((request, key))
     }
 

@@ -3,6 +3,7 @@
 mod file_body;
 pub mod files;
 mod logged_in;
+pub mod my_data;
 mod notice;
 pub mod page;
 mod refusal;

@@ -3,8 +3,7 @@
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::{audit, log_in_changes};
-use crate::domain::{AuditRecord, Error, MAX_PERSONAL_TOKENS, PersonalToken, Scope, Tenant};
+use crate::domain::{AuditRecord, Error, MAX_PERSONAL_TOKENS, PersonalToken, Scope, Tenant, UserChange};
 use crate::store::database::Connection;
 use crate::store::{Result, Store, StoreError};
 
@@ -61,10 +60,7 @@ impl Store {
         .bind(token.created_at)
         .bind(token.expires_at);
         db.execute(insert).await?;
-        for insert in Vec::from_iter(audit::inserts(record)) {
-            db.execute(insert.into_statement(&[])).await?;
-        }
-        db.commit().await
+        self.commit_user_changes(db, &[], Some(record)).await.map(drop)
     }
 
     /// The read counts against `share`.
@@ -118,11 +114,9 @@ impl Store {
         );
         let mut db = self.change_tokens_of(&record.tenant, user_id).await?;
         let was_there = db.execute(delete.bind(user_id).bind(id)).await? > 0;
-        let writes = audit::inserts(record).chain([log_in_changes::insert(user_id)]);
-        for write in Vec::from_iter(writes.filter(|_| was_there)) {
-            db.execute(write.into_statement(&[])).await?;
-        }
-        db.commit().await.map(|()| was_there)
+        let change = was_there.then(|| UserChange::Credentials { user: user_id.to_owned() });
+        self.commit_user_changes(db, change.as_slice(), was_there.then_some(record)).await?;
+        Ok(was_there)
     }
 
     /// A user's changes take turns, so that the limit is exact and no token outlives the one that made it.

@@ -2,8 +2,8 @@
 
 use sqlx::Row;
 
-use super::{audit, log_in_changes};
-use crate::domain::{AuditRecord, Tenant};
+use crate::domain::{AuditRecord, Caller, Tenant, UserChange};
+use crate::store::database::Connection;
 use crate::store::{Result, Store};
 
 /// A user's oldest end when there are more.
@@ -19,6 +19,32 @@ pub struct SignIn {
     pub due_at: i64,
     pub held_until: i64,
     pub expires_at: i64,
+}
+
+impl SignIn {
+    fn change(&self) -> UserChange {
+        UserChange::Credentials { user: self.user_id.clone() }
+    }
+}
+
+/// Gives the user's credentials their new tenant, so that its erasure takes them.
+pub(super) async fn follow_user(db: &mut Connection, user: &Caller) -> Result<()> {
+    for update in [
+        "UPDATE sign_ins SET tenant = $1 WHERE user_id = $2",
+        "UPDATE personal_tokens SET tenant = $1 WHERE user_id = $2",
+    ] {
+        db.execute(sqlx::query(update).bind(user.tenant.as_str()).bind(user.owner.as_str())).await?;
+    }
+    Ok(())
+}
+
+/// Has the user's other browsers ask the provider now, since they would be refused with the old groups.
+pub(super) async fn make_due(db: &mut Connection, user: &Caller) -> Result<()> {
+    let update = sqlx::query(
+        "UPDATE sign_ins SET due_at = (SELECT now_ms FROM clock) - 1000
+        WHERE user_id = $1 AND held_until = 0 AND due_at > (SELECT now_ms FROM clock) AND due_at < expires_at",
+    );
+    db.execute(update.bind(user.owner.as_str())).await.map(drop)
 }
 
 impl Store {
@@ -43,11 +69,8 @@ impl Store {
             .execute(trim.bind(sign_in.user_id.as_str()).bind(MAX_SIGN_INS - 1))
             .await?;
         db.execute(insert).await?;
-        let change = (trimmed > 0).then(|| log_in_changes::insert(&sign_in.user_id));
-        for write in Vec::from_iter(audit::inserts(record).chain(change)) {
-            db.execute(write.into_statement(&[])).await?;
-        }
-        db.commit().await
+        let change = (trimmed > 0).then(|| sign_in.change());
+        self.commit_user_changes(db, change.as_slice(), Some(record)).await.map(drop)
     }
 
     /// The read counts against `share`.
@@ -83,19 +106,15 @@ impl Store {
         .bind(old.held_until);
         let mut db = self.for_commit(&old.tenant).write().await?;
         let is_replaced = db.execute(update).await? > 0;
-        if is_replaced && is_news {
-            db.execute(log_in_changes::insert(&old.user_id).into_statement(&[]))
-                .await?;
-        }
-        db.commit().await.map(|()| is_replaced)
+        let change = (is_replaced && is_news).then(|| old.change());
+        self.commit_user_changes(db, change.as_slice(), None).await?;
+        Ok(is_replaced)
     }
 
     pub async fn end_sign_in(&self, sign_in: &SignIn) -> Result<()> {
         let delete = sqlx::query("DELETE FROM sign_ins WHERE id = $1").bind(sign_in.id.as_str());
         let mut db = self.for_commit(&sign_in.tenant).write().await?;
         db.execute(delete).await?;
-        db.execute(log_in_changes::insert(&sign_in.user_id).into_statement(&[]))
-            .await?;
-        db.commit().await
+        self.commit_user_changes(db, &[sign_in.change()], None).await.map(drop)
     }
 }

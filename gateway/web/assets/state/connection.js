@@ -199,7 +199,7 @@ class Connection {
       if (error.isRetryable) return;
       this.stop();
       this.signInUrl = error.signInUrl;
-      this.loginExpired = !this.#secret && this.identity !== undefined;
+      this.loginExpired = !this.#secret && this.identity !== undefined && error.detail !== "AUTH_USER_REFUSED";
       if (this.loginExpired) this.changed.emit();
       else this.refused.emit(error);
       return;

@@ -64,7 +64,7 @@ export function startSignIn() {
     company.hidden = !error.signInUrl;
     form.hidden = !company.hidden && !secret;
     useToken.hidden = !form.hidden;
-    status.textContent = "Sign in to start chatting.";
+    status.textContent = error.detail === "AUTH_USER_REFUSED" ? "You have no access." : "Sign in to start chatting.";
     const isAboutSecret = /^(AUTH_(TOKEN|PASSWORD)_MISMATCH|DEVICE_IDENTITY_REQUIRED)$/.test(error.detail);
     problem.textContent = isAboutSecret ? secret && "That token or password is not right." : errorText(error);
     if (form.hidden && problem.textContent && error.detail !== "AUTH_SIGN_IN_ENDED")

@@ -28,6 +28,7 @@ mod table;
 mod tests;
 mod tokens;
 mod tools;
+mod users;
 mod views;
 mod workspace;
 
