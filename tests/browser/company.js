@@ -33,7 +33,11 @@ export async function startCompany(way, { provider: options, ...config } = {}) {
   const oidc = { issuer: provider.issuer, ...CLIENT, userClaim: "email", groupsClaim: "groups", ...given.oidc };
   const trustedProxy = { userHeader: "x-forwarded-email", groupsHeader: "x-forwarded-groups", allowLoopback: true };
   const auth = { ...given, ...(proxyPort ? { mode: "trusted-proxy", trustedProxy } : { mode: "oidc", oidc }) };
-  await start({ cluster: true, ...config, gateway: { publicOrigin: url, trustedProxies: ["127.0.0.1"], ...rest, auth } });
+  await start({
+    cluster: true,
+    ...config,
+    gateway: { publicOrigin: url, trustedProxies: ["127.0.0.1"], ...rest, auth },
+  });
   if (proxyPort) await startOauth2Proxy(url, provider.issuer, balancer.port);
 
   const company = {
@@ -103,7 +107,9 @@ async function startOauth2Proxy(url, issuer, upstreamPort) {
   };
   const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
   const child = spawn("oauth2-proxy", args, { stdio: ["ignore", "ignore", "inherit"] });
-  await once(child, "spawn").catch(() => Promise.reject(new Error("oauth2-proxy is not on the PATH; tests/run installs it")));
+  await once(child, "spawn").catch(() =>
+    Promise.reject(new Error("oauth2-proxy is not on the PATH; tests/run installs it")),
+  );
   child.unref();
   process.on("exit", () => child.kill());
   await expect(() => fetch(`${url}/ping`)).toPass();

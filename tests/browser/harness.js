@@ -102,7 +102,10 @@ async function tabIn(context) {
   const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (line) => /Content.Security.Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-  page.on("request", (request) => /^(data:|https?:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
+  page.on(
+    "request",
+    (request) => /^(data:|https?:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()),
+  );
   if (FROM_DISK) {
     // To Chromium, a page that no server sent is a stranger to loopback.
     await context.grantPermissions(["local-network-access"]);

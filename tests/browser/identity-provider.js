@@ -89,5 +89,8 @@ async function interact(provider, request, response) {
     return provider.interactionFinished(request, response, { error: "access_denied", error_description: "<b>No</b>" });
   const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
-  await provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
+  await provider.interactionFinished(request, response, {
+    login: { accountId },
+    consent: { grantId: await grant.save() },
+  });
 }

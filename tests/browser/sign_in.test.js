@@ -3,7 +3,18 @@
 import { once } from "node:events";
 import { createServer } from "node:https";
 import { TLS, startCompany } from "./company.js";
-import { HOLD, closeCodes, expect, expectAccessible, gateway, order, release, scopesOf, script, test } from "./harness.js";
+import {
+  HOLD,
+  closeCodes,
+  expect,
+  expectAccessible,
+  gateway,
+  order,
+  release,
+  scopesOf,
+  script,
+  test,
+} from "./harness.js";
 
 const SIGN_IN = "Sign in with your company account";
 const EXPIRED = "Your sign-in has expired";
@@ -94,7 +105,8 @@ test("a reply goes on through refreshes and an outage, new groups hold, and a re
 
   expect(await scopesOf(gateway.pods[0], token)).toEqual(["operator.admin"]);
   provider.users.set("bob", ["staff"]);
-  for (const each of [...tabs, otherBrowser]) await expect(() => expect(each.call("audit.list", {})).rejects.toThrow("may not")).toPass();
+  for (const each of [...tabs, otherBrowser])
+    await expect(() => expect(each.call("audit.list", {})).rejects.toThrow("may not")).toPass();
   expect(await scopesOf(gateway.pods[0], token)).toEqual(["operator.write"]);
   await otherBrowser.page.close();
   await release(cue);
@@ -155,7 +167,11 @@ test("another page cannot use the cookie, though every origin is allowed", async
   await once(site.listen(0, "127.0.0.1").unref(), "listening");
   const { page } = await tab.another();
   await page.goto(`https://127.0.0.1:${site.address().port}/`);
-  for (const [method, path] of [["POST", "/auth/sign-out"], ["POST", "/attachments"], ["GET", MISSING_FILE]]) {
+  for (const [method, path] of [
+    ["POST", "/auth/sign-out"],
+    ["POST", "/attachments"],
+    ["GET", MISSING_FILE],
+  ]) {
     const [response] = await Promise.all([
       page.waitForResponse(url + path),
       page.evaluate(
@@ -163,13 +179,18 @@ test("another page cannot use the cookie, though every origin is allowed", async
         [url + path, method],
       ),
     ]);
-    expect([response.status(), await response.request().headerValue("cookie")]).toEqual([401, expect.stringContaining("cgs1.")]);
+    expect([response.status(), await response.request().headerValue("cookie")]).toEqual([
+      401,
+      expect.stringContaining("cgs1."),
+    ]);
   }
   const answer = await page.evaluate((url) => {
     const socket = new WebSocket(url.replace("http", "ws"));
     const params = { minProtocol: 4, maxProtocol: 4, client: { id: "webchat" }, scopes: ["operator.read"] };
     socket.onopen = () => socket.send(JSON.stringify({ type: "req", id: "1", method: "connect", params }));
-    return new Promise((resolve) => (socket.onmessage = ({ data }) => data.includes('"res"') && resolve(JSON.parse(data))));
+    return new Promise(
+      (resolve) => (socket.onmessage = ({ data }) => data.includes('"res"') && resolve(JSON.parse(data))),
+    );
   }, url);
   expect(answer).toMatchObject({ ok: false, error: { details: { code: "DEVICE_IDENTITY_REQUIRED" } } });
   expect(await statusOnPods(await cookieOf(tab))).toEqual([404, 404, 404]);
@@ -186,7 +207,8 @@ test("no link signs its reader in as its sender, leads elsewhere, or stores anyt
   const reader = await company.newTab();
   await reader.page.goto(`${url}/#token=${token}`);
   await expect(reader.button(SIGN_IN)).toBeVisible();
-  for (let attempt = 0; attempt < 12; attempt++) await reader.page.request.get(`${url}/auth/sign-in`, { maxRedirects: 0 });
+  for (let attempt = 0; attempt < 12; attempt++)
+    await reader.page.request.get(`${url}/auth/sign-in`, { maxRedirects: 0 });
   expect(await reader.page.context().cookies(url)).toHaveLength(8);
   await reader.page.goto(link);
   await expect(reader.page.getByText("This sign-in was not begun in this browser")).toBeVisible();

@@ -4,7 +4,8 @@ import { startCompany } from "./company.js";
 import { expect, order, test } from "./harness.js";
 
 const groups = { staff: { scopes: ["operator.write"] }, platform: { scopes: ["operator.admin"] } };
-const start = (provider, oidc) => startCompany("oidc", { cluster: false, provider, gateway: { auth: { groups, oidc } } });
+const start = (provider, oidc) =>
+  startCompany("oidc", { cluster: false, provider, gateway: { auth: { groups, oidc } } });
 
 test("a public client gets its claims from userinfo, and its refresh token by further parameters", async () => {
   const strict = { issueRefreshToken: (_, __, code) => code.scopes.has("offline_access") };
@@ -14,7 +15,9 @@ test("a public client gets its claims from userinfo, and its refresh token by fu
   );
   company.provider.tokenSeconds = 2;
   const tab = await company.open("ann", ["platform"]);
-  expect(atob(company.provider.answers[0].id_token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).not.toMatch(/groups|email/);
+  expect(
+    atob(company.provider.answers[0].id_token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/")),
+  ).not.toMatch(/groups|email/);
   await tab.call("audit.list", {});
   company.provider.users.set("ann", ["staff"]);
   await expect(() => expect(tab.call("audit.list", {})).rejects.toThrow("may not")).toPass();

@@ -20,7 +20,11 @@ const env = {
   CLAW_URL: company.url,
   SSL_CERT_FILE: CERTIFICATE_FILE,
 };
-const IN_TERMINAL = ["python3", "-c", "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"];
+const IN_TERMINAL = [
+  "python3",
+  "-c",
+  "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))",
+];
 
 function run(args, { inTerminal = false } = {}) {
   const [command, ...rest] = [...(inTerminal ? IN_TERMINAL : []), program, ...args];
@@ -42,7 +46,8 @@ test("a call signs in, later ones remember it, and sign-out ends it", async () =
   expect(await run(["call", "health"]).ended).toEqual(outcome(1, "run claw-gateway sign-in"));
   const call = run(["call", "identity.get"], { inTerminal: true });
   const [link, tab] = [await call.link(), await company.newTab()];
-  if (process.platform === "linux") await expect.poll(() => existsSync(opened) && readFileSync(opened, "utf8")).toBe(link);
+  if (process.platform === "linux")
+    await expect.poll(() => existsSync(opened) && readFileSync(opened, "utf8")).toBe(link);
   await tab.page.goto(link);
   await company.logIn(tab, "ann");
   await confirm(tab).click();

@@ -25,7 +25,9 @@ for (const way of ["oidc", "proxy"]) {
 
     for (const pod of gateway.pods) expect(await scopesOf(pod, token)).toEqual(["operator.read"]);
     await tab.choose("Settings", "Personal tokens");
-    await expect(tab.panel.getByRole("listitem")).toHaveText([/^<b>Nightly<\/b> reportRead only · Expires .* Last used/]);
+    await expect(tab.panel.getByRole("listitem")).toHaveText([
+      /^<b>Nightly<\/b> reportRead only · Expires .* Last used/,
+    ]);
     await expect(tab.panel).not.toContainText(token);
 
     await tab.button("Revoke", tab.panel).click();

@@ -133,7 +133,10 @@ impl Stage {
                 if answer["ok"] == false {
                     return answer["error"]["message"].take();
                 }
-                self.sockets.entry(text("token").to_owned()).or_default().push(socket);
+                self.sockets
+                    .entry(text("token").to_owned())
+                    .or_default()
+                    .push(socket);
                 return answer["payload"]["auth"]["scopes"].take();
             }
             "closeCodes" => {

@@ -61,12 +61,17 @@ impl Service {
         let grant = loop {
             let secret = log_in.credential.secret.clone();
             let checked = match self.membership.reaches_database() {
-                true => self.check_stored(&log_in.tenant, secret, &Offer::default()).await,
+                true => {
+                    self.check_stored(&log_in.tenant, secret, &Offer::default())
+                        .await
+                }
                 false => Err(NotAdmitted::Unchecked),
             };
             match checked {
                 Ok(grant) => break grant,
-                Err(NotAdmitted::Refused(auth::Error::Unavailable(_))) => return Some(Lapse::Changed),
+                Err(NotAdmitted::Refused(auth::Error::Unavailable(_))) => {
+                    return Some(Lapse::Changed);
+                }
                 Err(NotAdmitted::Refused(_)) => return Some(Lapse::Ended),
                 Err(NotAdmitted::Unchecked) => sleep(RETRY_PAUSE).await,
             }

@@ -3,7 +3,9 @@
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::domain::{AuditRecord, Error, MAX_PERSONAL_TOKENS, PersonalToken, Scope, Tenant, UserChange};
+use crate::domain::{
+    AuditRecord, Error, MAX_PERSONAL_TOKENS, PersonalToken, Scope, Tenant, UserChange,
+};
 use crate::store::database::Connection;
 use crate::store::{Result, Store, StoreError};
 
@@ -60,7 +62,9 @@ impl Store {
         .bind(token.created_at)
         .bind(token.expires_at);
         db.execute(insert).await?;
-        self.commit_user_changes(db, &[], Some(record)).await.map(drop)
+        self.commit_user_changes(db, &[], Some(record))
+            .await
+            .map(drop)
     }
 
     /// The read counts against `share`.
@@ -114,8 +118,11 @@ impl Store {
         );
         let mut db = self.change_tokens_of(&record.tenant, user_id).await?;
         let was_there = db.execute(delete.bind(user_id).bind(id)).await? > 0;
-        let change = was_there.then(|| UserChange::Credentials { user: user_id.to_owned() });
-        self.commit_user_changes(db, change.as_slice(), was_there.then_some(record)).await?;
+        let change = was_there.then(|| UserChange::Credentials {
+            user: user_id.to_owned(),
+        });
+        self.commit_user_changes(db, change.as_slice(), was_there.then_some(record))
+            .await?;
         Ok(was_there)
     }
 

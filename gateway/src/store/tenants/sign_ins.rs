@@ -23,7 +23,9 @@ pub struct SignIn {
 
 impl SignIn {
     fn change(&self) -> UserChange {
-        UserChange::Credentials { user: self.user_id.clone() }
+        UserChange::Credentials {
+            user: self.user_id.clone(),
+        }
     }
 }
 
@@ -33,7 +35,12 @@ pub(super) async fn follow_user(db: &mut Connection, user: &Caller) -> Result<()
         "UPDATE sign_ins SET tenant = $1 WHERE user_id = $2",
         "UPDATE personal_tokens SET tenant = $1 WHERE user_id = $2",
     ] {
-        db.execute(sqlx::query(update).bind(user.tenant.as_str()).bind(user.owner.as_str())).await?;
+        db.execute(
+            sqlx::query(update)
+                .bind(user.tenant.as_str())
+                .bind(user.owner.as_str()),
+        )
+        .await?;
     }
     Ok(())
 }
@@ -70,7 +77,9 @@ impl Store {
             .await?;
         db.execute(insert).await?;
         let change = (trimmed > 0).then(|| sign_in.change());
-        self.commit_user_changes(db, change.as_slice(), Some(record)).await.map(drop)
+        self.commit_user_changes(db, change.as_slice(), Some(record))
+            .await
+            .map(drop)
     }
 
     /// The read counts against `share`.
@@ -107,7 +116,8 @@ impl Store {
         let mut db = self.for_commit(&old.tenant).write().await?;
         let is_replaced = db.execute(update).await? > 0;
         let change = (is_replaced && is_news).then(|| old.change());
-        self.commit_user_changes(db, change.as_slice(), None).await?;
+        self.commit_user_changes(db, change.as_slice(), None)
+            .await?;
         Ok(is_replaced)
     }
 
@@ -115,6 +125,8 @@ impl Store {
         let delete = sqlx::query("DELETE FROM sign_ins WHERE id = $1").bind(sign_in.id.as_str());
         let mut db = self.for_commit(&sign_in.tenant).write().await?;
         db.execute(delete).await?;
-        self.commit_user_changes(db, &[sign_in.change()], None).await.map(drop)
+        self.commit_user_changes(db, &[sign_in.change()], None)
+            .await
+            .map(drop)
     }
 }

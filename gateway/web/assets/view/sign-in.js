@@ -1,7 +1,15 @@
 // Signing in: with a link, a stored secret, the company's provider, a proxy's login or the form.
 
 import { connection } from "../state/connection.js";
-import { announceUser, hasCookie, reloadPage, restoreAddress, signInAgain, storeSecret, storedSecret } from "../state/credential.js";
+import {
+  announceUser,
+  hasCookie,
+  reloadPage,
+  restoreAddress,
+  signInAgain,
+  storeSecret,
+  storedSecret,
+} from "../state/credential.js";
 import { byId } from "./dom.js";
 import { errorText } from "./toast.js";
 
