@@ -38,11 +38,11 @@ async fn a_personal_token_acts_as_its_maker_within_its_limits(plan: Plan) {
         .config(json!({"gateway": {"auth": {"tokens": tokens}}}))
         .start()
         .await;
-    works_wherever_its_maker_does(&gateway).await;
-    is_no_wider_than_asked(&gateway).await;
-    is_revoked_with_those_that_it_made(&gateway).await;
-    expires(&gateway).await;
-    is_limited_in_number(&gateway).await;
+    Box::pin(works_wherever_its_maker_does(&gateway)).await;
+    Box::pin(is_no_wider_than_asked(&gateway)).await;
+    Box::pin(is_revoked_with_those_that_it_made(&gateway)).await;
+    Box::pin(expires(&gateway)).await;
+    Box::pin(is_limited_in_number(&gateway)).await;
 }
 
 async fn works_wherever_its_maker_does(gateway: &Deployment) {
