@@ -53,7 +53,7 @@ impl Agents {
     /// The agents that a member of `groups` may use. Their default is first.
     pub fn usable_by(&self, groups: &[String]) -> Vec<&Agent> {
         let allowed = self.allowed(groups);
-        self.agents
+        self.all()
             .iter()
             .filter(|it| allowed.agent(&it.id))
             .collect()

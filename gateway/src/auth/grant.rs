@@ -15,6 +15,15 @@ pub struct Offer<'a> {
     pub asks_for_approvals: bool,
 }
 
+impl Offer<'_> {
+    pub fn for_widest_scope() -> Self {
+        Self {
+            scopes: vec![Scope::Admin],
+            ..Self::default()
+        }
+    }
+}
+
 pub struct Grant {
     pub caller: Caller,
     /// The shared secret has none.

@@ -14,19 +14,16 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const QUIET_AFTER_MS: i64 = 3000;
 
 impl Service {
-    /// Erases the tenant that the caller has entered. Returns whether that is finished.
-    pub async fn erase_tenant(&self, caller: &Caller) -> Result<bool> {
+    /// Erases the tenant that the caller has entered. Returns whether that is finished, or `None` if it has nothing.
+    pub async fn erase_tenant(&self, caller: &Caller) -> Result<Option<bool>> {
         caller.require_gateway_admin()?;
         if caller.crossed_from.is_none() {
             return Err(Error::Invalid(
                 "you cannot erase your own tenant".to_owned(),
             ));
         }
-        // A misspelt name must not look like a finished erasure.
         if !self.store.has_anything(&caller.tenant).await? {
-            return Err(Error::Invalid(
-                "nothing is stored for this tenant: users.list has the tenants' names".to_owned(),
-            ));
+            return Ok(None);
         }
         let number = self
             .store
@@ -35,7 +32,9 @@ impl Service {
         let mut state = self.users.state.subscribe();
         let done = state
             .wait_for(|it| it.number >= number && !it.blocks.erasing.contains_key(&caller.tenant));
-        Ok(tokio::time::timeout(ANSWER_WITHIN, done).await.is_ok())
+        Ok(Some(
+            tokio::time::timeout(ANSWER_WITHIN, done).await.is_ok(),
+        ))
     }
 
     pub async fn keep_erasing(&self) {

@@ -7,7 +7,7 @@ use claw_config::SHARED_SECRET_NAME;
 use super::Service;
 use crate::auth::{self, Grant, Offer, Source};
 use crate::cluster::Order;
-use crate::domain::{Caller, Error, Identity, Result, Scope, Tenant, UserChange};
+use crate::domain::{Caller, Error, Identity, Result, Tenant, UserChange};
 use crate::metrics::METRICS;
 
 const RECORDING_LIMIT: Duration = Duration::from_secs(3);
@@ -54,10 +54,7 @@ impl Service {
 
     /// As [`Self::grant_for`], with the widest scope that the user may have.
     pub async fn caller_for(&self, tenant: &Tenant, user_id: &str) -> Result<Caller> {
-        let offer = Offer {
-            scopes: vec![Scope::Admin],
-            ..Offer::default()
-        };
+        let offer = Offer::for_widest_scope();
         Ok(self.grant_for(tenant, user_id, &offer).await?.caller)
     }
 

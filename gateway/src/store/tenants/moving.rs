@@ -283,6 +283,12 @@ async fn copy_blob(db: &mut Connection, old: i64, to: &Tenant) -> Result<i64> {
 
 async fn move_other_rows(db: &mut Connection, wanted: &Move) -> Result<()> {
     for &(table, _, on_move) in TENANT_TABLES {
+        if matches!(on_move, OnMove::Delete) && wanted.created_by.is_none() {
+            let delete = sqlx::query(AssertSqlSafe(format!(
+                "DELETE FROM {table} WHERE tenant = $1"
+            )));
+            db.execute(delete.bind(wanted.from.as_str())).await?;
+        }
         let OnMove::Follow { user, unique } = on_move else {
             continue;
         };

@@ -14,6 +14,8 @@ pub enum OnErase {
 #[derive(Clone, Copy)]
 pub enum OnMove {
     Stay,
+    /// Its rows are of no use in another tenant, and are deleted when the whole tenant moves.
+    Delete,
     /// `moving.rs` moves its rows with their session or their file.
     WithContent,
     /// Its rows get the new tenant, and keep their other columns.
@@ -49,7 +51,7 @@ pub const TENANT_TABLES: &[(&str, OnErase, OnMove)] = &[
         },
     ),
     ("exec_rules", ROWS, OnMove::Stay),
-    ("mcp_listings", ROWS, OnMove::Stay),
+    ("mcp_listings", ROWS, OnMove::Delete),
     ("token_usage", ROWS, OnMove::Stay),
     ("users", ROWS, OnMove::Stay),
     ("audit", OnErase::DeleteExcept(ADMINS_RECORDS), OnMove::Stay),

@@ -65,7 +65,9 @@ pub async fn erase(call: Call<'_>, params: EraseParams) -> Result<impl Payload> 
     call.caller.require_gateway_admin()?;
     let tenant = Params::tenant(&params).ok_or_else(|| call.invalid("tenant: is required"))?;
     let done = call.service.erase_tenant(call.caller).await?;
-    Ok(object! { ok: true, tenant: tenant.to_owned(), done })
+    Ok(
+        object! { ok: true, tenant: tenant.to_owned(), known: done.is_some(), done: done.unwrap_or(true) },
+    )
 }
 
 pub async fn move_history(call: Call<'_>, params: MoveParams) -> Result<impl Payload> {
