@@ -60,7 +60,8 @@ export async function startProvider(redirectUri, { authMethod = "client_secret_b
     },
     findAccount(_, name) {
       const claims = { sub: name, name, email: `${name}@example.com`, email_verified: true };
-      return state.users.has(name) && { accountId: name, claims: () => ({ ...claims, groups: state.users.get(name) }) };
+      if (!state.users.has(name)) return undefined;
+      return { accountId: name, claims: () => ({ ...claims, groups: state.users.get(name) }) };
     },
     ...options,
   });

@@ -82,7 +82,7 @@ fn may_use_crate(module: &str, path: &str) -> bool {
     let is_under = |prefix: &str| format!("{path}::").starts_with(&format!("{prefix}::"));
     match module {
         "domain" | "transcript" if IO.iter().any(|io| is_under(io)) => false,
-        "domain" | "auth" if is_under("claw_protocol::Scope") => true,
+        "domain" | "auth" | "service" | "store" if is_under("claw_protocol::Scope") => true,
         // It reads JSON as JavaScript writes it, as in OpenClaw's files, and is no wire type.
         "transfer" if is_under("claw_protocol::from_json") => true,
         _ if is_under("sqlx") => module == "store",

@@ -153,10 +153,17 @@ async fn a_member_gets_only_the_agents_and_models_of_their_groups(plan: Plan) {
         ["small"]
     );
     assert_has!(call(&mut ann, "chat.history", json!({"sessionKey": "shared"})).await, {"sessionInfo": {"model": "small"}, "defaults": {"model": "small"}});
-    let last = Run::new("shared", [Answer::text("three"), Answer::text("a summary")]);
-    asked(&mut ann, &last, "final").await;
-    call(&mut ann, "sessions.compact", json!({"key": "shared"})).await;
-    assert_eq!(last.request(1).await.body["model"], "small");
+    let old = Run::new(
+        "long",
+        [
+            Answer::text(&"word ".repeat(30_000)),
+            Answer::text("a summary"),
+        ],
+    );
+    asked(&mut ann, &old, "final").await;
+    asked(&mut ann, &Run::answering("long", "three"), "final").await;
+    assert_has!(call(&mut ann, "sessions.compact", json!({"key": "long"})).await, {"compacted": true});
+    assert_eq!(old.request(1).await.body["model"], "small");
 
     // Her message waits while she loses a group, and her open socket is closed.
     let mut cat = member("cat", "staff,research").await;
