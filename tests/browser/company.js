@@ -64,7 +64,7 @@ export async function startCompany(way, { provider: options, ...config } = {}) {
   return company;
 }
 
-/** It takes the pods in turn, unless `only` names one. `cut` closes every connection. */
+/** It takes the pods in turn, unless `only` names one. `cut` closes every connection, and `onData` sees what clients send. */
 async function startBalancer(endsTls) {
   const sockets = new Set();
   const balancer = { only: undefined, cut: () => sockets.forEach((socket) => socket.destroy()) };
@@ -74,6 +74,7 @@ async function startBalancer(endsTls) {
     const upstream = net.connect(pod.split(":")[1], "127.0.0.1");
     for (const socket of [client, upstream]) sockets.add(socket.unref().on("error", () => client.destroy()));
     client.on("close", () => upstream.destroy());
+    client.on("data", (bytes) => balancer.onData?.(bytes));
     client.pipe(upstream).pipe(client);
   };
   const server = endsTls ? tls.createServer(TLS, forward) : net.createServer(forward);

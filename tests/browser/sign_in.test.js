@@ -167,6 +167,8 @@ test("another page cannot use the cookie, though every origin is allowed", async
   await once(site.listen(0, "127.0.0.1").unref(), "listening");
   const { page } = await tab.another();
   await page.goto(`https://127.0.0.1:${site.address().port}/`);
+  let sent = "";
+  balancer.onData = (bytes) => (sent += bytes);
   for (const [method, path] of [
     ["POST", "/auth/sign-out"],
     ["POST", "/attachments"],
@@ -179,10 +181,7 @@ test("another page cannot use the cookie, though every origin is allowed", async
         [url + path, method],
       ),
     ]);
-    expect([response.status(), await response.request().headerValue("cookie")]).toEqual([
-      401,
-      expect.stringContaining("cgs1."),
-    ]);
+    expect(response.status()).toBe(401);
   }
   const answer = await page.evaluate((url) => {
     const socket = new WebSocket(url.replace("http", "ws"));
@@ -192,6 +191,7 @@ test("another page cannot use the cookie, though every origin is allowed", async
       (resolve) => (socket.onmessage = ({ data }) => data.includes('"res"') && resolve(JSON.parse(data))),
     );
   }, url);
+  expect(sent.match(/__Host-claw=cgs1/g)).toHaveLength(4);
   expect(answer).toMatchObject({ ok: false, error: { details: { code: "DEVICE_IDENTITY_REQUIRED" } } });
   expect(await statusOnPods(await cookieOf(tab))).toEqual([404, 404, 404]);
 });
