@@ -43,6 +43,39 @@ export interface Methods {
       tenant: string;
     };
   };
+  "tokens.create": {
+    params: {
+      expiresAt?: number | null;
+      label: string;
+      scopes?: string[] | null;
+    };
+    result: {
+      expiresAt: number;
+      id: string;
+      token: string;
+    };
+  };
+  "tokens.list": {
+    params: Record<string, never>;
+    result: {
+      tokens: {
+        createdAt: number;
+        expiresAt: number;
+        id: string;
+        label: string;
+        lastUsedAt: number | null;
+        scopes: string[];
+      }[];
+    };
+  };
+  "tokens.revoke": {
+    params: {
+      id: string;
+    };
+    result: {
+      revoked: boolean;
+    };
+  };
   "agents.list": {
     params: Record<string, never>;
     result: {
@@ -389,6 +422,63 @@ export interface Methods {
       }[];
       hasMore: boolean;
       nextBefore: string | null;
+    };
+  };
+  "users.list": {
+    params: {
+      after?: string | null;
+      disabled?: boolean | null;
+      limit?: number | null;
+      moved?: boolean | null;
+      search?: string | null;
+    };
+    result: {
+      hasMore: boolean;
+      nextAfter: string | null;
+      users: ListedUser[];
+    };
+  };
+  "users.disable": {
+    params: {
+      name: string;
+    };
+    result: {
+      known: boolean;
+      name: string;
+      ok: boolean;
+    };
+  };
+  "users.enable": {
+    params: {
+      name: string;
+    };
+    result: {
+      known: boolean;
+      name: string;
+      ok: boolean;
+    };
+  };
+  "tenants.erase": {
+    params: Record<string, never>;
+    result: {
+      done: boolean;
+      known: boolean;
+      ok: boolean;
+      tenant: string;
+    };
+  };
+  "tenants.move": {
+    params: {
+      createdBy?: string | null;
+      from: string;
+      owner?: string | null;
+      to: string;
+    };
+    result: {
+      files: number;
+      renamed: number;
+      sessions: number;
+      skipped: number;
     };
   };
   "tools.catalog": {
@@ -1379,6 +1469,18 @@ export interface DailyUsage {
   input: number;
   model: string;
   output: number;
+}
+export interface ListedUser {
+  disabled: boolean;
+  disabledAt?: number;
+  email?: string;
+  firstSeenAt?: number;
+  formerTenant?: string;
+  groups: string[];
+  id: string;
+  lastSeenAt?: number;
+  name: string;
+  tenant: string;
 }
 export interface Approval {
   approvalKind: string;
