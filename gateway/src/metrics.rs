@@ -31,6 +31,8 @@ pub struct Metrics {
     pub commit_conflicts: IntCounter,
     pub takeovers: IntCounter,
     pub account_events: IntCounterVec,
+    pub tenant_changes: IntCounter,
+    pub erasures: IntGauge,
     pub database_up: IntGauge,
     pub live_pods: IntGauge,
     internal_errors: IntCounterVec,
@@ -93,6 +95,11 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
             "unreadable",
         ],
     ),
+    tenant_changes: counter(
+        "claw_tenant_changes_total",
+        "Log-ins of users whose sessions are in a tenant that is no longer theirs",
+    ),
+    erasures: gauge("claw_erasures", "Tenants that are being erased"),
     database_up: gauge(
         "claw_database_up",
         "Whether this pod's last renewal reached the database",
@@ -126,6 +133,7 @@ pub enum InternalError {
     Subscribe,
     Decode,
     Unanswered,
+    IdentityProvider,
     Shutdown,
 }
 

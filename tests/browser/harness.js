@@ -36,6 +36,9 @@ export const call = (method, params) => order("call", { method, params });
 export const script = (...list) => order("script", { answers: list });
 export const release = (cue) => order("release", { cue });
 export const requests = (cue) => order("requests", { cue });
+/** Connects as a script does, and gives its scopes or why it was refused. `closeCodes` waits for such sockets to close. */
+export const scopesOf = (pod, token) => order("connect", { pod, token });
+export const closeCodes = (token) => order("closeCodes", { token });
 /** A token's entry in the config, with write scope. */
 export const user = (name, tenant = name) => ({ name, token: `the-secret-token-of-${name}`, tenant });
 export const newKey = () => `agent:main:${randomUUID()}`;
@@ -99,11 +102,14 @@ async function tabIn(context) {
   const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (line) => /Content.Security.Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-  page.on("request", (request) => /^(data:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
+  page.on(
+    "request",
+    (request) => /^(data:|https?:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()),
+  );
   if (FROM_DISK) {
     // To Chromium, a page that no server sent is a stranger to loopback.
     await context.grantPermissions(["local-network-access"]);
-    await page.route(/^http:\/\/127[^/]*\/(assets\/|$)/, serveFromDisk);
+    await page.route(/^https?:\/\/127[^/]*\/(assets\/|$)/, serveFromDisk);
   }
   return new Tab(page);
 }

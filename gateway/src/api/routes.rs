@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
-use super::web::{accounts, files, page, workspace};
+use super::web::{accounts, files, my_data, page, sign_in, workspace};
 use super::{AppState, Started, openclaw};
 use crate::metrics;
 use crate::tools::accounts::{CALLBACK_PATH, CLIENT_DOCUMENT_PATH};
@@ -19,6 +19,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
     let routes = Router::new()
         .route("/", get(root))
         .route("/assets/{*path}", get(page::asset))
+        .merge(sign_in::routes())
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route(
@@ -27,6 +28,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
         )
         .route(CALLBACK_PATH, get(accounts::callback))
         .route(CLIENT_DOCUMENT_PATH, get(accounts::client_document))
+        .route("/my-data.zip", get(my_data::download))
         .route("/attachments", post(files::upload))
         .route(
             "/attachments/{id}",

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use claw_config::{OidcConfig, canonical_user};
+use claw_config::OidcConfig;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::claims::identity_from;
 use super::error::{Error, Result};
 use super::jwks::Jwks;
-use super::principal::{Directory, Principal, scopes};
+use super::principal::{Directory, Principal};
 use crate::clock;
-use crate::domain::{Identity, IdentitySource};
 
 pub struct Oidc {
-    config: OidcConfig,
-    jwks: Arc<Jwks>,
+    pub config: OidcConfig,
+    pub jwks: Arc<Jwks>,
     _refreshing: AbortOnDropHandle<()>,
 }
 
@@ -31,59 +31,20 @@ impl Oidc {
     }
 
     pub async fn verify(&self, jwt: &str, directory: &Directory) -> Result<Principal> {
-        let claims = self.signed_claims(jwt).await?;
+        let no_audience = Error::InvalidJwt("a JWT needs gateway.auth.oidc.audience to be set");
+        let audience = self.config.audience.as_deref().ok_or(no_audience)?;
+        let claims = self.signed_claims(jwt, audience).await?;
         let expires_at_ms = (claims["exp"].as_f64().unwrap_or_default() * 1000.0) as i64;
         if expires_at_ms <= clock::now_ms() {
             return Err(Error::ExpiredJwt);
         }
-        let required = |name: &str| match claim(&claims, name) {
-            Value::String(text) => Ok(text.clone()),
-            Value::Number(number) => Ok(number.to_string()),
-            _ => Err(Error::NoValidUser(format!(
-                "the token needs one value in the claim {name}"
-            ))),
-        };
-        let user_claim = self.config.user_claim.as_deref().unwrap_or("sub");
-        let is_unverified =
-            claims["email_verified"] == false || claims["email_verified"] == "false";
-        if user_claim == "email" && is_unverified {
-            return Err(Error::NoValidUser(
-                "the token's email address is not verified".into(),
-            ));
-        }
-        let listed = |name: &String| match claim(&claims, name) {
-            Value::Array(names) => Vec::from_iter(names.iter().filter_map(Value::as_str)),
-            name => Vec::from_iter(name.as_str()),
-        };
-        let is_verified = claims["email_verified"] == true || claims["email_verified"] == "true";
-        let email = claims["email"]
-            .as_str()
-            .filter(|_| is_verified || user_claim == "email");
-        let identity = Identity {
-            organization: self
-                .config
-                .tenant_claim
-                .as_deref()
-                .map(required)
-                .transpose()?,
-            groups: (self
-                .config
-                .groups_claim
-                .iter()
-                .flat_map(listed)
-                .map(str::to_owned))
-            .collect(),
-            claimed_scopes: (self.config.scopes_claim.as_ref())
-                .map(|name| scopes(listed(name).into_iter().flat_map(|it| it.split(' ')))),
-            verified_email: email.map(canonical_user),
-            ..Identity::new(IdentitySource::Oidc, &required(user_claim)?)
-        };
-        let mut principal = directory.principal(identity)?;
+        let mut principal = directory.principal(identity_from(&claims, &self.config)?)?;
         principal.expires_at_ms = Some(expires_at_ms);
         Ok(principal)
     }
 
-    async fn signed_claims(&self, jwt: &str) -> Result<Value> {
+    /// The caller checks `exp`.
+    pub async fn signed_claims(&self, jwt: &str, audience: &str) -> Result<Value> {
         let header = jsonwebtoken::decode_header(jwt)
             .map_err(|_| Error::InvalidJwt("it is neither a named token nor a signed JWT"))?;
         // With HMAC, whoever has read the public key could sign.
@@ -94,7 +55,7 @@ impl Oidc {
         }
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.config.issuer]);
-        validation.set_audience(&[&self.config.audience]);
+        validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.validate_nbf = true;
         // The caller checks it, without the leeway that `nbf` gets.
@@ -118,10 +79,4 @@ impl Oidc {
 
 pub fn looks_like_jwt(token: &str) -> bool {
     jsonwebtoken::decode_header(token.trim()).is_ok()
-}
-
-/// A name may hold dots, as a URL does, or be a path such as `realm_access.roles`.
-fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
-    let nested = || name.split('.').fold(claims, |node, part| &node[part]);
-    claims.get(name).unwrap_or_else(nested)
 }

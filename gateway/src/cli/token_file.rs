@@ -20,7 +20,7 @@ pub fn read_or_generate(directory: &Path) -> anyhow::Result<String> {
     read_or_generate_secret(&directory.join(NAME))
 }
 
-fn read_secret(path: &Path) -> anyhow::Result<Option<String>> {
+pub fn read_secret(path: &Path) -> anyhow::Result<Option<String>> {
     match fs::read(path) {
         Ok(bytes) => Ok(given(Some(decode_file(&bytes).trim().to_owned()))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

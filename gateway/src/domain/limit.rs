@@ -7,6 +7,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 #[strum(serialize_all = "camelCase")]
 pub enum Limit {
     MaxConnections,
+    SignIns,
     Subscriptions,
     RequestsInFlight,
     IncomingBytes,
@@ -16,6 +17,7 @@ pub enum Limit {
     DatabaseReads,
     DatabaseBulkWork,
     Forks,
+    DataDownloads,
 
     UploadBytes,
     DownloadBytes,

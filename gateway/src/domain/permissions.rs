@@ -59,6 +59,13 @@ impl Caller {
         }
     }
 
+    /// For what concerns all tenants, such as disabling a user.
+    pub fn require_gateway_admin(&self) -> Result<()> {
+        self.require(Permission::Admin)?;
+        let refusal = || Error::NotAllowed("only an admin with crossTenant may do that".to_owned());
+        self.may_cross_tenants.then_some(()).ok_or_else(refusal)
+    }
+
     fn scope_for(&self, permission: Permission) -> Option<Scope> {
         self.scope.max(
             self.approvals_scope
@@ -88,6 +95,23 @@ impl Caller {
             owns: Owns::Created,
             ..self.clone()
         })
+    }
+
+    /// The scope of a personal token that the caller makes, and whether it may cross tenants.
+    pub fn rights_to_delegate(&self, asked: Option<Scope>) -> Result<(Scope, bool)> {
+        self.require(Permission::Write)?;
+        match asked.unwrap_or(Scope::Write) {
+            scope if self.scope < Some(scope) => Err(Error::MissingScope(scope)),
+            scope => Ok((scope, self.may_cross_tenants && scope == Scope::Admin)),
+        }
+    }
+
+    /// Takes away what a personal token with these rights does not allow.
+    pub fn narrow_to(&mut self, scope: Scope, may_cross_tenants: bool) {
+        self.scope = self.scope.min(Some(scope));
+        self.approvals_scope =
+            (self.approvals_scope.min(Some(scope))).filter(|&it| it >= Scope::Write);
+        self.may_cross_tenants &= may_cross_tenants;
     }
 
     /// The shared secret passes, because its scope alone decides what it may do.
@@ -143,6 +167,15 @@ impl Caller {
         }
     }
 
+    /// The gateway itself, with the right to end the runs of `owner`, or else to end any run and delete any session.
+    pub fn gateway_ending(tenant: Tenant, owner: Option<&str>) -> Self {
+        Self {
+            owner: owner.unwrap_or_default().to_owned(),
+            scope: Some(owner.map_or(Scope::Admin, |_| Scope::Write)),
+            ..Self::gateway(tenant)
+        }
+    }
+
     /// The agent of a turn acts for the user who started it, and may do only what they may.
     pub fn agent_of(turn: &Run, tenant: Tenant) -> Self {
         let scope = if turn.options.admin.is_some() {
@@ -154,6 +187,7 @@ impl Caller {
             tenant,
             name: "agent".to_owned(),
             owner: turn.owner.clone(),
+            groups: turn.options.groups().to_vec(),
             scope: Some(scope),
             ..Self::default()
         }

@@ -27,10 +27,11 @@ impl Service {
         session: Session,
     ) -> Result<(Toolset<'a>, Vec<Report<'a>>)> {
         caller.require(Permission::Read)?;
+        agents.require_agent(agents.of(&session.key), &caller.groups)?;
         let context = ToolContext {
             account_user: caller.account_user().map(str::to_owned),
             agent: agents.of(&session.key),
-            model: agents.model_of(&session),
+            model: agents.model_of(&session, &caller.groups),
             session,
         };
         Ok(agents.tools.effective(context).await?)

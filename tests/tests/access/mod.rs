@@ -1,7 +1,10 @@
 //! The ways in, and the limits at the door.
 
+mod groups;
+mod leavers;
 mod limits;
 mod oidc;
+mod personal_tokens;
 mod proxy;
 mod secrecy;
 mod settings;

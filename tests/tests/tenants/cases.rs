@@ -21,6 +21,7 @@ pub struct Belongings {
     /// The ids of an approval that waits, and of a call that is always allowed.
     approval: Value,
     grant: Value,
+    token: Value,
 }
 
 pub struct Case {
@@ -35,6 +36,8 @@ pub enum Reach {
     Refuses,
     Reads,
     Acts,
+    /// It is about the tenant that the param names.
+    Erases,
 }
 
 impl Belongings {
@@ -89,6 +92,7 @@ impl Belongings {
         owner.ends(&allowed, "final", "done").await;
         Self {
             grant,
+            token: owner.call("tokens.create", json!({"label": PRIVATE})).await["id"].take(),
             approval: ask("echo private again").await.1,
             run: owner.hang("main").await,
             message: id_of(&messages[2]).into(),
@@ -101,13 +105,16 @@ impl Belongings {
 
     /// Fails on a method that it does not know, so that none is added unchecked.
     pub fn case(&self, method: &str, key: &str) -> Case {
-        use Reach::{Acts, Reads, Refuses};
+        use Reach::{Acts, Erases, Reads, Refuses};
         let (by_key, by_session_key) = (json!({"key": key}), json!({"sessionKey": key}));
         let at_entry = json!({"sessionKey": key, "entryId": self.message});
         let at_checkpoint = json!({"key": key, "checkpointId": self.checkpoint});
         let (scope, reach, params) = match method {
             "health" | "identity.get" | "agents.list" | "models.list" | "commands.list"
             | "question.list" | "sessions.subscribe" => (Read, Refuses, json!({})),
+            "tokens.create" => (Write, Refuses, json!({"label": "mine"})),
+            "tokens.list" => (Write, Refuses, json!({})),
+            "tokens.revoke" => (Write, Refuses, json!({"id": self.token})),
             "agent.identity.get" | "tools.effective" => (Read, Refuses, by_session_key),
             "tools.catalog" | "agents.files.list" | "skills.status" => (Read, Refuses, json!({})),
             "mcp.accounts.list" => (Read, Refuses, json!({})),
@@ -146,6 +153,10 @@ impl Belongings {
                 json!({"sessionKey": key, "runId": self.run.id}),
             ),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
+            "users.list" => (Admin, Refuses, json!({})),
+            "users.disable" | "users.enable" => (Admin, Refuses, json!({"name": "ann"})),
+            "tenants.erase" => (Admin, Erases, json!({})),
+            "tenants.move" => (Admin, Refuses, json!({"from": "ann", "to": "bob"})),
             "exec.approval.list" | "exec.approval.grants.list" => (Write, Refuses, json!({})),
             "exec.approval.get" => (Write, Refuses, json!({"id": self.approval})),
             "exec.approval.resolve" => (

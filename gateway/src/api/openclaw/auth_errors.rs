@@ -21,11 +21,15 @@ impl From<Error> for ErrorShape {
             Error::SecretMissing(Method::Password) => "AUTH_PASSWORD_MISSING",
             Error::SecretMissing(_) => "AUTH_TOKEN_MISSING",
             Error::WrongSecret(Method::Password) => "AUTH_PASSWORD_MISMATCH",
-            Error::WrongSecret(_) | Error::InvalidJwt(_) => "AUTH_TOKEN_MISMATCH",
+            Error::WrongSecret(_) | Error::InvalidJwt(_) | Error::UnknownPersonalToken => {
+                "AUTH_TOKEN_MISMATCH"
+            }
             Error::WrongDeviceToken => "AUTH_DEVICE_TOKEN_MISMATCH",
             Error::DeviceTokenTooNarrow => "AUTH_SCOPE_MISMATCH",
+            Error::SignedOut | Error::RefusedByProvider(_) => "AUTH_SIGN_IN_ENDED",
             Error::ExpiredJwt => "AUTH_TOKEN_EXPIRED",
             Error::NoValidUser(_) => "AUTH_UNAUTHORIZED",
+            Error::UserRefused(_) => "AUTH_USER_REFUSED",
             Error::InvalidTailscaleHeaders(_) => "AUTH_TAILSCALE_PROXY_MISSING",
             Error::UnknownToTailscale => "AUTH_TAILSCALE_IDENTITY_MISMATCH",
             Error::OriginNotAllowed(_) => "CONTROL_UI_ORIGIN_NOT_ALLOWED",

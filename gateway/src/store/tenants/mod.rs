@@ -2,9 +2,17 @@
 
 pub mod accounts;
 pub mod audit;
+mod erasure;
 mod exec_rules;
 mod mcp_listings;
+pub mod moving;
+mod own_data;
+mod personal_tokens;
+pub mod sign_ins;
 mod standing_approvals;
 pub mod storage;
+mod tables;
 pub mod usage;
+pub mod user_changes;
+pub mod user_list;
 mod users;

@@ -30,8 +30,31 @@ export function announceUser(identity) {
   if (!tabSecret()) save("signed-in", userKey(identity));
 }
 
-/** Removes the user's secret and drafts from this browser, and signs out every tab. */
-export function signOut() {
+/** Goes to the company's sign-in if there is one. A proxy asks for its login when the page is loaded. */
+export function signInAgain() {
+  const url = connection.signInUrl;
+  if (!url) return reloadPage();
+  storeSecret("", true);
+  // The gateway is not told where to return to, so no link can make it redirect elsewhere.
+  save("return-to", location.hash, "sessionStorage");
+  leave(() => location.assign(url));
+}
+
+/** Puts back the address that the user had before `signInAgain`. */
+export function restoreAddress() {
+  const hash = load("return-to", "sessionStorage");
+  save("return-to", null, "sessionStorage");
+  if (hash && !location.hash) history.replaceState(null, "", hash);
+}
+
+export const hasCookie = () => connection.hello?.auth.method === "sign-in";
+
+/** Ends the sign-in, removes the user's secret and drafts from this browser, and signs out every tab. */
+export async function signOut() {
+  if (hasCookie()) {
+    const answer = await fetch("auth/sign-out", { method: "POST" }).catch(() => undefined);
+    if (!answer?.ok && answer?.status !== 401) throw new Error("You are still signed in. Try again in a moment.");
+  }
   for (const name of ["secret", "signed-in"]) save(name, null);
   save("signed-out", Date.now());
   signOutTab();

@@ -17,6 +17,7 @@ const PATHS = {
   file: "M5 3h6l4 4v10H5zM11 3v4h4",
   folder: "M2.5 4.5h5l2 2h8V16h-15z",
   inject: "M10 3v9M6.5 8.5 10 12l3.5-3.5M4 13v4h12v-4",
+  key: "M3 13.5a3.5 3.5 0 1 0 0-.01M9 11l7.5-7.5M14 6l2.5 2.5",
   layers: "M10 3l7 4-7 4-7-4zM3 12l7 4 7-4",
   leave: "M8 4H4v12h4M8 10h9M14 7l3 3-3 3",
   menu: "M3 5h14M3 10h14M3 15h14",

@@ -2,11 +2,13 @@
 import { openAccounts } from "../panels/accounts.js";
 import { openAlwaysAllowed } from "../panels/always-allowed.js";
 import { accounts } from "../state/accounts.js";
+import { openTokens } from "../panels/tokens.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
 import { byId } from "./dom.js";
 import { openMenu } from "./menu.js";
+import { downloadMyData } from "./my-data.js";
 import { canSignOut } from "./sign-in.js";
 
 const THEMES = { system: "Match the system", light: "Light", dark: "Dark" };
@@ -36,6 +38,8 @@ export function startSettings() {
     if (accounts.list.length > 0)
       actions.push({ label: "Connected accounts", icon: "layers", needs: "write", run: openAccounts });
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
+    actions.push({ label: "Personal tokens", icon: "key", needs: "write", run: openTokens });
+    actions.push({ label: "Download my data", icon: "download", run: downloadMyData });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);
   };

@@ -27,7 +27,9 @@ mod subscriptions;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod tools;
+mod users;
 mod views;
 mod workspace;
 

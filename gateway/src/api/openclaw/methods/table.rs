@@ -3,7 +3,7 @@
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
     accounts, approvals, artifacts, attachments, branches, catalog, chat, compaction, history,
-    listing, markdown, records, sessions, skills, subscriptions, tools, workspace,
+    listing, markdown, records, sessions, skills, subscriptions, tokens, tools, users, workspace,
 };
 use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Write};
 
@@ -34,6 +34,9 @@ macro_rules! methods {
 pub static METHODS: &[Method] = methods! {
     "health": None, Free, OWN_TENANT, catalog::health;
     "identity.get": None, Free, OWN_TENANT, catalog::identity;
+    "tokens.create": Some(Write), Free, OWN_TENANT, tokens::create;
+    "tokens.list": Some(Write), Free, OWN_TENANT, tokens::list;
+    "tokens.revoke": Some(Write), Free, OWN_TENANT, tokens::revoke;
     "agents.list": Some(Read), Free, OWN_TENANT, catalog::agents;
     "agent.identity.get": Some(Read), Free, OWN_TENANT, catalog::agent_identity;
     "agents.files.list": Some(Read), Free, OWN_TENANT, workspace::list_start_up;
@@ -52,6 +55,11 @@ pub static METHODS: &[Method] = methods! {
     "question.list": Some(Read), Free, OWN_TENANT, catalog::questions;
     "audit.list": Some(Admin), Free, ANY_TENANT, records::audit;
     "usage.list": Some(Admin), Free, ANY_TENANT, records::usage;
+    "users.list": Some(Admin), Free, OWN_TENANT, users::list;
+    "users.disable": Some(Admin), Free, OWN_TENANT, users::disable;
+    "users.enable": Some(Admin), Free, OWN_TENANT, users::enable;
+    "tenants.erase": Some(Admin), Free, ANY_TENANT, users::erase;
+    "tenants.move": Some(Admin), Free, OWN_TENANT, users::move_history;
     "tools.catalog": Some(Read), Free, OWN_TENANT, tools::catalog;
     "tools.effective": Some(Read), InOrder, OWN_TENANT, tools::effective;
     "mcp.accounts.list": Some(Read), Free, OWN_TENANT, accounts::list;
