@@ -208,7 +208,7 @@ impl Writer {
         };
         let pod_for = |session: &Session| {
             self.membership
-                .pod_for(&session.key, session.details.has_files)
+                .pod_for(&session.key, session.needs_new_pod())
         };
         let context = Context {
             now: clock::now_ms(),

@@ -81,6 +81,17 @@ pub struct SessionConfig {
     /// Default: sessions are kept for ever.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub delete_after_idle_seconds: Option<NonZeroU32>,
+    /// Deletes a one-off session, which no list shows, once it has not changed for this many seconds.
+    /// Default: 86400.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub delete_one_off_after_seconds: Option<NonZeroU32>,
+}
+
+impl SessionConfig {
+    pub fn one_off_seconds(&self) -> u32 {
+        self.delete_one_off_after_seconds
+            .map_or(86_400, NonZeroU32::get)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

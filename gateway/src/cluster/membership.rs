@@ -66,8 +66,8 @@ impl Membership {
     }
 
     /// The pod for the session's next run. This only spreads the load: the store prevents overlapping runs.
-    /// In a rollout, a session with files goes to a pod that can read them, if there is one.
-    pub fn pod_for(&self, key: &SessionKey, has_files: bool) -> Option<String> {
+    /// In a rollout, a session that needs something new goes to a pod that has it, if there is one.
+    pub fn pod_for(&self, key: &SessionKey, needs_new_pod: bool) -> Option<String> {
         let view = self.view.read();
         let choose = |needs_blobs: bool| {
             let able = view
@@ -80,7 +80,7 @@ impl Membership {
                 pods.filter(|&pod| pod != self.id || !self.is_draining()),
             )
         };
-        choose(has_files)
+        choose(needs_new_pod)
             .or_else(|| choose(false))
             .map(str::to_owned)
     }

@@ -16,6 +16,8 @@ pub struct Message {
     pub expected_leaf: Option<Option<String>>,
     pub session_id: Option<String>,
     pub allows_commands: bool,
+    /// If the message creates its session, that is a one-off session.
+    pub is_one_off: bool,
     pub options: RunOptions,
 }
 
@@ -42,6 +44,7 @@ impl Message {
             expected_leaf: None,
             session_id: None,
             allows_commands: false,
+            is_one_off: false,
             options,
         }
     }

@@ -36,7 +36,9 @@ pub use message::{Message, Upload};
 pub use outcome::{Ending, ErrorKind, Outcome};
 pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};
-pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
+pub use run::{
+    Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
+};
 pub use session::{Details, SendPolicy, Session, SessionState};
 pub use user::{Identity, IdentitySource, User};
 pub use workspace_path::*;

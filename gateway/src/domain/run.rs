@@ -93,6 +93,8 @@ pub struct Attempt {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RunOptions {
+    #[serde(skip_serializing_if = "Origin::is_socket")]
+    pub origin: Origin,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_mode: Option<QueueMode>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,6 +128,34 @@ pub struct RunOptions {
     /// No message asked for this run, so its start and end are not announced.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
+}
+
+impl RunOptions {
+    /// Whether a pod of version 0.1.0 would run it wrongly.
+    pub fn needs_new_pod(&self) -> bool {
+        !self.origin.is_socket()
+    }
+}
+
+/// The way in by which a run was started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    #[default]
+    Socket,
+    Http,
+    Schedule,
+    Hook,
+    Channel,
+    /// A way in of a newer release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Origin {
+    fn is_socket(&self) -> bool {
+        *self == Self::Socket
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

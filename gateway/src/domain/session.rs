@@ -56,6 +56,12 @@ pub struct Details {
     /// Whether it has had files in blobs, which pods of version 0.1.0 cannot read.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_files: bool,
+    /// Whether it has had a run that pods of version 0.1.0 would run wrongly.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_new_runs: bool,
+    /// It is in no list and no search, and is deleted soon after its last change. Only its first commit sets this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub one_off: bool,
 
     /// The JSON as it is stored, where that is known. A commit checks that it is unchanged.
     #[serde(skip)]
@@ -104,6 +110,10 @@ impl Session {
             format!("{} {} {}", self.row, self.session_id, self.context_start).as_bytes(),
         )
         .cast_signed()
+    }
+
+    pub fn needs_new_pod(&self) -> bool {
+        self.details.has_files || self.details.has_new_runs
     }
 
     pub fn is_busy(&self) -> bool {

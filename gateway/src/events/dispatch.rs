@@ -29,7 +29,13 @@ impl Dispatcher {
         let [tenant, commits, _] = Topic::covering(key);
         let of_runs = &self.followers.of(tenant, Some(key));
         let of_messages = &self.followers.of(commits.clone(), Some(key));
-        let of_changes = &self.followers.of(commits, None);
+        let of_commits = &self.followers.of(commits, None);
+        let is_one_off = commit.session.as_ref().is_some_and(|it| it.details.one_off);
+        let of_changes = if is_one_off {
+            &[]
+        } else {
+            of_commits.as_slice()
+        };
         let committed = |update| Event::Committed(commit, update);
         let changed = |change| committed(Update::SessionChanged(change));
         for fact in &commit.facts {
@@ -104,7 +110,7 @@ impl Dispatcher {
                         Fact::Asked { .. } => Update::ApprovalAsked(approval),
                         _ => Update::ApprovalResolved(approval),
                     };
-                    let mut all = [of_runs.as_slice(), of_changes].concat();
+                    let mut all = [of_runs.as_slice(), of_commits].concat();
                     all.sort_by_key(|it| Arc::as_ptr(it).addr());
                     all.dedup_by_key(|it| Arc::as_ptr(it).addr());
                     self.send(&all, &committed(update));
@@ -139,7 +145,9 @@ fn tool_updates(entry: &Entry, seq: i64) -> Vec<Update<'_>> {
 }
 
 /// The last of a run's answers that is shown, with the text of them all.
-fn whole_reply<'a>(answers: impl Iterator<Item = &'a Entry>) -> Option<(&'a Entry, ShownMessage)> {
+pub fn whole_reply<'a>(
+    answers: impl Iterator<Item = &'a Entry>,
+) -> Option<(&'a Entry, ShownMessage)> {
     let parts = answers.filter_map(|entry| Some((entry, ShownMessage::of(&entry.body)?)));
     let shown_parts = parts.filter(|(_, shown)| !shown.is_only_an_error());
     shown_parts.reduce(|(_, earlier), (entry, mut shown)| {

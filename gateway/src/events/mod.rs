@@ -7,6 +7,7 @@ mod followers;
 mod idle_sessions;
 mod live_text;
 
+pub use dispatch::whole_reply;
 pub use event::{Event, Follower, RunEnd, SessionChange, Shared, Text, Update};
 pub use feed::Feed;
 pub use followers::{Followers, Following};

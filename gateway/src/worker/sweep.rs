@@ -31,6 +31,7 @@ impl Worker {
             every(SWEEP_EVERY, || self.end_due_waits()),
             every(SWEEP_EVERY, || self.save_drafts()),
             every(SWEEP_EVERY, || self.expire_idle_sessions()),
+            every(PRUNE_EVERY, || self.expire_one_off_sessions()),
             every(PRUNE_EVERY, || self.prune()),
             every(PRUNE_EVERY, || self.remove_remains()),
             every(PRUNE_EVERY, || self.report_tenants()),

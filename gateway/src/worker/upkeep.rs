@@ -12,24 +12,36 @@ const INDEX_AFTER_MS: i64 = 60_000;
 const EXPIRED_PER_SWEEP: i64 = 100;
 
 impl Worker {
-    /// Deletes one batch. A session that cannot be deleted is skipped, and its error returned at the end.
     pub(super) async fn expire_idle_sessions(&self) -> Result<()> {
-        let (
-            Writer {
-                store, membership, ..
-            },
-            settings,
-        ) = (&*self.writer, self.settings.current());
-        let retention = settings.config.session.delete_after_idle_seconds;
-        let Some(seconds) = retention.filter(|_| membership.is_first()) else {
-            return Ok(());
-        };
-        let before = membership.now_ms() - i64::from(seconds.get()) * 1000;
+        let retention = self
+            .settings
+            .current()
+            .config
+            .session
+            .delete_after_idle_seconds;
+        match retention.filter(|_| self.writer.membership.is_first()) {
+            Some(seconds) => self.expire(false, seconds.get()).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn expire_one_off_sessions(&self) -> Result<()> {
+        let seconds = self.settings.current().config.session.one_off_seconds();
+        self.in_batches(|| self.expire(true, seconds)).await
+    }
+
+    /// Deletes one batch, and returns whether there was one. A session that cannot be deleted is
+    /// skipped, and its error returned at the end.
+    async fn expire(&self, one_off_only: bool, idle_seconds: u32) -> Result<bool> {
+        let (store, settings) = (&self.writer.store, self.settings.current());
+        let before = self.writer.membership.now_ms() - i64::from(idle_seconds) * 1000;
         let (mut deleted, mut kept, mut result) = (0, 0, Ok(()));
         while deleted == 0 {
-            let keys = store.idle_sessions(before, EXPIRED_PER_SWEEP, kept).await?;
+            let keys = store
+                .idle_sessions(one_off_only, before, EXPIRED_PER_SWEEP, kept)
+                .await?;
             if keys.is_empty() {
-                return result;
+                return result.map(|()| false);
             }
             for key in &keys {
                 match self
@@ -44,7 +56,7 @@ impl Worker {
                 }
             }
         }
-        self.remove_remains().await.and(result)
+        self.remove_remains().await.and(result).map(|()| true)
     }
 
     /// A session is indexed once it has been idle for a while, or when its tenant searches.

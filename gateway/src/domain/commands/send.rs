@@ -58,6 +58,9 @@ pub(super) fn start_or_queue(
     if decision.session().details.send_policy == Some(SendPolicy::Deny) {
         return Err(Error::SendBlocked.into());
     }
+    let session = decision.session();
+    session.details.one_off |= message.is_one_off && !session.is_stored();
+    session.details.has_new_runs |= run.options.needs_new_pod();
     let attachments = attach_files(decision, &run.entry_id, &message.uploads)?;
     let (queued, waiting_bytes) = (
         decision.state().queue().count(),

@@ -27,8 +27,8 @@ pub fn session_write(
     if !before.is_stored() {
         let insert = Write::new(
             "INSERT INTO sessions (tenant, key, agent, search_text, updated_at, stored_bytes,
-                position, session_id, leaf_id, depth, history_start, context_start, label, archived, details)
-            SELECT $1, $2, $3, $4, now_ms, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15 FROM clock WHERE TRUE AND now_ms < $5
+                position, session_id, leaf_id, depth, history_start, context_start, label, archived, details, one_off, indexed_position)
+            SELECT $1, $2, $3, $4, now_ms, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17 FROM clock WHERE TRUE AND now_ms < $5
             ON CONFLICT (tenant, key) DO NOTHING RETURNING id, updated_at",
         );
         let insert = insert
@@ -38,7 +38,11 @@ pub fn session_write(
             .bind(search_text(after))
             .bind(deadline)
             .bind(added_bytes);
-        return bind_values(insert, after);
+        // A session that counts as indexed beyond every commit is never indexed.
+        let one_off = after.details.one_off;
+        return bind_values(insert, after)
+            .bind(one_off)
+            .bind(if one_off { i64::MAX } else { 0 });
     }
     let write = Write::new(match changes.deletes_session() {
         true => concat!("DELETE FROM sessions", if_unchanged!(), " RETURNING id, (SELECT now_ms FROM clock) AS updated_at"),

@@ -51,14 +51,16 @@ impl Store {
     /// Some of the sessions, in every tenant, that have not changed since `before`.
     pub async fn idle_sessions(
         &self,
+        one_off_only: bool,
         before: i64,
         limit: i64,
         offset: i64,
     ) -> Result<Vec<SessionKey>> {
-        let select = sqlx::query(
-            "SELECT tenant, key FROM sessions
+        let select = sqlx::query(match one_off_only {
+            true => "SELECT tenant, key FROM sessions WHERE one_off = 1 AND updated_at < $1 LIMIT $2 OFFSET $3",
+            false => "SELECT tenant, key FROM sessions
              WHERE tenant IN (SELECT tenant FROM session_counts) AND updated_at > 0 AND updated_at < $1 LIMIT $2 OFFSET $3",
-        );
+        });
         let select = select.bind(before).bind(limit).bind(offset);
         self.for_pod()
             .rows(select)
@@ -90,6 +92,7 @@ impl Store {
         conditions.add(archived, &[]);
         // Always true, and lets the index of recent sessions be used.
         conditions.add("updated_at > 0", &[]);
+        conditions.add("one_off = 0", &[]);
         let countable = conditions.sql.len();
         if let Some(pattern) = &filter.key_pattern {
             conditions.add("key LIKE ?", &[pattern]);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::domain::{Session, StoredEntry};
+use crate::domain::{Run, Session, StoredEntry};
 use crate::store::database::{Argument, Connection, JsonColumns, Write, to_json};
 use crate::store::{Result, Store};
 use crate::transcript::{Body, Content, Entry, MAX_MESSAGE_BYTES, PlacedMessage, ShownMessage};
@@ -124,6 +124,30 @@ impl Store {
             .iter()
             .map(shown_row)
             .collect()
+    }
+
+    /// Oldest first: the run's replies after its input, and the entry `last_id` that it ended with.
+    pub async fn replies_of_run(
+        &self,
+        session: &Session,
+        run: &Run,
+        last_id: &str,
+    ) -> Result<Vec<Entry>> {
+        let select = sqlx::query(
+            r#"SELECT id, depth, body FROM entries WHERE session = $1 AND active = 1
+                AND depth > (SELECT depth FROM entries WHERE session = $1 AND id = $2)
+                AND depth < (SELECT depth FROM entries WHERE session = $1 AND id = $3) AND body LIKE '%"type":"assistant"%'
+            UNION ALL SELECT id, depth, body FROM entries WHERE session = $1 AND id = $3"#,
+        );
+        let select = select
+            .bind(session.row)
+            .bind(run.entry_id.as_str())
+            .bind(last_id);
+        let rows = self.for_reading(&session.key.tenant).rows(select).await?;
+        let mut entries = rows.iter().map(entry_from).collect::<Result<Vec<_>>>()?;
+        entries.retain(|it| it.id == last_id || it.body.run_id.as_ref() == Some(&run.run_id));
+        entries.sort_by_key(|it| it.depth);
+        Ok(entries)
     }
 
     /// Newest first: the active path back to its last assistant entry, but not as far as `after_id`.

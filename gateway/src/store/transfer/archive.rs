@@ -134,7 +134,7 @@ impl Dump {
         let session = self.session.clone();
         let mut details = session.details;
         details.open_runs.clear();
-        details.has_files = false;
+        (details.has_files, details.has_new_runs) = (false, false);
         SessionRecord {
             key: session.key.as_str().to_owned(),
             session_id: session.session_id,

@@ -100,7 +100,7 @@ impl Restore<'_> {
         details.verbose_level = own.verbose_level.or(details.verbose_level.take());
         details.send_policy = own.send_policy.or(details.send_policy);
         details.pinned |= own.pinned;
-        details.has_files = own.has_files;
+        (details.has_files, details.one_off) = (own.has_files, own.one_off);
         session.archived |= head.archived;
         session.label = session.label.take().or(label);
         session.session_id = head.session_id;

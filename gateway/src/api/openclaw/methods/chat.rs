@@ -59,6 +59,7 @@ pub async fn send(call: Call<'_>, params: SendParams) -> Result<impl Payload, Bo
         reply_to_id: params.reply_to_id.map(String::from),
         expected_leaf: params.expected_leaf_entry_id.map(|id| id.map(String::from)),
         session_id: params.session_id.map(String::from),
+        is_one_off: false,
         allows_commands: params.suppress_command_interpretation != Some(true),
         options: RunOptions {
             queue_mode: params.queue_mode,
