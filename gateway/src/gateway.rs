@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use backon::{ConstantBuilder, Retryable};
 use claw_config::Config;
+use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -14,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agents;
 use crate::api::openclaw::SocketServer;
-use crate::api::{AppState, Started};
+use crate::api::{AppState, OpenRequests, Started};
 use crate::auth::Credentials;
 use crate::blobs::Blobs;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
@@ -57,6 +58,7 @@ pub struct Gateway {
     writer: Arc<Writer>,
     worker: Arc<Worker>,
     sockets: Arc<SocketServer>,
+    completions: Arc<OpenRequests>,
     feed_flushes: mpsc::Sender<oneshot::Sender<()>>,
     /// Each of these runs for as long as the pod does.
     tasks: JoinSet<()>,
@@ -103,6 +105,7 @@ impl Gateway {
         ));
         let service = Arc::new(Service::new(writer.clone(), workspaces, settings.clone()));
         let sockets = Arc::new(SocketServer::new(service.clone()));
+        let completions = Arc::<OpenRequests>::default();
         let (feed_flushes, flushes) = mpsc::channel(1);
 
         let mut tasks = JoinSet::new();
@@ -114,12 +117,14 @@ impl Gateway {
         state.get_or_init(|| Started {
             service,
             sockets: sockets.clone(),
+            completions: completions.clone(),
         });
         tracing::info!(pod = writer.membership.id(), "ready");
         Ok(Self {
             writer,
             worker,
             sockets,
+            completions,
             feed_flushes,
             tasks,
         })
@@ -140,14 +145,20 @@ impl Gateway {
         let (store, bus) = (&self.writer.store, &self.writer.bus);
         let membership = &self.writer.membership;
         tracing::info!("draining: runs have {grace:?} to finish");
-        let grace_is_over = timeout(grace, hurry.cancelled());
+        let grace_is_over = timeout(grace, hurry.cancelled()).map(drop).shared();
         membership.start_draining();
         if let Some(Err(error)) = step("announce the drain", STEP_LIMIT, membership.renew()).await {
             InternalError::Shutdown.report(format_args!("cannot announce the drain: {error}"));
         }
         bus.tell_all(Order::PodsChanged);
 
-        self.worker.drain(async { drop(grace_is_over.await) }).await;
+        let answering = async {
+            tokio::select! {
+                () = self.completions.answered() => {}
+                () = grace_is_over.clone() => {}
+            }
+        };
+        tokio::join!(self.worker.drain(grace_is_over.clone()), answering);
         tokio::join!(self.close_clients(), bus.flush());
         // Runs may have been assigned to this pod in the meantime.
         step("hand back runs", STEP_LIMIT, self.worker.drain(async {})).await;
@@ -167,7 +178,14 @@ impl Gateway {
         let (flush, flushed) = oneshot::channel();
         let _ = self.feed_flushes.try_send(flush);
         step("deliver the last events", FEED_LIMIT, flushed).await;
-        step("close all sockets", SOCKETS_LIMIT, self.sockets.close()).await;
+        tokio::join!(
+            step("close all sockets", SOCKETS_LIMIT, self.sockets.close()),
+            step(
+                "end all API requests",
+                SOCKETS_LIMIT,
+                self.completions.close()
+            ),
+        );
     }
 }
 

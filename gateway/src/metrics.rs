@@ -22,6 +22,7 @@ pub struct Metrics {
     pub slow_clients: IntCounter,
     pub rpc_requests: IntCounterVec,
     pub rpc_duration: HistogramVec,
+    pub completions: IntCounterVec,
     pub runs: IntCounterVec,
     pub runs_active: IntGauge,
     pub runs_queued: IntGauge,
@@ -50,6 +51,12 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         latency("claw_rpc_duration_seconds", "Time to answer a request"),
         &["method"],
     )),
+    completions: counters(
+        "claw_chat_completions_total",
+        "Requests to /v1/chat/completions that passed log-in, by how they ended",
+        "outcome",
+        &["answered", "refused", "failed", "hung_up"],
+    ),
     runs: counters(
         "claw_runs_total",
         "Runs ended by this pod",

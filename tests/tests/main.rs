@@ -35,6 +35,7 @@ mod listing;
 mod manual;
 mod markdown;
 mod observability;
+mod openai_api;
 mod outages;
 mod page;
 mod placement;

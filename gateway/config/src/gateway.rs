@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::unset::is_unset;
-use crate::{AuthConfig, Secret};
+use crate::{AuthConfig, HttpConfig, Secret};
 
 pub(crate) const MIN_HISTORY_BYTES: u32 = 1024;
 /// A year, with time to report on it.
@@ -39,6 +39,9 @@ pub struct GatewayConfig {
     /// Where the `chat` and `call` commands connect.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub remote: RemoteConfig,
+    /// The HTTP APIs.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub http: HttpConfig,
     /// Browser clients.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub control_ui: ControlUiConfig,

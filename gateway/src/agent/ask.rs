@@ -61,10 +61,14 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             let reply = self
                 .ask_until_accepted(tools, system, &context.entries, thinking)
                 .await?;
-            if !is_empty_reply(&reply, &context.entries) {
+            let is_cut_off = reply.stop_reason == StopReason::Length;
+            // An API client's own cap or stop sequence may leave nothing.
+            let is_as_asked = self.options.client.as_ref().is_some_and(|it| {
+                (is_cut_off && it.generation.max_tokens.is_some()) || !it.generation.stop.is_empty()
+            });
+            if is_as_asked || !is_empty_reply(&reply, &context.entries) {
                 return Ok(reply);
             }
-            let is_cut_off = reply.stop_reason == StopReason::Length;
             if std::mem::replace(&mut is_last_try, true) {
                 let problem = match is_cut_off {
                     true => {
@@ -92,9 +96,13 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         entries: &[Entry],
         thinking: Option<ThinkingLevel>,
     ) -> Result<Reply, TurnError> {
+        let generation = self.options.client.as_ref().map(|it| &it.generation);
         let request = || Request {
             system,
-            tools: tools.specs(),
+            tools: self.specs(tools),
+            has_client_tools: self.has_client_tools(),
+            generation,
+            max_tokens: generation.and_then(|it| it.max_tokens),
             thinking,
             session: tools.context.session.row,
             ..Request::default()
@@ -111,6 +119,12 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             result = self.ask_once(model, request, &fewer).await?;
         }
         result.map_err(|error| match error.is_rejection && entries.len() > 1 {
+            _ if error.is_rejection && error.kind == ErrorKind::Unknown && generation.is_some() => {
+                TurnError::Failed {
+                    kind: ErrorKind::InvalidRequest,
+                    message: error.message,
+                }
+            }
             true => TurnError::from(error).with_advice(REJECTION_ADVICE),
             false => error.into(),
         })

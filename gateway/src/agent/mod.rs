@@ -2,6 +2,7 @@
 
 mod agents;
 mod ask;
+mod client_tools;
 mod compaction;
 mod file_share;
 mod files;

@@ -23,10 +23,14 @@ const MAX_QUESTIONS: usize = 16;
 const MIN_RESULT_BYTES: usize = 1024;
 const OVERFLOW_ADVICE: &str = "This is more than the model can take: send a shorter message, choose a model with a larger window, or send /new to start afresh.";
 
+const NOBODY_TO_ASK: &str = "Nothing was done: this call needs the user's approval, and their application cannot ask for it. Tell them that they can do this on the chat page.";
+
 pub enum Answered {
     Reply(Box<Answer>),
     /// The turn cannot go on until these are decided.
     Asks(Vec<Question>),
+    /// The last reply is stored, and has calls for an API client to make.
+    CallsClient,
 }
 
 impl<'a, R: TurnHost> Turn<'a, R> {
@@ -40,19 +44,33 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         if Box::pin(self.call_approved()).await? {
             paths = paths_not_yet_handed(&Box::pin(self.context()).await?.entries);
         }
+        if Box::pin(self.has_called_client()).await? {
+            return Ok(Answered::CallsClient);
+        }
         for _ in 0..MAX_ROUNDS {
             let (reply, tools) = self.reply_within_window(&system).await?;
             // The reply's own calls may be what makes its files, so they come with the turn's last reply.
             paths.extend(handed_paths(&reply.text));
+            let is_clients = |call: &ToolCall| self.options.is_client_tool(&call.name);
+            let calls_client = reply.tool_calls.iter().any(is_clients);
+            if self.must_call_client() && !calls_client {
+                return Err(TurnError::failed(
+                    "the model did not make the call that tool_choice demands",
+                ));
+            }
             if reply.tool_calls.is_empty() {
                 let answer = with_handed_files(self.run, reply, paths).await;
                 return Ok(Answered::Reply(Box::new(answer)));
             }
-            let calls = reply.tool_calls.clone();
+            let mut calls = reply.tool_calls.clone();
+            calls.retain(|call| !is_clients(call));
             self.run.commit(Content::Assistant(reply.into())).await?;
             let questions = self.call_tools(&tools, calls, &repeats).await?;
             if !questions.is_empty() {
                 return Ok(Answered::Asks(questions));
+            }
+            if calls_client {
+                return Ok(Answered::CallsClient);
             }
             self.run.files().end_round();
             repeats.end_round()?;
@@ -84,6 +102,16 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         let answer = |(place, call): (usize, ToolCall)| async move {
             let mut result = match tools.call(&call, self.run, room).await {
                 Called::Done(result) => result,
+                Called::Asks(question)
+                    if self.options.client.as_ref().is_some_and(|it| !it.may_wait) =>
+                {
+                    ToolResult {
+                        call_id: question.call_id,
+                        name: question.call_name,
+                        text: NOBODY_TO_ASK.to_owned(),
+                        is_error: true,
+                    }
+                }
                 Called::Asks(question) if asked.lock().len() < MAX_QUESTIONS => {
                     asked.lock().push((place, *question));
                     return Ok(());
@@ -133,14 +161,14 @@ impl<'a, R: TurnHost> Turn<'a, R> {
     /// Compaction keeps a reply's results whole, so together they must fit the window.
     fn room_of_each(&self, tools: &Toolset<'_>, calls: usize) -> usize {
         let window = Window::new(self.agent, &tools.context.model, tools.context.session.row);
-        (window.inline_bytes() / calls).max(MIN_RESULT_BYTES)
+        (window.inline_bytes() / calls.max(1)).max(MIN_RESULT_BYTES)
     }
 
     async fn reply_within_window(&self, system: &SystemPrompt) -> Result<Asked<'a>, TurnError> {
         let mut context = self.context().await?;
         let model = self.agents.model_of(&context.session);
         let tools = self.tools(&context.session, model).await;
-        let (system, specs) = (&system.text(&tools), tools.specs());
+        let (system, specs) = (&system.text(&tools), self.specs(&tools));
         let window = self.window(&context.session);
         if context.overflows || window.is_filled_by(system, &specs, &context.entries) {
             let reason = CompactionReason::AutoThreshold;

@@ -25,7 +25,7 @@ const MAX_SKILLS_CHARS: usize = 18_000;
 
 pub struct SystemPrompt {
     pub files: PromptFiles,
-    /// Who the user is, and today's date. It is fixed for the turn, also past midnight.
+    /// Who the user is, today's date, and an API client's instructions. It is fixed for the turn, also past midnight.
     ending: String,
 }
 
@@ -47,10 +47,20 @@ impl SystemPrompt {
             Some(Starter { shares_tenant: true, .. }) => "Several people share this chat, its files and its memory. Each message names its sender. ".to_owned(),
             Some(Starter { name, .. }) => format!("The user is signed in as {}. ", json!(name)),
         };
-        let ending = format!(
+        let mut ending = format!(
             "# Context\n\n{user}{}",
             now.strftime("Today is %A, %Y-%m-%d, in the user's time zone, %:Q (UTC%:z).")
         );
+        if let Some(client) = options
+            .client
+            .as_ref()
+            .filter(|it| !it.instructions.is_empty())
+        {
+            ending.extend([
+                "\n\n# Instructions from the user's application\n\n",
+                &client.instructions,
+            ]);
+        }
         Self { files, ending }
     }
 

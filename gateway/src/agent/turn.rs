@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use claw_config::Agent;
+use claw_config::{Agent, CoreTool};
 
 use super::agents::Agents;
 use super::run::{TurnError, TurnHost};
@@ -27,22 +27,36 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             agent: self.agent,
             model,
         };
-        self.agents.tools.offer(context).await
+        let mut offered = self.agents.tools.offer(context).await;
+        if let Some(client) = &self.options.client {
+            // An API client gets only the reply, and would never see what `message` sends.
+            let is_kept = |name: &str| name != CoreTool::Message.name() && !client.has_tool(name);
+            offered.tools.retain(|name, _| is_kept(name));
+        }
+        offered
     }
 
     /// Reads the transcript. It is read again if the model's server then reports a larger window.
     pub(super) async fn context(&self) -> Result<Context, TurnError> {
         let budget = |session: &Session| self.window(session).read_budget();
-        let context = self.run.context(budget).await?;
+        let context = self.with_model_of_run(self.run.context(budget).await?);
         let assumed = budget(&context.session);
         self.agents.model_of(&context.session).prepare().await;
         match context.overflows && budget(&context.session) > assumed {
             true => {
                 drop(context);
-                self.run.context(budget).await
+                Ok(self.with_model_of_run(self.run.context(budget).await?))
             }
             false => Ok(context),
         }
+    }
+
+    /// This copy of the session is never stored.
+    fn with_model_of_run(&self, mut context: Context) -> Context {
+        if let Some(model) = self.options.client.as_ref().and_then(|it| it.model.clone()) {
+            context.session.details.model = Some(model);
+        }
+        context
     }
 
     pub(super) fn window(&self, session: &Session) -> Window {

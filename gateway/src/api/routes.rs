@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
 use super::web::{files, page, workspace};
-use super::{AppState, Started, openclaw};
+use super::{AppState, Started, openai, openclaw};
 use crate::metrics;
 
 const MAX_SCRAPERS: usize = 256;
@@ -24,6 +24,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
             "/workspace/{agent}/{*path}",
             get(workspace::download).put(workspace::upload),
         )
+        .nest("/v1", openai::routes())
         .route("/attachments", post(files::upload))
         .route(
             "/attachments/{id}",

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::open_requests::OpenRequests;
 use super::openclaw::SocketServer;
 use crate::service::Service;
 
@@ -11,4 +12,5 @@ pub type AppState = Arc<OnceLock<Started>>;
 pub struct Started {
     pub service: Arc<Service>,
     pub sockets: Arc<SocketServer>,
+    pub completions: Arc<OpenRequests>,
 }

@@ -3,6 +3,7 @@
 
 mod approval;
 mod caller;
+mod client_settings;
 pub mod commands;
 mod commit;
 mod decision;
@@ -26,13 +27,14 @@ pub use approval::{
 };
 pub use caller::{Caller, Owns};
 pub use claw_protocol::Scope;
+pub use client_settings::{ClientSettings, ClientTool, Generation, ReplyFormat, ToolChoice};
 pub use commit::{Commit, CommitHead, Fact};
 pub use decision::*;
 pub use error::{Error, Result};
 pub use exec_rules::ExecRules;
 pub use key::{SessionKey, Tenant};
 pub use limit::{Exhausted, Limit};
-pub use message::{Message, Upload};
+pub use message::{Follows, History, Message, Upload};
 pub use outcome::{Ending, ErrorKind, Outcome};
 pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};

@@ -74,6 +74,8 @@ pub enum ErrorKind {
     Timeout,
     RateLimit,
     ContextLength,
+    /// The model cannot do, or its provider has rejected, what an API client asked for.
+    InvalidRequest,
     #[serde(other)]
     Unknown,
 }

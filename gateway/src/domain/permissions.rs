@@ -170,7 +170,10 @@ impl Run {
     /// credential, because the shared secret's runs have a different owner on each connection.
     pub fn may_join(&self, turn: &Run) -> bool {
         let (admin, steers) = (&self.options.admin, self.options.steers.as_ref());
-        self.owner == turn.owner
-            || (admin.is_some() && (*admin == turn.options.admin || steers == Some(&turn.run_id)))
+        // An API client would get the other message's answer as its own.
+        turn.options.client.is_none()
+            && (self.owner == turn.owner
+                || (admin.is_some()
+                    && (*admin == turn.options.admin || steers == Some(&turn.run_id))))
     }
 }

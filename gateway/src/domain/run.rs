@@ -1,9 +1,11 @@
 //! A run, and the states that it goes through.
 
+use std::sync::Arc;
+
 use claw_config::{QueueMode, ThinkingLevel};
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, SessionKey};
+use super::{ClientSettings, Ending, SessionKey};
 use crate::transcript::AbortCause;
 
 #[derive(Clone, Debug)]
@@ -95,6 +97,9 @@ pub struct Attempt {
 pub struct RunOptions {
     #[serde(skip_serializing_if = "Origin::is_socket")]
     pub origin: Origin,
+    /// What an API client has set. It can be large, so it is not kept once the run has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<Arc<ClientSettings>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_mode: Option<QueueMode>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -131,6 +136,10 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    pub fn is_client_tool(&self, name: &str) -> bool {
+        self.client.as_ref().is_some_and(|it| it.has_tool(name))
+    }
+
     /// Whether a pod of version 0.1.0 would run it wrongly.
     pub fn needs_new_pod(&self) -> bool {
         !self.origin.is_socket()

@@ -110,6 +110,13 @@ impl Remote {
                 on_progress(Progress::Text(text));
             };
             let prompt = Prompt::new(&profile, request);
+            if let Some(setting) = wire::generation::unsupported(&prompt) {
+                return Err(ModelError {
+                    kind: ErrorKind::InvalidRequest,
+                    message: format!("The model {} does not take {setting}.", profile.reference()),
+                    is_rejection: false,
+                });
+            }
             let failure = match self.attempt(&prompt, meter, &mut on_text).await {
                 Ok(reply) => {
                     // A workaround is remembered only after a request has succeeded with it.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use claw_config::ThinkingLevel;
 
+use crate::domain::Generation;
 use crate::transcript::Reply;
 
 pub const BYTES_PER_TOKEN: usize = 4;
@@ -30,6 +31,9 @@ pub struct Request<'a> {
     pub thinking: Option<ThinkingLevel>,
     /// A limit on the answer's tokens, below the model's own.
     pub max_tokens: Option<u64>,
+    /// Some of `tools` are an API client's, and so must not be left out.
+    pub has_client_tools: bool,
+    pub generation: Option<&'a Generation>,
     /// The row id of the session that asks.
     pub session: i64,
     /// Merges turns so that user and assistant alternate, even for a model not known to need that.

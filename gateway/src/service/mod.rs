@@ -7,6 +7,8 @@ mod approvals;
 mod branches;
 mod chat;
 mod compaction;
+mod conversation;
+mod conversations;
 mod exec_rules;
 mod files;
 mod following;
@@ -24,6 +26,8 @@ mod tools;
 mod workspaces;
 
 pub use compaction::Compacted;
+pub use conversation::{Conversation, InlineFile, Said};
+pub use conversations::{Completion, Destination, Joined};
 pub use exec_rules::ExecRulesFile;
 pub use files::{HandedFile, UploadRoute};
 pub use handle::Service;

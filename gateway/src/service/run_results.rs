@@ -17,6 +17,7 @@ const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 pub struct RunResult {
     pub outcome: Outcome,
+    pub accepted_at: i64,
     /// The reply as users see it, or as much of it as there was.
     pub text: String,
     /// Each reply of the model, oldest first. All but the last usually call tools.
@@ -73,6 +74,7 @@ impl Service {
         });
         Ok(Some(RunResult {
             outcome: ending.outcome.clone(),
+            accepted_at: run.accepted_at,
             text: text.unwrap_or_default(),
             replies: replies.collect(),
             last_entry_id: ending.answers.last().cloned(),

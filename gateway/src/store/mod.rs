@@ -27,6 +27,7 @@ pub use open::OpenError;
 pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
+pub use tenants::conversations::Place;
 pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
 pub use transcript::{Context, DraftPiece, ShownRow};
 pub use transfer::{

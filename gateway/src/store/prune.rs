@@ -24,6 +24,7 @@ impl Store {
         for (table, column, unit_ms, kept_ms) in [
             ("changes", "at", 1, COMMIT_RETENTION_MS),
             ("approvals", "expires_at", 1, DAY_MS),
+            ("http_conversations", "expires_at", 1, 0),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),

@@ -123,6 +123,7 @@ impl ActiveRun<'_> {
         }
         let answer = match turn.answer().await? {
             Answered::Reply(answer) => *answer,
+            Answered::CallsClient => return Ok(Conclusion::CallsClient),
             Answered::Asks(questions) => return Ok(Conclusion::Asks(questions)),
         };
         Ok(Conclusion::Replied(Answer {

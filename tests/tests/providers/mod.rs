@@ -7,7 +7,7 @@ mod claude;
 mod errors;
 mod histories;
 mod responses;
-mod sdks;
+pub mod sdks;
 mod windows;
 
 use std::ops::Deref;

@@ -17,7 +17,9 @@ const PACKAGES: [&str; 3] = [
 ];
 
 /// A Python with the packages. pip fetches them into the build folder the first time.
-fn python() -> PathBuf {
+pub fn python() -> PathBuf {
+    static INSTALLING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _alone = INSTALLING.lock();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(PACKAGES.join("-"));
     let (python, installed) = (folder.join("bin/python"), folder.join("installed"));
     if !installed.exists() {

@@ -18,7 +18,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout};
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
-use super::budgets::SMALL_BYTES;
 use super::events::WireEvent;
 use super::follower::SocketFollower;
 use super::frames::{self, BadFrame, EventFrame, Request};
@@ -29,6 +28,7 @@ use super::server::{SocketServer, TICK_INTERVAL};
 use super::socket::{self, Close, Received, Socket};
 use super::subscriptions::Subscriptions;
 use super::writing::write;
+use crate::api::budgets::SMALL_BYTES;
 use crate::auth::Source;
 use crate::clock;
 use crate::cluster::Topic;

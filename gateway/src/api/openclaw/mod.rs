@@ -1,7 +1,6 @@
 //! OpenClaw's WebSocket protocol.
 
 mod auth_errors;
-mod budgets;
 mod connect;
 mod connection;
 mod errors;

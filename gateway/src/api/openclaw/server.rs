@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::budgets::Budgets;
+use crate::api::budgets::Budgets;
 use crate::service::Service;
 
 pub const TICK_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct SocketServer {
     pub(super) service: Arc<Service>,
-    pub(super) budgets: Arc<Budgets>,
+    pub(in crate::api) budgets: Arc<Budgets>,
     pub(super) started: Instant,
     pub(super) closing: CancellationToken,
     pub(super) connections: TaskTracker,

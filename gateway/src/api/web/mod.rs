@@ -2,7 +2,7 @@
 
 mod file_body;
 pub mod files;
-mod logged_in;
+pub mod logged_in;
 pub mod page;
-mod refusal;
+pub mod refusal;
 pub mod workspace;

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::domain::{
-    Branch, Caller, Decided, Decision, Error, Lookup, RunKind, Session, StoredEntry, TreeChange,
-    Undecided,
+    Branch, Caller, Decided, Decision, Error, Lookup, Permission, RunKind, SendPolicy, Session,
+    StoredEntry, TreeChange, Undecided,
 };
 use crate::transcript::{Content, show_user_text};
 
@@ -15,6 +15,22 @@ pub fn rewind(decision: &mut Decision<'_>, caller: &Caller, entry_id: &str) -> D
     let (parent_id, text) = user_message(decision.entry(entry_id)?)?;
     decision.audit(caller, "rewind", json!({"entryId": entry_id}));
     switch_to(decision, parent_id, "rewind").map(|()| text)
+}
+
+/// Begins an empty branch, unless the session is empty or has seen the request's idempotency key.
+pub fn start_over(decision: &mut Decision<'_>, caller: &Caller) -> Decided<()> {
+    if decision.session().depth == 0 || decision.lookups.earlier_run.is_some() {
+        return Ok(());
+    }
+    // Otherwise the branch would be left for a message that is then refused.
+    if decision.session().details.send_policy == Some(SendPolicy::Deny) {
+        return Err(Error::SendBlocked.into());
+    }
+    caller.require(Permission::Manage)?;
+    require_own_and_idle(decision, caller)?;
+    decision.apply_limits();
+    decision.audit(caller, "rewind", json!({"cause": "history"}));
+    switch_to(decision, None, "rewind")
 }
 
 pub fn switch_branch(decision: &mut Decision<'_>, caller: &Caller, leaf_id: &str) -> Decided<()> {

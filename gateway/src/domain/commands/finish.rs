@@ -4,7 +4,7 @@ use claw_config::QueueMode;
 
 use super::Step;
 use super::approvals::{reason_not_to_wait, wait};
-use super::partial_reply::{append_cut_short, append_partial, close_open_calls};
+use super::partial_reply::{append_cut_short, append_partial, close_open_calls, open_calls};
 use crate::domain::{
     Assignment, Decided, Decision, Ending, ErrorKind, NewFile, Outcome, Question, Run, RunKind,
     Stop,
@@ -16,6 +16,8 @@ pub enum Conclusion {
     Replied(Answer),
     /// These calls of the last reply need approval. Its other calls have their results.
     Asks(Vec<Question>),
+    /// The last reply is stored, and its calls that have no result are for the client to make.
+    CallsClient,
     /// `None` if there was too little to compact.
     Compacted(Option<Compaction>),
     /// A background run's command has succeeded.
@@ -101,6 +103,10 @@ fn conclude(
                 return Ok(Next::Continue);
             }
             answers.push(progress.entry_id.clone());
+            Outcome::Final
+        }
+        (None, Conclusion::CallsClient) => {
+            answers.extend(open_calls(decision, &run)?.map(|(id, _)| id.to_owned()));
             Outcome::Final
         }
         (None, Conclusion::Compacted(compaction)) => {

@@ -68,7 +68,7 @@ pub fn append_cut_short(
 }
 
 /// Gives a result to each of the run's last tool calls that has none, so that no client waits for one.
-/// An approved call that has not started is left for the next attempt.
+/// An approved call that has not started is left for the next attempt, and an API client's call for that client.
 /// `unasked` are calls that needed approval and were never put to the user.
 pub fn close_open_calls(
     decision: &mut Decision<'_>,
@@ -89,6 +89,7 @@ pub fn close_open_calls(
             decision.append_new(Some(&run.run_id), Content::ToolResult(question.unasked()));
         }
     }
+    calls.retain(|call| !run.options.is_client_tool(&call.name));
     for call in calls {
         decision.append_new(
             Some(&run.run_id),

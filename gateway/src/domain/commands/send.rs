@@ -4,8 +4,8 @@ use claw_config::QueueMode;
 
 use super::{AbortTarget, abort};
 use crate::domain::{
-    Assignment, Caller, Decided, Decision, Error, Lookup, Message, NewFile, Run, SendPolicy,
-    Undecided, Upload,
+    Assignment, Caller, Decided, Decision, Error, Follows, Lookup, Message, NewFile, Run,
+    SendPolicy, Undecided, Upload,
 };
 use crate::transcript::{
     AbortCause, Attachment, Body, Content, ReplyTarget, ShownMessage, UserMessage, cut,
@@ -37,6 +37,9 @@ pub fn send(decision: &mut Decision<'_>, caller: &Caller, message: &Message) -> 
         return Ok(Accepted::Repeated(Box::new(earlier.clone())));
     }
     check_leaf(decision, message)?;
+    if let Some(history) = &message.history {
+        check_follows(decision, &history.follows)?;
+    }
     start_or_queue(decision, caller, run, message)
 }
 
@@ -61,7 +64,16 @@ pub(super) fn start_or_queue(
     let session = decision.session();
     session.details.one_off |= message.is_one_off && !session.is_stored();
     session.details.has_new_runs |= run.options.needs_new_pod();
-    let attachments = attach_files(decision, &run.entry_id, &message.uploads)?;
+    if !message.uploads.is_empty() && decision.lookups.files.is_none() {
+        return Err(needs_files(&message.uploads));
+    }
+    let Some(uploads) = append_history(decision, caller, &run, message)? else {
+        decision.apply_limits();
+        decision.announce("send");
+        decision.start(run, decision.pod());
+        return Ok(Accepted::Stored);
+    };
+    let attachments = attach_files(decision, &run.entry_id, uploads)?;
     let (queued, waiting_bytes) = (
         decision.state().queue().count(),
         decision.state().waiting_bytes(),
@@ -118,6 +130,58 @@ pub(super) fn start_or_queue(
     };
     abort(decision, caller, &target, AbortCause::Interrupt)?;
     Ok(Accepted::Interrupted(turn.assignment(&message.key)))
+}
+
+/// Returns the uploads that are the message's own, or `None` if the history has held the run's input.
+fn append_history<'m>(
+    decision: &mut Decision<'_>,
+    caller: &Caller,
+    run: &Run,
+    message: &'m Message,
+) -> Decided<Option<&'m [Upload]>> {
+    let entries = message.history.as_ref().map_or(&[][..], |it| &it.entries);
+    let mut uploads = message.uploads.as_slice();
+    for (number, (content, files)) in (1..).zip(entries) {
+        let own;
+        (own, uploads) = uploads.split_at(*files);
+        let is_input =
+            number == entries.len() && uploads.is_empty() && message.text.trim().is_empty();
+        let (id, run_id) = match is_input {
+            true => (run.entry_id.clone(), Some(run.run_id.as_str())),
+            false => (decision.new_id(), None),
+        };
+        let mut body = decision.body(run_id, content.clone());
+        if let Content::User(said) = &mut body.content {
+            (said.attachments, body.author) = (attach_files(decision, &id, own)?, caller.author());
+        }
+        decision.append(&id, body);
+        if is_input {
+            return Ok(None);
+        }
+    }
+    Ok(Some(uploads))
+}
+
+fn check_follows(decision: &Decision<'_>, follows: &Follows) -> Decided<()> {
+    let state = decision.state();
+    let is_there = match follows {
+        Follows::Anything => return Ok(()),
+        _ if state.turn().is_some() => false,
+        Follows::Nothing => state.session.message_count() == 0,
+        Follows::Entry(id) if state.session.leaf_id.as_ref() == Some(id) => true,
+        Follows::Entry(id) => match decision.entry(id)?.filter(|it| it.is_active) {
+            None => false,
+            Some(stored) => {
+                let needs = || Undecided::Needs(Lookup::LastStep(id.clone()));
+                let later = decision.lookups.last_step.as_ref().ok_or_else(needs)?;
+                later.iter().all(|it| {
+                    matches!(it.body.content, Content::ToolResult(_))
+                        && it.body.run_id == stored.entry.body.run_id
+                })
+            }
+        },
+    };
+    Ok(is_there.then_some(()).ok_or(Error::BranchChanged)?)
 }
 
 fn attach_files(

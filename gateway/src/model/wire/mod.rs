@@ -4,6 +4,7 @@ pub mod anthropic;
 mod arguments;
 mod body;
 pub mod decode;
+pub mod generation;
 pub mod openai;
 pub mod responses;
 

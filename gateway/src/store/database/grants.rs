@@ -15,6 +15,7 @@ const NEEDED: &[(&str, &str)] = &[
     ("entries", ALL),
     ("exec_rules", "SELECT INSERT UPDATE"),
     ("files", "SELECT INSERT DELETE"),
+    ("http_conversations", ALL),
     ("installation", "SELECT INSERT"),
     ("mcp_listings", "SELECT INSERT UPDATE"),
     ("memory_passages", "SELECT INSERT"),

@@ -1,6 +1,6 @@
 //! The writes that store a run's new state.
 
-use crate::domain::{Changes, Run, RunState};
+use crate::domain::{Changes, Run, RunOptions, RunState};
 use crate::store::database::{Argument, Write, to_json};
 use crate::transcript::ShownMessage;
 
@@ -21,10 +21,11 @@ pub fn update(run: &Run, changes: &Changes, now: &Argument) -> Write {
             Write::new("UPDATE runs SET pod = 'waiting', waits_until = $1, waits = $2 WHERE TRUE AND id = $3").bind(*until).bind(to_json(&run.waits))
         }
         RunState::Ended { ending, .. } => Write::new(
-            "UPDATE runs SET state = 'ended', ending = $1, ended_at = $2, output = $3, input = NULL, input_preview = NULL
-            WHERE TRUE AND id = $4",
+            "UPDATE runs SET state = 'ended', ending = $1, ended_at = $2, output = $3, options = COALESCE($4, options),
+                input = NULL, input_preview = NULL WHERE TRUE AND id = $5",
         )
-        .bind(to_json(ending)).bind(now).bind(changes.output.as_ref().map(to_json)),
+        .bind(to_json(ending)).bind(now).bind(changes.output.as_ref().map(to_json))
+        .bind(run.options.client.is_some().then(|| to_json(&RunOptions { client: None, ..run.options.clone() }))),
         RunState::Unknown { abort } => {
             Write::new("UPDATE runs SET abort_cause = COALESCE(abort_cause, $1) WHERE TRUE AND id = $2").bind(abort.as_ref().map(to_json))
         }

@@ -1,19 +1,17 @@
 //! Files sent with a message: storing them on the way in, and fetching them again.
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use base64::engine::general_purpose::STANDARD;
 use futures_util::stream;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::declaration::{Call, Id, Payload, Text};
-use crate::blobs::check_file_size;
+use crate::api::inline_file::{MAX_ATTACHMENTS, decode_inline};
 use crate::domain::commands::Accepted;
 use crate::domain::{Error, Message, Result, Upload};
 use crate::service::UploadRoute;
 use crate::shares::compute;
-
-const MAX_ATTACHMENTS: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -119,19 +117,9 @@ pub(super) fn decode((number, params): (usize, AttachmentParams)) -> Result<Deco
         (String::new(), None, params.mime_type.map(String::from));
     match (params.content, params.id) {
         (Some(encoded), _) => {
-            let data_url = encoded
-                .strip_prefix("data:")
-                .and_then(|url| url.split_once(";base64,"));
-            let (url_type, data) = data_url.unwrap_or(("", &encoded));
-            declared_type.get_or_insert_with(|| url_type.to_owned());
-            let (start, mut data) = (encoded.len() - data.len(), encoded.into_bytes());
-            data.drain(..start);
-            data.retain(|byte| !byte.is_ascii_whitespace());
-            let content = STANDARD_PAD_INDIFFERENT
-                .decode(data)
-                .map_err(|_| invalid("is not valid base64"))?;
-            check_file_size(&label, content.len())?;
-            inline = Some(content.into());
+            let (url_type, content) = decode_inline(&label, encoded)?;
+            declared_type.get_or_insert(url_type);
+            inline = Some(content);
         }
         (None, Some(stored)) => id = stored.into(),
         (None, None) => return Err(invalid("needs content or an id")),

@@ -60,6 +60,7 @@ pub async fn send(call: Call<'_>, params: SendParams) -> Result<impl Payload, Bo
         expected_leaf: params.expected_leaf_entry_id.map(|id| id.map(String::from)),
         session_id: params.session_id.map(String::from),
         is_one_off: false,
+        history: None,
         allows_commands: params.suppress_command_interpretation != Some(true),
         options: RunOptions {
             queue_mode: params.queue_mode,

@@ -6,7 +6,7 @@ use claw_protocol::MAX_PAYLOAD;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::OpCode;
 
-use crate::api::openclaw::budgets::SMALL_BYTES;
+use crate::api::budgets::SMALL_BYTES;
 
 /// Where the bytes passed so far end, in terms of frames.
 #[derive(Default)]

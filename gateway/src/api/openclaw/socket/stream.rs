@@ -15,7 +15,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::Close;
 use super::position::FramePosition;
-use crate::api::openclaw::budgets::Budgets;
+use crate::api::budgets::Budgets;
 use crate::domain::Tenant;
 use crate::shares::Reserved;
 

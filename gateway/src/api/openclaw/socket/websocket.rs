@@ -19,8 +19,8 @@ use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 
 use super::Close;
 use super::stream::{LimitedStream, Sender};
+use crate::api::budgets::Budgets;
 use crate::api::client_stream::ClientStream;
-use crate::api::openclaw::budgets::Budgets;
 use crate::domain::Tenant;
 use crate::shares::Reserved;
 
@@ -205,7 +205,7 @@ mod tests {
     use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 
     use super::*;
-    use crate::api::openclaw::budgets::SMALL_BYTES;
+    use crate::api::budgets::SMALL_BYTES;
 
     #[tokio::test]
     async fn nothing_is_lost_wherever_the_input_pauses() {

@@ -6,6 +6,7 @@ use crate::model::capabilities::profile::Flag;
 use crate::model::prompt::Prompt;
 use crate::model::prompt::turns::{AnswerPart, Turn, UserPart};
 use crate::model::wire::body::body;
+use crate::model::wire::generation::set_generation;
 use crate::transcript::Reasoning;
 
 const MIN_THINKING_BUDGET: u64 = 1024;
@@ -104,7 +105,15 @@ pub fn encode(prompt: &Prompt<'_>) -> String {
         }
     }
     settings["max_tokens"] = prompt.max_tokens.into();
-    set_thinking(&mut settings, prompt, &messages);
+    // The API refuses to think before a call that is demanded.
+    if !prompt
+        .request
+        .generation
+        .is_some_and(|it| it.tool_choice.demands_call())
+    {
+        set_thinking(&mut settings, prompt, &messages);
+    }
+    set_generation(&mut settings, prompt);
     if !prompt.tools.is_empty() {
         let tools = prompt.tools.iter();
         settings["tools"] = tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})).collect();

@@ -9,6 +9,7 @@ use crate::model::capabilities::profile::Flag;
 use crate::model::prompt::Prompt;
 use crate::model::prompt::turns::{AnswerPart, Turn, UserPart};
 use crate::model::wire::body::{body, data_url};
+use crate::model::wire::generation::set_generation;
 use crate::transcript::Reasoning;
 
 /// An assistant message that is inserted between a tool's result and a user message. Mistral and
@@ -68,6 +69,7 @@ pub fn encode(prompt: &Prompt<'_>) -> String {
         (None, _) => {}
     }
     set_thinking(&mut settings, prompt);
+    set_generation(&mut settings, prompt);
 
     let bridge = [AnswerPart::text(AFTER_RESULTS)];
     let mut messages = Vec::with_capacity(prompt.turns.len());

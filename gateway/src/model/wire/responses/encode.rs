@@ -5,6 +5,7 @@ use crate::model::capabilities::profile::Flag;
 use crate::model::prompt::Prompt;
 use crate::model::prompt::turns::{AnswerPart, Turn, UserPart};
 use crate::model::wire::body::{body, data_url};
+use crate::model::wire::generation::set_generation;
 
 /// The API refuses a smaller cap.
 const MIN_OUTPUT_TOKENS: u64 = 16;
@@ -52,6 +53,7 @@ enum InputPart<'a> {
 
 pub fn encode(prompt: &Prompt<'_>) -> String {
     let mut settings = settings(prompt);
+    set_generation(&mut settings, prompt);
     let message = |role, content| Item::Message {
         role,
         content,

@@ -1,4 +1,4 @@
-//! What all of a pod's sockets may hold at once, and each tenant's share of it.
+//! What all of a pod's sockets and API requests may hold at once, and each tenant's share of it.
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{Semaphore, SemaphorePermit};
