@@ -323,7 +323,7 @@ pub async fn pooled<T>(
     jobs.buffered(width).try_collect().await
 }
 
-fn http() -> Result<reqwest::Client> {
+pub fn http() -> Result<reqwest::Client> {
     Ok(reqwest::Client::builder()
         .no_proxy()
         .timeout(PATIENCE)

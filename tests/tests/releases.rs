@@ -356,6 +356,44 @@ async fn a_new_pod_keeps_its_files_runs_from_old_pods_and_removes_what_they_dele
 
 #[tokio::test]
 #[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
+async fn a_new_pod_keeps_api_runs_from_old_pods_and_counts_what_they_delete() {
+    let config =
+        json!({"gateway": {"http": {"endpoints": {"chatCompletions": {"enabled": true}}}}});
+    let gateway = start(Plan::new(Shape::Cluster).config(config), &[Old, New]).await;
+    let (old, new) = (
+        Old.connect(&gateway, TOKEN).await,
+        New.connect(&gateway, TOKEN).await,
+    );
+    let url = format!(
+        "http://{}/v1/chat/completions",
+        gateway.pods[New.pod_index(&gateway)].address()
+    );
+    let (http, script) = (
+        reqwest::Client::builder().no_proxy().build().unwrap(),
+        model::Script::new([Answer::text("ok")]),
+    );
+    new.turn(&new_session(), "listed").await;
+    for _ in 0..10 {
+        let body = json!({"messages": [{"role": "user", "content": script.cue}]});
+        let response = http
+            .post(&url)
+            .bearer_auth(TOKEN)
+            .json(&body)
+            .send()
+            .await
+            .unwrap();
+        let key = response.headers()["x-openclaw-session-key"]
+            .to_str()
+            .unwrap();
+        assert_eq!(texts(&old.history(key).await), [&*script.cue, "ok"]);
+        old.call("sessions.delete", json!({"key": key})).await;
+    }
+    assert!(script.requests().iter().all(|it| New.runs_on(&it.caller)));
+    assert_has!(new.call("sessions.list", json!({})).await, {"totalCount": 1});
+}
+
+#[tokio::test]
+#[ignore = "needs the program in CLAW_TEST_RELEASED_BINARY; `tests/run releases` builds it"]
 async fn writers_on_both_releases_lose_nothing() {
     let gateway = start(Plan::new(Shape::Cluster), &[Old, New]).await;
     for holder in [Old, New] {

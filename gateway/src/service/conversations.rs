@@ -26,6 +26,7 @@ use crate::writer::Target;
 
 /// For how long a conversation in a listed session is recognised.
 const KEPT_MS: i64 = 30 * DAY_MS;
+const REFUSED_KEPT_MS: i64 = 60_000;
 
 pub enum Destination {
     /// This session, whatever it holds.
@@ -191,7 +192,7 @@ impl Request<'_> {
             return self.send(key, Follows::Anything, false).await;
         }
         if let Some(place) = self.known_place().await?.filter(|it| it.key == *key) {
-            self.note_history_client(key).await?;
+            self.note_history_client(key).await;
             match self.send_at(&place).await {
                 Err(Error::BranchChanged) => {}
                 sent => return sent,
@@ -228,16 +229,28 @@ impl Request<'_> {
                 return Err(Error::KeyReused);
             }
         }
-        match self.send_at(&place).await {
+        let sent = match self.send_at(&place).await {
             Err(Error::BranchChanged) => self.send_at(&start_of(&self.one_off)).await,
             sent => sent,
+        };
+        match (&sent, self.listed) {
+            (Ok(_), Some(key)) => self.note_history_client(key).await,
+            (Ok(_) | Err(Error::Unavailable(_) | Error::Exhausted(_) | Error::Failed(_)), _) => {}
+            // A refused request stores nothing that counts against its tenant, so its claim must not last.
+            (Err(_), _) if self.has_key => {
+                let expires_at = self.service.membership.now_ms() + REFUSED_KEPT_MS;
+                let _ = self
+                    .service
+                    .store
+                    .set_place(self.run_id, &place, expires_at)
+                    .await;
+            }
+            (Err(_), _) => {}
         }
+        sent
     }
 
     async fn choose_place(&self) -> Result<Option<Place>> {
-        if let Some(key) = self.listed {
-            self.note_history_client(key).await?;
-        }
         let is_usable = |place: &Place| place.is_whole || self.conversation.brings_results();
         let known = self.known_place().await?.filter(is_usable);
         let (None, Some(key)) = (&known, self.listed) else {
@@ -278,15 +291,16 @@ impl Request<'_> {
             .is_some())
     }
 
-    async fn note_history_client(&self, key: &SessionKey) -> Result<()> {
+    /// A failure does not refuse the request, and the client's next one notes it again.
+    async fn note_history_client(&self, key: &SessionKey) {
         if self.conversation.has_finished_turn() {
             let expires_at = self.service.place_expiry(false);
-            self.service
+            let _ = self
+                .service
                 .store
                 .set_place(&self.scope, &start_of(key), expires_at)
-                .await?;
+                .await;
         }
-        Ok(())
     }
 
     async fn send_at(&self, place: &Place) -> Result<Joined> {

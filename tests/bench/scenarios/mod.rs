@@ -1,6 +1,7 @@
 //! What is measured.
 
 mod approvals;
+mod completions;
 mod connections;
 mod floor;
 mod growth;
@@ -56,6 +57,8 @@ pub enum Scenario {
     QuietPod,
     /// A tenant with limits against tenant `default`, on a direct and on a delayed database link
     Tenants,
+    /// CPU and time for a streamed request to the OpenAI-compatible API
+    Completions,
     /// A plain turn of a tenant with 10,000 workspace files against that of one with none
     Workspace,
     /// The command `true` in a warm workspace of 1,000 files, against the host's shell
@@ -78,6 +81,7 @@ impl Scenario {
             Self::ScaleOut
                 | Self::QuietPod
                 | Self::Tenants
+                | Self::Completions
                 | Self::Workspace
                 | Self::Sandbox
                 | Self::Approvals
@@ -113,6 +117,7 @@ impl Scenario {
             Self::ScaleOut => turns::scale_out(bench, out).await,
             Self::QuietPod => turns::quiet_pod(bench, out).await,
             Self::Tenants => tenants::tenants(bench, out).await,
+            Self::Completions => completions::completions(bench, out).await,
             Self::Workspace => workspace::workspace(bench, out).await,
             Self::Sandbox => sandbox::sandbox(bench, out).await,
             Self::Approvals => approvals::approvals(bench, out).await,

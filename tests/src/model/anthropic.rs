@@ -9,7 +9,20 @@ use super::answer::Event;
 use super::claude::{self, BOUND_SIGNATURE};
 use super::rules::{check_name, check_params, check_schema, list, non_empty, require};
 
-const PARAMS: [&str; 12] = ["model", "messages", "stream", "system", "max_tokens", "temperature", "thinking", "output_config", "tools", "tool_choice", "top_p", "stop_sequences"];
+const PARAMS: [&str; 12] = [
+    "model",
+    "messages",
+    "stream",
+    "system",
+    "max_tokens",
+    "temperature",
+    "thinking",
+    "output_config",
+    "tools",
+    "tool_choice",
+    "top_p",
+    "stop_sequences",
+];
 const MOST_CACHE_MARKS: usize = 4;
 /// What every answer reports as read from the cache, and written to it.
 pub const CACHE_USAGE: (u64, u64) = (7, 5);

@@ -7,7 +7,29 @@ use super::makers::{self, THOUGHT_SIGNATURE};
 use super::rules::{check_name, check_params, check_schema, non_empty, require};
 use crate::text_of;
 
-const PARAMS: [&str; 21] = ["model", "messages", "stream", "stream_options", "max_completion_tokens", "max_tokens", "temperature", "reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs", "tools", "tool_choice", "parallel_tool_calls", "top_p", "frequency_penalty", "presence_penalty", "seed", "stop", "response_format"];
+const PARAMS: [&str; 21] = [
+    "model",
+    "messages",
+    "stream",
+    "stream_options",
+    "max_completion_tokens",
+    "max_tokens",
+    "temperature",
+    "reasoning_effort",
+    "reasoning",
+    "thinking",
+    "enable_thinking",
+    "chat_template_kwargs",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "top_p",
+    "frequency_penalty",
+    "presence_penalty",
+    "seed",
+    "stop",
+    "response_format",
+];
 
 pub fn check(body: &Value) -> Result<(), String> {
     check_params(body, &PARAMS)?;

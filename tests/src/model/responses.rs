@@ -6,7 +6,22 @@ use super::answer::Event;
 use super::makers::check_effort;
 use super::rules::{check_name, check_params, check_schema, list, non_empty, require};
 
-const PARAMS: [&str; 14] = ["model", "stream", "store", "instructions", "input", "tools", "max_output_tokens", "reasoning", "include", "temperature", "top_p", "text", "tool_choice", "parallel_tool_calls"];
+const PARAMS: [&str; 14] = [
+    "model",
+    "stream",
+    "store",
+    "instructions",
+    "input",
+    "tools",
+    "max_output_tokens",
+    "reasoning",
+    "include",
+    "temperature",
+    "top_p",
+    "text",
+    "tool_choice",
+    "parallel_tool_calls",
+];
 
 pub fn check(body: &Value) -> Result<(), String> {
     check_params(body, &PARAMS)?;

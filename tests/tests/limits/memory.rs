@@ -56,6 +56,42 @@ async fn downloads_that_nobody_reads_hold_only_their_tenants_share() {
 }
 
 #[tokio::test]
+async fn api_requests_that_stall_hold_only_their_tenants_share() {
+    let api = json!({"endpoints": {"chatCompletions": {"enabled": true}}});
+    let config = json!({"gateway": {"limits": {"memoryBytes": 64 << 20}, "http": api}});
+    let gateway = start(Plan::new(Shape::Single), config).await;
+    let address = gateway.any_pod().address();
+    let mut stalled = Vec::new();
+    for _ in 0..8 {
+        let head = "POST /v1/chat/completions HTTP/1.1\r\nhost: gateway\r\nauthorization: Bearer ann\r\ncontent-length: 20000000\r\n\r\n";
+        let connection = stalled.push_mut(tokio::net::TcpStream::connect(&address).await.unwrap());
+        connection
+            .write_all((head.to_owned() + &" ".repeat(20_000)).as_bytes())
+            .await
+            .unwrap();
+    }
+    eventually("all but one to wait", async || {
+        waiting(&gateway, "incomingBytes").await == 7.0
+    })
+    .await;
+    assert!(used(&gateway, "incomingBytes", "pod").await <= 0.25);
+
+    let body =
+        json!({"messages": [{"role": "user", "content": "hi"}], "metadata": "x".repeat(10 << 20)});
+    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let bobs = http
+        .post(format!("http://{address}/v1/chat/completions"))
+        .bearer_auth("bob")
+        .json(&body);
+    assert_eq!(bobs.send().await.unwrap().status(), 200);
+    drop(stalled);
+    eventually("the memory to come back", async || {
+        used(&gateway, "incomingBytes", "pod").await == 0.0
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_download_whose_file_is_deleted_breaks_off() {
     let gateway = small_pod().await;
     let file = upload(&gateway, "ann", "text/plain", &text_file(1, 18 << 20)).await;

@@ -23,7 +23,15 @@ async fn a_hang_up_aborts_the_run_on_whichever_pod_holds_it() {
 
 #[tokio::test]
 async fn a_repeat_that_hangs_up_leaves_the_run_and_an_abort_ends_the_stream() {
-    let (gateway, script) = (cluster().await, Script::new([Answer::stream().delta("a").hold().delta("b").hold().finish()]));
+    let (gateway, script) = (
+        cluster().await,
+        Script::new([Answer::stream()
+            .delta("a")
+            .hold()
+            .delta("b")
+            .hold()
+            .finish()]),
+    );
     let ask = Ask::of(&script).header(KEY, &unique("key"));
     let mut events = ask.stream(gateway.any_pod()).await;
     events.shows("a").await;
@@ -31,14 +39,18 @@ async fn a_repeat_that_hangs_up_leaves_the_run_and_an_abort_ends_the_stream() {
     let [ann] = gateway.clients_with(["ann"]).await;
     script.release();
     events.shows("ab").await;
-    let aborted = ann.call("sessions.abort", json!({"runId": events.chunks()[0]["id"]})).await;
+    let aborted = ann
+        .call("sessions.abort", json!({"runId": events.chunks()[0]["id"]}))
+        .await;
     assert_eq!(aborted["abortedRunId"], events.chunks()[0]["id"]);
     assert_has!(json!(events.end().await), ["ab", {"error": {"code": "aborted"}}]);
 }
 
 /// Starts a stream in the session on a pod that does not hold its runs.
 async fn stream_elsewhere(gateway: &Deployment, holder: &str, ask: &Ask) -> Events {
-    let mut events = ask.stream(gateway.pods.iter().find(|it| it.name != holder).unwrap()).await;
+    let mut events = ask
+        .stream(gateway.pods.iter().find(|it| it.name != holder).unwrap())
+        .await;
     events.shows("partial").await;
     events
 }
@@ -49,7 +61,10 @@ async fn sessions_of_one_pod(gateway: &Deployment) -> ([String; 2], Script) {
     for (index, key) in keys.iter().enumerate() {
         Ask::of(&script).header(SESSION, key).answer(gateway).await;
         let requests = script.requests();
-        if let Some(other) = requests[..index].iter().position(|it| it.caller == requests[index].caller) {
+        if let Some(other) = requests[..index]
+            .iter()
+            .position(|it| it.caller == requests[index].caller)
+        {
             return ([keys[other].clone(), key.clone()], script);
         }
     }
@@ -61,10 +76,17 @@ async fn a_takeover_neither_doubles_nor_garbles_a_stream() {
     let mut gateway = Plan::new(Shape::Cluster).config(config()).start().await;
     let (keys, probe) = sessions_of_one_pod(&gateway).await;
     let holder = probe.requests().pop().unwrap().caller;
-    let same = Script::new([Answer::hanging(), Answer::stream().delta("par").delta("tial and more").finish()]);
+    let same = Script::new([
+        Answer::hanging(),
+        Answer::stream()
+            .delta("par")
+            .delta("tial and more")
+            .finish(),
+    ]);
     let other = Script::new([Answer::hanging(), Answer::text("something else")]);
     let ask = Ask::of(&other).header(SESSION, &keys[1]).header(KEY, "key");
-    let continued = stream_elsewhere(&gateway, &holder, &Ask::of(&same).header(SESSION, &keys[0])).await;
+    let continued =
+        stream_elsewhere(&gateway, &holder, &Ask::of(&same).header(SESSION, &keys[0])).await;
     let restarted = stream_elsewhere(&gateway, &holder, &ask).await;
     gateway.take_holder(&probe).kill().await;
 
@@ -79,10 +101,21 @@ async fn a_draining_pod_finishes_its_answers_and_takes_no_more() {
     let mut gateway = Plan::new(Shape::Cluster).config(config()).start().await;
     let (keys, probe) = sessions_of_one_pod(&gateway).await;
     let holder = probe.requests().pop().unwrap().caller;
-    let index = gateway.pods.iter().position(|it| it.name != holder).unwrap();
+    let index = gateway
+        .pods
+        .iter()
+        .position(|it| it.name != holder)
+        .unwrap();
     let scripts = [(); 2].map(|()| Script::new([Answer::hanging()]));
-    let keyed = Ask::of(&scripts[1]).header(SESSION, &keys[1]).header(KEY, "key");
-    let finished = stream_elsewhere(&gateway, &holder, &Ask::of(&scripts[0]).header(SESSION, &keys[0])).await;
+    let keyed = Ask::of(&scripts[1])
+        .header(SESSION, &keys[1])
+        .header(KEY, "key");
+    let finished = stream_elsewhere(
+        &gateway,
+        &holder,
+        &Ask::of(&scripts[0]).header(SESSION, &keys[0]),
+    )
+    .await;
     let cut = stream_elsewhere(&gateway, &holder, &keyed).await;
     let draining = gateway.pods.remove(index);
     draining.signal(Signal::SIGTERM);

@@ -18,7 +18,9 @@ const PNG_URL: &str = "data:image/png;base64,iVBORw0KGgogYW5kIGl0cyBwaXhlbHM=";
 /// Each user has write scope, a tenant of their own, and their name as their token. Each agent has its API's name.
 fn config() -> Value {
     let provider = |api| json!({"api": api, "baseUrl": "${MODEL_URL}", "models": [{"id": "m", "input": ["text", "image"]}]});
-    let mut tokens = Vec::from_iter(["ann", "bob", "busy", "poor"].map(|name| json!({"name": name, "token": name})));
+    let mut tokens = Vec::from_iter(
+        ["ann", "bob", "busy", "poor"].map(|name| json!({"name": name, "token": name})),
+    );
     tokens.push(json!({"name": "guest", "token": "guest", "scopes": ["operator.read"]}));
     json!({
         "gateway": {"http": {"endpoints": {"chatCompletions": {"enabled": true}}}, "auth": {"tokens": tokens}},
@@ -37,7 +39,9 @@ fn config() -> Value {
 /// Three pods, for the tests that do them no harm.
 async fn cluster() -> &'static Deployment {
     static SHARED: OnceCell<Deployment> = OnceCell::const_new();
-    SHARED.get_or_init(|| Plan::new(Shape::Cluster).config(config()).start()).await
+    SHARED
+        .get_or_init(|| Plan::new(Shape::Cluster).config(config()).start())
+        .await
 }
 
 fn user(text: &str) -> Value {
@@ -54,7 +58,10 @@ fn weather_tool() -> Value {
 
 /// The texts that the model was sent, after the system prompt.
 fn prompt(request: &model::Request) -> Vec<String> {
-    items(&request.body["messages"])[1..].iter().map(text_of).collect()
+    items(&request.body["messages"])[1..]
+        .iter()
+        .map(text_of)
+        .collect()
 }
 
 fn last_prompt(script: &Script) -> Vec<String> {
@@ -77,7 +84,11 @@ struct Ask {
 impl Ask {
     fn new(messages: impl IntoIterator<Item = Value>) -> Self {
         let body = json!({"model": "openclaw", "messages": Vec::from_iter(messages)});
-        Self { token: "ann", headers: Vec::new(), body }
+        Self {
+            token: "ann",
+            headers: Vec::new(),
+            body,
+        }
     }
 
     fn of(script: &Script) -> Self {
@@ -104,7 +115,8 @@ impl Ask {
 
     /// Returns once the response's head is there. The request goes on by itself until then.
     fn send(&self, pod: &Pod) -> impl Future<Output = reqwest::Response> + use<> {
-        let mut request = request(pod, reqwest::Method::POST, "chat/completions", self.token).body(self.body.to_string());
+        let mut request = request(pod, reqwest::Method::POST, "chat/completions", self.token)
+            .body(self.body.to_string());
         for (name, value) in &self.headers {
             request = request.header(*name, value);
         }
@@ -121,24 +133,36 @@ impl Ask {
         text_of(&self.completion(gateway).await["choices"][0]["message"])
     }
 
-    async fn is_refused(&self, gateway: &Deployment, status: u16, words: &str) -> reqwest::header::HeaderMap {
+    async fn is_refused(
+        &self,
+        gateway: &Deployment,
+        status: u16,
+        words: &str,
+    ) -> reqwest::header::HeaderMap {
         let response = self.send(gateway.any_pod()).await;
         let (headers, (found, body)) = (response.headers().clone(), read(response).await);
         let message = body["error"]["message"].as_str().unwrap_or_default();
-        assert!(found == status && message.contains(words), "{found} {body}, not {status} {words}");
+        assert!(
+            found == status && message.contains(words),
+            "{found} {body}, not {status} {words}"
+        );
         headers
     }
 
     async fn stream(&self, pod: &Pod) -> Events {
         let response = self.clone().with("stream", true).send(pod).await;
         assert_eq!(response.status(), 200);
-        Events { response, received: Vec::new() }
+        Events {
+            response,
+            received: Vec::new(),
+        }
     }
 }
 
 fn request(pod: &Pod, method: reqwest::Method, path: &str, token: &str) -> reqwest::RequestBuilder {
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
-    http.request(method, format!("http://{}/v1/{path}", pod.address())).bearer_auth(token)
+    http.request(method, format!("http://{}/v1/{path}", pod.address()))
+        .bearer_auth(token)
 }
 
 async fn read(response: reqwest::Response) -> (u16, Value) {
@@ -155,18 +179,27 @@ struct Events {
 impl Events {
     fn chunks(&self) -> Vec<Value> {
         let text = String::from_utf8_lossy(&self.received);
-        let events = text.split_inclusive("\n\n").filter_map(|it| it.strip_suffix("\n\n")?.strip_prefix("data: "));
-        events.filter(|it| *it != "[DONE]").map(|it| serde_json::from_str(it).unwrap()).collect()
+        let events = text
+            .split_inclusive("\n\n")
+            .filter_map(|it| it.strip_suffix("\n\n")?.strip_prefix("data: "));
+        events
+            .filter(|it| *it != "[DONE]")
+            .map(|it| serde_json::from_str(it).unwrap())
+            .collect()
     }
 
     fn text(&self) -> String {
-        self.chunks().iter().filter_map(|it| it["choices"][0]["delta"]["content"].as_str()).collect()
+        self.chunks()
+            .iter()
+            .filter_map(|it| it["choices"][0]["delta"]["content"].as_str())
+            .collect()
     }
 
     async fn until(&mut self, holds: impl Fn(&Self) -> bool) {
         while !holds(self) {
             let piece = patiently("a chunk", self.response.chunk()).await.unwrap();
-            let piece = piece.unwrap_or_else(|| panic!("the stream ended after {:?}", self.chunks()));
+            let piece =
+                piece.unwrap_or_else(|| panic!("the stream ended after {:?}", self.chunks()));
             self.received.extend(piece);
         }
     }
@@ -177,7 +210,8 @@ impl Events {
 
     /// Returns the whole text, and the last chunk.
     async fn end(mut self) -> (String, Value) {
-        self.until(|it| it.received.ends_with(b"data: [DONE]\n\n")).await;
+        self.until(|it| it.received.ends_with(b"data: [DONE]\n\n"))
+            .await;
         (self.text(), self.chunks().pop().unwrap())
     }
 }

@@ -11,7 +11,12 @@ async fn passes(mut program: Command, user: &str) {
     let gateway = cluster().await;
     let (chat, hanging) = (counting(), Script::new([Answer::hanging()]));
     let call = calling(&[("weather", json!({"city": "Oslo"}))]);
-    let tools = Script::new([call.clone(), Answer::text("cold"), call, Answer::text("cold")]);
+    let tools = Script::new([
+        call.clone(),
+        Answer::text("cold"),
+        call,
+        Answer::text("cold"),
+    ]);
     let json = Script::new([Answer::text(r#"{"city":"Oslo"}"#)]);
     let failing = Script::new([Answer::failure(401, "the provider's key is wrong")]);
     let given = json!({
@@ -37,7 +42,10 @@ async fn passes(mut program: Command, user: &str) {
 #[tokio::test]
 async fn the_python_sdk_works() {
     let mut program = Command::new(python());
-    program.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openai_api/sdk.py"));
+    program.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/openai_api/sdk.py"
+    ));
     passes(program, "ann").await;
 }
 

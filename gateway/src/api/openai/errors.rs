@@ -129,7 +129,7 @@ impl From<Error> for ApiError {
                     .retry_soon()
             }
             Error::TokenBudget { renewed_in_ms, .. } => used_up().lasting(*renewed_in_ms),
-            Error::StorageLimit(_) => used_up().lasting(LATER_MS),
+            _ if error.tenant_limit().is_some() => used_up().lasting(LATER_MS),
             Error::SessionBusy => with(StatusCode::CONFLICT)
                 .with_code("session_busy")
                 .retry_soon(),

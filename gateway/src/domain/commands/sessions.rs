@@ -99,6 +99,10 @@ pub fn expire(decision: &mut Decision<'_>, before: i64) -> Decided<bool> {
     if is_due {
         let gateway = Caller::gateway(state.session.key.tenant.clone());
         remove(decision, &gateway, json!({"cause": "retention"}));
+        // Every one-off session ends so, and the records would outlast them by a year.
+        if decision.session().details.one_off {
+            decision.changes.audit.clear();
+        }
     }
     Ok(is_due)
 }

@@ -53,9 +53,8 @@ impl Store {
         fingerprint: &str,
         expires_at: i64,
     ) -> Result<(Place, String)> {
-        let upsert = insert!(
-            "expires_at = http_conversations.expires_at RETURNING tenant, key, leaf_id, is_whole, fingerprint"
-        );
+        let upsert =
+            insert!("expires_at = $7 RETURNING tenant, key, leaf_id, is_whole, fingerprint");
         let mut db = self.for_commit(&place.key.tenant).write().await?;
         let row = db
             .only_row(bind(upsert, id, place, fingerprint, expires_at))
