@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
-use super::web::{files, page, workspace};
+use super::web::{files, my_data, page, workspace};
 use super::{AppState, Started, openai, openclaw};
 use crate::metrics;
 
@@ -25,6 +25,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
             get(workspace::download).put(workspace::upload),
         )
         .nest("/v1", openai::routes())
+        .route("/my-data.zip", get(my_data::download))
         .route("/attachments", post(files::upload))
         .route(
             "/attachments/{id}",

@@ -42,5 +42,5 @@ pub use run::{
     Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
 };
 pub use session::{Details, SendPolicy, Session, SessionState};
-pub use user::{Identity, IdentitySource, User};
+pub use user::{Identity, IdentitySource, Move, User, UserChange, name_in_user_id};
 pub use workspace_path::*;

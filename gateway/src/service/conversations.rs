@@ -104,10 +104,14 @@ impl Service {
         } = completion;
         if let Some(name) = &mut settings.model {
             caller.require(Permission::Admin)?;
-            let model = self.settings.current().agents.models.find(name.trim());
-            *name = model
-                .ok_or_else(|| Error::Invalid(format!("unknown model {name:?}")))?
-                .reference();
+            let current = self.settings.current();
+            let found = current.agents.models.find(name.trim());
+            let model = current
+                .agents
+                .usable_among(found.as_slice(), &caller.groups)
+                .pop();
+            let unknown = || Error::Invalid(format!("unknown model {name:?}"));
+            *name = model.ok_or_else(unknown)?.reference();
         }
         // Only a session that the client has named is sure to be one that its user can open.
         settings.may_wait = matches!(destination, Destination::Named(_));

@@ -277,3 +277,37 @@ async fn reasoning_that_only_its_end_marks_does_not_fail_a_stream() {
     script.release();
     assert_has!(json!(events.end().await), ["musing\n\nAnswer", {"choices": [{"finish_reason": "stop"}]}]);
 }
+
+#[tokio::test]
+async fn a_member_gets_only_the_agents_of_their_groups() {
+    let (mut config, script) = (config(), counting());
+    config["gateway"]["trustedProxies"] = json!(["127.0.0.1"]);
+    let auth = &mut config["gateway"]["auth"];
+    auth["mode"] = "trusted-proxy".into();
+    auth["trustedProxy"] =
+        json!({"userHeader": "x-user", "groupsHeader": "x-groups", "allowLoopback": true});
+    auth["groups"] = json!({"staff": {"agents": ["messages"]}});
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let listing = request(gateway.any_pod(), Method::GET, "models", "");
+    let listing = listing
+        .header("x-user", "eve")
+        .header("x-groups", "staff")
+        .send();
+    assert_has!(read(listing.await.unwrap()).await.1, {"data": [{"id": "openclaw"}, {"id": "openclaw/default"}, {"id": "openclaw/messages"}]});
+
+    let ask = Ask::of(&script)
+        .by("")
+        .header("x-user", "eve")
+        .header("x-groups", "staff");
+    ask.answer(&gateway).await;
+    assert!(
+        script
+            .request(0)
+            .await
+            .headers
+            .contains_key("anthropic-version")
+    );
+    ask.with("model", "openclaw/main")
+        .is_refused(&gateway, 403, "groups")
+        .await;
+}

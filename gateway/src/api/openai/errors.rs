@@ -122,6 +122,7 @@ impl From<Error> for ApiError {
             | Error::RunOfAnotherUser
             | Error::NotRunStarter
             | Error::NoSuchUser
+            | Error::NotAllowed(_)
             | Error::SendBlocked => with(StatusCode::FORBIDDEN),
             Error::QueueFull(_) | Error::RunLimit(_) | Error::Exhausted(_) => {
                 with(StatusCode::TOO_MANY_REQUESTS)

@@ -32,12 +32,11 @@ pub fn agent_in(model: &str) -> Result<Option<String>, ApiError> {
     ))
 }
 
-fn models(LoggedIn(service, ..): &LoggedIn) -> Vec<Value> {
+fn models(LoggedIn(service, caller, _): &LoggedIn) -> Vec<Value> {
     let settings = service.settings.current();
     let agents = settings
-        .agents
-        .all()
-        .iter()
+        .agents_for(caller)
+        .into_iter()
         .map(|it| it.id.as_str())
         .filter(|id| *id != "default");
     let named = ["default"]

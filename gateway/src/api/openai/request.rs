@@ -125,7 +125,7 @@ pub fn read(
     let model =
         checked_name("model", body.model.as_deref())?.unwrap_or_else(|| DEFAULT_MODEL.to_owned());
     let agent = header("x-openclaw-agent-id")?.or(agent_in(&model)?);
-    let key = |spelling: &str| settings.session_key(&caller.tenant, spelling, agent.as_deref());
+    let key = |spelling: &str| settings.session_key_for(caller, spelling, agent.as_deref());
     let destination = match (
         header("x-openclaw-session-key")?,
         checked_name("user", body.user.as_deref())?,
@@ -144,8 +144,8 @@ pub fn read(
                 "x-openclaw-session-key cannot name a subagent:, cron: or acp: session",
             ));
         }
-        Destination::Named(key) => settings.agent(key.agent_id())?,
-        _ => settings.agent(agent.as_deref())?,
+        Destination::Named(key) => settings.agent_for(caller, key.agent_id())?,
+        _ => settings.agent_for(caller, agent.as_deref())?,
     };
     let idempotency_key = header("idempotency-key")?;
     let delivery = Delivery {

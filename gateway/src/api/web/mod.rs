@@ -3,6 +3,7 @@
 mod file_body;
 pub mod files;
 pub mod logged_in;
+pub mod my_data;
 pub mod page;
 pub mod refusal;
 pub mod workspace;

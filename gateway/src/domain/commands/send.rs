@@ -73,7 +73,7 @@ pub(super) fn start_or_queue(
         decision.start(run, decision.pod());
         return Ok(Accepted::Stored);
     };
-    let attachments = attach_files(decision, &run.entry_id, uploads)?;
+    let attachments = attach_files(decision, &run, &run.entry_id, uploads)?;
     let (queued, waiting_bytes) = (
         decision.state().queue().count(),
         decision.state().waiting_bytes(),
@@ -152,7 +152,8 @@ fn append_history<'m>(
         };
         let mut body = decision.body(run_id, content.clone());
         if let Content::User(said) = &mut body.content {
-            (said.attachments, body.author) = (attach_files(decision, &id, own)?, caller.author());
+            (said.attachments, body.author) =
+                (attach_files(decision, run, &id, own)?, caller.author());
         }
         decision.append(&id, body);
         if is_input {
@@ -186,6 +187,7 @@ fn check_follows(decision: &Decision<'_>, follows: &Follows) -> Decided<()> {
 
 fn attach_files(
     decision: &mut Decision<'_>,
+    run: &Run,
     entry_id: &str,
     uploads: &[Upload],
 ) -> Decided<Vec<Attachment>> {
@@ -226,7 +228,7 @@ fn attach_files(
         return Err(Error::FileTooLarge(problem).into());
     }
     if attachments.iter().any(Attachment::is_image) {
-        let model = (decision.context.model_of)(decision.session());
+        let model = (decision.context.model_of)(decision.session(), run.options.groups());
         if !model.takes_images {
             let problem = format!("the model {} does not take images", model.reference);
             return Err(Error::UnsupportedFile(problem).into());

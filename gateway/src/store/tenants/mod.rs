@@ -2,9 +2,15 @@
 
 pub mod audit;
 pub mod conversations;
+mod erasure;
 mod exec_rules;
 mod mcp_listings;
+pub mod moving;
+mod own_data;
 mod standing_approvals;
 pub mod storage;
+mod tables;
 pub mod usage;
+pub mod user_changes;
+pub mod user_list;
 mod users;
