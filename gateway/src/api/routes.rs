@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
 use super::web::{accounts, files, my_data, page, sign_in, workspace};
-use super::{AppState, Started, openclaw};
+use super::{AppState, Started, openai, openclaw};
 use crate::metrics;
 use crate::tools::accounts::{CALLBACK_PATH, CLIENT_DOCUMENT_PATH};
 
@@ -28,6 +28,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
         )
         .route(CALLBACK_PATH, get(accounts::callback))
         .route(CLIENT_DOCUMENT_PATH, get(accounts::client_document))
+        .nest("/v1", openai::routes())
         .route("/my-data.zip", get(my_data::download))
         .route("/attachments", post(files::upload))
         .route(

@@ -3,6 +3,7 @@
 
 mod approval;
 mod caller;
+mod client_settings;
 pub mod commands;
 mod commit;
 mod decision;
@@ -27,18 +28,21 @@ pub use approval::{
 };
 pub use caller::{Caller, Owns};
 pub use claw_protocol::Scope;
+pub use client_settings::{ClientSettings, ClientTool, Generation, ReplyFormat, ToolChoice};
 pub use commit::{Commit, CommitHead, Fact};
 pub use decision::*;
 pub use error::{Error, Result};
 pub use exec_rules::ExecRules;
 pub use key::{SessionKey, Tenant};
 pub use limit::{Exhausted, Limit};
-pub use message::{Message, Upload};
+pub use message::{Follows, History, Message, Upload};
 pub use outcome::{Ending, ErrorKind, Outcome};
 pub use permissions::Permission;
 pub use personal_token::{MAX_PERSONAL_TOKENS, PersonalToken};
 pub use records::{AuditRecord, DAY_MS, Spending};
-pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
+pub use run::{
+    Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
+};
 pub use session::{Details, SendPolicy, Session, SessionState};
 pub use user::{Identity, IdentitySource, Move, User, UserChange, name_in_user_id};
 pub use workspace_path::*;

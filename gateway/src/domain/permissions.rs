@@ -217,7 +217,10 @@ impl Run {
             return false;
         }
         let (admin, steers) = (&self.options.admin, self.options.steers.as_ref());
-        self.owner == turn.owner
-            || (admin.is_some() && (*admin == turn.options.admin || steers == Some(&turn.run_id)))
+        // An API client would get the other message's answer as its own.
+        turn.options.client.is_none()
+            && (self.owner == turn.owner
+                || (admin.is_some()
+                    && (*admin == turn.options.admin || steers == Some(&turn.run_id))))
     }
 }

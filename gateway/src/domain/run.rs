@@ -1,9 +1,11 @@
 //! A run, and the states that it goes through.
 
+use std::sync::Arc;
+
 use claw_config::{QueueMode, ThinkingLevel};
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, SessionKey};
+use super::{ClientSettings, Ending, SessionKey};
 use crate::transcript::AbortCause;
 
 #[derive(Clone, Debug)]
@@ -93,6 +95,11 @@ pub struct Attempt {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RunOptions {
+    #[serde(skip_serializing_if = "Origin::is_socket")]
+    pub origin: Origin,
+    /// What an API client has set. It can be large, so it is not kept once the run has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<Arc<ClientSettings>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_mode: Option<QueueMode>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -129,6 +136,38 @@ pub struct RunOptions {
     /// Its calls use nobody's connected account.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub without_accounts: bool,
+}
+
+impl RunOptions {
+    pub fn is_client_tool(&self, name: &str) -> bool {
+        self.client.as_ref().is_some_and(|it| it.has_tool(name))
+    }
+
+    /// Whether a pod of version 0.1.0 would run it wrongly.
+    pub fn needs_new_pod(&self) -> bool {
+        !self.origin.is_socket()
+    }
+}
+
+/// The way in by which a run was started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    #[default]
+    Socket,
+    Http,
+    Schedule,
+    Hook,
+    Channel,
+    /// A way in of a newer release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Origin {
+    fn is_socket(&self) -> bool {
+        *self == Self::Socket
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

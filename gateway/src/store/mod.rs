@@ -28,6 +28,7 @@ pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
 pub use tenants::accounts::{AccountKey, StoredAccount};
+pub use tenants::conversations::Place;
 pub use tenants::user_list::{ListedUser, UserFilter};
 pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
 pub use tenants::{moving::Moved, sign_ins::SignIn, user_changes::Blocks};

@@ -31,6 +31,7 @@ impl Store {
             ("connected_accounts", "used_at", 1, ACCOUNTS_KEPT_MS),
             ("sign_ins", "expires_at", 1, 0),
             ("personal_tokens", "expires_at", 1, DAY_MS),
+            ("http_conversations", "expires_at", 1, 0),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),

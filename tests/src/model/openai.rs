@@ -7,7 +7,7 @@ use super::makers::{self, THOUGHT_SIGNATURE};
 use super::rules::{check_name, check_params, check_schema, non_empty, require};
 use crate::text_of;
 
-const PARAMS: [&str; 15] = [
+const PARAMS: [&str; 21] = [
     "model",
     "messages",
     "stream",
@@ -23,6 +23,12 @@ const PARAMS: [&str; 15] = [
     "tools",
     "tool_choice",
     "parallel_tool_calls",
+    "top_p",
+    "frequency_penalty",
+    "presence_penalty",
+    "seed",
+    "stop",
+    "response_format",
 ];
 
 pub fn check(body: &Value) -> Result<(), String> {

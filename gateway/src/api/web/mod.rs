@@ -3,10 +3,10 @@
 pub mod accounts;
 mod file_body;
 pub mod files;
-mod logged_in;
+pub mod logged_in;
 pub mod my_data;
 mod notice;
 pub mod page;
-mod refusal;
+pub mod refusal;
 pub mod sign_in;
 pub mod workspace;

@@ -19,6 +19,7 @@ const NEEDED: &[(&str, &str)] = &[
     ("erasures", "SELECT INSERT DELETE"),
     ("exec_rules", ALL),
     ("files", ALL),
+    ("http_conversations", ALL),
     ("installation", "SELECT INSERT"),
     ("mcp_listings", ALL),
     ("memory_passages", "SELECT INSERT"),

@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod audit;
+pub mod conversations;
 mod erasure;
 mod exec_rules;
 mod mcp_listings;

@@ -167,7 +167,8 @@ impl Store {
             .bind(to_json(&session.details))
             .bind(locked.try_get::<i64, _>(0)?);
         db.execute(update).await?;
-        for (key, sign) in [(key, -1), (&new_key, 1_i64)] {
+        let counts = [(key, -1), (&new_key, 1_i64)].into_iter();
+        for (key, sign) in counts.filter(|_| !session.details.one_off) {
             let count = sqlx::query(
                 "INSERT INTO session_counts (tenant, agent, shard, total, archived) VALUES ($1, $2, $3, $4, $5)
                 ON CONFLICT (tenant, agent, shard) DO UPDATE SET total = session_counts.total + $4, archived = session_counts.archived + $5",

@@ -51,6 +51,7 @@ pub const TENANT_TABLES: &[(&str, OnErase, OnMove)] = &[
         },
     ),
     ("exec_rules", ROWS, OnMove::Stay),
+    ("http_conversations", ROWS, OnMove::Delete),
     ("mcp_listings", ROWS, OnMove::Delete),
     ("token_usage", ROWS, OnMove::Stay),
     // They follow their user at the next log-in, and must never get another.
