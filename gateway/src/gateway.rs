@@ -20,6 +20,7 @@ use crate::blobs::Blobs;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
 use crate::metrics::InternalError;
 use crate::model::Models;
+use crate::sandbox::Pods;
 use crate::service::Service;
 use crate::settings::{Settings, SettingsWatch};
 use crate::shares::Memory;
@@ -51,6 +52,8 @@ pub struct StartOptions {
     pub models: Models,
     /// The files and folders with the gateway's secrets and data, which no command may read.
     pub private_paths: Vec<PathBuf>,
+    /// Without them, commands run beside the gateway.
+    pub sandbox_pods: Option<Pods>,
 }
 
 pub struct Gateway {
@@ -86,7 +89,13 @@ impl Gateway {
         bus.tell_all(Order::PodsChanged);
 
         let memory = Memory::of_pod(&options.config.gateway.limits);
-        let tools = Tools::new(&options.config, options.private_paths, &store, memory);
+        let tools = Tools::new(
+            &options.config,
+            options.private_paths,
+            options.sandbox_pods,
+            &store,
+            memory,
+        );
         let settings = Arc::new(Settings {
             agents: Agents::new(&options.config, options.models, tools),
             memory,

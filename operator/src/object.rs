@@ -76,6 +76,7 @@ pub enum Component {
     Gateway,
     Postgres,
     Nats,
+    Sandbox,
 }
 
 /// The names and labels that follow from a gateway's name.
@@ -99,6 +100,7 @@ impl Names<'_> {
     pub fn credential(self, component: Component) -> (Key, &'static str) {
         let (name, key) = match component {
             Component::Gateway => (format!("{}-token", self.0), "token"),
+            Component::Sandbox => (self.of(component), "token"),
             _ => (self.of(component), "password"),
         };
         (Kind::Secret.named(name), key)

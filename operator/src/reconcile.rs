@@ -113,7 +113,7 @@ async fn prune(
     let gateway = Workload::find(names, Component::Gateway, live);
     let is_rolled_out = gateway.is_some_and(Workload::is_rolled_out);
     for key in names.children() {
-        // Old pods need a managed Postgres or NATS until they have been replaced.
+        // Old pods need a managed Postgres, NATS or the sandbox pods until they have been replaced.
         let is_needed = key.name != names.0 && !is_rolled_out;
         if wanted.contains_key(&key) || key.kind == Kind::Secret || is_needed {
             continue;

@@ -50,6 +50,11 @@ impl<'a> Workload<'a> {
                 .all(|field| self.count(field) == self.wanted())
     }
 
+    /// Whether a Deployment's latest rollout came to its end, whatever has happened to the pods since.
+    fn has_rolled_out(self) -> bool {
+        items(&self.0["status"]["conditions"]).any(|it| it["reason"] == "NewReplicaSetAvailable")
+    }
+
     fn failure(self) -> Option<Problem> {
         items(&self.0["status"]["conditions"]).find_map(|condition| {
             let reason = if condition["type"] == "ReplicaFailure" && condition["status"] == "True" {
@@ -106,11 +111,13 @@ pub fn status(
             Some(Problem::new("BackingUnavailable", message))
         })
     });
+    let sandbox = Workload::find(names, Component::Sandbox, live);
+    let problem = problem.or_else(|| sandbox_problem(names, sandbox?));
     let degraded = match problem {
         Some(problem) => ConditionState::new(true, problem.reason, problem.message),
         None => ConditionState::new(false, "AsExpected", String::new()),
     };
-    let (ready, progressing) = match gateway {
+    let (ready, mut progressing) = match gateway {
         Some(gateway) => pod_conditions(gateway, unready_backing),
         None => {
             let blocked = ConditionState {
@@ -120,6 +127,15 @@ pub fn status(
             (blocked.clone(), blocked)
         }
     };
+    if let Some(sandbox) = sandbox
+        && progressing.reason == "RolledOut"
+        && !sandbox.is_rolled_out()
+        && sandbox.failure().is_none()
+    {
+        let (ready, wanted) = (sandbox.ready().min(sandbox.wanted()), sandbox.wanted());
+        let message = format!("{ready} of {wanted} sandbox pods are ready");
+        progressing = ConditionState::new(true, "RollingOut", message);
+    }
     let summary = [&degraded, &progressing]
         .into_iter()
         .find(|state| state.is_true);
@@ -142,6 +158,17 @@ pub fn status(
         selector: Some(selector.join(",")),
         url: outcome.url.or_else(|| previous.url.clone()),
     }
+}
+
+/// Chats go on without sandbox pods, so this leaves `Ready` as it is.
+fn sandbox_problem(names: Names, sandbox: Workload) -> Option<Problem> {
+    let is_down = sandbox.has_rolled_out() && sandbox.ready() == 0;
+    let why = match sandbox.failure() {
+        Some(failure) => failure.message,
+        None => is_down.then(|| "no pod is ready".to_owned())?,
+    };
+    let message = format!("{}: {why}", names.workload(Component::Sandbox));
+    Some(Problem::new("SandboxUnavailable", message))
 }
 
 /// The states of `Ready` and `Progressing`.
@@ -277,6 +304,36 @@ mod tests {
         ];
         for (wanted, pods, holds, summary) in cases {
             let live = workload(Component::Gateway, wanted, pods);
+            assert_eq!(
+                brief(&after(&Status::default(), &live, None)),
+                (holds, summary)
+            );
+        }
+    }
+
+    #[test]
+    fn sandbox_pods_show_in_the_status_and_leave_the_gateway_ready() {
+        let cases = [
+            (0, "ReplicaSetUpdated", [true, true, false], "RollingOut"),
+            (
+                0,
+                "ProgressDeadlineExceeded",
+                [true, false, true],
+                "SandboxUnavailable",
+            ),
+            (2, "NewReplicaSetAvailable", [true, false, false], "Serving"),
+            (
+                0,
+                "NewReplicaSetAvailable",
+                [true, true, true],
+                "SandboxUnavailable",
+            ),
+        ];
+        for (ready, reason, holds, summary) in cases {
+            let mut sandbox = pods(2, 2, ready);
+            sandbox["conditions"] = json!([{"reason": reason}]);
+            let mut live = workload(Component::Gateway, 2, pods(2, 2, 2));
+            live.extend(workload(Component::Sandbox, 2, sandbox));
             assert_eq!(
                 brief(&after(&Status::default(), &live, None)),
                 (holds, summary)

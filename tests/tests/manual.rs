@@ -74,6 +74,7 @@ async fn every_command_has_examples_and_their_flags_exist() {
     for command in [
         "",
         "serve",
+        "sandbox",
         "chat",
         "call",
         "check-config",

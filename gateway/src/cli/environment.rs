@@ -6,6 +6,7 @@ use anyhow::Context;
 use claw_config::{Config, ConfigError, Secret};
 
 use crate::model::{ModelFlags, Models};
+use crate::sandbox::Token;
 
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
@@ -14,6 +15,11 @@ pub fn variable(name: &str) -> Option<String> {
 /// A blank flag or variable counts as unset.
 pub fn given(value: Option<String>) -> Option<String> {
     value.filter(|value| !value.trim().is_empty())
+}
+
+/// It has no flag, because any user of the machine can read a process's arguments.
+pub fn sandbox_token() -> anyhow::Result<Token> {
+    Token::new(&variable("CLAW_SANDBOX_TOKEN").unwrap_or_default())
 }
 
 /// `file` is where `config` came from.

@@ -9,12 +9,15 @@ mod environment;
 mod export;
 mod import;
 mod init;
+mod listening;
 mod logging;
 mod output;
 mod remote;
+mod sandbox;
 mod serve;
 mod token_file;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -42,6 +45,12 @@ Examples:
   claw-gateway serve --model-url http://127.0.0.1:8080/v1 --model qwen3
   claw-gateway serve --bind lan --database-url postgres://db/claw --nats-url nats://bus --token \"$TOKEN\"")]
     Serve(Box<serve::Args>),
+    /// Run a sandbox pod, which takes commands from a gateway with the same CLAW_SANDBOX_TOKEN
+    #[command(after_help = "\
+Examples:
+  claw-gateway sandbox --bind lan
+  claw-gateway serve --sandbox-pods sandbox.example.test:18790")]
+    Sandbox(sandbox::Args),
     /// Chat in the terminal
     #[command(after_help = "\
 Examples:
@@ -86,6 +95,9 @@ Examples:
     /// Print the text that the gateway reads from a document
     #[command(hide = true)]
     DocumentText(document_text::Args),
+    /// Copy this program to a file
+    #[command(hide = true)]
+    CopyProgram { to: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -98,7 +110,9 @@ pub fn main() -> ExitCode {
     };
     let result = match as_child.ok_or_else(Command::parse) {
         Ok(child) => child().map(|()| ExitCode::SUCCESS).map_err(Into::into),
-        Err(Command::Serve(_)) if std::process::id() == 1 => init::supervise(),
+        Err(Command::Serve(_) | Command::Sandbox(_)) if std::process::id() == 1 => {
+            init::supervise()
+        }
         Err(command) => run(command).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
@@ -112,6 +126,8 @@ fn run(command: Command) -> anyhow::Result<()> {
     let result = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,
+            Command::Sandbox(args) => sandbox::run(args).await,
+            Command::CopyProgram { to } => sandbox::copy_program(&to),
             Command::Chat(args) => chat::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::CheckConfig(args) => check_config::run(args),

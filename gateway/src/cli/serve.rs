@@ -1,19 +1,16 @@
 //! `claw-gateway serve`: starts one pod from flags, variables and the config file.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use claw_config::{AuthMode, Secret};
 use claw_protocol::DEFAULT_PORT;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
-use super::environment::{given, load_models, variable};
+use super::environment::{given, load_models, sandbox_token, variable};
+use super::listening::{listen, watch_signals};
 use super::logging::{self, LogFormat};
 use super::{database, token_file};
 use crate::api::{self, AppState};
@@ -21,10 +18,8 @@ use crate::auth::Credentials;
 use crate::cluster::NatsSettings;
 use crate::gateway::{Database, Gateway, StartOptions};
 use crate::model::ModelFlags;
+use crate::sandbox::Pods;
 use crate::store::Store;
-
-/// Large enough for all the clients of a failed pod to reconnect at once.
-const LISTEN_BACKLOG: u32 = 16_384;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,6 +51,9 @@ pub struct Args {
     /// The certificate authority of the NATS server, as PEM
     #[arg(long, env = "CLAW_NATS_CA", value_name = "FILE")]
     nats_ca: Option<PathBuf>,
+    /// Run commands in these sandbox pods, separated by commas; their token goes in CLAW_SANDBOX_TOKEN
+    #[arg(long, env = "CLAW_SANDBOX_PODS", value_name = "HOST:PORT")]
+    sandbox_pods: Option<String>,
     /// What clients must present; also OPENCLAW_GATEWAY_TOKEN [default on SQLite: generated once]
     #[arg(long, env = "CLAW_TOKEN", hide_env_values = true)]
     token: Option<String>,
@@ -105,6 +103,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         api_key: None,
     };
     let models = load_models(&config, args.config.as_deref(), flags)?;
+    let sandbox_pods = match given(args.sandbox_pods) {
+        Some(names) => Some(Pods::new(&names, sandbox_token()?)?),
+        None => None,
+    };
 
     let bind = args.bind.or(config.bind());
     let listen_on = |port| listen((bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), port).into());
@@ -181,6 +183,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         credentials,
         models,
         private_paths,
+        sandbox_pods,
     };
     let starting = Gateway::start(options, &state);
     let announce = || {
@@ -198,36 +201,4 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let grace = Duration::from_secs(args.drain_seconds.into());
     gateway.run(&stop, &hurry, grace).await
-}
-
-/// The first SIGTERM or SIGINT starts the drain, and a second ends its grace period.
-fn watch_signals() -> anyhow::Result<(CancellationToken, CancellationToken)> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let stages = [CancellationToken::new(), CancellationToken::new()];
-    let watched = stages.clone();
-    tokio::spawn(async move {
-        for stage in watched {
-            tokio::select! {
-                _ = terminate.recv() => stage.cancel(),
-                _ = interrupt.recv() => stage.cancel(),
-            }
-        }
-    });
-    Ok(stages.into())
-}
-
-fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    // Each client takes a descriptor, and the usual soft limit is 1,024.
-    let _ = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    let socket = match address {
-        SocketAddr::V4(_) => TcpSocket::new_v4()?,
-        SocketAddr::V6(_) => TcpSocket::new_v6()?,
-    };
-    socket.set_reuseaddr(true)?;
-    socket
-        .bind(address)
-        .and_then(|()| socket.listen(LISTEN_BACKLOG))
-        .with_context(|| format!("cannot listen on {address}"))
 }

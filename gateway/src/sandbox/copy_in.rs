@@ -6,7 +6,7 @@ use std::io;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::notes::Notes;
-use super::runner::Lease;
+use super::place::Lease;
 use crate::domain::{Error, WorkspacePath};
 use crate::workspace::Workspace;
 
@@ -23,8 +23,8 @@ pub async fn copy_in(
     notes: &mut Notes,
 ) -> io::Result<()> {
     let summary = workspace.summary().await.map_err(io::Error::other)?;
-    lease.reserve(summary.files, summary.bytes)?;
-    if lease.has_mark(&summary.mark()) {
+    lease.reserve(summary.files, summary.bytes).await?;
+    if lease.mark() == Some(summary.mark()) {
         return Ok(());
     }
     let (mut versions, mark) = workspace
@@ -50,7 +50,7 @@ pub async fn copy_in(
     }
     lease.add_git_folders().await?;
     if is_complete {
-        lease.set_mark(mark);
+        lease.set_mark(mark).await?;
     }
     Ok(())
 }

@@ -6,7 +6,8 @@ use aws_lc_rs::digest;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::notes::Notes;
-use super::runner::{Change, Lease};
+use super::place::Lease;
+use super::runner::Change;
 use crate::blobs::check_file_size;
 use crate::domain::{Error, Result, WorkspacePath};
 use crate::transcript::new_id;

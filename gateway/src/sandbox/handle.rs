@@ -12,19 +12,18 @@ use tokio_util::sync::CancellationToken;
 use super::copy_in::copy_in;
 use super::copy_out::copy_out;
 use super::notes::Notes;
+use super::place::Place;
 use super::proxy::Proxy;
+use super::remote::Pods;
 use super::runner::{CopyId, Limits, Paths, Request, Runner, resolve_paths};
-use crate::confine::{Ending, Usage};
+use crate::confine::Ending;
 use crate::domain::SessionKey;
 use crate::shares::Memory;
 use crate::store::Store;
 use crate::workspace::Workspace;
 
-const DEFAULT_DISK_BYTES: u64 = 8 << 30;
-const MAX_TASKS: u64 = 4096;
-
 pub struct Sandbox {
-    runner: Arc<Runner>,
+    place: Place,
     proxy: Proxy,
     /// Without an agent's own entries.
     paths: Paths,
@@ -50,20 +49,15 @@ impl Sandbox {
     pub fn new(
         config: &Config,
         mut private_paths: Vec<PathBuf>,
+        pods: Option<Pods>,
         store: &Arc<Store>,
         memory: Memory,
     ) -> Self {
         let limits = &config.gateway.limits;
-        let total = Usage {
-            memory_bytes: limits.command_memory_bytes.unwrap_or(memory.part(2) as u64),
-            disk_bytes: limits.command_disk_bytes.unwrap_or(DEFAULT_DISK_BYTES),
-            tasks: MAX_TASKS,
-        };
-        let share = Usage {
-            memory_bytes: total.memory_bytes / 4 * 3,
-            disk_bytes: total.disk_bytes / 2,
-            tasks: total.tasks / 2,
-        };
+        let limits = Limits::new(
+            limits.command_memory_bytes.unwrap_or(memory.part(2) as u64),
+            limits.command_disk_bytes,
+        );
         private_paths.extend(config.agents().into_iter().filter_map(|it| it.workspace));
         private_paths.extend(
             config
@@ -95,10 +89,14 @@ impl Sandbox {
             );
         }
         Self {
-            runner: Runner::new(Limits { total, share }),
+            place: pods.map_or_else(|| Place::Local(Runner::new(limits)), Place::Remote),
             proxy: Proxy::new(&config.tools.egress, store.clone(), memory),
             paths,
         }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.place, Place::Remote(_))
     }
 
     /// Dropping the future stops the command. What it has written by then is still saved, and
@@ -140,14 +138,20 @@ impl Sandbox {
         let not_copied = |error: io::Error| {
             format!("it was not run, because its folder cannot be prepared: {error}")
         };
-        let mut lease = self.runner.lease(id).await.map_err(not_copied)?;
+        let leased = stop.run_until_cancelled(self.place.lease(id)).await;
+        let mut lease = leased.ok_or("it was stopped")?.map_err(not_copied)?;
         let copied = stop
             .run_until_cancelled(copy_in(workspace, &mut lease, notes))
             .await;
         copied.ok_or("it was stopped")?.map_err(not_copied)?;
 
-        let opening = self.proxy.open(&command.session, &workspace.id.agent).await;
-        let (network, access) = opening.map_err(|error| {
+        let opening = async {
+            let (address, incoming) = lease.proxy_port().await?;
+            self.proxy
+                .open(&command.session, &workspace.id.agent, address, incoming)
+                .await
+        };
+        let (network, access) = opening.await.map_err(|error| {
             format!("it was not run, because the egress proxy cannot start: {error:#}")
         })?;
         let request = Request {

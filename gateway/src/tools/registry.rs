@@ -9,7 +9,7 @@ use super::budgets::Budgets;
 use super::web_fetch::WebFetch;
 use super::{Discovery, ToolContext, Toolset, mcp};
 use crate::domain::Tenant;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Pods, Sandbox};
 use crate::shares::{Memory, Reserved};
 use crate::store::{Store, StoreError};
 
@@ -28,6 +28,7 @@ impl Tools {
     pub fn new(
         config: &Config,
         private_paths: Vec<PathBuf>,
+        sandbox_pods: Option<Pods>,
         store: &Arc<Store>,
         memory: Memory,
     ) -> Self {
@@ -38,7 +39,13 @@ impl Tools {
             config: config.tools.clone(),
             servers: servers.collect(),
             budgets: Budgets::new(&config.gateway.limits, memory),
-            sandbox: Arc::new(Sandbox::new(config, private_paths, store, memory)),
+            sandbox: Arc::new(Sandbox::new(
+                config,
+                private_paths,
+                sandbox_pods,
+                store,
+                memory,
+            )),
             web_fetch: WebFetch::new(&config.tools),
         }
     }

@@ -10,11 +10,13 @@ impl Toolset<'_> {
     pub fn missing_for(&self, skill: &Skill) -> Needs {
         let mut missing = skill.header.needs();
         let has_exec = self.has(CoreTool::Exec);
+        // The programs of a sandbox pod cannot be seen from here, so they count as present.
+        let is_remote = self.targets.uses_sandbox_pods();
         let has_program = |name: &String| {
             let folders = std::env::var_os("PATH").unwrap_or_default();
             has_exec
                 && !name.contains('/')
-                && std::env::split_paths(&folders).any(|it| it.join(name).is_file())
+                && (is_remote || std::env::split_paths(&folders).any(|it| it.join(name).is_file()))
         };
         missing.bins.retain(|it| !has_program(it));
         missing

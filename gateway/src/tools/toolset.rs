@@ -49,7 +49,7 @@ pub struct Toolset<'a> {
     pub tools: BTreeMap<String, Tool<'a>>,
     pub context: ToolContext<'a>,
     pub(super) config: &'a ToolsConfig,
-    targets: exec::Targets<'a>,
+    pub(super) targets: exec::Targets<'a>,
     budgets: &'a Budgets,
     web_fetch: &'a WebFetch,
     max_output_bytes: usize,

@@ -50,6 +50,7 @@ impl Builder<'_> {
         let spec = self.valid.spec;
         let mut pod = self.gateway_pod();
         self.mount_workspace(&mut pod);
+        self.use_sandbox(&mut pod);
         let mut template = self.template(pod);
         let metadata = &mut template["metadata"];
         for (group, extra) in [

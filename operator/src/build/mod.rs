@@ -5,6 +5,7 @@ mod builder;
 mod gateway;
 mod network;
 mod pod;
+mod sandbox;
 #[cfg(test)]
 mod tests;
 mod workspace;
@@ -20,6 +21,9 @@ pub fn build(valid: &ValidGateway) -> Objects {
     }
     if let Some(password) = &valid.nats_password {
         builder.nats(password);
+    }
+    if let (Some(sandbox), Some(token)) = (&valid.spec.sandbox, &valid.sandbox_token) {
+        builder.sandbox(sandbox, token);
     }
     builder.gateway();
     builder.network();

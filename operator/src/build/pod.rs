@@ -31,14 +31,17 @@ impl Builder<'_> {
             .iter()
             .map(|file| json!({"key": file, "path": file}));
         let config = json!({"secretName": names.config().name, "items": Value::from_iter(items)});
-        pod.volumes.extend([
-            json!({"name": "claw-config", "secret": config}),
-            json!({"name": "claw-tmp", "emptyDir": {}}),
-        ]);
-        pod.mounts.extend([
-            json!({"name": "claw-config", "mountPath": CONFIG_PATH, "readOnly": true}),
-            json!({"name": "claw-tmp", "mountPath": "/tmp"}),
-        ]);
+        // A volume with no items would show the whole Secret.
+        if !pod.files.is_empty() {
+            pod.volumes
+                .push(json!({"name": "claw-config", "secret": config}));
+            pod.mounts
+                .push(json!({"name": "claw-config", "mountPath": CONFIG_PATH, "readOnly": true}));
+        }
+        pod.volumes
+            .push(json!({"name": "claw-tmp", "emptyDir": {}}));
+        pod.mounts
+            .push(json!({"name": "claw-tmp", "mountPath": "/tmp"}));
         let mut container = pod.container;
         container["name"] = pod.component.as_ref().into();
         container["imagePullPolicy"] = json!(spec.image_pull_policy);

@@ -60,6 +60,7 @@ fn every_object_is_one_that_is_read_and_pruned_and_only_the_password_has_no_owne
         "httpRoute": {"host": "b.test", "parentRefs": [{"name": "edge"}]},
         "networkPolicy": {},
         "monitoring": {},
+        "sandbox": {"image": "python"},
     }));
     let mut children = Names("demo").children();
     children.sort();
@@ -69,6 +70,44 @@ fn every_object_is_one_that_is_read_and_pruned_and_only_the_password_has_no_owne
         .filter(|(_, object)| object["metadata"]["ownerReferences"].is_null());
     let unowned: Vec<_> = unowned.map(|(key, _)| key.to_string()).collect();
     assert_eq!(unowned, ["Secret demo-postgres"]);
+}
+
+#[test]
+fn sandbox_pods_have_only_their_own_secret_and_no_way_out() {
+    let objects = built(json!({
+        "sandbox": {"image": "python"},
+        "env": [{"name": "MODEL_KEY", "value": "k"}],
+        "config": {"gateway": {"limits": {"commandDiskBytes": 1 << 30}}},
+    }));
+    let spec = |kind: Kind| &objects[&kind.named("demo-sandbox")]["spec"];
+    let pod = &spec(Kind::Deployment)["template"]["spec"];
+    assert_eq!(pod["containers"][0]["image"], "python");
+    assert_eq!(pod["initContainers"][0]["image"], "claw");
+    assert!(items(&pod["volumes"]).all(|it| it["emptyDir"].is_object()));
+    let env = &pod["containers"][0]["env"];
+    let names = Vec::from_iter(items(env).map(|it| it["name"].as_str().unwrap()));
+    assert_eq!(names, ["CLAW_SANDBOX_TOKEN", "TMPDIR"]);
+    assert_eq!(env[0]["valueFrom"]["secretKeyRef"]["name"], "demo-sandbox");
+    assert!(items(&template(&objects)["spec"]["containers"][0]["env"]).any(|it| *it == env[0]));
+    assert!(items(&pod["containers"][0]["args"]).any(|it| it == "--command-disk-bytes=1073741824"));
+    let policy = spec(Kind::NetworkPolicy);
+    assert_eq!(policy["policyTypes"], json!(["Ingress", "Egress"]));
+    assert!(policy["egress"].is_null());
+}
+
+#[test]
+fn a_sandbox_token_that_cannot_work_is_refused() {
+    let mut spec = json!({"sandbox": {"image": "python"}});
+    let short = secret("demo-sandbox", "token", "short");
+    assert_eq!(
+        try_build(spec.clone(), &short).unwrap_err().reason,
+        "InvalidSecret"
+    );
+    spec["env"] = json!([{"name": "CLAW_SANDBOX_TOKEN", "value": "mine"}]);
+    assert_eq!(
+        try_build(spec, &Objects::new()).unwrap_err().reason,
+        "InvalidSpec"
+    );
 }
 
 #[test]

@@ -16,6 +16,7 @@ use serde_json::Value;
 use super::backing::{Database, Nats};
 use super::common::{Labels, SecretKey};
 use super::network::{HttpRoute, Ingress, Monitoring, NetworkPolicy};
+use super::sandbox::Sandbox;
 use super::status::Status;
 use super::workspace::Workspace;
 
@@ -91,6 +92,9 @@ pub struct Spec {
     /// The default workspace of the agents, mounted read-only at `/workspace`. It replaces
     /// `config.agents.defaults.workspace`.
     pub workspace: Option<Workspace>,
+
+    /// Runs commands in pods of their own.
+    pub sandbox: Option<Sandbox>,
 
     /// Creates an Ingress.
     pub ingress: Option<Ingress>,

@@ -1,6 +1,6 @@
 //! `spec.config`, checked as the gateway will read it and completed from the rest of the spec.
 
-use claw_config::AuthMode;
+use claw_config::{AuthMode, LimitsConfig};
 use claw_protocol::DEFAULT_PORT;
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ const TOKEN_VARIABLES: [&str; 2] = ["CLAW_TOKEN", "OPENCLAW_GATEWAY_TOKEN"];
 pub struct ResolvedConfig {
     pub file: Value,
     pub port: u16,
+    pub limits: LimitsConfig,
     /// Whether the operator has to supply a token.
     pub needs_token: bool,
 }
@@ -86,6 +87,7 @@ pub fn resolve(
     Ok(ResolvedConfig {
         file,
         port,
+        limits: config.gateway.limits.clone(),
         needs_token: spec.token_from.is_none() && !has_own_credential,
     })
 }

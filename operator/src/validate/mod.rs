@@ -2,8 +2,10 @@
 
 mod config;
 mod environment;
+mod sandbox;
 mod workspace;
 
+use claw_config::LimitsConfig;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
@@ -13,6 +15,7 @@ use crate::references::{contents, entry_text, references, startup_references};
 use crate::resource::{RawGateway, SecretKey, Spec};
 
 pub use config::METRICS_PORT;
+pub use sandbox::SANDBOX_TOKEN_VARIABLE;
 pub use workspace::{FileSource, ValidWorkspace, WORKSPACE_PATH};
 
 const CREDENTIAL_BYTES: usize = 24;
@@ -41,11 +44,14 @@ pub struct ValidGateway<'a> {
     /// The configuration file, with its `${VAR}`s still in it.
     pub config: Value,
     pub port: u16,
+    pub limits: LimitsConfig,
     pub workspace: Option<ValidWorkspace<'a>>,
     /// This and the two passwords are generated. Each is absent if the user supplies their own.
     pub token: Option<String>,
     pub postgres_password: Option<String>,
     pub nats_password: Option<String>,
+    /// Generated, if there is a `spec.sandbox`.
+    pub sandbox_token: Option<String>,
     /// Changes with the contents of any Secret or ConfigMap that the spec names.
     pub references_digest: String,
 }
@@ -76,6 +82,10 @@ pub fn validate<'a>(
         let message = format!("the {entry} in {secret} may hold only letters, digits, -, _ and .");
         Err(Problem::new("InvalidSecret", message))
     };
+    let sandbox_token = generated(Component::Sandbox, spec.sandbox.is_some());
+    if let Some(token) = &sandbox_token {
+        sandbox::check(spec, names, token)?;
+    }
     Ok(ValidGateway {
         names,
         namespace: gateway.namespace().unwrap_or_default(),
@@ -91,6 +101,8 @@ pub fn validate<'a>(
         token: generated(Component::Gateway, config.needs_token),
         postgres_password: password(Component::Postgres, &spec.database.url_from)?,
         nats_password: password(Component::Nats, &spec.nats.url_from)?,
+        sandbox_token,
+        limits: config.limits,
         config: config.file,
         port: config.port,
         workspace,

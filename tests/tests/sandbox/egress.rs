@@ -8,7 +8,7 @@ use crate::tools::web_fetch::site::Site;
 const KEY: &str = "the-key-of-the-api";
 
 /// Prints each URL's text, or why there is none.
-fn fetch(urls: &[&str]) -> String {
+pub fn fetch(urls: &[&str]) -> String {
     python(&format!(
         "import urllib.request, urllib.error
 for url in {urls:?}:

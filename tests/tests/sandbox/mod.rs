@@ -3,6 +3,7 @@
 mod confinement;
 mod egress;
 mod limits;
+mod pods;
 mod workspace;
 
 use std::fs;

@@ -1,13 +1,15 @@
 //! Each command has a port of its own, for as long as it runs.
 
-use std::net::Ipv4Addr;
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use claw_config::EgressConfig;
+use futures_util::stream::{BoxStream, StreamExt};
 use tokio::io::AsyncReadExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -30,6 +32,8 @@ use crate::store::Store;
 const MEMORY_PER_CONNECTION: usize = 2 << 20;
 const PASSWORD_WAIT: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+type Incoming = BoxStream<'static, io::Result<TcpStream>>;
 
 pub struct Proxy {
     rules: Arc<Rules>,
@@ -62,10 +66,13 @@ impl Proxy {
         }
     }
 
+    /// `incoming` has the connections that the supervisor makes to `address`.
     pub async fn open(
         &self,
         session: &SessionKey,
         agent: &str,
+        address: SocketAddr,
+        incoming: Incoming,
     ) -> anyhow::Result<(Network, Access)> {
         let permit = Arc::new(Permit {
             rules: self.rules.clone(),
@@ -87,13 +94,12 @@ impl Proxy {
         let mut secret = [0; 16];
         aws_lc_rs::rand::fill(&mut secret)
             .map_err(|_| anyhow::anyhow!("there are no random numbers"))?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let proxy = ProxyAccess {
-            address: listener.local_addr()?,
+            address,
             password: hex::encode(secret),
         };
         let accepting = accept(
-            listener,
+            incoming,
             proxy.password.clone(),
             permit.clone(),
             self.connections.clone(),
@@ -115,10 +121,10 @@ impl Access {
     }
 }
 
-async fn accept(listener: TcpListener, password: String, permit: Arc<Permit>, budget: Budget) {
+async fn accept(mut incoming: Incoming, password: String, permit: Arc<Permit>, budget: Budget) {
     let mut connections = JoinSet::new();
-    loop {
-        let Ok((mut stream, _)) = listener.accept().await else {
+    while let Some(accepted) = incoming.next().await {
+        let Ok(mut stream) = accepted else {
             tokio::time::sleep(PAUSE_AFTER_ERROR).await;
             continue;
         };

@@ -1,7 +1,7 @@
 //! The runner, and one command's use of a copy: fill it, run, ask what changed, and say what was saved.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
-use tokio::process::Child;
+use tokio::process::{Child, ChildStderr};
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
@@ -147,8 +147,8 @@ impl Lease {
         Ok(())
     }
 
-    pub fn has_mark(&self, mark: &str) -> bool {
-        self.copy.lock().mark.as_deref() == Some(mark)
+    pub fn mark(&self) -> Option<String> {
+        self.copy.lock().mark.clone()
     }
 
     /// The mark stays until a file of the copy changes.
@@ -184,11 +184,11 @@ impl Lease {
     }
 
     /// After an error, processes may still live, so the lease must be dropped.
-    pub async fn run(
+    pub async fn run<F: Future<Output = ()>>(
         &self,
         request: Request,
         stop: &CancellationToken,
-        on_output: impl FnMut(&str),
+        read_output: impl FnOnce(ChildStderr) -> F,
     ) -> io::Result<Ending> {
         let (root, time_limit) = (self.root.clone(), request.time_limit);
         let max_file_bytes = self.runner.ledger.limits.share.disk_bytes;
@@ -223,7 +223,7 @@ impl Lease {
             Ok(())
         };
         let ending =
-            process::run(supervisor, &order, time_limit, stop, on_usage, on_output).await?;
+            process::run(supervisor, &order, time_limit, stop, on_usage, read_output).await?;
         self.runner.clone().start_spare();
         // This waits, so that the disk is free when the account is closed.
         let removing = blocking(move || {
@@ -244,6 +244,17 @@ impl Lease {
         let path = path.to_owned();
         let file = self.with_copy(move |copy| copy.open(&path)).await?;
         Ok(ReaderStream::with_capacity(file.into(), READ_BYTES))
+    }
+
+    /// Gives fewer bytes only at the end of the file.
+    pub async fn read_at(&self, path: String, offset: u64, count: usize) -> io::Result<Vec<u8>> {
+        self.with_copy(move |copy| {
+            let (mut file, mut bytes) = (copy.open(&path)?, Vec::with_capacity(count));
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(count as u64).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        })
+        .await
     }
 
     /// Takes the new version of each written file that was saved, and keeps the copy for the next command.

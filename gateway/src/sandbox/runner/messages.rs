@@ -8,11 +8,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::confine::{ProxyAccess, Usage};
 
+const DEFAULT_DISK_BYTES: u64 = 8 << 30;
+const MAX_TASKS: u64 = 4096;
+
 /// For all of a runner's commands together, and for those of one tenant.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
     pub total: Usage,
     pub share: Usage,
+}
+
+impl Limits {
+    pub fn new(memory_bytes: u64, disk_bytes: Option<u64>) -> Self {
+        let total = Usage {
+            memory_bytes,
+            disk_bytes: disk_bytes.unwrap_or(DEFAULT_DISK_BYTES),
+            tasks: MAX_TASKS,
+        };
+        let share = Usage {
+            memory_bytes: total.memory_bytes / 4 * 3,
+            disk_bytes: total.disk_bytes / 2,
+            tasks: total.tasks / 2,
+        };
+        Self { total, share }
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

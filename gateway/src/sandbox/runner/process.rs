@@ -8,14 +8,13 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, Command};
 use tokio_util::sync::CancellationToken;
 
 use super::messages::Request;
 use super::paths::resolve_paths;
 use crate::confine::{
-    Ending, Job, KILL, Order, PROXY_ADDRESS, Report, STOP, SUPERVISE, Usage, copy_output,
-    own_program,
+    Ending, Job, KILL, Order, PROXY_ADDRESS, Report, STOP, SUPERVISE, Usage, own_program,
 };
 
 const INHERITED_VARIABLES: [&str; 3] = ["LANG", "PATH", "TZ"];
@@ -128,20 +127,17 @@ pub fn start_supervisor() -> io::Result<Child> {
 }
 
 /// After an `Ok`, no process of the command lives. `on_usage` ends it by an error, as the ledger gives it.
-pub async fn run(
+pub async fn run<F: Future<Output = ()>>(
     mut child: Child,
     order: &Order,
     time_limit: Duration,
     stop: &CancellationToken,
     on_usage: impl Fn(Usage) -> Result<(), String>,
-    on_output: impl FnMut(&str),
+    read_output: impl FnOnce(ChildStderr) -> F,
 ) -> io::Result<Ending> {
     let mut orders = child.stdin.take().expect("it is piped");
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped")).lines();
-    let mut copying = pin!(copy_output(
-        child.stderr.take().expect("it is piped"),
-        on_output
-    ));
+    let mut copying = pin!(read_output(child.stderr.take().expect("it is piped")));
     // If a write fails, the supervisor has ended, and its report says why.
     let line = serde_json::to_string(order)? + "\n";
     let _ = orders.write_all(line.as_bytes()).await;

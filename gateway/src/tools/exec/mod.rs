@@ -90,6 +90,10 @@ impl<'a> Targets<'a> {
         !self.local && self.hosts.is_empty()
     }
 
+    pub fn uses_sandbox_pods(&self) -> bool {
+        self.local && self.is_confined() && self.sandbox.is_remote()
+    }
+
     pub fn parameters(&self) -> Value {
         let mut properties = json!({
             "command": {"type": "string"},

@@ -4,5 +4,6 @@ mod chat;
 mod fixture;
 mod prometheus;
 mod rollout;
+mod sandbox;
 mod talk;
 mod tls;
