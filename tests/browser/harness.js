@@ -11,6 +11,7 @@ import { chromium, expect as impatientExpect } from "@playwright/test";
 import axe from "axe-core";
 
 const PATIENCE_MS = Number(process.env.CLAW_TEST_PATIENCE_MS ?? 60_000);
+const OWN_URL = /^(data:|http:\/\/(127\.0\.0\.1|\w+\.localhost):)/;
 const BROWSERS = ["chromium", "chromium-browser", "google-chrome"];
 /** Set it to try the files of gateway/web as they are on disk, without building the gateway again. */
 const FROM_DISK = process.env.CLAW_TEST_PAGE_FROM_DISK;
@@ -99,7 +100,7 @@ async function tabIn(context) {
   const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (line) => /Content.Security.Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-  page.on("request", (request) => /^(data:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
+  page.on("request", (request) => OWN_URL.test(request.url()) || faults.push(request.url()));
   if (FROM_DISK) {
     // To Chromium, a page that no server sent is a stranger to loopback.
     await context.grantPermissions(["local-network-access"]);

@@ -23,13 +23,19 @@ pub struct Job {
     pub script: String,
     pub variables: BTreeMap<String, String>,
     pub working_folder: PathBuf,
-    /// The command may write here, and it counts as its disk use.
-    pub own_folders: Vec<PathBuf>,
+    pub temporary_folder: PathBuf,
     pub write_paths: Vec<PathBuf>,
     pub read_paths: Vec<PathBuf>,
     /// These stay closed although they are below a path that may be read.
     pub private_paths: Vec<PathBuf>,
     pub max_file_bytes: u64,
+}
+
+impl Job {
+    /// The command may write here, and it counts as its disk use.
+    pub fn own_folders(&self) -> Vec<PathBuf> {
+        vec![self.working_folder.clone(), self.temporary_folder.clone()]
+    }
 }
 
 #[derive(Serialize, Deserialize)]

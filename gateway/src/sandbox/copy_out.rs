@@ -18,6 +18,7 @@ const FILES_AT_ONCE: usize = 4;
 const TRIES: usize = 4;
 const REPLACED: &str = "Changed by somebody else while the command ran. The command's version is saved, \
     and theirs is kept. See whether it is still needed, and tell the user";
+const OLD_KEPT: &str = "Saved, but the old version is kept too, because another file that the command wrote was not saved";
 const NOT_DELETED: &str = "Not deleted, because somebody else changed them while the command ran";
 const KEPT: &str = "Not deleted, because a file that the command wrote was not saved. \
     To free storage, delete them in a command that writes nothing";
@@ -29,7 +30,6 @@ const UNSUPPORTED: &str =
 struct Written {
     path: String,
     base: Option<String>,
-    bytes: u64,
 }
 
 struct Deleted {
@@ -41,8 +41,9 @@ struct Deleted {
 
 struct Saved {
     version: String,
-    /// Where another writer's version has gone.
+    /// Where the replaced version has gone, if it is kept.
     other: Option<WorkspacePath>,
+    is_conflict: bool,
 }
 
 /// Returns the new version of each file that was saved.
@@ -56,7 +57,15 @@ pub async fn copy_out(
     let mut has_unsaved_file = false;
     for change in changes {
         match change {
-            Change::Written { path, base, bytes } => written.push(Written { path, base, bytes }),
+            Change::Written { path, base, bytes } => {
+                match check_file_size("a file", bytes as usize) {
+                    Ok(()) => written.push(Written { path, base }),
+                    Err(error) => {
+                        has_unsaved_file = true;
+                        notes.add(not_saved(error), &path);
+                    }
+                }
+            }
             Change::Deleted { path, base } => deleted.push(Deleted {
                 path,
                 base,
@@ -71,15 +80,19 @@ pub async fn copy_out(
             }
         }
     }
-    // Any written file may hold the content of a deleted one, so deletions wait until all are saved.
-    let mut failed = save_all(workspace, lease, written, &mut versions, notes).await;
+    // Any written file may hold the old content of another. So new files come first, then those that
+    // replace a version, and deletions wait until all are saved.
+    let (new, changed) = written.into_iter().partition(|it| it.base.is_none());
+    let mut failed = save_all(workspace, lease, new, false, &mut versions, notes).await;
     if !has_unsaved_file && free_names(workspace, &failed, &mut deleted).await {
         let again = failed.into_iter().map(|(file, _)| file).collect();
-        failed = save_all(workspace, lease, again, &mut versions, notes).await;
+        failed = save_all(workspace, lease, again, false, &mut versions, notes).await;
     }
+    let keeps_old = has_unsaved_file || !failed.is_empty();
+    failed.extend(save_all(workspace, lease, changed, keeps_old, &mut versions, notes).await);
     has_unsaved_file |= !failed.is_empty();
     for (file, error) in failed {
-        notes.add(format!("Not saved, because {}", reason(error)), &file.path);
+        notes.add(not_saved(error), &file.path);
     }
     for file in deleted {
         let path = WorkspacePath::stored(&file.path);
@@ -182,18 +195,29 @@ async fn save_all(
     workspace: &Workspace,
     lease: &Lease,
     files: Vec<Written>,
+    keeps_old: bool,
     versions: &mut HashMap<String, String>,
     notes: &mut Notes,
 ) -> Vec<(Written, Error)> {
     let mut saving = stream::iter(files)
-        .map(|file| async move { (save(workspace, lease, &file).await, file) })
+        .map(|file| async move { (save(workspace, lease, &file, keeps_old).await, file) })
         .buffer_unordered(FILES_AT_ONCE);
     let mut failed = Vec::new();
     while let Some((result, file)) = saving.next().await {
         match result {
-            Ok(Saved { version, other }) => {
-                if let Some(other) = other {
-                    notes.add(REPLACED, &format!("{} (theirs is {other})", file.path));
+            Ok(Saved {
+                version,
+                other,
+                is_conflict,
+            }) => {
+                match other {
+                    Some(other) if is_conflict => {
+                        notes.add(REPLACED, &format!("{} (theirs is {other})", file.path))
+                    }
+                    Some(other) => {
+                        notes.add(OLD_KEPT, &format!("{} (the old one is {other})", file.path))
+                    }
+                    None => {}
                 }
                 versions.insert(file.path, version);
             }
@@ -203,12 +227,18 @@ async fn save_all(
     failed
 }
 
-async fn save(workspace: &Workspace, lease: &Lease, file: &Written) -> Result<Saved> {
+async fn save(
+    workspace: &Workspace,
+    lease: &Lease,
+    file: &Written,
+    keeps_old: bool,
+) -> Result<Saved> {
     let (path, version) = (parse(&file.path)?, hash(lease, file).await?);
     if file.base.as_ref() == Some(&version) {
         return Ok(Saved {
             version,
             other: None,
+            is_conflict: false,
         });
     }
     for _ in 0..TRIES {
@@ -221,10 +251,12 @@ async fn save(workspace: &Workspace, lease: &Lease, file: &Written) -> Result<Sa
             return Ok(Saved {
                 version,
                 other: None,
+                is_conflict: false,
             });
         }
         let is_conflict = own_version.is_some() && own_version != file.base;
-        let other = is_conflict.then(|| path.when_replaced(&new_id()));
+        let is_kept = is_conflict || (keeps_old && own_version.is_some());
+        let other = is_kept.then(|| path.when_replaced(&new_id()));
         let content = lease.read(&file.path).await.map_err(unreadable)?;
         let content = content.map_err(unreadable);
         match workspace
@@ -232,7 +264,13 @@ async fn save(workspace: &Workspace, lease: &Lease, file: &Written) -> Result<Sa
             .await
         {
             Err(Error::FileChanged) => {}
-            result => return result.map(|()| Saved { version, other }),
+            result => {
+                return result.map(|()| Saved {
+                    version,
+                    other,
+                    is_conflict,
+                });
+            }
         }
     }
     Err(Error::FileChanged)
@@ -261,7 +299,6 @@ fn parse(name: &str) -> Result<WorkspacePath> {
 }
 
 async fn hash(lease: &Lease, file: &Written) -> Result<String> {
-    check_file_size("a file", file.bytes as usize)?;
     let mut content = lease.read(&file.path).await.map_err(unreadable)?;
     let mut hash = digest::Context::new(&digest::SHA256);
     while let Some(chunk) = content.try_next().await.map_err(unreadable)? {
@@ -272,6 +309,10 @@ async fn hash(lease: &Lease, file: &Written) -> Result<String> {
 
 fn unreadable(error: std::io::Error) -> Error {
     Error::Failed(format!("they cannot be read: {error}"))
+}
+
+fn not_saved(error: Error) -> String {
+    format!("Not saved, because {}", reason(error))
 }
 
 fn reason(error: Error) -> String {

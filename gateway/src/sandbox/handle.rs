@@ -17,7 +17,7 @@ use super::proxy::Proxy;
 use super::remote::Pods;
 use super::runner::{CopyId, Limits, Paths, Request, Runner, resolve_paths};
 use crate::confine::Ending;
-use crate::domain::SessionKey;
+use crate::domain::{SessionKey, Tenant};
 use crate::shares::Memory;
 use crate::store::Store;
 use crate::workspace::Workspace;
@@ -97,6 +97,16 @@ impl Sandbox {
 
     pub fn is_remote(&self) -> bool {
         matches!(self.place, Place::Remote(_))
+    }
+
+    /// Removes the tenant's idle copies. A sandbox pod that is not reached keeps them until they expire.
+    pub fn forget(&self, tenant: &Tenant) {
+        match &self.place {
+            Place::Local(runner) => runner.forget(tenant.as_str()),
+            Place::Remote(pods) => drop(tokio::spawn(
+                pods.clone().forget(tenant.as_str().to_owned()),
+            )),
+        }
     }
 
     /// Dropping the future stops the command. What it has written by then is still saved, and

@@ -52,10 +52,11 @@ impl Service {
     ) -> Result<String> {
         let (workspace, path, old) = self.to_change(caller, address, expected).await?;
         let options = WriteOptions::default();
-        match old {
+        let written = match old {
             Some(file) => workspace.change_text(&file, options, |_| Ok(text)).await,
             None => workspace.write_text(&path, None, options, text).await,
-        }
+        };
+        Ok(written?.hash)
     }
 
     pub async fn save_file(

@@ -1,6 +1,6 @@
 //! Files that pass between a workspace and a chat. Both refer to the same stored bytes.
 
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 
 use super::{File, Workspace};
 use crate::blobs::Incoming;
@@ -25,6 +25,14 @@ impl Workspace {
         ];
         for mark in marks {
             let path = WorkspacePath::named(UPLOADS_FOLDER, name.unwrap_or_default(), &mark);
+            if self.is_on_disk {
+                match self.add_attached_on_disk(file, &path).await {
+                    Ok(true) => return Ok(Some(path)),
+                    Ok(false) => continue,
+                    // A folder that cannot be written to must not keep a message from being sent.
+                    Err(_) => return Ok(None),
+                }
+            }
             let is_it = |found: File| found.own().is_some_and(|own| own.stored.blob == file.blob);
             let mut is_there = self.find(&path).await?.map(is_it);
             if is_there.is_none() {
@@ -49,6 +57,18 @@ impl Workspace {
             }
         }
         Ok(None)
+    }
+
+    /// Returns false if another file has the path.
+    async fn add_attached_on_disk(&self, file: &StoredFile, path: &WorkspacePath) -> Result<bool> {
+        if let Some(found) = self.find(path).await? {
+            return Ok(found.bytes() == file.bytes && self.whole(&found).await?.hash == file.hash);
+        }
+        let content = self.pod.blobs.chunks(file).boxed();
+        match self.put_on_disk(path, None, None, content).await {
+            Err(Error::FileChanged) => Ok(false),
+            put => put.map(|_| true),
+        }
     }
 
     /// Makes an upload of the file as it is now, for a reply that is about to be committed.

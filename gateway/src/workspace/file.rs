@@ -11,6 +11,8 @@ use crate::store::WorkspaceFile;
 pub struct File {
     pub path: WorkspacePath,
     pub is_read_only: bool,
+    /// It lies under the tenant's own files, and cannot be deleted.
+    pub is_shared: bool,
     pub(super) source: Source,
 }
 

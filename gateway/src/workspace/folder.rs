@@ -59,11 +59,18 @@ impl Folder {
 
     /// What the tenant may see in a folder, in order.
     pub fn list(&self, folder: &WorkspacePath) -> impl Iterator<Item = (WorkspacePath, OnDisk)> {
-        let spelling = self
-            .spelling(folder)
-            .filter(|it| self.open(it, folder).is_some());
-        let names = spelling.into_iter().flat_map(|it| self.names_in(&it));
-        names.filter_map(|(path, spelling)| Some((path.clone(), self.open(&spelling, &path)?)))
+        let shown = self.spelling(folder).and_then(|spelling| {
+            let place = self.place(&spelling)?;
+            self.shows(folder, &place, true)
+                .then_some((spelling, place))
+        });
+        shown.into_iter().flat_map(move |(spelling, parent)| {
+            let names = self.names_in(&spelling).into_iter();
+            names.filter_map(move |(path, spelling)| {
+                let found = self.open_in(&parent, &spelling, &path)?;
+                Some((path, found))
+            })
+        })
     }
 
     /// Each entry's path and its spelling on the disk, whether the tenant may see it or not.
@@ -124,8 +131,25 @@ impl Folder {
             })
     }
 
+    /// Like [`Self::open`], with one system call for anything but a link.
+    fn open_in(&self, parent: &Place, spelling: &Path, path: &WorkspacePath) -> Option<OnDisk> {
+        let name = spelling.file_name()?;
+        let target = parent.target.join(name);
+        let metadata = target.symlink_metadata().ok()?;
+        if metadata.is_symlink() {
+            return self.open(spelling, path);
+        }
+        let inside = parent.inside.as_ref().map(|it| it.join(name));
+        let place = Place { target, inside };
+        self.shows(path, &place, metadata.is_dir())
+            .then_some(OnDisk {
+                target: place.target,
+                metadata,
+            })
+    }
+
     /// The disk may have a name in another letter case or Unicode form than its path has.
-    fn spelling(&self, path: &WorkspacePath) -> Option<PathBuf> {
+    pub fn spelling(&self, path: &WorkspacePath) -> Option<PathBuf> {
         if self.root.join(path.as_str()).symlink_metadata().is_ok() {
             return Some(path.as_str().into());
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use claw_config::Agent;
+use claw_config::{Agent, SandboxMode};
 
 use super::file::{File, Source};
 use super::folder::Folder;
@@ -11,7 +11,7 @@ use super::prompt_cache::PromptCache;
 use crate::blobs::Blobs;
 use crate::domain::{Error, Limit, Result, Tenant, WorkspaceId, WorkspacePath};
 use crate::shares::{Budget, Memory};
-use crate::store::Store;
+use crate::store::{Store, WorkspaceFile};
 
 /// What a pod's workspaces share.
 pub struct Workspaces {
@@ -30,11 +30,18 @@ impl Workspaces {
     }
 }
 
+/// Whether the tenant's local commands run in the sandbox.
+pub fn is_confined(tenant: &Tenant, agent: &Agent) -> bool {
+    !tenant.is_default() || agent.sandbox.mode != Some(SandboxMode::Off)
+}
+
 #[derive(Clone)]
 pub struct Workspace {
     pub id: WorkspaceId,
     pub(super) pod: Arc<Workspaces>,
     pub(super) folder: Option<Folder>,
+    /// The configured folder is the only layer, and is written to, so that the host's shell sees the same files.
+    pub(super) is_on_disk: bool,
     pub(super) max_storage_bytes: Option<u64>,
 }
 
@@ -52,6 +59,7 @@ impl Workspace {
             },
             pod,
             folder: Folder::of(agent, tenant),
+            is_on_disk: agent.workspace.is_some() && !is_confined(tenant, agent),
             max_storage_bytes,
         }
     }
@@ -71,9 +79,10 @@ impl Workspace {
         let file = |source, is_read_only| File {
             path: path.clone(),
             is_read_only,
+            is_shared: !self.is_on_disk && matches!(source, Source::Folder(_)),
             source,
         };
-        let own = self.store().workspace_file(&self.id, path).await?;
+        let own = self.own_file(path).await?;
         let own = own.map(|own| file(Source::Own(own), false));
         if own.is_some() && !is_read_only {
             return Ok(own);
@@ -84,6 +93,13 @@ impl Workspace {
         Ok(on_disk
             .map(|it| file(Source::Folder(it), is_read_only))
             .or(own))
+    }
+
+    pub(super) async fn own_file(&self, path: &WorkspacePath) -> Result<Option<WorkspaceFile>> {
+        match self.is_on_disk {
+            true => Ok(None),
+            false => Ok(self.store().workspace_file(&self.id, path).await?),
+        }
     }
 
     /// Whether the configured folder's file counts, where the tenant has one with the same path.

@@ -30,7 +30,7 @@ impl Workspace {
     /// The files and folders directly in `folder`.
     pub async fn list(&self, folder: &WorkspacePath) -> Result<Listing> {
         let (mut listing, prefix) = (Listing::default(), folder.prefix());
-        let mut start = Some(prefix.clone());
+        let mut start = (!self.is_on_disk).then(|| prefix.clone());
         while let Some(from) = start.take() {
             let (files, has_more) = self.store().workspace_page(&self.id, folder, &from).await?;
             for file in files {
@@ -67,7 +67,8 @@ impl Workspace {
         folder: &WorkspacePath,
         is_wanted: impl Fn(&WorkspacePath) -> bool + Send + 'static,
     ) -> Result<Listing> {
-        let (mut listing, mut start) = (Listing::default(), Some(folder.prefix()));
+        let mut listing = Listing::default();
+        let mut start = (!self.is_on_disk).then(|| folder.prefix());
         while let Some(from) = start.take() {
             let (files, has_more) = self.store().workspace_page(&self.id, folder, &from).await?;
             start = files.last().filter(|_| has_more).map(|it| after(&it.path));
@@ -96,7 +97,7 @@ impl Workspace {
                         is_folder,
                         bytes,
                         updated_at,
-                        is_shared: true,
+                        is_shared: !self.is_on_disk,
                         is_read_only,
                     },
                 );

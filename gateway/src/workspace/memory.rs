@@ -33,10 +33,13 @@ impl Workspace {
     /// returns whether all of the notes were searched.
     pub async fn search_memory(&self, query: &str, most: usize) -> Result<(Vec<MemoryHit>, bool)> {
         let stems = terms::stems_of_query(query);
-        let is_whole = self.index_memory().await?;
+        let is_whole = self.is_on_disk || self.index_memory().await?;
         let mut by_stem = Vec::new();
         for stem in &stems {
-            by_stem.push(self.store().memory_with(&self.id, stem).await?);
+            by_stem.push(match self.is_on_disk {
+                true => Vec::new(),
+                false => self.store().memory_with(&self.id, stem).await?,
+            });
         }
         self.search_folder(&stems, &mut by_stem).await?;
         let mut hits = Vec::new();
@@ -101,17 +104,13 @@ impl Workspace {
             files
         });
         for (path, on_disk) in on_disk.await? {
-            if self
-                .store()
-                .workspace_file(&self.id, &path)
-                .await?
-                .is_some()
-            {
+            if self.own_file(&path).await?.is_some() {
                 continue;
             }
             let file = File {
                 path,
                 is_read_only: false,
+                is_shared: !self.is_on_disk,
                 source: Source::Folder(on_disk),
             };
             for (bytes, terms) in self

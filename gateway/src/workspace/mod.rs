@@ -3,6 +3,7 @@
 mod attached;
 mod file;
 mod folder;
+mod folder_writes;
 mod handle;
 mod listing;
 mod memory;
@@ -14,7 +15,7 @@ mod versions;
 mod writing;
 
 pub use file::File;
-pub use handle::{Workspace, Workspaces};
+pub use handle::{Workspace, Workspaces, is_confined};
 pub use listing::MAX_ENTRIES;
 pub use prompt_files::{PromptFiles, Skill, SkillState};
 pub use skill::{Needs, SkillHeader};

@@ -71,7 +71,7 @@ impl Workspace {
                 .prompt_files(&self.id, START_UP_FILES.len() + MAX_SKILLS),
         );
         let mut found = found?;
-        for (path, hash) in own? {
+        for (path, hash) in own?.into_iter().filter(|_| !self.is_on_disk) {
             if !(self.folder_wins(&path) && found.contains_key(&path)) {
                 let own = self.own_prompt_file(&path, hash, max_chars).await?;
                 found.extend(own.map(|own| (path, own)));
@@ -139,7 +139,7 @@ impl Workspace {
             };
             Some(Skill {
                 path: path.clone(),
-                is_shared: cached.place.is_some(),
+                is_shared: cached.place.is_some() && !self.is_on_disk,
                 header,
                 state,
             })

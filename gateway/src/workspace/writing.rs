@@ -28,6 +28,13 @@ pub struct WriteOptions<'a> {
     pub known_to: Option<i64>,
 }
 
+/// A text as it has been stored.
+pub struct Written {
+    pub hash: String,
+    /// As [`File::version`] gives it.
+    pub version: String,
+}
+
 impl Workspace {
     /// The file at `path`, if it is as expected.
     pub async fn find_expected(
@@ -63,6 +70,7 @@ impl Workspace {
             .unwrap_or(declared_type);
         self.put(path, replaces, WriteOptions::default(), declared_type, body)
             .await
+            .map(drop)
     }
 
     /// Stores a file that a command has made. The version that it replaces goes to `keep_as`, if that is given.
@@ -80,28 +88,28 @@ impl Workspace {
         };
         self.put(path, replaces, options, type_by_name(path.name()), body)
             .await
+            .map(drop)
     }
 
-    /// Stores `text` as it is, and returns the new version.
+    /// Stores `text` as it is.
     pub async fn write_text(
         &self,
         path: &WorkspacePath,
         replaces: Option<&File>,
         options: WriteOptions<'_>,
         text: String,
-    ) -> Result<String> {
+    ) -> Result<Written> {
         self.put_text(path, replaces, options, text.into_bytes())
             .await
     }
 
-    /// Replaces a text file's text with what `change` makes of it, and returns the new version. The
-    /// file keeps its line ends.
+    /// Replaces a text file's text with what `change` makes of it. The file keeps its line ends.
     pub async fn change_text(
         &self,
         file: &File,
         options: WriteOptions<'_>,
         change: impl FnOnce(String) -> Result<String> + Send + 'static,
-    ) -> Result<String> {
+    ) -> Result<Written> {
         let room = self.reserve(2 * file.bytes()).await;
         let original = self.content(file).await.map_err(|error| match error {
             Error::FileMissing(_) => Error::FileChanged,
@@ -123,6 +131,9 @@ impl Workspace {
     }
 
     pub async fn delete(&self, file: &File) -> Result<()> {
+        if self.is_on_disk {
+            return self.delete_on_disk(&file.path).await.map(drop);
+        }
         let own = file.own().ok_or(Error::FileReadOnly)?;
         match self
             .store()
@@ -148,6 +159,9 @@ impl Workspace {
                 "that is a folder: set recursive to delete it with all that it holds".to_owned(),
             ));
         }
+        if self.is_on_disk {
+            return self.delete_on_disk(folder).await;
+        }
         let deleted = self
             .store()
             .delete_workspace_folder(&self.id, folder)
@@ -165,18 +179,23 @@ impl Workspace {
         replaces: Option<&File>,
         options: WriteOptions<'_>,
         content: Vec<u8>,
-    ) -> Result<String> {
-        let version = BlobContent::of(&content).hash();
+    ) -> Result<Written> {
+        let hash = BlobContent::of(&content).hash();
+        let mut version = hash.clone();
         if replaces.is_none_or(|old| old.version() != version) {
             let named =
                 Some(type_by_name(path.name())).filter(|it| FileKind::of(it) == FileKind::Text);
             let body = stream::iter([Ok(content.into())]);
-            self.put(path, replaces, options, named.unwrap_or("text/plain"), body)
+            let declared_type = named.unwrap_or("text/plain");
+            let on_disk = self
+                .put(path, replaces, options, declared_type, body)
                 .await?;
+            version = on_disk.unwrap_or(version);
         }
-        Ok(version)
+        Ok(Written { hash, version })
     }
 
+    /// Returns the new version, unless that is the content's hash.
     async fn put(
         &self,
         path: &WorkspacePath,
@@ -184,11 +203,17 @@ impl Workspace {
         options: WriteOptions<'_>,
         declared_type: &str,
         body: impl Stream<Item = Result<Bytes>> + Unpin,
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         match replaces {
             Some(file) if file.is_read_only => return Err(Error::FileReadOnly),
             Some(_) => {}
             None => self.check_place_in_folder(path).await?,
+        }
+        if self.is_on_disk {
+            return self
+                .put_on_disk(path, replaces, options.keep_as, body)
+                .await
+                .map(Some);
         }
         let replaced = replaces.and_then(File::own);
         // The old version is freed only afterwards, and must not keep a nearly full tenant from editing.
@@ -219,7 +244,7 @@ impl Workspace {
         if replaces.is_some() {
             self.free_storage().await;
         }
-        Ok(())
+        Ok(None)
     }
 
     pub(super) fn new_file<'a>(&'a self, path: &'a WorkspacePath) -> WorkspaceWrite<'a> {

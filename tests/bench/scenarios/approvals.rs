@@ -22,6 +22,7 @@ const PER_TENANT: usize = 50;
 const WARM_UP_TENANTS: usize = 20;
 const TIMED_TENANTS: usize = 4;
 const IDLE_SECONDS: f64 = 5.0;
+const REREAD_SECONDS: f64 = 13.0;
 const POLL_EVERY: Duration = Duration::from_millis(20);
 
 pub async fn approvals(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
@@ -55,6 +56,7 @@ pub async fn approvals(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
     })
     .await?;
     until_no_pod_works(&gateway).await?;
+    settle(bench, &users).await?;
     out.put(
         "cores-with-none",
         processes.cores_used(bench.seconds(IDLE_SECONDS)).await,
@@ -66,7 +68,7 @@ pub async fn approvals(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
     until_no_pod_works(&gateway).await?;
     out.put("waiting", (tenants * each) as f64, "");
     out.put(
-        "cores",
+        "cores-after-burst",
         processes.cores_used(bench.seconds(IDLE_SECONDS)).await,
         "cores",
     );
@@ -75,6 +77,12 @@ pub async fn approvals(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
         .zip(before)
         .map(|(after, before)| after - before);
     out.put("memory", added.map(|kb| kb / 1024.0 / pods), "MB/pod");
+    settle(bench, &users).await?;
+    out.put(
+        "cores",
+        processes.cores_used(bench.seconds(IDLE_SECONDS)).await,
+        "cores",
+    );
 
     let mut times = Vec::new();
     for user in users.iter().take(TIMED_TENANTS) {
@@ -83,6 +91,19 @@ pub async fn approvals(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
         }
     }
     out.times("decision", times);
+    Ok(())
+}
+
+/// Ends the work that follows any turn, waiting or not: its messages are indexed, and polls read its commits again.
+async fn settle(bench: &Bench, users: &[Client]) -> Result<()> {
+    for user in users {
+        until("the messages to be indexed", async || {
+            let found = call(user, "sessions.search", json!({"query": "unused"})).await?;
+            Ok(found["indexing"] != true)
+        })
+        .await?;
+    }
+    sleep(bench.seconds(REREAD_SECONDS)).await;
     Ok(())
 }
 

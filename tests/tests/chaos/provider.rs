@@ -151,7 +151,8 @@ fn answer(
     if uses_tools && !has_results {
         for part in 0..random.u8(1..=2) {
             let (id, log) = (format!("call_{number}_{part}"), log.display());
-            let command = format!("echo {id} $(date +%s%3N) >> '{log}'; sleep 0.3");
+            let command =
+                format!("echo {id} $(date +%s%3N) >> '{log}'; printf {id} >> {id}; sleep 0.3");
             answer = answer.call(&id, "exec", json!({"command": command}));
         }
         let id = format!("write_{number}");

@@ -61,7 +61,10 @@ pub async fn entries(database: &mut PgConnection) -> Vec<Entry> {
                 .collect(),
             succeeded: content["callId"]
                 .as_str()
-                .filter(|_| content["isError"] != true)
+                // Without the database a command succeeds, and the model is told that its file is not saved.
+                .filter(|_| {
+                    content["isError"] != true && !content.to_string().contains("[Not saved")
+                })
                 .map(Into::into),
             text: said,
         }

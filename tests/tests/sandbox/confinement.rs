@@ -302,3 +302,38 @@ async fn a_file_in_the_workspace_does_not_stand_in_for_a_program() {
         assert_eq!(run(&ann, "printenv PATH").await.unwrap().trim(), left);
     }
 }
+
+#[tokio::test]
+async fn multiprocessing_works_and_shares_no_memory_with_another_program() {
+    let (_gateway, ann) = start(config()).await;
+    let theirs = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    let (name, ours) = (theirs.path().file_name().unwrap(), unique("claw"));
+    let program = format!(
+        "import multiprocessing as mp, os, tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.shared_memory import SharedMemory
+def count(it): it.value += 1
+if __name__ == '__main__':
+  for method in 'fork', 'spawn':
+    context = mp.get_context(method)
+    with context.Pool(2) as pool: print(pool.map(abs, [-1, -2]))
+    with ProcessPoolExecutor(2, context) as pool: print(sum(pool.map(abs, [-1, -2])))
+    value = context.Value('i', 6)
+    child = context.Process(target=count, args=[value]); child.start(); child.join()
+    print(value.value)
+  memory = SharedMemory({ours:?}, create=True, size=8)
+  print(os.path.exists('/dev/shm/' + memory.name), memory.name in os.listdir(tempfile.gettempdir()))
+  memory.unlink()
+  for path in '/dev/shm/' + {name:?}, '/dev/shm/' + '../' * 20 + 'dev/shm/' + {name:?}:
+    for use in os.unlink, lambda it: os.open(it, os.O_RDWR | os.O_NOFOLLOW):
+      try: use(path)
+      except OSError as error: print(error.errno)"
+    );
+    set(&ann, "work.py", &program).await;
+    let told = run(&ann, "python3 work.py").await.unwrap();
+    assert_eq!(
+        told.trim(),
+        "[1, 2]\n3\n7\n[1, 2]\n3\n7\nFalse True\n2\n2\n13\n13"
+    );
+    assert!(theirs.path().exists());
+}

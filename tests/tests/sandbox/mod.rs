@@ -2,6 +2,7 @@
 
 mod confinement;
 mod egress;
+mod host_folder;
 mod limits;
 mod pods;
 mod workspace;

@@ -100,10 +100,11 @@ async fn files_move_in_and_out_and_a_tenant_keeps_its_copy(plan: Plan) {
         &run(&bob, &format!("cat {}/same.txt", copy.trim())).await,
         "Permission denied",
     );
-    let told = run(&ann, "env; seq 200000; exit 3").await;
-    assert_fails(&told, "200000");
-    assert_fails(&told, "exit status 3");
-    assert!(!told.unwrap_err().contains(SANDBOX_TOKEN));
+    // The history has only the start of a long result.
+    let turn = start_calls(&ann, "main", &[exec("env; seq 200000; exit 3")]).await;
+    let told = crate::tools::results_in(&turn.request(1).await).concat();
+    assert_holds(&told, &["GREETING=hello", "\n200000\n", "exit status 3"]);
+    assert!(!told.contains(SANDBOX_TOKEN));
 }
 
 #[tokio::test]
@@ -121,7 +122,7 @@ async fn an_abort_or_the_gateways_death_ends_the_command() {
     .await;
 
     let work = Stubborn::new();
-    start_calls(ann, &new_session(), &[exec(&work.command())]).await;
+    let _turn = start_calls(ann, &new_session(), &[exec(&work.command())]).await;
     work.started().await;
     gateway.any_pod().kill().await;
     work.ended().await;
@@ -142,6 +143,41 @@ async fn a_pods_death_is_one_failed_call() {
     assert_fails(&told, "its sandbox pod was lost");
     work.ended().await;
     assert_eq!(run(ann, "cat file").await.unwrap(), "kept");
+}
+
+#[tokio::test]
+async fn a_call_waits_for_a_pod_and_a_background_command_runs_there() {
+    let (ports, work) = ([Port::reserve()], Stubborn::new());
+    let gateway = using(plan(Shape::Single), &ports, SANDBOX_TOKEN);
+    let gateway = gateway.config(config()).start().await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    let stand_in = tokio::net::TcpListener::bind(ports[0].address())
+        .await
+        .unwrap();
+    let starting = async {
+        // The gateway's first try is cut off.
+        drop(patiently("a connection", stand_in.accept()).await);
+        drop(stand_in);
+        SandboxPod::start(&ports[0]).await
+    };
+    let (copy, pod) = tokio::join!(run(&ann, "pwd"), starting);
+    assert!(pod.holds(&copy.unwrap()));
+
+    let command = format!("pwd >place; {}", work.command());
+    let call = ("exec", json!({"command": command, "background": true}));
+    let [started] = results(&ann, "main", [call]).await;
+    let started: Value = serde_json::from_str(&started.unwrap()).unwrap();
+    work.started().await;
+    ann.call(
+        "chat.abort",
+        json!({"sessionKey": "main", "runId": started["runId"]}),
+    )
+    .await;
+    work.ended().await;
+    eventually("the file to be saved", async || {
+        get(&ann, "place").await.is_some_and(|it| pod.holds(&it))
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -169,14 +205,17 @@ async fn a_stopping_pod_finishes_its_command_and_takes_no_other() {
 #[tokio::test]
 async fn the_gateways_proxy_admits_refuses_and_adds_credentials() {
     let (site, other, mut config) = (Site::start().await, Site::start().await, config());
-    let (open, closed) = (
-        site.page("/v1", "text/plain", "open"),
-        other.page("/", "text/plain", "closed"),
-    );
+    let authority = PrivateCa::generate();
+    let api = Relay::with_tls(&site.address.to_string(), &authority).await;
+    site.page("/v1", "text/plain", "open");
+    let open = format!("https://{}/v1", api.address());
+    let closed = other.page("/", "text/plain", "closed");
     let credential =
         json!({"url": open, "headers": {"Authorization": "Bearer the-key"}, "tenants": ["ann"]});
     config["tools"]["egress"] = json!({"credentials": [credential]});
-    let setup = Setup::start(plan(Shape::Single), config).await;
+    let trusted = authority.file("ca.pem");
+    let plan = plan(Shape::Single).variable("SSL_CERT_FILE", trusted.to_str().unwrap());
+    let setup = Setup::start(plan, config).await;
     let told = run(&setup.ann, &super::egress::fetch(&[&open, &closed, &open]))
         .await
         .unwrap();

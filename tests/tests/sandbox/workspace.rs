@@ -225,6 +225,16 @@ async fn nothing_is_deleted_unless_every_written_file_is_saved() {
 }
 
 #[tokio::test]
+async fn a_replaced_version_is_kept_if_another_file_is_not_saved() {
+    let (_gateway, ann) = start(config()).await;
+    set(&ann, "a", "one").await;
+    set(&ann, "b", "two").await;
+    let told = run(&ann, r"mv a 'no\name'; mv b a").await.unwrap();
+    assert_holds(&told, &["Not saved", "a (the old one is replaced/a-"]);
+    assert_eq!(run(&ann, "cat replaced/* a b").await.unwrap(), "onetwotwo");
+}
+
+#[tokio::test]
 async fn paths_that_are_too_long_alone_or_together_are_not_kept() {
     let (_gateway, ann) = start(config()).await;
     for (depth, files) in [(98, 1), (7, 5000)] {

@@ -3,10 +3,8 @@
 //! The supervisor opens the file, checks where that descriptor is, and changes the file through it.
 //! So the command gains nothing by changing a link or its arguments meanwhile.
 
-use std::ffi::{CStr, OsString};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps};
@@ -62,7 +60,7 @@ fn open(job: &Job, tracee: &Tracee, file: &Named) -> io::Result<OwnedFd> {
     };
     let mut flags = OFlags::PATH | OFlags::CLOEXEC;
     if file.path != 0 {
-        let given = read_path(tracee, file.path)?;
+        let given = tracee.read_path(file.path)?;
         path = match given.strip_prefix("/proc/self") {
             Ok(rest) => process.join(rest),
             Err(_) => path.join(given),
@@ -76,23 +74,13 @@ fn open(job: &Job, tracee: &Tracee, file: &Named) -> io::Result<OwnedFd> {
         place.starts_with(folder) && !closed.any(|it| place.starts_with(it))
     };
     match job
-        .own_folders
+        .own_folders()
         .iter()
         .chain(&job.write_paths)
         .any(is_opened_by)
     {
         true => Ok(opened),
         false => Err(Errno::PERM.into()),
-    }
-}
-
-fn read_path(tracee: &Tracee, address: u64) -> io::Result<PathBuf> {
-    let mut bytes = [0; libc::PATH_MAX as usize];
-    let count = tracee.read(address, &mut bytes)?;
-    let path = CStr::from_bytes_until_nul(&bytes[..count]).map_err(|_| Errno::NAMETOOLONG)?;
-    match path.is_empty() {
-        true => Err(Errno::NOENT.into()),
-        false => Ok(OsString::from_vec(path.to_bytes().into()).into()),
     }
 }
 

@@ -6,6 +6,7 @@ use nix::unistd::Pid;
 use rustix::io::Errno;
 
 use super::attributes::{Named, set_mode, set_times};
+use super::shared_memory;
 use super::sockets::{self, Sockets};
 use super::suspension::Suspension;
 use super::tasks::Tasks;
@@ -16,8 +17,8 @@ pub struct Calls<'a> {
     pub job: &'a Job,
     pub tasks: &'a Tasks,
     pub sockets: Sockets,
-    /// The threads that are receiving a socket, each as it was when it asked.
-    pub receiving: HashMap<Pid, Tracee>,
+    /// The threads that are in a replaced call, each as it was when it asked.
+    pub replaced: HashMap<Pid, Tracee>,
     pub suspension: Suspension,
 }
 
@@ -33,13 +34,15 @@ impl Calls<'_> {
         };
         let result = match tracee.call() {
             libc::SYS_socket => match self.sockets.offer(&tracee) {
-                Ok(arguments) => {
-                    tracee.replace_call(libc::SYS_recvmsg, arguments)?;
-                    self.receiving.insert(id, tracee);
-                    return Ok(());
-                }
+                Ok(arguments) => return self.replace(tracee, libc::SYS_recvmsg, arguments),
                 Err(error) => Err(error),
             },
+            call @ (libc::SYS_openat | libc::SYS_link | libc::SYS_unlink) => {
+                return match shared_memory::redirect(&tracee, &job.temporary_folder) {
+                    Some(arguments) => self.replace(tracee, call, arguments),
+                    None => tracee.allow(),
+                };
+            }
             libc::SYS_connect => sockets::connect(&tracee),
             libc::SYS_chmod => set_mode(job, &tracee, &named(libc::AT_FDCWD, word(0)), int(1)),
             libc::SYS_fchmod => set_mode(job, &tracee, &named(int(0), 0), int(1)),
@@ -71,7 +74,18 @@ impl Calls<'_> {
 
     /// At the end of a call that [`Self::begin`] has replaced.
     pub fn end(&mut self, id: Pid) -> nix::Result<()> {
-        let asked = self.receiving.remove(&id).ok_or(nix::Error::EINVAL)?;
-        asked.answer(sockets::received(&Tracee::stopped(id)?))
+        let asked = self.replaced.remove(&id).ok_or(nix::Error::EINVAL)?;
+        let ended = Tracee::stopped(id)?;
+        let result = match asked.call() {
+            libc::SYS_socket => sockets::received(&ended),
+            _ => Ok(ended.result() as i32),
+        };
+        asked.answer(result)
+    }
+
+    fn replace(&mut self, tracee: Tracee, call: i64, arguments: [u64; 3]) -> nix::Result<()> {
+        tracee.replace_call(call, arguments)?;
+        self.replaced.insert(tracee.id, tracee);
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
 use crate::confine::job::Job;
@@ -19,8 +19,8 @@ pub fn has_landlock(max_abi: Option<i32>) -> bool {
     max_abi != Some(0) && ruleset.handle_access(AccessFs::from_all(ABI::V1)).is_ok()
 }
 
-/// Returns whether it is enforced. Only the first version is needed: seccomp covers what later ones add.
-pub fn restrict(job: &Job, max_abi: Option<i32>) -> Result<bool, RulesetError> {
+/// Only the first version is needed: seccomp covers what later ones add.
+pub fn rules(job: &Job, max_abi: Option<i32>) -> Result<RulesetCreated, RulesetError> {
     let abi = ABI::from(max_abi.unwrap_or(NEWEST_ABI).min(NEWEST_ABI));
     let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
     if abi >= ABI::V4 {
@@ -29,7 +29,7 @@ pub fn restrict(job: &Job, max_abi: Option<i32>) -> Result<bool, RulesetError> {
     if abi >= ABI::V6 {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
-    let (mut readable, mut writable) = (Vec::new(), job.own_folders.clone());
+    let (mut readable, mut writable) = (Vec::new(), job.own_folders());
     for path in &job.read_paths {
         add_without(path.clone(), &job.private_paths, &mut readable);
     }
@@ -38,12 +38,10 @@ pub fn restrict(job: &Job, max_abi: Option<i32>) -> Result<bool, RulesetError> {
     }
     writable.extend(DEVICES.map(PathBuf::from));
     let writing = AccessFs::from_all(abi) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
-    let status = ruleset
+    ruleset
         .create()?
         .add_rules(path_beneath_rules(readable, AccessFs::from_read(abi)))?
-        .add_rules(path_beneath_rules(writable, writing))?
-        .restrict_self()?;
-    Ok(status.ruleset != RulesetStatus::NotEnforced)
+        .add_rules(path_beneath_rules(writable, writing))
 }
 
 /// Landlock has no exceptions, so a folder with something private in it is replaced by its other entries.

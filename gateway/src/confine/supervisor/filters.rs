@@ -23,8 +23,8 @@ const ALLOWED: &[i64] = &[
     SYS_stat, SYS_fstat, SYS_lstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_fstatfs, SYS_access,
     SYS_faccessat, SYS_faccessat2, SYS_getdents, SYS_getdents64, SYS_getcwd, SYS_chdir, SYS_fchdir,
     SYS_readlink, SYS_readlinkat, SYS_umask, SYS_mkdir, SYS_mkdirat, SYS_rmdir, SYS_rename,
-    SYS_renameat, SYS_renameat2, SYS_link, SYS_linkat, SYS_symlink, SYS_symlinkat, SYS_unlink,
-    SYS_unlinkat, SYS_mknod, SYS_mknodat,
+    SYS_renameat, SYS_renameat2, SYS_linkat, SYS_symlink, SYS_symlinkat, SYS_unlinkat,
+    SYS_mknod, SYS_mknodat,
     // Memory
     SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap, SYS_mprotect, SYS_madvise, SYS_msync, SYS_mincore,
     SYS_membarrier, SYS_get_mempolicy,
@@ -38,6 +38,8 @@ const ALLOWED: &[i64] = &[
     SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_getparam, SYS_sched_getscheduler,
     SYS_sched_get_priority_max, SYS_sched_get_priority_min, SYS_getcpu, SYS_uname, SYS_sysinfo,
     SYS_getrandom,
+    // For the thread that starts the shell. A command cannot make the rules that this takes.
+    SYS_landlock_restrict_self,
     // Signals and time
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigsuspend,
     SYS_rt_sigtimedwait, SYS_sigaltstack, SYS_signalfd, SYS_signalfd4, SYS_pause,
@@ -105,7 +107,14 @@ fn supervised() -> Vec<Case> {
         SYS_fchmod,
         SYS_fchmodat,
         SYS_utimensat,
+        SYS_link,
+        SYS_unlink,
     ]);
+    // The C library opens a semaphore or shared memory in one of these ways, and few other files.
+    cases.extend(
+        [O_EXCL, O_NOFOLLOW]
+            .map(|flag| (SYS_openat, vec![has(2, O_ACCMODE | flag, O_RDWR | flag)])),
+    );
     let about_a_process = [SYS_tkill, SYS_tgkill, SYS_prlimit64, SYS_sched_setaffinity];
     cases.extend(about_a_process.map(|call| (call, vec![is_not(0, 0)])));
     cases

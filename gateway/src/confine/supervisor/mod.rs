@@ -9,6 +9,7 @@ mod calls;
 mod files;
 mod filters;
 mod meter;
+mod shared_memory;
 mod shell;
 mod sockets;
 mod suspension;

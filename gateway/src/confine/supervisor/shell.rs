@@ -7,9 +7,11 @@ use std::io;
 use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::thread;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, anyhow, ensure};
+use landlock::{RulesetCreated, RulesetStatus};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use super::{files, filters};
@@ -17,13 +19,38 @@ use crate::confine::job::Job;
 use crate::confine::quote::quote;
 use crate::confine::resources::kill_first;
 
-/// The shell does nothing until it is sent its [`input`]. `kept` are the descriptors that it
-/// inherits, beside the standard ones.
+/// That thread. The kernel takes milliseconds to compile the seccomp filters, and they are the same
+/// for every job, so it applies them before there is one.
+pub struct Starter {
+    jobs: Sender<(Command, RulesetCreated)>,
+    thread: JoinHandle<anyhow::Result<Child>>,
+}
+
+impl Starter {
+    /// `kept` are the descriptors that the shell inherits, beside the standard ones.
+    pub fn new(kept: Vec<RawFd>) -> io::Result<Self> {
+        let (jobs, job) = mpsc::channel::<(Command, RulesetCreated)>();
+        let thread = thread::Builder::new().spawn(move || {
+            let _ = rustix::process::nice(if cfg!(debug_assertions) { 1 } else { 10 });
+            filters::apply(&kept).context("seccomp")?;
+            let (mut command, rules) = job.recv()?;
+            let status = rules.restrict_self().context("Landlock")?;
+            ensure!(
+                status.ruleset != RulesetStatus::NotEnforced,
+                "the kernel does not enforce Landlock"
+            );
+            Ok(command.spawn()?)
+        })?;
+        Ok(Self { jobs, thread })
+    }
+}
+
+/// The shell does nothing until it is sent its [`input`].
 pub fn start(
+    starter: Starter,
     job: &Job,
     max_abi: Option<i32>,
     max_open_files: u64,
-    kept: &[RawFd],
 ) -> anyhow::Result<Child> {
     let mut command = Command::new("/bin/sh");
     command
@@ -31,18 +58,11 @@ pub fn start(
         .current_dir(&job.working_folder)
         .process_group(0);
     command.stdin(Stdio::piped()).stdout(io::stderr());
-    let starting = || {
-        let _ = rustix::process::nice(if cfg!(debug_assertions) { 1 } else { 10 });
-        let is_enforced = files::restrict(job, max_abi).context("Landlock")?;
-        ensure!(is_enforced, "the kernel does not enforce Landlock");
-        filters::apply(kept).context("seccomp")?;
-        Ok(command.spawn()?)
-    };
-    let started = thread::scope(|scope| {
-        let thread = thread::Builder::new().spawn_scoped(scope, starting)?;
-        thread.join().map_err(|_| anyhow!("its thread panicked"))?
-    });
-    let shell = started?;
+    let rules = files::rules(job, max_abi).context("Landlock")?;
+    // If the thread has ended, its result says why.
+    let _ = starter.jobs.send((command, rules));
+    let started = starter.thread.join();
+    let shell = started.map_err(|_| anyhow!("its thread panicked"))??;
     kill_first(shell.id());
     for (resource, limit) in [
         (Resource::Core, 0),

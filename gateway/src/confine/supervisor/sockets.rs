@@ -24,11 +24,13 @@ const CONTROL_BYTES: u64 = 24;
 const MESSAGE_BYTES: u64 = HEADER_BYTES + CONTROL_BYTES;
 
 pub struct Sockets {
-    proxy: ProxyAccess,
-    /// For blocking sockets and for the others. Two threads may get each other's, which is harmless
-    /// only if they are alike.
-    channels: [Channel; 2],
+    pub proxy: ProxyAccess,
+    pub channels: Channels,
 }
+
+/// For blocking sockets and for the others. Two threads may get each other's, which is harmless
+/// only if they are alike.
+pub struct Channels([Channel; 2]);
 
 struct Channel {
     sender: OwnedFd,
@@ -48,18 +50,19 @@ impl Channel {
     }
 }
 
-impl Sockets {
-    /// The channels get numbers above the command's own, so that it cannot replace them by mistake.
-    pub fn new(proxy: ProxyAccess, max_open_files: u64) -> io::Result<Self> {
+impl Channels {
+    /// They get numbers above the command's own, so that it cannot replace them by mistake.
+    pub fn new(max_open_files: u64) -> io::Result<Self> {
         let channel = || Channel::new(max_open_files as RawFd);
-        let channels = [channel()?, channel()?];
-        Ok(Self { proxy, channels })
+        Ok(Self([channel()?, channel()?]))
     }
 
     pub fn inherited(&self) -> Vec<RawFd> {
-        Vec::from_iter(self.channels.iter().map(|it| it.receiver.as_raw_fd()))
+        Vec::from_iter(self.0.iter().map(|it| it.receiver.as_raw_fd()))
     }
+}
 
+impl Sockets {
     /// For a call of `socket`. Returns the arguments of the `recvmsg` that is to replace it.
     pub fn offer(&self, tracee: &Tracee) -> io::Result<[u64; 3]> {
         let [family, kind, protocol] = [0, 1, 2].map(|index| tracee.int_argument(index));
@@ -80,7 +83,7 @@ impl Sockets {
         stream.set_nodelay(true)?;
         stream.write_all(self.proxy.password.as_bytes())?;
         stream.set_nonblocking(is_nonblocking)?;
-        let channel = &self.channels[usize::from(is_nonblocking)];
+        let channel = &self.channels.0[usize::from(is_nonblocking)];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let (sent, mut message) = ([stream.as_fd()], SendAncillaryBuffer::new(&mut space));
         message.push(SendAncillaryMessage::ScmRights(&sent));

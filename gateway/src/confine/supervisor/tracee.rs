@@ -1,12 +1,16 @@
 //! A thread of the command that has stopped at a system call. Only this file knows the processor.
 
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use libc::user_regs_struct;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
+use rustix::io::Errno;
 
 /// A function may use this much below its stack pointer.
 const RED_ZONE: u64 = 128;
@@ -48,7 +52,7 @@ impl Tracee {
 
     /// The command's other threads can change this memory, so the kernel must never act on it
     /// because of what was read here. Returns how much could be read.
-    pub fn read(&self, address: u64, into: &mut [u8]) -> io::Result<usize> {
+    fn read(&self, address: u64, into: &mut [u8]) -> io::Result<usize> {
         File::open(format!("/proc/{}/mem", self.id))?.read_at(into, address)
     }
 
@@ -60,11 +64,25 @@ impl Tracee {
         }
     }
 
+    pub fn read_path(&self, address: u64) -> io::Result<PathBuf> {
+        let mut bytes = [0; libc::PATH_MAX as usize];
+        let count = self.read(address, &mut bytes)?;
+        let path = CStr::from_bytes_until_nul(&bytes[..count]).map_err(|_| Errno::NAMETOOLONG)?;
+        match path.is_empty() {
+            true => Err(Errno::NOENT.into()),
+            false => Ok(OsStr::from_bytes(path.to_bytes()).into()),
+        }
+    }
+
     pub fn write_words(&self, address: u64, words: &[u64]) -> io::Result<()> {
         let bytes = Vec::from_iter(words.iter().flat_map(|it| it.to_ne_bytes()));
+        self.write(address, &bytes)
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         let path = format!("/proc/{}/mem", self.id);
         let memory = File::options().write(true).open(path)?;
-        memory.write_all_at(&bytes, address)
+        memory.write_all_at(bytes, address)
     }
 
     /// Goes on as if the call had given `result`. If the call has not started, it never does.

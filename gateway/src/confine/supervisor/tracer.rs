@@ -19,7 +19,8 @@ use rustix::process::{WaitOptions, wait};
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 use super::calls::Calls;
-use super::sockets::Sockets;
+use super::shell::Starter;
+use super::sockets::{Channels, Sockets};
 use super::tasks::Tasks;
 use super::{files, meter, shell};
 use crate::confine::job::{Ending, Order, Report, STOP};
@@ -28,18 +29,31 @@ const MAX_OPEN_FILES: u64 = 1024;
 /// The signal of a stop at the end of a system call.
 const CALL_ENDED: i32 = libc::SIGTRAP | 0x80;
 
+/// What is set up while the supervisor waits for its order.
+struct Prepared {
+    max_abi: Option<i32>,
+    max_open_files: u64,
+    channels: Channels,
+    starter: Starter,
+}
+
 pub fn supervise() -> io::Result<()> {
     // The command has no terminal then, and can join no process group of another program.
     nix::unistd::setsid()?;
     shell::close_inherited()?;
+    let prepared = prepare();
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    let ending = run(serde_json::from_str(&line)?)
+    let order = serde_json::from_str(&line)?;
+    let ending = prepared
+        .and_then(|it| run(it, order))
         .unwrap_or_else(|error| Ending::Failed(format!("it was not run, because {error:#}")));
+    // This ends the output now. The exit would do so only after the kernel has freed the process.
+    let _ = nix::unistd::close(libc::STDERR_FILENO);
     meter::report(&Report::Ended(ending))
 }
 
-fn run(Order { job, proxy }: Order) -> anyhow::Result<Ending> {
+fn prepare() -> anyhow::Result<Prepared> {
     // Tests pass this, to stand in for an older kernel.
     let max_abi = std::env::args().nth(2).and_then(|it| it.parse().ok());
     ensure!(
@@ -51,10 +65,27 @@ fn run(Order { job, proxy }: Order) -> anyhow::Result<Ending> {
     prctl::set_child_subreaper(true)?;
     let (open_files, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let max_open_files = MAX_OPEN_FILES.min(open_files.saturating_sub(2));
-    let sockets = Sockets::new(proxy, max_open_files)?;
-    let kept = sockets.inherited();
-    let mut child = shell::start(&job, max_abi, max_open_files, &kept)
-        .context("the sandbox cannot be set up")?;
+    let channels = Channels::new(max_open_files)?;
+    Ok(Prepared {
+        max_abi,
+        max_open_files,
+        starter: Starter::new(channels.inherited())?,
+        channels,
+    })
+}
+
+fn run(prepared: Prepared, Order { job, proxy }: Order) -> anyhow::Result<Ending> {
+    let sockets = Sockets {
+        proxy,
+        channels: prepared.channels,
+    };
+    let mut child = shell::start(
+        prepared.starter,
+        &job,
+        prepared.max_abi,
+        prepared.max_open_files,
+    )
+    .context("the sandbox cannot be set up")?;
     let shell = Pid::from_raw(child.id().cast_signed());
     let options = Options::PTRACE_O_EXITKILL
         | Options::PTRACE_O_TRACECLONE
@@ -71,7 +102,7 @@ fn run(Order { job, proxy }: Order) -> anyhow::Result<Ending> {
     }
     let tasks = Tasks::default();
     tasks.note(shell);
-    meter::start(&tasks, job.own_folders.clone())?;
+    meter::start(&tasks, job.own_folders())?;
     // A long job fills the pipe, and the child reads only while its stops are answered.
     let (mut input, line) = (child.stdin.take().expect("it is piped"), shell::input(&job));
     let ordered = tasks.clone();
@@ -84,7 +115,7 @@ fn run(Order { job, proxy }: Order) -> anyhow::Result<Ending> {
         job: &job,
         tasks: &tasks,
         sockets,
-        receiving: HashMap::new(),
+        replaced: HashMap::new(),
         suspension: Default::default(),
     };
     let ending = trace(shell, &mut calls);
@@ -131,7 +162,7 @@ fn trace(shell: Pid, calls: &mut Calls<'_>) -> Ending {
             continue;
         }
         calls.tasks.note_end(id);
-        calls.receiving.remove(&id);
+        calls.replaced.remove(&id);
         calls.suspension.forget(id);
         if id == shell && ending.is_none() {
             let signalled = status.terminating_signal().map(Ending::Signalled);

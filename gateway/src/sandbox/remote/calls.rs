@@ -19,6 +19,8 @@ pub enum Purpose {
     Lease(CopyId),
     /// Answered when this lease's command opens a socket. The rest is that socket's bytes.
     Accept { lease: u64 },
+    /// Removes this tenant's idle copies. It has no answer.
+    Forget { tenant: String },
 }
 
 #[derive(Serialize, Deserialize)]

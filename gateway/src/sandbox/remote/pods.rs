@@ -9,7 +9,9 @@ use tokio::net::lookup_host;
 use tokio::time::{Instant, sleep};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::handshake::Token;
+use super::calls::Purpose;
+use super::frames::send;
+use super::handshake::{Token, connect};
 use super::lease::RemoteLease;
 use crate::sandbox::runner::CopyId;
 
@@ -17,6 +19,7 @@ use crate::sandbox::runner::CopyId;
 const POD_WAIT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
+#[derive(Clone)]
 pub struct Pods {
     /// Each is `HOST:PORT`. Each address of a host is a pod.
     names: Vec<String>,
@@ -56,15 +59,32 @@ impl Pods {
         }
     }
 
-    async fn lease_from_any(&self, id: &CopyId) -> io::Result<RemoteLease> {
-        let mut failure = io::Error::other("its name has no address");
-        let mut addresses = Vec::<SocketAddr>::new();
+    /// Tells every pod, since a tenant's commands move when pods come and go.
+    pub async fn forget(self, tenant: String) {
+        let purpose = Purpose::Forget { tenant };
+        for address in self.addresses().await.0 {
+            let telling = async { send(&mut connect(address, &self.token).await?, &purpose).await };
+            if let Err(error) = telling.await {
+                tracing::warn!("a sandbox pod cannot be told to remove a tenant's copies: {error}");
+            }
+        }
+    }
+
+    /// Also gives the reason to report if there are none.
+    async fn addresses(&self) -> (Vec<SocketAddr>, io::Error) {
+        let (mut addresses, mut failure) =
+            (Vec::new(), io::Error::other("its name has no address"));
         for name in &self.names {
             match lookup_host(name.clone()).await {
                 Ok(found) => addresses.extend(found),
                 Err(error) => failure = error,
             }
         }
+        (addresses, failure)
+    }
+
+    async fn lease_from_any(&self, id: &CopyId) -> io::Result<RemoteLease> {
+        let (mut addresses, mut failure) = self.addresses().await;
         // Every gateway pod finds the same order, and a pod that comes or goes moves only its own tenants.
         addresses.sort_by_cached_key(|it| xxh3_64(format!("{it} {}", id.tenant).as_bytes()));
         for address in addresses {

@@ -73,6 +73,10 @@ impl Server {
         let purpose: Purpose = receive(&mut stream).await?;
         match purpose {
             Purpose::Lease(id) => self.lend(stream, id).await,
+            Purpose::Forget { tenant } => {
+                self.runner.forget(&tenant);
+                Ok(())
+            }
             Purpose::Accept { lease } => {
                 let port = self.ports.lock().get(&lease).cloned();
                 let port = port.ok_or(io::ErrorKind::NotFound)?;

@@ -88,6 +88,11 @@ impl Runner {
         })
     }
 
+    /// Removes the tenant's copies that no command is using.
+    pub fn forget(&self, tenant: &str) {
+        self.idle.lock().forget(tenant);
+    }
+
     /// It is made by the first command, and again if somebody has removed it.
     async fn root(self: &Arc<Self>) -> io::Result<Arc<Root>> {
         let mut root = self.root.lock().await;

@@ -1,5 +1,6 @@
 //! Which paths outside its own folders are opened to a command. Everything here blocks.
 
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use super::messages::Paths;
@@ -114,7 +115,8 @@ impl Route {
                 self.end.pop();
                 self.follow(&target)
             }
-            Err(_) => self.end.exists(),
+            // This is the error for anything that exists and is no link.
+            Err(error) => error.kind() == ErrorKind::InvalidInput,
         }
     }
 }

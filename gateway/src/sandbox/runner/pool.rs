@@ -25,6 +25,10 @@ impl Pool {
         self.0.push_back((id, Instant::now(), copy));
     }
 
+    pub fn forget(&mut self, tenant: &str) {
+        self.0.retain(|(id, ..)| id.tenant != tenant);
+    }
+
     /// Drops copies until the rest fit.
     pub fn trim(&mut self, max_disk_bytes: u64, max_files: usize) {
         let mut bytes: u64 = self.0.iter().map(|(.., it)| it.disk_bytes).sum();

@@ -36,6 +36,8 @@ const SYSTEM_CERTIFICATES: [&str; 3] = [
 ];
 /// The longest that a supervisor's processes may take to go, once it has died.
 const AFTER_CRASH_WAIT: Duration = Duration::from_secs(2);
+/// For the reader to take the rest of the output, which in a sandbox pod depends on the gateway.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(30);
 
 /// The places of one command.
 pub struct Folders<'a> {
@@ -92,7 +94,7 @@ pub fn order(request: Request, folders: &Folders<'_>, max_file_bytes: u64) -> io
         script: request.script,
         variables,
         working_folder: folders.workspace.to_owned(),
-        own_folders: vec![folders.workspace.to_owned(), folders.temporary.to_owned()],
+        temporary_folder: folders.temporary.to_owned(),
         write_paths: paths.write,
         read_paths: paths.read,
         private_paths: paths.private,
@@ -168,7 +170,10 @@ pub async fn run<F: Future<Output = ()>>(
         }
     };
     if is_copying {
-        let _ = tokio::time::timeout(AFTER_CRASH_WAIT, copying).await;
+        let wait = ending
+            .as_ref()
+            .map_or(AFTER_CRASH_WAIT, |_| LAST_OUTPUT_WAIT);
+        let _ = tokio::time::timeout(wait, copying).await;
     }
     match ending {
         Some(ending) => Ok(failure.map_or(ending, Ending::Failed)),

@@ -38,13 +38,14 @@ impl Store {
         key: Option<&SessionKey>,
     ) -> Result<Vec<(SessionKey, Approval)>> {
         // The run is checked because a pod of version 0.1.0 ends it without resolving its approvals.
+        // `+ 0` keeps Postgres from reading every tenant's rows through the index on that column.
         let select = sqlx::query(
             "SELECT approvals.tenant, key, record FROM (
                 SELECT approvals.id, key, SUM(bytes) OVER earlier AS total, ROW_NUMBER() OVER earlier AS number
                 FROM approvals JOIN runs ON runs.id = approvals.run JOIN sessions ON sessions.id = approvals.session
                 WHERE approvals.tenant = $1 AND is_pending = 1 AND approvals.owner = COALESCE($2, approvals.owner)
                     AND key = COALESCE($3, key) AND ended_at IS NULL AND abort_cause IS NULL
-                WINDOW earlier AS (ORDER BY expires_at, run, place)
+                WINDOW earlier AS (ORDER BY expires_at + 0, run, place)
             ) AS found JOIN approvals ON approvals.tenant = $1 AND approvals.id = found.id
             WHERE number <= $4 AND total <= $5 ORDER BY number",
         );

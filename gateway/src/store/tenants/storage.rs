@@ -40,14 +40,16 @@ pub async fn check(db: &mut Connection, tenant: &Tenant, max_bytes: Option<u64>)
 }
 
 impl Store {
-    /// For every tenant that stores anything.
+    /// For every tenant that stores anything, or has used tokens today.
     pub async fn tenant_use(&self) -> Result<Vec<TenantUse>> {
+        // Each table is read once. A subquery for each tenant would read all tenants' rows each time, until Postgres has statistics.
         let select = sqlx::query(
-            "SELECT tenant, CAST(SUM(bytes) AS BIGINT),
-                (SELECT COUNT(*) FROM runs WHERE tenant = storage_use.tenant AND state <> 'ended' AND state = 'running' AND kind <> 'background'),
-                (SELECT CAST(COALESCE(SUM(input + output + cache_read + cache_write + estimated), 0) AS BIGINT) FROM token_usage
-                    WHERE tenant = storage_use.tenant AND day = (SELECT now_ms FROM clock) / 86400000)
-            FROM storage_use GROUP BY tenant",
+            "SELECT tenant, CAST(SUM(bytes) AS BIGINT), CAST(SUM(turns) AS BIGINT), CAST(SUM(tokens) AS BIGINT) FROM (
+                SELECT tenant, bytes, 0 AS turns, 0 AS tokens FROM storage_use
+                UNION ALL SELECT tenant, 0, 1, 0 FROM runs WHERE state <> 'ended' AND state = 'running' AND kind <> 'background'
+                UNION ALL SELECT tenant, 0, 0, input + output + cache_read + cache_write + estimated FROM token_usage
+                    WHERE day = (SELECT now_ms FROM clock) / 86400000
+            ) AS uses GROUP BY tenant",
         );
         let rows = self.for_pod().rows_by_index(select).await?;
         let tenants = rows.iter().map(|row| {

@@ -7,7 +7,7 @@ use crate::sandbox::{Command, Finished, Sandbox};
 use crate::tools::budgets::CommandRoom;
 
 pub const GUIDE: &str = "It runs in a sandbox, in a copy of the workspace. Its plain files are saved when it ends, \
-    and links are not. Use $TMPDIR, not /tmp, and pip install --user. It reaches only approved hosts, by $HTTPS_PROXY";
+    and links are not. Use $TMPDIR, not /tmp, pip install --user, and fork for multiprocessing. It reaches only approved hosts, by $HTTPS_PROXY";
 
 /// An `Err` says why the command failed.
 pub async fn run(

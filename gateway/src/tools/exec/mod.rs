@@ -10,7 +10,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use claw_config::{Agent, CoreTool, ExecConfig, SandboxMode, SshHost, ToolPolicy};
+use claw_config::{Agent, CoreTool, ExecConfig, SshHost, ToolPolicy};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -25,6 +25,7 @@ use super::group::clean_command;
 use super::{Job, Output, ToolHost};
 use crate::domain::SessionKey;
 use crate::sandbox::{self, Sandbox};
+use crate::workspace;
 
 const FOREGROUND_SECONDS: u32 = 300;
 const BACKGROUND_SECONDS: u32 = 24 * 3600;
@@ -101,6 +102,8 @@ impl<'a> Targets<'a> {
         });
         if self.local && self.is_confined() {
             properties["command"]["description"] = confined::GUIDE.into();
+        } else if self.local && self.agent.workspace.is_none() {
+            properties["command"]["description"] = "It does not see the workspace's files".into();
         }
         if !self.hosts.is_empty() {
             let description = match self.local {
@@ -120,7 +123,7 @@ impl<'a> Targets<'a> {
     pub async fn call(&self, arguments: Arguments, host: &impl ToolHost, limit: usize) -> Outcome {
         let is_background = arguments.background == Some(true);
         let command = self.prepare(&arguments, host)?;
-        if matches!(command, Prepared::Confined(_)) {
+        if non_blank(&arguments.host).is_none() {
             host.files().earlier_writes().await;
         }
         let room = self
@@ -174,7 +177,7 @@ impl<'a> Targets<'a> {
     }
 
     fn is_confined(&self) -> bool {
-        !self.session.tenant.is_default() || self.agent.sandbox.mode != Some(SandboxMode::Off)
+        workspace::is_confined(&self.session.tenant, self.agent)
     }
 
     fn prepare(&self, arguments: &Arguments, host: &impl ToolHost) -> Result<Prepared, String> {

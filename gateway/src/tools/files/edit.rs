@@ -112,7 +112,7 @@ pub(super) async fn change(
         };
         match written {
             Err(Error::FileChanged) => continue,
-            Ok(version) if is_known => files.note_written(path, Some(version)),
+            Ok(written) if is_known => files.note_written(path, Some(written.version)),
             written => drop(written?),
         }
         return Ok(());

@@ -75,9 +75,9 @@ async fn replace(
     if let Some(old) = old.as_ref().filter(|old| {
         !old.is_read_only && old.version() != BlobContent::of(content.as_bytes()).hash()
     }) {
-        let is_unknown = old
-            .own()
-            .is_some_and(|own| own.known_to != Some(context_id) && own.stored.bytes > 0);
+        let is_unknown = !old.is_shared
+            && old.bytes() > 0
+            && old.own().is_none_or(|own| own.known_to != Some(context_id));
         match files.seen(old) {
             Seen::BeforeAChange => return Err(Error::FileChanged),
             Seen::Never if is_unknown => keep_as = Some(path.when_replaced(&new_id())),
@@ -102,6 +102,6 @@ async fn replace(
                 .await
         }
     };
-    files.note_written(path, Some(written?));
+    files.note_written(path, Some(written?.version));
     Ok(keep_as)
 }

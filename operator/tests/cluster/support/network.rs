@@ -48,6 +48,17 @@ pub async fn scripted_model() -> Value {
     })
 }
 
+/// A loopback port that leads to the ingress controller. A browser finds it under any name that ends in `.localhost`.
+pub async fn ingress_port() -> u16 {
+    let address = listen("127.0.0.1", |mut client| async move {
+        let mut ingress = TcpStream::connect((option("INGRESS_ADDRESS"), 80)).await?;
+        copy_bidirectional(&mut client, &mut ingress)
+            .await
+            .map(drop)
+    });
+    address.await.port()
+}
+
 /// Connects to a host behind the ingress controller, without a DNS entry.
 #[derive(Clone)]
 pub struct Route {

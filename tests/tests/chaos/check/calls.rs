@@ -48,7 +48,7 @@ impl Checker<'_> {
             }
         }
         let succeeded = record.entries.iter().filter_map(|it| it.succeeded.as_ref());
-        for id in succeeded.filter(|id| id.starts_with("write_")) {
+        for id in succeeded {
             if record.files.iter().all(|file| file.path != *id) {
                 self.report_anywhere(
                     Rule::WritesAreKept,

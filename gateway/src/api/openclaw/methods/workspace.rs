@@ -173,7 +173,7 @@ pub async fn get(call: Call<'_>, params: GetParams) -> Result<impl Payload> {
         encoding: if content.is_base64 { "base64" } else { "utf8" },
         content: content.text,
         ?hash: has_details.then_some(content.hash),
-        ?shared: has_details.then_some(file.own().is_none()),
+        ?shared: has_details.then_some(file.is_shared),
         ?read_only: has_details.then_some(file.is_read_only),
     };
     Ok(object! { agent_id: workspace.id.agent, file })
