@@ -3,7 +3,7 @@
 import { readFile } from "node:fs/promises";
 import { expect, open, test } from "./harness.js";
 
-const { ADDRESS: address, CUE: cue, SCREENSHOT: screenshot } = process.env;
+const { ADDRESS: address, CUE: cue } = process.env;
 
 test("a write user attaches a spreadsheet, approves a Python command and gets a chart", async () => {
   const tab = await open({ address, token: "ann" });
@@ -19,5 +19,4 @@ test("a write user attaches a spreadsheet, approves a Python command and gets a 
     await expect(chart).toBeVisible();
     await expect(chart).toHaveJSProperty("naturalHeight", 100);
   }
-  if (screenshot) await tab.page.screenshot({ path: screenshot });
 });

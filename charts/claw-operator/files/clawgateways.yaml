@@ -3002,6 +3002,45 @@ spec:
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object
+              sandbox:
+                description: Runs commands in pods of their own.
+                properties:
+                  image:
+                    description: The image with the programs for commands. It needs a shell and glibc.
+                    minLength: 1
+                    type: string
+                  replicas:
+                    default: 2
+                    description: The number of sandbox pods.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: The resources of each pod. By default its memory is limited to 1Gi.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                required:
+                - image
+                type: object
               serviceAccountName:
                 description: The service account of the gateway's pods. Its token is not mounted.
                 type: string

@@ -229,7 +229,6 @@ impl Lease {
         };
         let ending =
             process::run(supervisor, &order, time_limit, stop, on_usage, read_output).await?;
-        self.runner.clone().start_spare();
         // This waits, so that the disk is free when the account is closed.
         let removing = blocking(move || {
             folders::remove(temporary.path());
@@ -266,6 +265,8 @@ impl Lease {
     pub async fn release(self, saved: HashMap<String, String>) {
         let settled = self.with_copy(move |copy| copy.settle(saved)).await;
         drop(self.account);
+        // Any earlier, it would compete for a processor with the search for changes.
+        self.runner.clone().start_spare();
         if let (Ok(()), Some(copy)) = (settled, Arc::into_inner(self.copy)) {
             self.runner.idle.lock().put(self.id, copy.into_inner());
             self.runner.trim();
