@@ -21,6 +21,7 @@ use crate::blobs::Blobs;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
 use crate::metrics::InternalError;
 use crate::model::Models;
+use crate::sandbox::Pods;
 use crate::service::Service;
 use crate::settings::{Settings, SettingsWatch};
 use crate::shares::Memory;
@@ -55,6 +56,8 @@ pub struct StartOptions {
     pub encryption_keys: Option<Arc<EncryptionKeys>>,
     /// The files and folders with the gateway's secrets and data, which no command may read.
     pub private_paths: Vec<PathBuf>,
+    /// Without them, commands run beside the gateway.
+    pub sandbox_pods: Option<Pods>,
 }
 
 pub struct Gateway {
@@ -96,6 +99,7 @@ impl Gateway {
             &options.config,
             options.private_paths,
             keys.as_ref(),
+            options.sandbox_pods,
             &store,
             memory,
         );

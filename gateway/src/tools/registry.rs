@@ -10,7 +10,7 @@ use super::mcp::accounts::{Accounts, EncryptionKeys};
 use super::web_fetch::WebFetch;
 use super::{Discovery, ToolContext, Toolset, mcp};
 use crate::domain::{Exhausted, Tenant};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Pods, Sandbox};
 use crate::shares::{Memory, Reserved};
 use crate::store::{AccountKey, Store, StoreError};
 
@@ -30,6 +30,7 @@ impl Tools {
         config: &Config,
         private_paths: Vec<PathBuf>,
         keys: Option<&Arc<EncryptionKeys>>,
+        sandbox_pods: Option<Pods>,
         store: &Arc<Store>,
         memory: Memory,
     ) -> Self {
@@ -42,7 +43,13 @@ impl Tools {
             config: config.tools.clone(),
             servers: servers.collect(),
             budgets: Budgets::new(&config.gateway.limits, memory),
-            sandbox: Arc::new(Sandbox::new(config, private_paths, store, memory)),
+            sandbox: Arc::new(Sandbox::new(
+                config,
+                private_paths,
+                sandbox_pods,
+                store,
+                memory,
+            )),
             web_fetch: WebFetch::new(&config.tools),
         }
     }

@@ -51,7 +51,7 @@ pub struct Toolset<'a> {
     unconnected: Vec<&'a str>,
     pub context: ToolContext<'a>,
     pub(super) config: &'a ToolsConfig,
-    targets: exec::Targets<'a>,
+    pub(super) targets: exec::Targets<'a>,
     budgets: &'a Budgets,
     web_fetch: &'a WebFetch,
     max_output_bytes: usize,

@@ -2,8 +2,10 @@
 
 mod config;
 mod environment;
+mod sandbox;
 mod workspace;
 
+use claw_config::LimitsConfig;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
@@ -13,6 +15,7 @@ use crate::references::{contents, entry_text, references, startup_references};
 use crate::resource::{RawGateway, SecretKey, Spec};
 
 pub use config::{ENCRYPTION_KEY_VARIABLE, METRICS_PORT};
+pub use sandbox::SANDBOX_TOKEN_VARIABLE;
 pub use workspace::{FileSource, ValidWorkspace, WORKSPACE_PATH};
 
 const CREDENTIAL_BYTES: usize = 24;
@@ -41,6 +44,7 @@ pub struct ValidGateway<'a> {
     /// The configuration file, with its `${VAR}`s still in it.
     pub config: Value,
     pub port: u16,
+    pub limits: LimitsConfig,
     pub workspace: Option<ValidWorkspace<'a>>,
     /// This and the two passwords are generated. Each is absent if the user supplies their own.
     pub token: Option<String>,
@@ -48,6 +52,8 @@ pub struct ValidGateway<'a> {
     pub nats_password: Option<String>,
     /// Generated likewise, unless the spec sets its variable.
     pub encryption_key: Option<String>,
+    /// Generated, if there is a `spec.sandbox`.
+    pub sandbox_token: Option<String>,
     /// Changes with the contents of any Secret or ConfigMap that the spec names.
     pub references_digest: String,
 }
@@ -78,6 +84,10 @@ pub fn validate<'a>(
         let message = format!("the {entry} in {secret} may hold only letters, digits, -, _ and .");
         Err(Problem::new("InvalidSecret", message))
     };
+    let sandbox_token = generated(Component::Sandbox, spec.sandbox.is_some());
+    if let Some(token) = &sandbox_token {
+        sandbox::check(spec, names, token)?;
+    }
     Ok(ValidGateway {
         names,
         namespace: gateway.namespace().unwrap_or_default(),
@@ -97,6 +107,8 @@ pub fn validate<'a>(
             let (secret, entry) = names.encryption_key();
             credential(live, &secret, entry)
         }),
+        sandbox_token,
+        limits: config.limits,
         config: config.file,
         port: config.port,
         workspace,

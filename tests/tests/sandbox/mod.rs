@@ -2,7 +2,9 @@
 
 mod confinement;
 mod egress;
+mod host_folder;
 mod limits;
+mod pods;
 mod workspace;
 
 use std::fs;

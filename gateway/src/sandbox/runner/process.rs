@@ -8,14 +8,13 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, Command};
 use tokio_util::sync::CancellationToken;
 
 use super::messages::Request;
 use super::paths::resolve_paths;
 use crate::confine::{
-    Ending, Job, KILL, Order, PROXY_ADDRESS, Report, STOP, SUPERVISE, Usage, copy_output,
-    own_program,
+    Ending, Job, KILL, Order, PROXY_ADDRESS, Report, STOP, SUPERVISE, Usage, own_program,
 };
 
 const INHERITED_VARIABLES: [&str; 3] = ["LANG", "PATH", "TZ"];
@@ -37,6 +36,8 @@ const SYSTEM_CERTIFICATES: [&str; 3] = [
 ];
 /// The longest that a supervisor's processes may take to go, once it has died.
 const AFTER_CRASH_WAIT: Duration = Duration::from_secs(2);
+/// For the reader to take the rest of the output, which in a sandbox pod depends on the gateway.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(30);
 
 /// The places of one command.
 pub struct Folders<'a> {
@@ -93,7 +94,7 @@ pub fn order(request: Request, folders: &Folders<'_>, max_file_bytes: u64) -> io
         script: request.script,
         variables,
         working_folder: folders.workspace.to_owned(),
-        own_folders: vec![folders.workspace.to_owned(), folders.temporary.to_owned()],
+        temporary_folder: folders.temporary.to_owned(),
         write_paths: paths.write,
         read_paths: paths.read,
         private_paths: paths.private,
@@ -128,20 +129,17 @@ pub fn start_supervisor() -> io::Result<Child> {
 }
 
 /// After an `Ok`, no process of the command lives. `on_usage` ends it by an error, as the ledger gives it.
-pub async fn run(
+pub async fn run<F: Future<Output = ()>>(
     mut child: Child,
     order: &Order,
     time_limit: Duration,
     stop: &CancellationToken,
     on_usage: impl Fn(Usage) -> Result<(), String>,
-    on_output: impl FnMut(&str),
+    read_output: impl FnOnce(ChildStderr) -> F,
 ) -> io::Result<Ending> {
     let mut orders = child.stdin.take().expect("it is piped");
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped")).lines();
-    let mut copying = pin!(copy_output(
-        child.stderr.take().expect("it is piped"),
-        on_output
-    ));
+    let mut copying = pin!(read_output(child.stderr.take().expect("it is piped")));
     // If a write fails, the supervisor has ended, and its report says why.
     let line = serde_json::to_string(order)? + "\n";
     let _ = orders.write_all(line.as_bytes()).await;
@@ -172,7 +170,10 @@ pub async fn run(
         }
     };
     if is_copying {
-        let _ = tokio::time::timeout(AFTER_CRASH_WAIT, copying).await;
+        let wait = ending
+            .as_ref()
+            .map_or(AFTER_CRASH_WAIT, |_| LAST_OUTPUT_WAIT);
+        let _ = tokio::time::timeout(wait, copying).await;
     }
     match ending {
         Some(ending) => Ok(failure.map_or(ending, Ending::Failed)),
