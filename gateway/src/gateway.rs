@@ -113,6 +113,7 @@ impl Gateway {
         let on_failed_log_in = move |address| settings.current().credentials.note_failure(address);
         tasks.spawn(worker.clone().follow_orders(orders, on_failed_log_in));
         tasks.spawn(worker.clone().keep_sweeping());
+        tasks.spawn(service.clone().keep_scheduling());
         tasks.spawn(service.feed().run(announcements, flushes));
         state.get_or_init(|| Started {
             service,

@@ -17,6 +17,7 @@ mod events;
 #[cfg(test)]
 mod fuzz;
 mod gateway;
+mod jobs;
 mod json;
 mod metrics;
 mod model;

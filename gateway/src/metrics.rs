@@ -31,6 +31,9 @@ pub struct Metrics {
     pub tokens: IntCounterVec,
     pub commit_conflicts: IntCounter,
     pub takeovers: IntCounter,
+    pub job_runs: IntCounterVec,
+    pub job_delay: Histogram,
+    pub hook_calls: IntCounterVec,
     pub database_up: IntGauge,
     pub live_pods: IntGauge,
     internal_errors: IntCounterVec,
@@ -87,6 +90,22 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "Commits that lost a race for their session, and were decided again",
     ),
     takeovers: counter("claw_takeovers_total", "Runs taken over from dead pods"),
+    job_runs: counters(
+        "claw_job_runs_total",
+        "Runs of scheduled jobs that have ended",
+        "status",
+        &["ok", "error", "skipped"],
+    ),
+    job_delay: register(Histogram::with_opts(latency(
+        "claw_job_delay_seconds",
+        "Time from when a job was due until its message was accepted",
+    ))),
+    hook_calls: counters(
+        "claw_hook_calls_total",
+        "Calls to hooks",
+        "outcome",
+        &["accepted", "refused"],
+    ),
     database_up: gauge(
         "claw_database_up",
         "Whether this pod's last renewal reached the database",
@@ -120,6 +139,7 @@ pub enum InternalError {
     Subscribe,
     Decode,
     Unanswered,
+    Schedule,
     Shutdown,
 }
 

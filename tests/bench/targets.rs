@@ -70,6 +70,8 @@ const AT_MOST: &[(&str, f64)] = &[
     ("workspace.time-ratio", 1.2),
     ("sandbox.added", 10.0),
     ("approvals.memory", 5.0),
+    ("jobs.cores-added-by-idle", 0.01),
+    ("jobs.last-start", 5.0),
     ("neighbours.photos.unanswered", 0.0),
 ];
 

@@ -40,7 +40,12 @@ for (const stream of [false, true]) {
   /** @param {string} text */
   const forecast = (text) => (JSON.parse(text).city === "Oslo" ? "-3 C" : "unknown");
   const tools = [{ type: "function", function: { ...given.weather[0].function, function: forecast } }];
-  const runner = client().chat.completions.runTools({ model: "openclaw", messages: [user(given.tools)], tools, stream });
+  const runner = client().chat.completions.runTools({
+    model: "openclaw",
+    messages: [user(given.tools)],
+    tools,
+    stream,
+  });
   assert.equal(await runner.finalContent(), "cold");
 }
 

@@ -24,8 +24,8 @@ macro_rules! files {
 }
 
 files!(
-    access, approvals, chat, colleagues, drafts, files, history, identity, pods, replies, search,
-    sessions, tools, users, workspace
+    access, approvals, chat, colleagues, drafts, files, history, identity, pods, replies,
+    schedules, search, sessions, tools, users, workspace
 );
 
 async fn run(name: &str) {

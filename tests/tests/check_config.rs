@@ -19,7 +19,7 @@ async fn what_is_supported_is_used_and_the_rest_is_named() {
     let (passed, stdout, stderr) = check(
         "\u{feff}// Mine\r\n{
           gateway: {mode: 'local', webchat: {chatHistoryMaxChars: 1}},
-          channels: {webchat: {}}, cron: {enabled: false},
+          channels: {webchat: {}}, cron: {webhookToken: 'x'},
           models: {providers: {local: {baseUrl: 'http://127.0.0.1:1/v1', models: [{id: 'm'}]}}},
           agents: {defaults: {model: {primary: 'local/m'}, heartbeat: {every: '0m'}}},
         }",

@@ -50,12 +50,16 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     ("writer", "transcript domain shares store cluster settings"),
     (
+        "jobs",
+        "transcript domain shares store cluster settings writer",
+    ),
+    (
         "service",
-        "transcript domain shares store blobs cluster events model workspace tools agent auth settings writer",
+        "transcript domain shares store blobs cluster events model workspace tools agent auth settings writer jobs",
     ),
     (
         "worker",
-        "transcript domain shares store cluster model workspace tools agent auth settings writer",
+        "transcript domain shares store cluster model workspace tools agent auth settings writer jobs",
     ),
     (
         "api",

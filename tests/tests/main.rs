@@ -29,6 +29,7 @@ mod handshake;
 mod history;
 mod imports;
 mod inject;
+mod jobs;
 mod later_clients;
 mod limits;
 mod listing;

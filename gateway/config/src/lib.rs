@@ -6,6 +6,7 @@
 mod agents;
 mod approvals;
 mod auth;
+mod automation;
 mod checks;
 mod compat;
 mod egress;
@@ -33,6 +34,7 @@ mod web;
 pub use agents::*;
 pub use approvals::*;
 pub use auth::*;
+pub use automation::{CronConfig, HooksConfig};
 pub use compat::*;
 pub use egress::{EgressConfig, EgressCredential, EgressHosts, EgressRule};
 pub use error::ConfigError;

@@ -44,6 +44,12 @@ pub struct Config {
     /// Servers that add tools, over the Model Context Protocol.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub mcp: McpConfig,
+    /// Jobs that users schedule.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub cron: crate::CronConfig,
+    /// Runs that other systems start over HTTP.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub hooks: crate::HooksConfig,
     /// Variables that the settings bring along.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub env: EnvConfig,

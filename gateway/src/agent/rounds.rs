@@ -48,7 +48,8 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             return Ok(Answered::CallsClient);
         }
         for _ in 0..MAX_ROUNDS {
-            let (reply, tools) = self.reply_within_window(&system).await?;
+            let (reply, mut tools) = self.reply_within_window(&system).await?;
+            tools.time_zone.clone_from(&system.time_zone);
             // The reply's own calls may be what makes its files, so they come with the turn's last reply.
             paths.extend(handed_paths(&reply.text));
             let is_clients = |call: &ToolCall| self.options.is_client_tool(&call.name);

@@ -25,6 +25,7 @@ const MAX_SKILLS_CHARS: usize = 18_000;
 
 pub struct SystemPrompt {
     pub files: PromptFiles,
+    pub time_zone: String,
     /// Who the user is, today's date, and an API client's instructions. It is fixed for the turn, also past midnight.
     ending: String,
 }
@@ -41,7 +42,9 @@ impl SystemPrompt {
         let zone = named(options.time_zone.as_deref())
             .or(in_file)
             .or_else(|| named(default_zone));
-        let now = Timestamp::now().to_zoned_datetime(zone.unwrap_or(TimeZone::UTC));
+        let zone = zone.unwrap_or(TimeZone::UTC);
+        let time_zone = zone.iana_name().unwrap_or("UTC").to_owned();
+        let now = Timestamp::now().to_zoned_datetime(zone);
         let user = match &options.user {
             None => String::new(),
             Some(Starter { shares_tenant: true, .. }) => "Several people share this chat, its files and its memory. Each message names its sender. ".to_owned(),
@@ -61,7 +64,11 @@ impl SystemPrompt {
                 &client.instructions,
             ]);
         }
-        Self { files, ending }
+        Self {
+            files,
+            time_zone,
+            ending,
+        }
     }
 
     pub fn text(&self, tools: &Toolset<'_>) -> String {

@@ -28,6 +28,10 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             model,
         };
         let mut offered = self.agents.tools.offer(context).await;
+        // A job or a hook must not make further jobs.
+        if self.options.is_unattended() {
+            offered.tools.remove(CoreTool::Automations.name());
+        }
         if let Some(client) = &self.options.client {
             // An API client gets only the reply, and would never see what `message` sends.
             let is_kept = |name: &str| name != CoreTool::Message.name() && !client.has_tool(name);

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod client_stream;
+mod hooks;
 mod inline_file;
 mod listener;
 mod open_requests;

@@ -8,6 +8,7 @@ use claw_config::{AuthConfig, AuthMode, Config, SHARED_SECRET_NAME, Secret};
 
 use super::error::{Error, Result};
 use super::failures::Failures;
+use super::hook_token::HookToken;
 use super::oidc::{self, Oidc};
 use super::origin::Origin;
 use super::principal::{Directory, Principal};
@@ -25,6 +26,7 @@ pub struct Credentials {
     tailscale: Option<Tailscale>,
     oidc: Option<Oidc>,
     failures: Failures,
+    hook_token: Option<HookToken>,
 }
 
 /// Where a request comes from. It copies from the headers, which would keep the HTTP buffer alive.
@@ -61,9 +63,18 @@ impl Credentials {
             "pods that share a database need the same token: set --token, CLAW_TOKEN or gateway.auth.token"
         );
         let oidc = auth.oidc.as_ref().filter(|_| mode == AuthMode::Oidc);
+        let hook_token = config.hooks.token.as_ref();
+        ensure!(
+            hook_token.is_none_or(|it| secrets.find(it.expose()).is_none()),
+            "hooks.token: must differ from every other token"
+        );
+        let hook_token = hook_token.map(HookToken::new);
+        let has_guessable =
+            secrets.has_guessable() || hook_token.as_ref().is_some_and(|it| it.is_guessable);
         Ok(Self {
             mode,
-            failures: Failures::new(&auth.rate_limit, secrets.has_guessable()),
+            failures: Failures::new(&auth.rate_limit, has_guessable),
+            hook_token,
             secrets,
             directory: Directory::new(auth),
             proxies: Proxies::new(config),
@@ -177,6 +188,14 @@ impl Credentials {
             }
         };
         Some(principal.grant(Method::Token, offer))
+    }
+
+    /// `None` unless `offered` is `hooks.token`. During a lockout, one that can be guessed counts as wrong.
+    pub fn hook_caller(&self, source: &Source, offered: &str) -> Option<crate::domain::Caller> {
+        let token = self.hook_token.as_ref()?;
+        let is_locked_out =
+            token.is_guessable && self.failures.of(source.address).lockout().is_some();
+        token.caller(offered).filter(|_| !is_locked_out)
     }
 
     /// Counts a failure that another pod has seen.

@@ -4,6 +4,7 @@ mod credentials;
 mod error;
 mod failures;
 mod grant;
+mod hook_token;
 mod jwks;
 mod oidc;
 mod origin;

@@ -146,7 +146,7 @@ pub fn looks_like_device_token(token: &str) -> bool {
     token.starts_with(DEVICE_TOKEN_PREFIX)
 }
 
-fn looks_random(token: &str) -> bool {
+pub fn looks_random(token: &str) -> bool {
     let distinct: HashSet<_> = token.chars().collect();
     token.chars().count() >= MIN_RANDOM_CHARS && distinct.len() >= MIN_DISTINCT_CHARS
 }

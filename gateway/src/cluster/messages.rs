@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::domain::{Assignment, Commit, CommitHead, SessionKey, Tenant};
+use crate::domain::{Assignment, Commit, CommitHead, JobEvent, SessionKey, Tenant};
 use crate::transcript::AbortCause;
 
 /// What can be followed.
@@ -47,6 +47,7 @@ pub enum Announcement {
     /// This replaces a commit that is too large to send.
     Head(CommitHead),
     Text(Arc<TextPiece>),
+    Job(Arc<JobEvent>),
 }
 
 impl Announcement {
@@ -55,6 +56,7 @@ impl Announcement {
             Self::Commit(commit) => &commit.head.key,
             Self::Head(head) => &head.key,
             Self::Text(piece) => &piece.key,
+            Self::Job(event) => &event.key,
         }
     }
 }

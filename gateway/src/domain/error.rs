@@ -43,6 +43,10 @@ pub enum Error {
     EntryNotFound,
     #[error("entryId is not a user message")]
     NotUserMessage,
+    #[error("you have no job with this id")]
+    JobNotFound(String),
+    #[error("you already have {0} jobs, which is cron.maxJobs: delete one first")]
+    TooManyJobs(u32),
     #[error("checkpoint not found")]
     CheckpointNotFound,
     #[error("unknown or expired approval id")]
@@ -109,6 +113,18 @@ impl Error {
             }
             _ => Self::StorageLimit(limits.max_storage_bytes.unwrap_or_default()),
         }
+    }
+
+    /// Whether the same request is likely to succeed within moments.
+    pub fn is_momentary(&self) -> bool {
+        matches!(
+            self,
+            Self::SessionBusy
+                | Self::QueueFull(_)
+                | Self::RunLimit(_)
+                | Self::Exhausted(_)
+                | Self::Unavailable(_)
+        )
     }
 
     /// The reverse of [`Self::at_limit`].

@@ -35,6 +35,8 @@ pub enum Limit {
     WebFetchBytes,
     WebPageParsing,
     MaxConcurrent,
+    HookCalls,
+    MaxJobs,
 
     MaxConcurrentRuns,
     DailyTokenBudget,

@@ -9,6 +9,7 @@ mod commit;
 mod decision;
 mod error;
 mod exec_rules;
+mod jobs;
 mod key;
 mod limit;
 mod message;
@@ -32,12 +33,14 @@ pub use commit::{Commit, CommitHead, Fact};
 pub use decision::*;
 pub use error::{Error, Result};
 pub use exec_rules::ExecRules;
+pub use jobs::*;
 pub use key::{SessionKey, Tenant};
 pub use limit::{Exhausted, Limit};
 pub use message::{Follows, History, Message, Upload};
 pub use outcome::{Ending, ErrorKind, Outcome};
 pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};
+pub use run::ResultFor;
 pub use run::{
     Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
 };

@@ -138,6 +138,39 @@ impl Caller {
         }
     }
 
+    /// A job or a hook needs no more than write scope, so it never has more.
+    pub fn unattended(self) -> Self {
+        Self {
+            scope: self.scope.min(Some(Scope::Write)),
+            approvals_scope: None,
+            may_cross_tenants: false,
+            ..self
+        }
+    }
+
+    /// The gateway, as it keeps the books of a user's job. That goes on when the user may do nothing any more.
+    pub fn gateway_for(tenant: Tenant, user_id: &str) -> Self {
+        Self {
+            owner: user_id.to_owned(),
+            owns: Owns::Created,
+            scope: Some(Scope::Read),
+            ..Self::gateway(tenant)
+        }
+    }
+
+    /// The user who started a turn, as the agent manages their jobs.
+    pub fn starter_of(turn: &Run, tenant: Tenant) -> Self {
+        let user = turn.options.user.as_ref();
+        Self {
+            name: user
+                .map_or(claw_config::SHARED_SECRET_NAME, |it| &it.name)
+                .to_owned(),
+            owns: user.map_or(Owns::None, |_| Owns::Created),
+            groups: user.map(|it| it.groups.clone()).unwrap_or_default(),
+            ..Self::agent_of(turn, tenant)
+        }
+    }
+
     /// The agent of a turn acts for the user who started it, and may do only what they may.
     pub fn agent_of(turn: &Run, tenant: Tenant) -> Self {
         let scope = if turn.options.admin.is_some() {

@@ -115,6 +115,12 @@ pub struct RunOptions {
     /// The starter's time zone, if their client gave it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+    /// Whose session shows as unread once the run has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_for: Option<ResultFor>,
+    /// The model is sent none of the session's earlier messages.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub starts_afresh: bool,
     /// For a steering message: the id of the run that it was sent to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steers: Option<String>,
@@ -174,6 +180,30 @@ pub struct Starter {
     pub shares_tenant: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
+}
+
+/// The user who is to read what a schedule or a hook has started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResultFor {
+    pub user_id: String,
+    /// For a session that has no title yet.
+    pub title: String,
+}
+
+impl RunOptions {
+    /// For a run that no person has just asked for. It never joins or interrupts another.
+    pub fn unattended(origin: Origin) -> Self {
+        Self {
+            origin,
+            queue_mode: Some(QueueMode::Followup),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_unattended(&self) -> bool {
+        matches!(self.origin, Origin::Schedule | Origin::Hook)
+    }
 }
 
 /// Names one attempt at a run, in messages between pods.

@@ -48,6 +48,9 @@ pub struct Details {
     pub verbose_level: Option<String>,
     pub send_policy: Option<SendPolicy>,
     pub pinned: bool,
+    /// The users who have a result here that they have not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread_by: Vec<String>,
     /// The ids of the runs that have not ended, so that lists need not read the runs.
     pub open_runs: Vec<String>,
     pub last_status: Option<String>,
@@ -114,6 +117,18 @@ impl Session {
 
     pub fn needs_new_pod(&self) -> bool {
         self.details.has_files || self.details.has_new_runs
+    }
+
+    pub fn set_unread(&mut self, user_id: &str, is_unread: bool) {
+        let unread_by = &mut self.details.unread_by;
+        unread_by.retain(|it| it != user_id);
+        unread_by.extend(is_unread.then(|| user_id.to_owned()));
+    }
+
+    /// Nobody would see a result in the archive.
+    pub fn note_result_for(&mut self, user_id: &str) {
+        self.set_unread(user_id, true);
+        self.archived = false;
     }
 
     pub fn is_busy(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::live_text::LiveRuns;
 use super::{Event, Follower, Followers, RunEnd, SessionChange, Shared, Update};
 use crate::cluster::{Bus, TextPiece, Topic};
-use crate::domain::{Commit, Fact};
+use crate::domain::{Commit, Fact, JobEvent};
 use crate::transcript::{ANSWER_SEPARATOR, Content, Entry, ShownMessage};
 
 pub struct Dispatcher {
@@ -118,6 +118,16 @@ impl Dispatcher {
                 Fact::Unknown => {}
             }
         }
+    }
+
+    pub fn job(&self, event: &JobEvent) {
+        let [tenant, commits, _] = Topic::covering(&event.key);
+        let mut all = [tenant, commits]
+            .map(|it| self.followers.of(it, None))
+            .concat();
+        all.sort_by_key(|it| Arc::as_ptr(it).addr());
+        all.dedup_by_key(|it| Arc::as_ptr(it).addr());
+        all.iter().for_each(|it| it.receive_job(event));
     }
 
     pub fn send(&mut self, followers: &[Arc<dyn Follower>], event: &Event<'_>) {

@@ -1,6 +1,6 @@
 //! What a follower is told.
 
-use crate::domain::{Approval, Commit, Outcome, SessionKey};
+use crate::domain::{Approval, Commit, JobEvent, Outcome, SessionKey};
 use crate::transcript::{Entry, PlacedMessage, Reply, ToolCall, ToolResult};
 
 /// Holds one value of each type while one event is delivered. The first follower of a way in
@@ -11,6 +11,9 @@ pub trait Follower: Send + Sync {
     /// Gets a session's events in order, each once. It must not block, because one task serves
     /// all of the pod's followers.
     fn receive(&self, event: &Event<'_>, shared: &mut Shared);
+
+    /// Gets the events of all of its tenant's jobs, and must show each only to the job's user. They may be lost.
+    fn receive_job(&self, _event: &JobEvent) {}
 }
 
 pub enum Event<'a> {

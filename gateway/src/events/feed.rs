@@ -134,6 +134,7 @@ impl Feed {
             Announcement::Commit(it) => (it.head.session_row, it.head.position, Some(it.head.at)),
             Announcement::Head(head) => (head.session_row, head.position, Some(head.at)),
             Announcement::Text(piece) => (piece.session_row, piece.position, None),
+            Announcement::Job(event) => return self.dispatcher.job(event),
         };
         let entry = self.sessions.entry(session_row);
         let progress = entry.or_insert_with(|| Progress::new(key));
@@ -168,7 +169,7 @@ impl Feed {
                 return self.dispatcher.text(&mut progress.runs, &piece);
             }
             Announcement::Text(piece) => Some(vec![piece]),
-            Announcement::Commit(_) | Announcement::Head(_) => None,
+            Announcement::Commit(_) | Announcement::Head(_) | Announcement::Job(_) => None,
         };
         progress.missing_since.get_or_insert(needed_since);
         self.start_catch_up(session_row);

@@ -9,7 +9,7 @@ use crate::cluster::{Bus, Membership};
 use crate::domain::{Caller, Decided, Decision, Error, Limit, Result, Tenant};
 use crate::events::{Followers, IdleSessions};
 use crate::settings::SettingsWatch;
-use crate::shares::{Budget, Counted, count_refusal};
+use crate::shares::{Budget, Counted, Quota, count_refusal};
 use crate::store::{Store, StoreError};
 use crate::workspace::Workspaces;
 use crate::writer::{Applied, Target, Writer};
@@ -27,7 +27,8 @@ pub struct Service {
     /// A tenant's forks go one at a time, so that the first does not finish together with the last.
     pub(super) forks: Budget,
     pub(super) admission: Admission,
-    writer: Arc<Writer>,
+    pub(super) hook_calls: Quota,
+    pub(super) writer: Arc<Writer>,
 }
 
 impl Service {
@@ -36,6 +37,7 @@ impl Service {
             blobs: workspaces.blobs.clone(),
             workspaces,
             forks: Budget::new(Limit::Forks, 16, 1),
+            hook_calls: Quota::new(Limit::HookCalls, 128),
             store: writer.store.clone(),
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),

@@ -13,6 +13,7 @@ use crate::domain::DAY_MS;
 
 const PODS_KEPT_MS: i64 = 60 * 60 * 1000;
 const UPLOADS_KEPT_MS: i64 = 7 * DAY_MS;
+const JOB_RUNS_KEPT_MS: i64 = 31 * DAY_MS;
 const ROWS_PER_BATCH: u64 = 2000;
 const ERASE_TRIES: usize = 10;
 const ERASE_PAUSE: Duration = Duration::from_millis(200);
@@ -26,6 +27,7 @@ impl Store {
             ("approvals", "expires_at", 1, DAY_MS),
             ("http_conversations", "expires_at", 1, 0),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
+            ("job_runs", "at", 1, JOB_RUNS_KEPT_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),
             (

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::TurnFiles;
 use super::excerpt::end_of;
-use crate::domain::ExecRules;
+use crate::domain::{self, ExecRules, JobChange, JobFields, JobRun};
 
 const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
 
@@ -25,6 +25,22 @@ pub trait ToolHost: Sync {
 
     /// Shows `text` in this chat and stores it, once.
     fn send_message(&self, text: String) -> impl Future<Output = Result<(), String>> + Send;
+
+    /// The scheduled jobs of the user who started the turn.
+    fn jobs(&self) -> impl Future<Output = Result<Vec<domain::Job>, String>> + Send;
+
+    /// The latest runs of one of them, or of all.
+    fn job_runs(
+        &self,
+        id: Option<&str>,
+    ) -> impl Future<Output = Result<Vec<JobRun>, String>> + Send;
+
+    /// A job that is added runs in this session. Its key need only be unique within the turn.
+    fn change_job(
+        &self,
+        change: JobChange<JobFields>,
+        zone: &str,
+    ) -> impl Future<Output = Result<domain::Job, String>> + Send;
 
     /// Commits a run that outlives this turn, starts it on this pod, and returns its id.
     fn start_background(&self, job: Job) -> impl Future<Output = Result<String, String>> + Send;

@@ -1,6 +1,7 @@
 //! Tools. Dropping a call's future stops all that the call has started.
 
 mod approval;
+mod automations;
 mod budgets;
 mod context;
 mod definition;

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
+use super::automations;
 use super::budgets::Budgets;
 use super::definition::{About, Outcome, schema};
 use super::excerpt::Excerpt;
@@ -23,7 +24,8 @@ use crate::transcript::{ToolCall, ToolResult, headline};
 const DEFAULT_OUTPUT_BYTES: u32 = 32 * 1024;
 /// In tokens. In a smaller window, the definitions of these tools would leave little room for the chat.
 const MIN_WINDOW_FOR_ALL_TOOLS: u64 = 4000;
-const FOR_LARGER_WINDOWS: [CoreTool; 6] = [
+const FOR_LARGER_WINDOWS: [CoreTool; 7] = [
+    CoreTool::Automations,
     CoreTool::DeleteFile,
     CoreTool::Edit,
     CoreTool::FindFiles,
@@ -48,6 +50,8 @@ pub struct Toolset<'a> {
     /// In the order of their names, so that a prompt is the same bytes on every pod and turn.
     pub tools: BTreeMap<String, Tool<'a>>,
     pub context: ToolContext<'a>,
+    /// The user's, as the system prompt names it.
+    pub time_zone: String,
     pub(super) config: &'a ToolsConfig,
     targets: exec::Targets<'a>,
     budgets: &'a Budgets,
@@ -88,6 +92,7 @@ impl<'a> Toolset<'a> {
         }
         Self {
             profile: policy.profile(),
+            time_zone: "UTC".to_owned(),
             tools,
             context,
             config,
@@ -115,6 +120,7 @@ impl<'a> Toolset<'a> {
 
     fn parameters(&self, tool: &Tool<'_>) -> Value {
         match tool {
+            Tool::Core(CoreTool::Automations) => automations::parameters(),
             Tool::Core(CoreTool::DeleteFile) => delete::parameters(),
             Tool::Core(CoreTool::Edit) => edit::parameters(),
             Tool::Core(CoreTool::Exec) => self.targets.parameters(),
@@ -241,6 +247,9 @@ impl<'a> Toolset<'a> {
         let (session, files) = (&self.context.session, host.files());
         let (key, context_id) = (&session.key, session.context_id());
         match tool {
+            Tool::Core(CoreTool::Automations) => {
+                automations::call(arguments, &self.time_zone, host).await
+            }
             Tool::Core(CoreTool::DeleteFile) => delete::call(parse(arguments)?, files).await,
             Tool::Core(CoreTool::Edit) => edit::call(parse(arguments)?, files, context_id).await,
             Tool::Core(CoreTool::Exec) => self.targets.call(parse(arguments)?, host, limit).await,
@@ -284,6 +293,7 @@ impl Tool<'_> {
 
 pub fn about(tool: CoreTool) -> About {
     match tool {
+        CoreTool::Automations => automations::ABOUT,
         CoreTool::DeleteFile => delete::ABOUT,
         CoreTool::Edit => edit::ABOUT,
         CoreTool::Exec => exec::ABOUT,

@@ -7,11 +7,15 @@ use scopeguard::ScopeGuard;
 use super::steps::{ActiveRun, retrying};
 use crate::agent::TurnError;
 use crate::domain::commands::{self, AbortTarget};
+use crate::domain::{self, Caller, JobChange, JobFields, JobRun};
 use crate::domain::{ExecRules, Outcome, Run, RunKind, Session};
+use crate::jobs::UserJobs;
+use crate::store::JobRunFilter;
 use crate::tools::{BackgroundRun, Job, ToolHost, TurnFiles};
 use crate::transcript::{AbortCause, Content, headline, new_id, show_note};
 
 const TITLE_CHARS: usize = 200;
+const JOB_RUNS_LISTED: i64 = 10;
 const JOB_START_WAIT: Duration = Duration::from_secs(60);
 
 impl ToolHost for ActiveRun<'_> {
@@ -44,6 +48,49 @@ impl ToolHost for ActiveRun<'_> {
         self.append(Content::Sent { text }).await.map_err(explain)?;
         self.task.stream.note_sent(shown);
         Ok(())
+    }
+
+    async fn jobs(&self) -> Result<Vec<domain::Job>, String> {
+        let user = self.user()?;
+        self.jobs_of(&user)
+            .list()
+            .await
+            .map_err(|it| it.to_string())
+    }
+
+    async fn job_runs(&self, job: Option<&str>) -> Result<Vec<JobRun>, String> {
+        let filter = JobRunFilter {
+            job,
+            status: None,
+            oldest_first: false,
+            offset: 0,
+            limit: JOB_RUNS_LISTED,
+        };
+        let user = self.user()?;
+        let runs = self.jobs_of(&user).runs(&filter).await;
+        Ok(runs.map_err(|it| it.to_string())?.0)
+    }
+
+    async fn change_job(
+        &self,
+        mut change: JobChange<JobFields>,
+        zone: &str,
+    ) -> Result<domain::Job, String> {
+        let user = Caller {
+            time_zone: Some(zone.to_owned()),
+            ..self.user()?
+        };
+        if let JobChange::Add { key, fields } = &mut change {
+            let (run, session) = (self.task.assignment.run, self.session().await?);
+            // A turn that is resumed after a crash may make the same call again.
+            *key = key.take().map(|key| format!("{run} {key}"));
+            fields.agent_id = session.key.agent_id().map(str::to_owned);
+            // Nobody would find a result in a one-off session.
+            fields.session_key =
+                (!session.details.one_off).then(|| session.key.as_str().to_owned());
+        }
+        let changed = self.jobs_of(&user).change(&change).await;
+        Ok(changed.map_err(|it| format!("Nothing was done: {it}"))?.job)
     }
 
     async fn start_background(&self, job: Job) -> Result<String, String> {
@@ -117,6 +164,22 @@ impl ActiveRun<'_> {
             job.ok_or_else(|| TurnError::failed("its turn was stopped before it could start"))?;
         self.task.output.get_or_init(|| job.output);
         job.work.await.map_err(TurnError::failed)
+    }
+
+    fn user(&self) -> Result<Caller, String> {
+        let run = self.run.get().ok_or_else(|| explain(TurnError::Stopped))?;
+        Ok(Caller::starter_of(
+            run,
+            self.task.assignment.key.tenant.clone(),
+        ))
+    }
+
+    fn jobs_of<'a>(&'a self, caller: &'a Caller) -> UserJobs<'a> {
+        UserJobs {
+            writer: &self.worker.writer,
+            settings: &self.settings,
+            caller,
+        }
     }
 
     async fn session(&self) -> Result<Session, String> {

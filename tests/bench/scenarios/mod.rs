@@ -5,6 +5,7 @@ mod completions;
 mod connections;
 mod floor;
 mod growth;
+mod jobs;
 mod neighbours;
 mod requests;
 mod sandbox;
@@ -65,6 +66,8 @@ pub enum Scenario {
     Sandbox,
     /// Memory and CPU while 10,000 runs wait for approval
     Approvals,
+    /// CPU with 100,000 idle jobs, and the start of 1,000 that are due in the same second
+    Jobs,
     /// Some tenants chat on pods of 512 MiB, while another brings one heavy load after another
     Neighbours,
 }
@@ -85,6 +88,7 @@ impl Scenario {
                 | Self::Workspace
                 | Self::Sandbox
                 | Self::Approvals
+                | Self::Jobs
                 | Self::Neighbours
         )
     }
@@ -121,6 +125,7 @@ impl Scenario {
             Self::Workspace => workspace::workspace(bench, out).await,
             Self::Sandbox => sandbox::sandbox(bench, out).await,
             Self::Approvals => approvals::approvals(bench, out).await,
+            Self::Jobs => jobs::jobs(bench, out).await,
             Self::Neighbours => neighbours::neighbours(bench, out).await,
         }
     }

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 
 use super::record::{ASKED_TENANTS, Record, TENANTS};
 
+/// The tenant that has the scheduled jobs.
+pub const PLANNER: &str = "planner";
+
 pub struct Member {
     pod: Pod,
     pub to_postgres: Relay,
@@ -48,7 +51,8 @@ fn config() -> Value {
         "models": [{"id": "scripted", "contextWindow": 1_000_000}],
     });
     json!({
-        "gateway": {"auth": {"tokens": [token(TENANTS[0]), token(TENANTS[1])]}},
+        "gateway": {"auth": {"tokens": [token(TENANTS[0]), token(TENANTS[1]), token(PLANNER)]}},
+        "cron": {"minIntervalSeconds": 1},
         "models": {"providers": {"test": provider}},
         "agents": {"defaults": {"model": {"primary": "test/scripted"}, "sandbox": {"writePaths": [claw_tests::open_root()]}}},
         "tools": {"profile": "minimal", "alsoAllow": ["exec", "write"], "approvalTimeoutSeconds": 6, "exec": {"tenants": TENANTS}},

@@ -7,6 +7,7 @@ mod check;
 mod cluster;
 mod figures;
 mod index;
+mod jobs;
 mod nemesis;
 mod provider;
 mod record;
@@ -72,6 +73,7 @@ async fn run(seed: u64, length: Duration) {
     let tenants = TENANTS.map(|name| Tenant::new(name, &cluster, &provider, &record));
     let (mut random, mut samples) = (Rng::with_seed(seed), Vec::new());
     let stop = CancellationToken::new();
+    let jobs = jobs::Jobs::add(&cluster, length).await;
 
     let harming = async {
         tokio::select! {
@@ -85,6 +87,7 @@ async fn run(seed: u64, length: Duration) {
     let last_sends = tenants.iter().zip(&links);
     join_all(last_sends.map(|(tenant, links)| tenant.send_last(&links[0]))).await;
 
+    jobs.check(&cluster, &database_url).await;
     settle(&record, &provider, &database_url).await;
     let logs = cluster.close_logs();
     let record = record.lock();

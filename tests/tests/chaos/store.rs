@@ -3,6 +3,7 @@
 use serde_json::Value;
 use sqlx::{PgConnection, Row, postgres::PgRow};
 
+use super::cluster::PLANNER;
 use super::record::{Entry, File, Run, Session};
 
 pub async fn is_idle(database: &mut PgConnection) -> bool {
@@ -12,8 +13,12 @@ pub async fn is_idle(database: &mut PgConnection) -> bool {
 
 pub async fn runs(database: &mut PgConnection) -> Vec<Run> {
     let select = "SELECT runs.*, key, row_number() OVER (ORDER BY accepted_at, runs.id) AS place
-                  FROM runs JOIN sessions ON sessions.id = runs.session WHERE kind = 'turn' ORDER BY place";
-    let rows = sqlx::query(select).fetch_all(database).await.unwrap();
+                  FROM runs JOIN sessions ON sessions.id = runs.session WHERE kind = 'turn' AND runs.tenant <> $1 ORDER BY place";
+    let rows = sqlx::query(select)
+        .bind(PLANNER)
+        .fetch_all(database)
+        .await
+        .unwrap();
     let runs = rows.iter().map(|row| {
         let ending = json(row, "ending");
         let outcome = &ending["outcome"];
@@ -38,8 +43,12 @@ pub async fn runs(database: &mut PgConnection) -> Vec<Run> {
 pub async fn entries(database: &mut PgConnection) -> Vec<Entry> {
     let select =
         "SELECT entries.*, tenant, key FROM entries JOIN sessions ON sessions.id = entries.session
-                  ORDER BY entries.depth";
-    let rows = sqlx::query(select).fetch_all(database).await.unwrap();
+                  WHERE tenant <> $1 ORDER BY entries.depth";
+    let rows = sqlx::query(select)
+        .bind(PLANNER)
+        .fetch_all(database)
+        .await
+        .unwrap();
     let entries = rows.iter().map(|row| {
         let body = json(row, "body");
         let (content, reply) = (&body["content"], &body["content"]["reply"]);

@@ -21,6 +21,7 @@ pub struct Belongings {
     /// The ids of an approval that waits, and of a call that is always allowed.
     approval: Value,
     grant: Value,
+    job: Value,
 }
 
 pub struct Case {
@@ -87,7 +88,9 @@ impl Belongings {
             )
             .await;
         owner.ends(&allowed, "final", "done").await;
+        let job = json!({"schedule": {"kind": "at", "at": "2099-01-01"}, "payload": {"message": PRIVATE}});
         Self {
+            job: owner.call("cron.add", job).await["id"].take(),
             grant,
             approval: ask("echo private again").await.1,
             run: owner.hang("main").await,
@@ -151,6 +154,19 @@ impl Belongings {
             "exec.approval.grants.revoke" => (Write, Refuses, json!({"grantId": self.grant})),
             "exec.approvals.get" => (Admin, Refuses, json!({})),
             "exec.approvals.set" => (Admin, Refuses, json!({"file": {"version": 1}})),
+            "cron.status" | "cron.list" | "cron.runs" => (Read, Refuses, json!({})),
+            "cron.get" => (Read, Refuses, json!({"id": self.job})),
+            "cron.run" | "cron.remove" => (Write, Refuses, json!({"id": self.job})),
+            "cron.update" => (
+                Write,
+                Refuses,
+                json!({"id": self.job, "patch": {"enabled": false}}),
+            ),
+            "cron.add" => (
+                Write,
+                Refuses,
+                json!({"schedule": {"kind": "at", "at": "2099-01-01"}, "payload": {"message": "mine"}}),
+            ),
             "chat.send" => (
                 Write,
                 Refuses,

@@ -20,6 +20,7 @@ async fn snapshot(owner: &Client) -> Value {
         owner
             .call("agents.workspace.list", json!({"path": "notes"}))
             .await,
+        owner.call("cron.list", json!({})).await,
         owner.call("exec.approval.list", json!({})).await,
         owner.call("exec.approval.grants.list", json!({})).await,
         owner.call("exec.approvals.get", json!({})).await,

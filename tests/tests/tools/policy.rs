@@ -2,7 +2,8 @@
 
 use super::*;
 
-const DEFAULT_TOOLS: [&str; 9] = [
+const DEFAULT_TOOLS: [&str; 10] = [
+    "automations",
     "delete_file",
     "edit",
     "find_files",
@@ -66,7 +67,7 @@ async fn a_session_has_what_its_agent_provider_and_tenant_permit() {
     let catalog = bob.call("tools.catalog", json!({})).await;
     assert_eq!(
         listed(&catalog).join(" "),
-        "delete_file edit exec find_files memory_get memory_search message process read session_status web_fetch write"
+        "automations delete_file edit exec find_files memory_get memory_search message process read session_status web_fetch write"
     );
 }
 

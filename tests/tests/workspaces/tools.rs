@@ -15,7 +15,7 @@ async fn a_file_is_written_edited_found_and_deleted_by_its_tenant_alone(plan: Pl
     let tools = ann.turn("main", "ok").await.request(0).await;
     assert_eq!(
         offered(&tools).join(" "),
-        "delete_file edit find_files memory_get memory_search message read session_status write"
+        "automations delete_file edit find_files memory_get memory_search message read session_status write"
     );
 
     let path = "Pläne/2027 plan.md";
@@ -287,7 +287,7 @@ async fn rules_and_a_very_small_window_take_tools_away() {
     let gateway = Plan::new(Shape::Single).config(config).start().await;
     let [ann] = gateway.clients_with(["ann"]).await;
     for (agent, tools) in [
-        ("main", "find_files message read session_status"),
+        ("main", "automations find_files message read session_status"),
         ("blind", "delete_file edit write"),
         ("tiny", "message read session_status"),
         ("chat", "message session_status"),

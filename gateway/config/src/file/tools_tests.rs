@@ -70,7 +70,7 @@ fn what_holds_nothing_back_is_a_warning() {
         [{"tools": {"web": {"fetch": {"enabled": true}}}}, "add web_fetch to tools.alsoAllow"],
         [{"tools": {"web": {"fetch": {"useTrustedEnvProxy": true}}}}, "ignored: tools.web.fetch.useTrustedEnvProxy"],
         [{"tools": {"allow": ["group:web"], "toolsBySender": {"*": {"deny": ["exec"]}}, "web": {"fetch": {"cacheTtlMinutes": 15, "ssrfPolicy": {"allowRfc2544BenchmarkRange": true}}}}}, "tools.web.fetch.cacheTtlMinutes"],
-        [{"hooks": {"enabled": true}}, "are ignored: hooks"],
+        [{"hooks": {"enabled": true, "mappings": [{}]}}, "are ignored: hooks.mappings"],
     ]);
     for case in cases.as_array().unwrap() {
         let warnings = load(&case[0]).unwrap();

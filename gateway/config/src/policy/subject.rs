@@ -10,6 +10,7 @@ const MCP_GROUPS: [&str; 2] = ["group:plugins", "bundle-mcp"];
 /// A tool that is part of the gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum CoreTool {
+    Automations,
     DeleteFile,
     Edit,
     Exec,
@@ -51,6 +52,7 @@ impl CoreTool {
     /// Its name, then what else a rule may call it.
     fn names(self) -> &'static [&'static str] {
         match self {
+            Self::Automations => &["automations", "cron", "group:automation", "group:openclaw"],
             Self::DeleteFile => &["delete_file", "group:fs"],
             Self::Edit => &["edit", "group:fs"],
             Self::Exec => &["exec", "bash", "group:runtime"],

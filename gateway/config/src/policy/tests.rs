@@ -19,13 +19,13 @@ fn permitted(global: &Value, agent: &Value) -> String {
 
 #[test]
 fn profiles_lists_groups_and_wildcards() {
-    let all = "delete_file edit find_files memory_get memory_search message process read session_status write docs__get docs__put";
+    let all = "automations delete_file edit find_files memory_get memory_search message process read session_status write docs__get docs__put";
     let cases = json!([
         [{}, all],
         [{"profile": "full"}, all],
         [{"allow": ["*"]}, all],
         [{"profile": "minimal"}, "session_status"],
-        [{"profile": "coding"}, "delete_file edit find_files memory_get memory_search process read session_status write docs__get docs__put"],
+        [{"profile": "coding"}, "automations delete_file edit find_files memory_get memory_search process read session_status write docs__get docs__put"],
         [{"profile": "messaging"}, "message session_status docs__get docs__put"],
         [{"profile": "minimal", "alsoAllow": [" Exec "]}, "exec session_status"],
         [{"profile": "minimal", "alsoAllow": ["bundle-mcp"]}, "session_status docs__get docs__put"],
@@ -42,7 +42,7 @@ fn profiles_lists_groups_and_wildcards() {
         [{"profile": "minimal", "alsoAllow": ["web_*"]}, "session_status web_fetch"],
         [{"profile": "messaging", "allow": ["web_fetch"]}, ""],
         [{"allow": ["web_fetch"], "deny": ["group:openclaw"]}, ""],
-        [{"deny": ["*s*s*", "*put"]}, "delete_file edit find_files memory_get memory_search read write docs__get"],
+        [{"deny": ["*s*s*", "*put"]}, "automations delete_file edit find_files memory_get memory_search read write docs__get"],
     ]);
     for case in cases.as_array().unwrap() {
         assert_eq!(permitted(&case[0], &json!({})), case[1], "{case}");
@@ -54,7 +54,7 @@ fn an_agent_replaces_the_profile_and_every_other_rule_only_narrows() {
     let minimal = json!({"profile": "minimal"});
     let with_exec = json!({"profile": "minimal", "alsoAllow": ["exec"]});
     let cases = json!([
-        [minimal, {"profile": "coding", "deny": ["docs*"]}, "delete_file edit find_files memory_get memory_search process read session_status write"],
+        [minimal, {"profile": "coding", "deny": ["docs*"]}, "automations delete_file edit find_files memory_get memory_search process read session_status write"],
         [minimal, {"alsoAllow": ["exec"]}, "exec session_status"],
         [with_exec, {}, "exec session_status"],
         [with_exec, {"alsoAllow": []}, "session_status"],

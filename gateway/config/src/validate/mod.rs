@@ -20,6 +20,7 @@ impl Config {
         auth::validate(&self.gateway)?;
         tenants::validate(self)?;
         self.validate_addresses()?;
+        self.hooks.validate()?;
         self.tools.validate()?;
         self.mcp.validate()?;
         self.validate_shared_files()?;

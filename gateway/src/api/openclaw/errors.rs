@@ -33,6 +33,9 @@ impl From<Error> for ErrorShape {
             Error::BranchNotFound => invalid("branch-not-found"),
             Error::EntryNotFound => invalid("entry-not-found"),
             Error::NotUserMessage => invalid("not-user-message"),
+            Error::JobNotFound(id) => Self::invalid(&message)
+                .with_details(json!({"code": "CRON_JOB_NOT_FOUND", "jobId": id})),
+            Error::TooManyJobs(_) => Self::invalid(&message).with_details(naming(Limit::MaxJobs)),
             Error::CheckpointNotFound => invalid("checkpoint-not-found"),
             Error::ApprovalNotFound => invalid("APPROVAL_NOT_FOUND"),
             Error::ApprovalResolved => invalid("APPROVAL_ALREADY_RESOLVED"),

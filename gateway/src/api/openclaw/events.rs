@@ -8,14 +8,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::methods::{ApprovalView, ResolvedView, SessionInfo, SessionMessage};
-use crate::domain::ErrorKind;
+use crate::domain::{ErrorKind, JobAction, JobRun};
 use crate::transcript::StopReason;
 
-pub const EVENT_NAMES: [&str; 10] = [
+pub const EVENT_NAMES: [&str; 11] = [
     "connect.challenge",
     "chat",
     "agent",
     "tick",
+    "cron",
     "shutdown",
     "session.message",
     "sessions.changed",
@@ -47,6 +48,16 @@ pub enum WireEvent<'a> {
         #[serde(flatten)]
         stream: Agent<'a>,
         ts: i64,
+    },
+    Cron {
+        action: JobAction,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next_run_at_ms: Option<i64>,
+        /// A run has the job's id itself.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        job_id: Option<&'a str>,
+        #[serde(flatten)]
+        run: Option<&'a JobRun>,
     },
     Tick {
         ts: i64,

@@ -8,7 +8,7 @@ use super::methods::{ApprovalView, DEFAULT_MAX_CHARS, ResolvedView, SessionInfo,
 use super::outbox::Outbox;
 use super::socket::Close;
 use crate::clock;
-use crate::domain::{Caller, Commit, Outcome, SessionKey};
+use crate::domain::{Caller, Commit, JobEvent, Outcome, SessionKey};
 use crate::events::{Event, Follower, RunEnd, SessionChange, Shared, Text, Update};
 use crate::settings::{Settings, SettingsWatch};
 use crate::transcript::{ShownMessage, StopReason, cut, usage_json};
@@ -36,6 +36,18 @@ impl Follower for SocketFollower {
             Event::Text(text) => self.receive_text(text, shared.get_or_insert_default()),
             Event::Committed(commit, update) => self.receive_update(commit, update, shared),
             Event::Lost => self.outbox.abandon(Close::RESTART),
+        }
+    }
+
+    fn receive_job(&self, event: &JobEvent) {
+        if event.user_id == self.caller.user_id() {
+            let frame = frame(WireEvent::Cron {
+                action: event.action,
+                next_run_at_ms: event.next_at,
+                job_id: event.run.is_none().then_some(&event.job_id),
+                run: event.run.as_ref(),
+            });
+            self.outbox.push_events(&event.key, &[frame]);
         }
     }
 }

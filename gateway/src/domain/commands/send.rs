@@ -64,6 +64,10 @@ pub(super) fn start_or_queue(
     let session = decision.session();
     session.details.one_off |= message.is_one_off && !session.is_stored();
     session.details.has_new_runs |= run.options.needs_new_pod();
+    if let Some(reader) = &run.options.result_for {
+        let title = &mut session.details.title;
+        title.get_or_insert_with(|| reader.title.clone());
+    }
     if !message.uploads.is_empty() && decision.lookups.files.is_none() {
         return Err(needs_files(&message.uploads));
     }

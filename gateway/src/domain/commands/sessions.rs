@@ -19,6 +19,8 @@ pub struct Patch {
     pub send_policy: Option<Option<SendPolicy>>,
     pub archived: Option<bool>,
     pub pinned: Option<bool>,
+    /// For the caller alone.
+    pub unread: Option<bool>,
 }
 
 /// Creates the session if it is missing.
@@ -49,6 +51,9 @@ pub fn patch(
     set(&mut session.details.verbose_level, &patch.verbose_level);
     set(&mut session.details.send_policy, &patch.send_policy);
     set(&mut session.details.pinned, &patch.pinned);
+    if let Some(is_unread) = patch.unread {
+        session.set_unread(caller.user_id(), is_unread);
+    }
     decision.announce(reason);
     Ok(())
 }

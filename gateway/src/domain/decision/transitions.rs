@@ -72,6 +72,10 @@ impl<'a> Decision<'a> {
             started_at: self.context.now,
             abort: None,
         });
+        if run.options.starts_afresh {
+            let session = self.session();
+            session.context_start = session.depth;
+        }
         let run_id = run.run_id.clone();
         if run.kind == RunKind::Compaction {
             self.changes.facts.push(Fact::Compacting {
@@ -175,6 +179,11 @@ impl<'a> Decision<'a> {
             let details = &mut self.session().details;
             details.last_status = Some(ending.outcome.session_status().to_owned());
             details.last_error = ending.outcome.error_message().map(str::to_owned);
+        }
+        if let Some(reader) = &run.options.result_for
+            && !matches!(ending.outcome, Outcome::Aborted { .. })
+        {
+            self.session().note_result_for(&reader.user_id);
         }
         let (run_id, attempt) = (
             run.run_id.clone(),

@@ -17,6 +17,8 @@ const NEEDED: &[(&str, &str)] = &[
     ("files", "SELECT INSERT DELETE"),
     ("http_conversations", ALL),
     ("installation", "SELECT INSERT"),
+    ("job_runs", ALL),
+    ("jobs", ALL),
     ("mcp_listings", "SELECT INSERT UPDATE"),
     ("memory_passages", "SELECT INSERT"),
     ("pods", ALL),

@@ -3,12 +3,14 @@
 /** @import {Session} from "../state/protocol.js" */
 /** @import {Row} from "./dom.js" */
 /** @import {Found} from "./search-results.js" */
+import { openSchedules } from "../panels/schedules.js";
 import { app, linkTo, mainKeyOf, titleOf } from "../state/app.js";
 import { approvalsOf } from "../state/approvals.js";
 import { connection } from "../state/connection.js";
 import { draftChanged, draftOf, hasDraft, keysWithDrafts } from "../state/drafts.js";
 import { outbox } from "../state/outbox.js";
 import { coalesced, sleep } from "../state/signals.js";
+import { isUnread } from "../state/unread.js";
 import { byId, oncePerFrame, fillSelect, h, iconButton, KeyedList } from "./dom.js";
 import { ageHeading, shorten } from "./format.js";
 import { openMenu } from "./menu.js";
@@ -140,6 +142,7 @@ function sessionRow(session) {
     pinned,
     archived,
     key === app.key,
+    isUnread(session),
     outbox.needsAttention(key),
     approvalsOf(key).length > 0,
   ].join();
@@ -155,6 +158,7 @@ function sessionItem(session) {
     "a",
     { href: linkTo(key), title, "aria-current": key === app.key ? "page" : undefined },
     h("span", { dir: "auto" }, title),
+    isUnread(session) && h("span", { class: "mark mark-unread" }, "Unread"),
     outbox.needsAttention(key) && h("span", { class: "mark mark-problem" }, "Not sent"),
     approvalsOf(key).length > 0 ? h("span", { class: "mark needs-approval" }, "Approve?") : state,
   );
@@ -212,6 +216,10 @@ export function startSidebar() {
     showSidebar(false);
     newSession();
     showList(false);
+  };
+  byId("schedules", HTMLButtonElement).onclick = () => {
+    showSidebar(false);
+    openSchedules();
   };
   opener.onclick = () => showSidebar(true);
   byId("scrim", HTMLElement).onclick = () => showSidebar(false);

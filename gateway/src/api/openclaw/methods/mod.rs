@@ -15,6 +15,7 @@ mod branches;
 mod catalog;
 mod chat;
 mod compaction;
+mod cron;
 mod dispatch;
 mod history;
 mod listing;

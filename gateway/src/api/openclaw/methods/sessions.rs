@@ -48,6 +48,7 @@ params! {
         send_policy: Option<Option<SendPolicy>>,
         archived: Option<bool>,
         pinned: Option<bool>,
+        unread: Option<bool>,
         permission_mode: Option<Id>,
         exec_security: Option<Id>,
         exec_ask: Option<Id>,
@@ -56,7 +57,7 @@ params! {
         inherited_tool_deny: Option<Any>,
     }
     ignores "expectedLifecycleRevision expectedPermissionMode expectedToolOverrides expectedMarkedUnreadAt icon color category \
-        boardFace statusNote attention ttlMinutes unread contextWindow fastMode traceLevel reasoningLevel responseUsage \
+        boardFace statusNote attention ttlMinutes contextWindow fastMode traceLevel reasoningLevel responseUsage \
         elevatedLevel execHost execNode completionOwnerSessionKey inheritedToolPolicyVersion groupActivation expectedSandboxMode \
         expectedNativeRuntimeConsent autoLabel boardPresentation sandboxMode nativeRuntimeConsent agentRuntime"
 
@@ -137,6 +138,7 @@ pub async fn patch(call: Call<'_>, params: PatchParams) -> Result<impl Payload> 
         send_policy: params.send_policy,
         archived: params.archived,
         pinned: params.pinned,
+        unread: params.unread,
     };
     let (service, caller) = (call.service, call.caller);
     let session = service.patch(caller, &key?, patch, "patch").await?;

@@ -1,5 +1,6 @@
 //! Every method. `features.methods` is this table, so it lists exactly what works.
 
+use super::cron;
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
     approvals, artifacts, attachments, branches, catalog, chat, compaction, history, listing,
@@ -61,6 +62,14 @@ pub static METHODS: &[Method] = methods! {
     "exec.approval.grants.revoke": Some(Approve), Free, OWN_TENANT, approvals::revoke;
     "exec.approvals.get": Some(Admin), Free, OWN_TENANT, approvals::rules;
     "exec.approvals.set": Some(Admin), Free, OWN_TENANT, approvals::set_rules;
+    "cron.status": Some(Read), Free, OWN_TENANT, cron::status;
+    "cron.list": Some(Read), Free, OWN_TENANT, cron::list;
+    "cron.get": Some(Read), Free, OWN_TENANT, cron::get;
+    "cron.runs": Some(Read), Free, OWN_TENANT, cron::runs;
+    "cron.add": Some(Write), Free, OWN_TENANT, cron::add;
+    "cron.update": Some(Write), Free, OWN_TENANT, cron::update;
+    "cron.remove": Some(Write), Free, OWN_TENANT, cron::remove;
+    "cron.run": Some(Write), Free, OWN_TENANT, cron::run;
     "chat.send": Some(Write), AheadOfEvents, OWN_TENANT, chat::send;
     "chat.abort": Some(Abort), InOrder, ANY_TENANT, chat::abort;
     "chat.inject": Some(Admin), AheadOfEvents, ANY_TENANT, chat::inject;

@@ -15,7 +15,7 @@ const PROFILES: [(ToolProfile, &str); 4] = [
     (ToolProfile::Full, "Full"),
 ];
 /// Each id is also a `group:` of the policy.
-const CORE_GROUPS: [(&str, &str, &[CoreTool]); 6] = [
+const CORE_GROUPS: [(&str, &str, &[CoreTool]); 7] = [
     (
         "fs",
         "Files",
@@ -35,6 +35,7 @@ const CORE_GROUPS: [(&str, &str, &[CoreTool]); 6] = [
     ("runtime", "Runtime", &[CoreTool::Exec, CoreTool::Process]),
     ("web", "Web", &[CoreTool::WebFetch]),
     ("sessions", "Sessions", &[CoreTool::SessionStatus]),
+    ("automation", "Automation", &[CoreTool::Automations]),
     ("messaging", "Messaging", &[CoreTool::Message]),
 ];
 const SOURCES: [(&str, &str); 3] = [

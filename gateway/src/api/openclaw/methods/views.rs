@@ -80,6 +80,8 @@ fn row<'a>(
             ?label: session.label.as_ref(),
             ?display_name: session.label.as_ref().or(details.title.as_ref()),
             ?derived_title: details.title.as_ref(),
+            ?unread: (!details.unread_by.is_empty()).then_some(true),
+            ?unread_by: Some(&details.unread_by).filter(|it| !it.is_empty()),
             ?created_by: details.created_by.as_ref(),
             ?status: session.is_busy().then_some("running").or(details.last_status.as_deref()),
             ?last_run_error: details.last_error.as_ref(),
