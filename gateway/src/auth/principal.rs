@@ -45,6 +45,7 @@ impl Principal {
             caller: Caller {
                 tenant: self.tenant,
                 crossed_from: None,
+                payer: None,
                 name: self.name,
                 owner,
                 owns: self.owns,

@@ -25,6 +25,8 @@ pub struct Caller {
     pub tenant: Tenant,
     /// The caller's own tenant, while they act in another.
     pub crossed_from: Option<Tenant>,
+    /// The caller's own tenant, while they write in a channel's. It pays for their runs.
+    pub payer: Option<Tenant>,
     /// The credential's name.
     pub name: String,
     /// The id that is stored as the owner of the caller's runs and sessions.
@@ -55,6 +57,7 @@ impl Caller {
         (self.owns != Owns::None).then(|| Starter {
             name: self.name.clone(),
             shares_tenant: self.owns == Owns::Created,
+            payer: self.payer.clone(),
             groups: self.groups.clone(),
         })
     }

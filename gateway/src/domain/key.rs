@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+const CHANNEL_PREFIX: &str = "slack-channel:";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Tenant(Arc<str>);
 
@@ -20,6 +22,15 @@ impl Tenant {
     /// Whether this is the tenant of the shared secret.
     pub fn is_default(&self) -> bool {
         self.as_str() == claw_config::DEFAULT_TENANT
+    }
+
+    /// The tenant of a Slack channel. Nobody can log in to it, so it holds only what the channel has seen.
+    pub fn of_channel(workspace: &str, channel: &str) -> Self {
+        Self::new(&format!("{CHANNEL_PREFIX}{workspace}:{channel}"))
+    }
+
+    pub fn is_channel(&self) -> bool {
+        self.0.starts_with(CHANNEL_PREFIX)
     }
 
     /// Stands for the name in NATS subjects and the change log. Every release must agree on it.

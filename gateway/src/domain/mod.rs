@@ -16,6 +16,7 @@ mod permissions;
 mod records;
 mod run;
 mod session;
+mod slack;
 #[cfg(test)]
 pub mod tests;
 mod user;
@@ -38,5 +39,6 @@ pub use permissions::Permission;
 pub use records::{AuditRecord, DAY_MS, Spending};
 pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
 pub use session::{Details, SendPolicy, Session, SessionState};
+pub use slack::*;
 pub use user::{Identity, IdentitySource, User};
 pub use workspace_path::*;

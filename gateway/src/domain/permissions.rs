@@ -90,6 +90,30 @@ impl Caller {
         })
     }
 
+    /// The same user, as one of the members of a channel's `tenant`.
+    pub fn in_channel(&self, tenant: Tenant) -> Result<Self> {
+        if !tenant.is_channel() {
+            return Err(Error::OtherTenant);
+        }
+        Ok(Self {
+            tenant,
+            payer: Some(self.tenant.clone()),
+            owns: Owns::Created,
+            ..self.clone()
+        })
+    }
+
+    /// The same user with at most write scope. Whoever administers Slack can pose as its members,
+    /// and must not become an admin here by that.
+    pub fn through_slack(self) -> Self {
+        Self {
+            scope: self.scope.min(Some(Scope::Write)),
+            approvals_scope: None,
+            may_cross_tenants: false,
+            ..self
+        }
+    }
+
     /// The shared secret passes, because its scope alone decides what it may do.
     pub fn require_owner(&self, session: &Session) -> Result<()> {
         let is_creator = session.details.created_by.as_ref() == Some(&self.owner);

@@ -133,6 +133,9 @@ pub struct RunOptions {
 pub struct Starter {
     pub name: String,
     pub shares_tenant: bool,
+    /// The tenant that pays for the run, if that is not the session's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payer: Option<super::Tenant>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
 }

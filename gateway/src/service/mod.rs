@@ -19,6 +19,7 @@ mod records;
 mod rendering;
 mod reports;
 mod sessions;
+mod slack;
 mod tools;
 mod workspaces;
 
@@ -28,4 +29,5 @@ pub use files::{HandedFile, UploadRoute};
 pub use handle::Service;
 pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};
 pub use listing::{Hit, SessionFilter};
+pub use slack::{ReplyPart, ReplyState, RunStage};
 pub use workspaces::FileAddress;

@@ -91,6 +91,12 @@ impl Store {
         self.access(Purpose::Bulk(tenant), &self.readers, &self.writers)
     }
 
+    /// Slack's work whose tenant is not known yet shares the connections like one tenant.
+    pub(super) fn for_slack(&self) -> Access<'_> {
+        static SLACK: LazyLock<Tenant> = LazyLock::new(|| Tenant::of_channel("", ""));
+        self.for_commit(&SLACK)
+    }
+
     /// Without an `asker` it is the sweep's bulk work, which is paced like a tenant's and waits behind none.
     pub(super) fn for_removal<'a>(&'a self, asker: Option<&'a Tenant>) -> Access<'a> {
         static SWEEP: LazyLock<Tenant> = LazyLock::new(|| Tenant::new(""));

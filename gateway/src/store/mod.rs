@@ -13,6 +13,7 @@ mod prune;
 mod runs;
 mod search;
 mod sessions;
+mod slack;
 mod tenants;
 #[cfg(test)]
 mod tests;

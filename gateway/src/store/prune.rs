@@ -9,10 +9,12 @@ use sqlx::{AssertSqlSafe, Row};
 
 use super::handle::Backend;
 use super::{COMMIT_RETENTION_MS, Result, Store};
-use crate::domain::DAY_MS;
+use crate::domain::{DAY_MS, SLACK_LINK_CODE_MS};
 
 const PODS_KEPT_MS: i64 = 60 * 60 * 1000;
 const UPLOADS_KEPT_MS: i64 = 7 * DAY_MS;
+/// Longer than a year, so that a yearly job still finds its conversation.
+const SLACK_CONVERSATIONS_KEPT_MS: i64 = 400 * DAY_MS;
 const ROWS_PER_BATCH: u64 = 2000;
 const ERASE_TRIES: usize = 10;
 const ERASE_PAUSE: Duration = Duration::from_millis(200);
@@ -25,6 +27,10 @@ impl Store {
             ("changes", "at", 1, COMMIT_RETENTION_MS),
             ("approvals", "expires_at", 1, DAY_MS),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
+            ("slack_conversations", "at", 1, SLACK_CONVERSATIONS_KEPT_MS),
+            ("slack_events", "at", 1, DAY_MS),
+            ("slack_link_codes", "at", 1, SLACK_LINK_CODE_MS),
+            ("slack_replies", "at", 1, 7 * DAY_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),
             (
