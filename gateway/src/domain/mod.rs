@@ -18,6 +18,7 @@ mod permissions;
 mod records;
 mod run;
 mod session;
+mod slack;
 #[cfg(test)]
 pub mod tests;
 mod user;
@@ -45,5 +46,6 @@ pub use run::{
     Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
 };
 pub use session::{Details, SendPolicy, Session, SessionState};
+pub use slack::*;
 pub use user::{Identity, IdentitySource, User};
 pub use workspace_path::*;

@@ -24,6 +24,7 @@ mod reports;
 mod run_results;
 mod scheduler;
 mod sessions;
+mod slack;
 mod tools;
 mod workspaces;
 
@@ -38,4 +39,5 @@ pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};
 pub use hooks::Hook;
 pub use listing::{Hit, SessionFilter};
 pub use run_results::RunResult;
+pub use slack::{ReplyPart, ReplyState, RunStage};
 pub use workspaces::FileAddress;

@@ -155,6 +155,7 @@ impl Service {
             };
             self.patch(&caller, &message.key, patch, "patch").await?;
         }
+        self.reply_in_slack(&message.key, &message.run_id).await?;
         self.send(&caller, &mut message).await.map(drop)
     }
 
@@ -213,6 +214,7 @@ impl Service {
     async fn notify(&self, job: &Job, firing: &Firing, keeper: &Caller, text: &str) -> Result<()> {
         let (key, reader) = (job.key_of(firing), job.result_for());
         let run_id = format!("{}:notice", firing.run_id);
+        self.reply_in_slack(&key, &run_id).await?;
         let target = Target {
             idempotency_key: Some(&run_id),
             ..(&key).into()

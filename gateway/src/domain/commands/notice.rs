@@ -1,6 +1,6 @@
 //! What the gateway tells a user about work that ran, or could not, while they were away.
 
-use crate::domain::{Caller, Decided, Decision, Outcome, ResultFor, RunKind, RunOptions};
+use crate::domain::{Caller, Decided, Decision, Ending, Outcome, ResultFor, RunKind, RunOptions};
 use crate::transcript::{Body, Content};
 
 /// Adds `text` once for each `run_id`, and marks the session as unread.
@@ -34,5 +34,7 @@ pub fn notify(
     session.note_result_for(&reader.user_id);
     decision.announce("notice");
     (receipt.kind, receipt.options.silent) = (RunKind::Receipt, true);
-    decision.end(receipt, Outcome::Final.into())
+    // As the receipt's answer, it is posted in Slack like a reply.
+    let ending = Ending { outcome: Outcome::Final, answers: vec![receipt.entry_id.clone()] };
+    decision.end(receipt, ending)
 }
