@@ -18,12 +18,28 @@ async fn the_agent_schedules_in_the_users_zone_and_a_job_makes_no_jobs(plan: Pla
         calling(&[add(job("more", yearly()))]),
         Answer::text("Call Bob"),
     ]);
-    let [weekdays, local, flat, late] = results(&ann, "plans", [
-        add(job("Summarise", json!({"kind": "cron", "expr": "0 8 * * 1-5", "at": "", "everyMs": 0, "tz": ""}))),
-        add(job("Local", json!({"kind": "at", "at": "2099-01-01 09:00"}))),
-        ("automations", json!({"action": "add", "schedule": {"at": "in 20 minutes"}, "message": scheduled.cue})),
-        add(job("Late", json!({"kind": "at", "at": "2020-01-01T09:00"}))),
-    ]).await;
+    // The tool repeats only the start of a message, so the cue does not take over these turns.
+    let message = "Remind me to call Bob. ".repeat(6) + &scheduled.cue;
+    let [weekdays, local, flat, late] = results(
+        &ann,
+        "plans",
+        [
+            add(job(
+                "Summarise",
+                json!({"kind": "cron", "expr": "0 8 * * 1-5", "at": "", "everyMs": 0, "tz": ""}),
+            )),
+            add(job(
+                "Local",
+                json!({"kind": "at", "at": "2099-01-01 09:00"}),
+            )),
+            (
+                "automations",
+                json!({"action": "add", "schedule": {"at": "in 20 minutes"}, "message": message}),
+            ),
+            add(job("Late", json!({"kind": "at", "at": "2020-01-01T09:00"}))),
+        ],
+    )
+    .await;
     assert!(weekdays.unwrap().contains("08:00 (Asia/Tokyo)"));
     assert!(local.is_ok() && flat.is_ok(), "{local:?} {flat:?}");
     assert_fails(&late, "it is now");

@@ -35,6 +35,9 @@ pub fn notify(
     decision.announce("notice");
     (receipt.kind, receipt.options.silent) = (RunKind::Receipt, true);
     // As the receipt's answer, it is posted in Slack like a reply.
-    let ending = Ending { outcome: Outcome::Final, answers: vec![receipt.entry_id.clone()] };
+    let ending = Ending {
+        outcome: Outcome::Final,
+        answers: vec![receipt.entry_id.clone()],
+    };
     decision.end(receipt, ending)
 }

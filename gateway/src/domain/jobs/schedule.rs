@@ -93,7 +93,10 @@ impl ScheduleFields {
             }
             (Some("cron"), .., Some(expr)) | (None, None, None, Some(expr)) => {
                 let expr = Vec::from_iter(expr.split_whitespace()).join(" ");
-                parse(&expr)?;
+                // Every date that can fit comes within 40 years. Only a search towards the year 1 ends that soon.
+                let year_42 = jiff::civil::date(42, 1, 1).at(0, 0, 0, 0);
+                let found = parse(&expr)?.find_previous_occurrence(&year_42, false);
+                found.map_err(|_| invalid("no date fits it"))?;
                 let tz = zone.iana_name().unwrap_or(name).to_owned();
                 Schedule::Cron { expr, tz }
             }
