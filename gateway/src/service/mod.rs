@@ -28,7 +28,6 @@ mod slack;
 mod tools;
 mod workspaces;
 
-pub use crate::store::JobRunFilter;
 pub use compaction::Compacted;
 pub use conversation::{Conversation, InlineFile, Said};
 pub use conversations::{Completion, Destination, Joined};
@@ -39,5 +38,6 @@ pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};
 pub use hooks::Hook;
 pub use listing::{Hit, SessionFilter};
 pub use run_results::RunResult;
+pub use scheduler::JobRunFilter;
 pub use slack::{ReplyPart, ReplyState, RunStage};
 pub use workspaces::FileAddress;

@@ -24,6 +24,8 @@ const JOBS_PER_CLAIM: i64 = 250;
 const JOBS_AT_ONCE: usize = 32;
 const SUMMARY_CHARS: usize = 500;
 
+pub type JobRunFilter<'a> = crate::store::JobRunFilter<'a>;
+
 /// How a job's run ended.
 enum End {
     Ran(Outcome, String),
