@@ -10,6 +10,23 @@ export type ToolProfile = "minimal" | "coding" | "messaging" | "full";
 export type Choice = "allow-once" | "allow-always" | "deny";
 export type ExecAsk = "off" | "on-miss" | "always";
 export type ExecSecurity = "deny" | "allowlist" | "full";
+export type PayloadKind = "agentTurn" | "systemEvent";
+export type Schedule =
+  | {
+      at: string;
+      kind: "at";
+    }
+  | {
+      anchorMs: number;
+      everyMs: number;
+      kind: "every";
+    }
+  | {
+      expr: string;
+      kind: "cron";
+      tz: string;
+    };
+export type JobStatus = ("ok" | "error") | "skipped";
 export type SendPolicy = "allow" | "deny";
 export type DeltaItem = SessionMessage;
 export type CompactionReason = "manual" | "auto-threshold" | "overflow-retry";
@@ -555,6 +572,311 @@ export interface Methods {
       path: string;
     };
   };
+  "cron.status": {
+    params: Record<string, never>;
+    result: {
+      enabled: boolean;
+      jobs: number;
+      nextWakeAtMs: number | null;
+    };
+  };
+  "cron.list": {
+    params: {
+      agentId?: string | null;
+      enabled?: "all" | "enabled" | "disabled" | null;
+      includeDisabled?: boolean | null;
+      lastRunStatus?: string | null;
+      limit?: number | null;
+      offset?: number | null;
+      query?: string | null;
+      scheduleKind?: string | null;
+      sortBy?: "nextRunAtMs" | "updatedAtMs" | "name" | null;
+      sortDir?: "asc" | "desc" | null;
+    };
+    result: {
+      hasMore: boolean;
+      jobs: {
+        agentId: string;
+        createdAtMs: number;
+        deleteAfterRun: boolean;
+        delivery: {
+          mode: string;
+        };
+        description?: string;
+        enabled: boolean;
+        id: string;
+        name: string;
+        payload: {
+          kind: PayloadKind;
+          message?: string;
+          model?: string;
+          text?: string;
+          thinking?: ThinkingLevel;
+          timeoutSeconds?: number;
+        };
+        schedule: Schedule;
+        scheduleText: string;
+        sessionKey: string;
+        sessionTarget: string;
+        state: {
+          consecutiveErrors: number;
+          lastDurationMs?: number;
+          lastError?: string;
+          lastRunAtMs?: number;
+          lastRunStatus?: JobStatus;
+          lastStatus?: JobStatus;
+          nextRunAtMs?: number;
+          runningAtMs?: number;
+          upcomingAtMs: number[];
+        };
+        updatedAtMs: number;
+        wakeMode: string;
+      }[];
+      limit: number;
+      nextOffset: number | null;
+      offset: number;
+      total: number;
+    };
+  };
+  "cron.get": {
+    params: {
+      id: string;
+    };
+    result: {
+      agentId: string;
+      createdAtMs: number;
+      deleteAfterRun: boolean;
+      delivery: {
+        mode: string;
+      };
+      description?: string;
+      enabled: boolean;
+      id: string;
+      name: string;
+      payload: {
+        kind: PayloadKind;
+        message?: string;
+        model?: string;
+        text?: string;
+        thinking?: ThinkingLevel;
+        timeoutSeconds?: number;
+      };
+      schedule: Schedule;
+      scheduleText: string;
+      sessionKey: string;
+      sessionTarget: string;
+      state: {
+        consecutiveErrors: number;
+        lastDurationMs?: number;
+        lastError?: string;
+        lastRunAtMs?: number;
+        lastRunStatus?: JobStatus;
+        lastStatus?: JobStatus;
+        nextRunAtMs?: number;
+        runningAtMs?: number;
+        upcomingAtMs: number[];
+      };
+      updatedAtMs: number;
+      wakeMode: string;
+    };
+  };
+  "cron.runs": {
+    params: {
+      id?: string | null;
+      limit?: number | null;
+      offset?: number | null;
+      sortDir?: "asc" | "desc" | null;
+      status?: string | null;
+    };
+    result: {
+      entries: {
+        action: string;
+        durationMs: number;
+        error?: string;
+        jobId: string;
+        jobName: string;
+        runAtMs: number;
+        runId: string;
+        sessionKey: string;
+        status: JobStatus;
+        summary?: string;
+        ts: number;
+      }[];
+      hasMore: boolean;
+      limit: number;
+      nextOffset: number | null;
+      offset: number;
+      total: number;
+    };
+  };
+  "cron.add": {
+    params: {
+      agentId?: string | null;
+      declarationKey?: string | null;
+      deleteAfterRun?: boolean | null;
+      delivery?: {
+        channel?: string | null;
+        mode?: string | null;
+        to?: string | null;
+      } | null;
+      description?: string | null;
+      enabled?: boolean | null;
+      name?: string | null;
+      payload: {
+        kind?: "agentTurn" | "systemEvent" | null;
+        message?: string | null;
+        model?: string | null;
+        text?: string | null;
+        thinking?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max" | null;
+        timeoutSeconds?: number | null;
+      };
+      schedule: {
+        anchorMs?: number | null;
+        at?: string | null;
+        everyMs?: number | null;
+        expr?: string | null;
+        kind?: string | null;
+        tz?: string | null;
+      };
+      sessionKey?: string | null;
+      sessionTarget?: string | null;
+    };
+    result: {
+      agentId: string;
+      createdAtMs: number;
+      deleteAfterRun: boolean;
+      delivery: {
+        mode: string;
+      };
+      description?: string;
+      enabled: boolean;
+      id: string;
+      name: string;
+      payload: {
+        kind: PayloadKind;
+        message?: string;
+        model?: string;
+        text?: string;
+        thinking?: ThinkingLevel;
+        timeoutSeconds?: number;
+      };
+      schedule: Schedule;
+      scheduleText: string;
+      sessionKey: string;
+      sessionTarget: string;
+      state: {
+        consecutiveErrors: number;
+        lastDurationMs?: number;
+        lastError?: string;
+        lastRunAtMs?: number;
+        lastRunStatus?: JobStatus;
+        lastStatus?: JobStatus;
+        nextRunAtMs?: number;
+        runningAtMs?: number;
+        upcomingAtMs: number[];
+      };
+      updatedAtMs: number;
+      wakeMode: string;
+    };
+  };
+  "cron.update": {
+    params: {
+      id: string;
+      patch: {
+        agentId?: string | null;
+        deleteAfterRun?: boolean | null;
+        delivery?: {
+          channel?: string | null;
+          mode?: string | null;
+          to?: string | null;
+        } | null;
+        description?: string | null;
+        enabled?: boolean | null;
+        name?: string | null;
+        payload?: {
+          kind?: "agentTurn" | "systemEvent" | null;
+          message?: string | null;
+          model?: string | null;
+          text?: string | null;
+          thinking?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "adaptive" | "max" | null;
+          timeoutSeconds?: number | null;
+        } | null;
+        schedule?: {
+          anchorMs?: number | null;
+          at?: string | null;
+          everyMs?: number | null;
+          expr?: string | null;
+          kind?: string | null;
+          tz?: string | null;
+        } | null;
+        sessionKey?: string | null;
+        sessionTarget?: string | null;
+      };
+    };
+    result: {
+      agentId: string;
+      createdAtMs: number;
+      deleteAfterRun: boolean;
+      delivery: {
+        mode: string;
+      };
+      description?: string;
+      enabled: boolean;
+      id: string;
+      name: string;
+      payload: {
+        kind: PayloadKind;
+        message?: string;
+        model?: string;
+        text?: string;
+        thinking?: ThinkingLevel;
+        timeoutSeconds?: number;
+      };
+      schedule: Schedule;
+      scheduleText: string;
+      sessionKey: string;
+      sessionTarget: string;
+      state: {
+        consecutiveErrors: number;
+        lastDurationMs?: number;
+        lastError?: string;
+        lastRunAtMs?: number;
+        lastRunStatus?: JobStatus;
+        lastStatus?: JobStatus;
+        nextRunAtMs?: number;
+        runningAtMs?: number;
+        upcomingAtMs: number[];
+      };
+      updatedAtMs: number;
+      wakeMode: string;
+    };
+  };
+  "cron.remove": {
+    params: {
+      id: string;
+    };
+    result: {
+      ok: boolean;
+      removed: boolean;
+    };
+  };
+  "cron.run": {
+    params: {
+      id: string;
+      mode?: "force" | "due" | "if-enabled" | null;
+    };
+    result:
+      | {
+          enqueued: boolean;
+          ok: boolean;
+          runId: string;
+        }
+      | {
+          ok: boolean;
+          ran: boolean;
+          reason: string;
+        };
+  };
   "chat.send": {
     params: {
       agentId?: string | null;
@@ -992,6 +1314,7 @@ export interface Methods {
           [k: string]: unknown;
         };
       } | null;
+      unread?: boolean | null;
       verboseLevel?: string | null;
     };
     result: {
@@ -1436,6 +1759,8 @@ export interface SessionInfo {
     label: ThinkingLevel;
   }[];
   totalTokens?: number;
+  unread?: boolean;
+  unreadBy?: string[];
   updatedAt?: number;
   verboseLevel?: string;
 }
