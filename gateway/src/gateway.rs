@@ -142,6 +142,7 @@ impl Gateway {
                 users.keep_erasing()
             );
         });
+        tasks.spawn(service.clone().keep_scheduling());
         tasks.spawn(service.feed().run(announcements, flushes));
         state.get_or_init(|| Started {
             service,

@@ -34,6 +34,9 @@ pub struct Metrics {
     pub account_events: IntCounterVec,
     pub tenant_changes: IntCounter,
     pub erasures: IntGauge,
+    pub job_runs: IntCounterVec,
+    pub job_delay: Histogram,
+    pub hook_calls: IntCounterVec,
     pub database_up: IntGauge,
     pub live_pods: IntGauge,
     internal_errors: IntCounterVec,
@@ -107,6 +110,22 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "Log-ins of users whose sessions are in a tenant that is no longer theirs",
     ),
     erasures: gauge("claw_erasures", "Tenants that are being erased"),
+    job_runs: counters(
+        "claw_job_runs_total",
+        "Runs of scheduled jobs that have ended",
+        "status",
+        &["ok", "error", "skipped"],
+    ),
+    job_delay: register(Histogram::with_opts(latency(
+        "claw_job_delay_seconds",
+        "Time from when a job was due until its message was accepted",
+    ))),
+    hook_calls: counters(
+        "claw_hook_calls_total",
+        "Calls to hooks",
+        "outcome",
+        &["accepted", "refused"],
+    ),
     database_up: gauge(
         "claw_database_up",
         "Whether this pod's last renewal reached the database",
@@ -141,6 +160,7 @@ pub enum InternalError {
     Decode,
     Unanswered,
     IdentityProvider,
+    Schedule,
     Shutdown,
 }
 

@@ -11,7 +11,7 @@ import { chromium, expect as impatientExpect } from "@playwright/test";
 import axe from "axe-core";
 
 const PATIENCE_MS = Number(process.env.CLAW_TEST_PATIENCE_MS ?? 60_000);
-const OWN_URL = /^(data:|http:\/\/(127\.0\.0\.1|\w+\.localhost):)/;
+const OWN_URL = /^(data:|https?:\/\/(127\.0\.0\.1|\w+\.localhost):)/;
 const BROWSERS = ["chromium", "chromium-browser", "google-chrome"];
 /** Set it to try the files of gateway/web as they are on disk, without building the gateway again. */
 const FROM_DISK = process.env.CLAW_TEST_PAGE_FROM_DISK;

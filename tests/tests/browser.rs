@@ -37,6 +37,7 @@ files!(
     leavers,
     pods,
     replies,
+    schedules,
     search,
     sessions,
     sign_in,

@@ -30,6 +30,10 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             model,
         };
         let mut offered = self.agents.tools.offer(context).await;
+        // A job or a hook must not make further jobs, and a channel must not see its sender's.
+        if self.options.is_unattended() || session.key.tenant.is_channel() {
+            offered.tools.remove(CoreTool::Automations.name());
+        }
         if let Some(client) = &self.options.client {
             // An API client gets only the reply, and would never see what `message` sends.
             let is_kept = |name: &str| name != CoreTool::Message.name() && !client.has_tool(name);

@@ -7,6 +7,7 @@ mod credentials;
 mod error;
 mod failures;
 mod grant;
+mod hook_token;
 mod jwks;
 mod oidc;
 mod oidc_client;

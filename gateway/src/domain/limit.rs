@@ -37,6 +37,8 @@ pub enum Limit {
     WebFetchBytes,
     WebPageParsing,
     MaxConcurrent,
+    HookCalls,
+    MaxJobs,
 
     MaxConcurrentRuns,
     DailyTokenBudget,

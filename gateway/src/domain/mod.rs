@@ -9,6 +9,7 @@ mod commit;
 mod decision;
 mod error;
 mod exec_rules;
+mod jobs;
 mod key;
 mod limit;
 mod message;
@@ -18,6 +19,7 @@ mod personal_token;
 mod records;
 mod run;
 mod session;
+mod slack;
 #[cfg(test)]
 pub mod tests;
 mod user;
@@ -33,6 +35,7 @@ pub use commit::{Commit, CommitHead, Fact};
 pub use decision::*;
 pub use error::{Error, Result};
 pub use exec_rules::ExecRules;
+pub use jobs::*;
 pub use key::{SessionKey, Tenant};
 pub use limit::{Exhausted, Limit};
 pub use message::{Follows, History, Message, Upload};
@@ -40,9 +43,11 @@ pub use outcome::{Ending, ErrorKind, Outcome};
 pub use permissions::Permission;
 pub use personal_token::{MAX_PERSONAL_TOKENS, PersonalToken};
 pub use records::{AuditRecord, DAY_MS, Spending};
+pub use run::ResultFor;
 pub use run::{
     Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
 };
 pub use session::{Details, SendPolicy, Session, SessionState};
+pub use slack::*;
 pub use user::{Identity, IdentitySource, Move, User, UserChange, name_in_user_id};
 pub use workspace_path::*;

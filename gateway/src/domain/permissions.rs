@@ -114,6 +114,30 @@ impl Caller {
         self.may_cross_tenants &= may_cross_tenants;
     }
 
+    /// The same user, as one of the members of a channel's `tenant`.
+    pub fn in_channel(&self, tenant: Tenant) -> Result<Self> {
+        if !tenant.is_channel() {
+            return Err(Error::OtherTenant);
+        }
+        Ok(Self {
+            tenant,
+            payer: Some(self.tenant.clone()),
+            owns: Owns::Created,
+            ..self.clone()
+        })
+    }
+
+    /// The same user with at most write scope. Whoever administers Slack can pose as its members,
+    /// and must not become an admin here by that.
+    pub fn through_slack(self) -> Self {
+        Self {
+            scope: self.scope.min(Some(Scope::Write)),
+            approvals_scope: None,
+            may_cross_tenants: false,
+            ..self
+        }
+    }
+
     /// The shared secret passes, because its scope alone decides what it may do.
     pub fn require_owner(&self, session: &Session) -> Result<()> {
         let is_creator = session.details.created_by.as_ref() == Some(&self.owner);
@@ -172,7 +196,41 @@ impl Caller {
         Self {
             owner: owner.unwrap_or_default().to_owned(),
             scope: Some(owner.map_or(Scope::Admin, |_| Scope::Write)),
+            tenant,
+            ..Self::default()
+        }
+    }
+
+    /// A job or a hook needs no more than write scope, so it never has more.
+    pub fn unattended(self) -> Self {
+        Self {
+            scope: self.scope.min(Some(Scope::Write)),
+            approvals_scope: None,
+            may_cross_tenants: false,
+            ..self
+        }
+    }
+
+    /// The gateway, as it keeps the books of a user's job. That goes on when the user may do nothing any more.
+    pub fn gateway_for(tenant: Tenant, user_id: &str) -> Self {
+        Self {
+            owner: user_id.to_owned(),
+            owns: Owns::Created,
+            scope: Some(Scope::Read),
             ..Self::gateway(tenant)
+        }
+    }
+
+    /// The user who started a turn, as the agent manages their jobs.
+    pub fn starter_of(turn: &Run, tenant: Tenant) -> Self {
+        let user = turn.options.user.as_ref();
+        Self {
+            name: user
+                .map_or(claw_config::SHARED_SECRET_NAME, |it| &it.name)
+                .to_owned(),
+            owns: user.map_or(Owns::None, |_| Owns::Created),
+            groups: user.map(|it| it.groups.clone()).unwrap_or_default(),
+            ..Self::agent_of(turn, tenant)
         }
     }
 

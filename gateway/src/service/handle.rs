@@ -32,7 +32,8 @@ pub struct Service {
     pub(super) sign_ins: Budget,
     pub(super) users: Users,
     pub(super) data_downloads: Quota,
-    writer: Arc<Writer>,
+    pub(super) hook_calls: Quota,
+    pub(super) writer: Arc<Writer>,
 }
 
 impl Service {
@@ -44,6 +45,7 @@ impl Service {
             data_downloads: Quota::new(Limit::DataDownloads, 8),
             forks: Budget::new(Limit::Forks, 16, 1),
             sign_ins: Budget::new(Limit::SignIns, 32, 16),
+            hook_calls: Quota::new(Limit::HookCalls, 128),
             store: writer.store.clone(),
             bus: writer.bus.clone(),
             membership: writer.membership.clone(),

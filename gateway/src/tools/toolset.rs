@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
+use super::automations;
 use super::budgets::Budgets;
 use super::definition::{About, Outcome, schema};
 use super::excerpt::Excerpt;
@@ -23,7 +24,8 @@ use crate::transcript::{ToolCall, ToolResult, headline};
 const DEFAULT_OUTPUT_BYTES: u32 = 32 * 1024;
 /// In tokens. In a smaller window, the definitions of these tools would leave little room for the chat.
 const MIN_WINDOW_FOR_ALL_TOOLS: u64 = 4000;
-const FOR_LARGER_WINDOWS: [CoreTool; 6] = [
+const FOR_LARGER_WINDOWS: [CoreTool; 7] = [
+    CoreTool::Automations,
     CoreTool::DeleteFile,
     CoreTool::Edit,
     CoreTool::FindFiles,
@@ -50,6 +52,8 @@ pub struct Toolset<'a> {
     /// The MCP servers whose tools are missing until the user connects their account.
     unconnected: Vec<&'a str>,
     pub context: ToolContext<'a>,
+    /// The user's, as the system prompt names it.
+    pub time_zone: String,
     pub(super) config: &'a ToolsConfig,
     pub(super) targets: exec::Targets<'a>,
     budgets: &'a Budgets,
@@ -94,6 +98,7 @@ impl<'a> Toolset<'a> {
         }
         Self {
             profile: policy.profile(),
+            time_zone: "UTC".to_owned(),
             tools,
             unconnected,
             context,
@@ -134,6 +139,7 @@ impl<'a> Toolset<'a> {
 
     fn parameters(&self, tool: &Tool<'_>) -> Value {
         match tool {
+            Tool::Core(CoreTool::Automations) => automations::parameters(),
             Tool::Core(CoreTool::DeleteFile) => delete::parameters(),
             Tool::Core(CoreTool::Edit) => edit::parameters(),
             Tool::Core(CoreTool::Exec) => self.targets.parameters(),
@@ -260,6 +266,9 @@ impl<'a> Toolset<'a> {
         let (session, files) = (&self.context.session, host.files());
         let (key, context_id) = (&session.key, session.context_id());
         match tool {
+            Tool::Core(CoreTool::Automations) => {
+                automations::call(arguments, &self.time_zone, host).await
+            }
             Tool::Core(CoreTool::DeleteFile) => delete::call(parse(arguments)?, files).await,
             Tool::Core(CoreTool::Edit) => edit::call(parse(arguments)?, files, context_id).await,
             Tool::Core(CoreTool::Exec) => self.targets.call(parse(arguments)?, host, limit).await,
@@ -304,6 +313,7 @@ impl Tool<'_> {
 
 pub fn about(tool: CoreTool) -> About {
     match tool {
+        CoreTool::Automations => automations::ABOUT,
         CoreTool::DeleteFile => delete::ABOUT,
         CoreTool::Edit => edit::ABOUT,
         CoreTool::Exec => exec::ABOUT,

@@ -22,6 +22,7 @@ pub struct Belongings {
     approval: Value,
     grant: Value,
     token: Value,
+    job: Value,
 }
 
 pub struct Case {
@@ -90,7 +91,9 @@ impl Belongings {
             )
             .await;
         owner.ends(&allowed, "final", "done").await;
+        let job = json!({"schedule": {"kind": "at", "at": "2099-01-01"}, "payload": {"message": PRIVATE}});
         Self {
+            job: owner.call("cron.add", job).await["id"].take(),
             grant,
             token: owner.call("tokens.create", json!({"label": PRIVATE})).await["id"].take(),
             approval: ask("echo private again").await.1,
@@ -167,6 +170,19 @@ impl Belongings {
             "exec.approval.grants.revoke" => (Write, Refuses, json!({"grantId": self.grant})),
             "exec.approvals.get" => (Admin, Refuses, json!({})),
             "exec.approvals.set" => (Admin, Refuses, json!({"file": {"version": 1}})),
+            "cron.status" | "cron.list" | "cron.runs" => (Read, Refuses, json!({})),
+            "cron.get" => (Read, Refuses, json!({"id": self.job})),
+            "cron.run" | "cron.remove" => (Write, Refuses, json!({"id": self.job})),
+            "cron.update" => (
+                Write,
+                Refuses,
+                json!({"id": self.job, "patch": {"enabled": false}}),
+            ),
+            "cron.add" => (
+                Write,
+                Refuses,
+                json!({"schedule": {"kind": "at", "at": "2099-01-01"}, "payload": {"message": "mine"}}),
+            ),
             "chat.send" => (
                 Write,
                 Refuses,

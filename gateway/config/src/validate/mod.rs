@@ -22,6 +22,7 @@ impl Config {
         groups::validate(self)?;
         tenants::validate(self)?;
         self.validate_addresses()?;
+        self.hooks.validate()?;
         self.tools.validate()?;
         self.mcp.validate()?;
         if let Some(name) = self.mcp.server_with_accounts()
