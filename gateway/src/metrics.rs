@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, TextEncoder,
+    CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts,
+    TextEncoder,
 };
 use strum::VariantNames;
 
@@ -28,6 +29,7 @@ pub struct Metrics {
     pub time_to_first_token: Histogram,
     pub abort_latency: Histogram,
     pub tokens: IntCounterVec,
+    pub spend: CounterVec,
     pub commit_conflicts: IntCounter,
     pub takeovers: IntCounter,
     pub database_up: IntGauge,
@@ -75,6 +77,13 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "kind",
         &["input", "output", "cache_read", "cache_write"],
     ),
+    spend: register(CounterVec::new(
+        Opts::new(
+            "claw_spend_total",
+            "What model calls have cost, in the currency of the prices",
+        ),
+        &["model"],
+    )),
     commit_conflicts: counter(
         "claw_commit_conflicts_total",
         "Commits that lost a race for their session, and were decided again",

@@ -171,13 +171,17 @@ impl Writer {
                 }
             };
             let (limits, now) = (changes.limits, self.membership.now_ms());
+            let budgets = changes.budgets.clone();
             return match self.store.commit(&state, changes, now).await {
                 Ok(committed) => Ok(Ok(Applied {
                     output,
                     state: self.announce(committed),
                     has_committed: true,
                 })),
-                Err(StoreError::Limit(limit)) => Ok(Err(Error::at_limit(limit, &limits, now))),
+                Err(StoreError::Limit(limit)) => Ok(Err(Error::at_limit(limit, &limits))),
+                Err(StoreError::Budget(used_up)) if let Some(budgets) = &budgets => {
+                    Ok(Err(budgets.refusal(used_up, now)))
+                }
                 Err(StoreError::Refused(_))
                     if self
                         .store
@@ -204,11 +208,13 @@ impl Writer {
             ModelInfo {
                 reference: model.reference(),
                 takes_images: model.takes_images(),
+                price: model.price(),
             }
         };
         let pod_for = |session: &Session| {
-            self.membership
-                .pod_for(&session.key, session.details.has_files)
+            // A pod of version 0.1.0 prices no call.
+            let needs_new_pod = session.details.has_files || settings.agents.models.are_budgeted();
+            self.membership.pod_for(&session.key, needs_new_pod)
         };
         let context = Context {
             now: clock::now_ms(),
@@ -216,6 +222,10 @@ impl Writer {
             pod_for: &pod_for,
             pod_after_wait: &|session| self.membership.this_pod_for(&session.key),
             limits: settings.limits_of(&state.session.key.tenant),
+            budgets_of: &|run| {
+                run.payer(&state.session.key.tenant)
+                    .budgets(&settings.config)
+            },
             queue_mode: settings.config.queue_mode(),
             model_of: &model_of,
         };

@@ -9,7 +9,7 @@ import { compile } from "json-schema-to-typescript";
 const TYPES = new URL("methods.d.ts", import.meta.url);
 const MANUAL = new URL("../../docs/protocol.md", import.meta.url);
 const UPDATE = "UPDATE_METHOD_TYPES=1 tests/run match_the_declarations";
-const SCOPE_LETTERS = { Read: "R", Write: "W", Abort: "W", Approve: "W", Manage: "O", Admin: "A" };
+const SCOPE_LETTERS = { Read: "R", Write: "W", Abort: "W", Approve: "W", Manage: "O", Usage: "U", Admin: "A" };
 const BANNER = `// Generated from the gateway's declarations of its methods. To rewrite it, run:
 // ${UPDATE}
 

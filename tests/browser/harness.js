@@ -54,9 +54,9 @@ let contexts = [];
 let faults = [];
 
 /** Starts the file's gateway, with two models that see images and a small one that does not. */
-export async function start({ cluster = false, ...config } = {}) {
-  const model = (id, name) => ({ id, name, input: ["text", "image"], contextWindow: 200_000 });
-  const tiny = { id: "tiny", name: "Tiny", input: ["text"], contextWindow: 16_000 };
+export async function start({ cluster = false, cost, ...config } = {}) {
+  const model = (id, name) => ({ id, name, input: ["text", "image"], contextWindow: 200_000, cost });
+  const tiny = { id: "tiny", name: "Tiny", input: ["text"], contextWindow: 16_000, cost };
   const models = {
     providers: { lab: { baseUrl: "${MODEL_URL}", models: [model("swift", "Swift"), model("deep", "Deep"), tiny] } },
   };

@@ -30,7 +30,7 @@ async fn every_scenario_runs_at_a_tiny_size() {
     assert_eq!(
         scenarios.join(" "),
         "floor start idle turns latency abort history streams many-streams readers reconnect \
-         large-session many-sessions large-reply scale-out quiet-pod tenants workspace sandbox approvals neighbours"
+         large-session many-sessions admin large-reply scale-out quiet-pod tenants workspace sandbox approvals neighbours"
     );
     let figure = |name: &str| figures.iter().find(|it| it["name"] == name).expect(name);
     assert_has!(figure("quiet-pod.events"), {"value": 0.0, "target": {"held": true}});

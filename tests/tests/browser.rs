@@ -24,8 +24,8 @@ macro_rules! files {
 }
 
 files!(
-    access, approvals, chat, colleagues, drafts, files, history, identity, pods, replies, search,
-    sessions, tools, users, workspace
+    access, admin, approvals, chat, colleagues, drafts, files, history, identity, pods, replies,
+    search, sessions, tools, users, workspace
 );
 
 async fn run(name: &str) {
@@ -97,6 +97,14 @@ impl Stage {
                 let count = order["count"].as_u64().unwrap();
                 let notes = Vec::from_iter((1..=count).map(|number| format!("Note **{number}**")));
                 client.seed(text("session"), &notes).await;
+            }
+            "manyTenants" => {
+                let seed = many_tenants(order["count"].as_u64().unwrap() as usize, 20);
+                let mut database = self.gateway().database().await;
+                sqlx::raw_sql(sqlx::AssertSqlSafe(seed))
+                    .execute(&mut database)
+                    .await
+                    .unwrap();
             }
             "script" => {
                 let script = Script::new(items(&order["answers"]).iter().map(answer));

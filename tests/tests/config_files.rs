@@ -174,10 +174,10 @@ async fn a_file_that_names_a_model_never_gets_echo() {
 #[tokio::test]
 async fn what_is_not_supported_takes_one_warning() {
     let text = "{meta: {v: 1}, wizard: {v: 1}, hooks: {a: 1}, channels: {a: 1}, tools: {web: {a: 1}}, gateway: {mode: 'local'},
-        models: {providers: {ollama: {apiKey: 'OLLAMA_API_KEY', models: [{id: 'a', cost: {input: 1}}, {id: 'b', cost: {input: 1}}]}}},
+        models: {providers: {ollama: {apiKey: 'OLLAMA_API_KEY', models: [{id: 'a', params: {a: 1}}, {id: 'b', params: {a: 1}}]}}},
         agents: {defaults: {model: 'ollama/a'}}}";
     let said = check(&[("a.json", text)]).await.unwrap();
-    let names = "channels, gateway.mode, hooks, meta, models.providers.ollama.models.cost, tools.web.a, wizard\n";
+    let names = "channels, gateway.mode, hooks, meta, models.providers.ollama.models.params, tools.web.a, wizard\n";
     assert!(
         said.matches("warning").count() == 1 && said.contains(names),
         "{said}"

@@ -48,6 +48,7 @@ mod sandbox;
 mod search;
 mod send;
 mod sessions;
+mod spend;
 mod startup;
 mod storage;
 mod tenants;

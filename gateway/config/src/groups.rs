@@ -32,5 +32,6 @@ pub struct GroupConfig {
 pub struct MemberLimits {
     /// What each member may spend in a month, in the currency of the models' `cost`. Default: no limit.
     #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 0, max = 1_000_000_000))]
     pub monthly_budget: Option<f64>,
 }

@@ -6,6 +6,7 @@
 mod agents;
 mod approvals;
 mod auth;
+mod budgets;
 mod checks;
 mod compat;
 mod egress;
@@ -46,6 +47,6 @@ pub use root::*;
 pub use sandbox::{SandboxConfig, SandboxMode};
 pub use secret::Secret;
 pub use shared_files::SharedFiles;
-pub use tenants::{DEFAULT_TENANT, TenantLimits, TenantsConfig, names_tenant};
+pub use tenants::{DEFAULT_TENANT, TenantLimits, TenantsConfig, TotalLimits, names_tenant};
 pub use tools::*;
 pub use web::{WebConfig, WebFetchConfig};

@@ -90,7 +90,28 @@ pub struct ModelConfig {
     /// of the model's id, or else false.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub reasoning: Option<bool>,
+    /// The price of a million tokens, in the same currency for all models. Default: unknown.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub cost: ModelCost,
     /// What the server accepts, where that differs from what the gateway assumes.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub compat: Compat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ModelCost {
+    /// For the prompt, apart from what is read from or written to the provider's cache.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub input: Option<f64>,
+    /// For the answer and its reasoning.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub output: Option<f64>,
+    /// For the part of the prompt that is read from the cache. Default: `input`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub cache_read: Option<f64>,
+    /// For the part of the prompt that is written to the cache. Default: `input`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub cache_write: Option<f64>,
 }

@@ -17,6 +17,19 @@ pub struct TenantsConfig {
     /// Limits by the tenant's name, such as `ann` for a named token or `proxy:ann@example.com`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub entries: BTreeMap<String, TenantLimits>,
+    /// The limits of all tenants together.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub total: TotalLimits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TotalLimits {
+    /// What all tenants together may spend in a month, in the currency of the models' `cost`. Default: no limit.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 0, max = 1_000_000_000))]
+    pub monthly_budget: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,6 +43,10 @@ pub struct TenantLimits {
     /// How many tokens the tenant may use from one midnight UTC to the next. Default: no limit.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub daily_token_budget: Option<u64>,
+    /// What the tenant may spend in a month, in the currency of the models' `cost`. Default: no limit.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(range(min = 0, max = 1_000_000_000))]
+    pub monthly_budget: Option<f64>,
     /// How many sockets the tenant may have open to one pod. A named tenant never gets more than
     /// half of `gateway.limits.maxConnections`. Default: 2000, and no limit for the tenant `default`.
     #[serde(default, skip_serializing_if = "is_unset")]
@@ -49,6 +66,7 @@ impl TenantsConfig {
                 .max_concurrent_runs
                 .or(self.defaults.max_concurrent_runs),
             daily_token_budget: own.daily_token_budget.or(self.defaults.daily_token_budget),
+            monthly_budget: own.monthly_budget.or(self.defaults.monthly_budget),
             max_connections: own.max_connections.or(self.defaults.max_connections),
             max_storage_bytes: own.max_storage_bytes.or(self.defaults.max_storage_bytes),
         }

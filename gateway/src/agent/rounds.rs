@@ -145,8 +145,8 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         if context.overflows || window.is_filled_by(system, &specs, &context.entries) {
             let reason = CompactionReason::AutoThreshold;
             match self.shrink(&mut context, reason).await {
-                // The size is an estimate, so the prompt may still fit.
-                Err(TurnError::Failed { kind, .. }) => {
+                // The size is an estimate, so the prompt may still fit. It is gone if reading it again has failed.
+                Err(TurnError::Failed { kind, .. }) if !context.entries.is_empty() => {
                     tracing::warn!(?kind, "could not compact ahead of a model call")
                 }
                 shrunk => drop(shrunk?),

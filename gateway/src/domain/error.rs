@@ -75,6 +75,13 @@ pub enum Error {
         "the tenant has used its dailyTokenBudget of {budget} tokens, which is renewed at 00:00 UTC"
     )]
     TokenBudget { budget: u64, renewed_in_ms: u64 },
+    #[error("{message}")]
+    MonthlyBudget {
+        /// `member`, `tenant` or `gateway`.
+        holder: &'static str,
+        message: String,
+        renewed_in_ms: u64,
+    },
     #[error(
         "the tenant has no room for this within its maxStorageBytes of {0}: delete sessions or files that are no longer needed"
     )]
@@ -98,34 +105,24 @@ impl Error {
         Self::FileMissing("the file is no longer stored".to_owned())
     }
 
-    /// The refusal for one of the limits that hold on all pods together.
-    pub fn at_limit(limit: Limit, limits: &TenantLimits, now_ms: i64) -> Self {
+    /// The refusal for the limit on runs or on storage.
+    pub fn at_limit(limit: Limit, limits: &TenantLimits) -> Self {
         match limit {
             Limit::MaxConcurrentRuns => {
                 Self::RunLimit(limits.max_concurrent_runs.unwrap_or_default())
-            }
-            Limit::DailyTokenBudget => {
-                Self::token_budget(limits.daily_token_budget.unwrap_or_default(), now_ms)
             }
             _ => Self::StorageLimit(limits.max_storage_bytes.unwrap_or_default()),
         }
     }
 
-    /// The reverse of [`Self::at_limit`].
+    /// Which of the limits that hold on all pods together it reports, if any.
     pub fn tenant_limit(&self) -> Option<Limit> {
         match self {
             Self::RunLimit(_) => Some(Limit::MaxConcurrentRuns),
             Self::TokenBudget { .. } => Some(Limit::DailyTokenBudget),
+            Self::MonthlyBudget { .. } => Some(Limit::MonthlyBudget),
             Self::StorageLimit(_) => Some(Limit::MaxStorageBytes),
             _ => None,
-        }
-    }
-
-    pub fn token_budget(budget: u64, now_ms: i64) -> Self {
-        let renewed_in_ms = (super::DAY_MS - now_ms % super::DAY_MS).cast_unsigned();
-        Self::TokenBudget {
-            budget,
-            renewed_in_ms,
         }
     }
 }

@@ -38,6 +38,7 @@ pub enum Limit {
 
     MaxConcurrentRuns,
     DailyTokenBudget,
+    MonthlyBudget,
     MaxStorageBytes,
 }
 

@@ -2,6 +2,8 @@
 //! Nothing here does I/O or knows a wire protocol.
 
 mod approval;
+mod budget;
+mod calendar;
 mod caller;
 pub mod commands;
 mod commit;
@@ -11,11 +13,14 @@ mod exec_rules;
 mod key;
 mod limit;
 mod message;
+mod money;
 mod outcome;
+mod payer;
 mod permissions;
 mod records;
 mod run;
 mod session;
+mod spending;
 #[cfg(test)]
 pub mod tests;
 mod user;
@@ -24,6 +29,8 @@ mod workspace_path;
 pub use approval::{
     Approval, Choice, MAX_STANDING_APPROVALS, Question, Resolution, StandingApproval, Verdict,
 };
+pub use budget::{BudgetKind, Budgets};
+pub use calendar::{DAY_MS, date_of, day_of, month_of};
 pub use caller::{Caller, Owns};
 pub use claw_protocol::Scope;
 pub use commit::{Commit, CommitHead, Fact};
@@ -33,10 +40,13 @@ pub use exec_rules::ExecRules;
 pub use key::{SessionKey, Tenant};
 pub use limit::{Exhausted, Limit};
 pub use message::{Message, Upload};
+pub use money::{Cost, Money, Price};
 pub use outcome::{Ending, ErrorKind, Outcome};
+pub use payer::Payer;
 pub use permissions::Permission;
-pub use records::{AuditRecord, DAY_MS, Spending};
+pub use records::AuditRecord;
 pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
 pub use session::{Details, SendPolicy, Session, SessionState};
+pub use spending::Spending;
 pub use user::{Identity, IdentitySource, User};
 pub use workspace_path::*;

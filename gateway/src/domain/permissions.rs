@@ -18,6 +18,8 @@ pub enum Permission {
     Approve,
     /// Resetting, deleting, rewinding or compacting a session. The caller must also own it.
     Manage,
+    /// Reading what the whole tenant has used.
+    Usage,
     Admin,
 }
 
@@ -40,6 +42,8 @@ impl Caller {
     pub fn require(&self, permission: Permission) -> Result<()> {
         let scope = match permission {
             Permission::Read => Scope::Read,
+            Permission::Usage if self.owns == Owns::All => Scope::Read,
+            Permission::Usage => Scope::Admin,
             Permission::Manage if self.owns == Owns::None => Scope::Admin,
             Permission::Write | Permission::Abort | Permission::Approve | Permission::Manage => {
                 Scope::Write
@@ -57,6 +61,14 @@ impl Caller {
             }
             _ => Ok(()),
         }
+    }
+
+    /// For what concerns all tenants.
+    pub fn require_gateway_admin(&self) -> Result<()> {
+        self.require(Permission::Admin)?;
+        self.may_cross_tenants
+            .then_some(())
+            .ok_or(Error::OtherTenant)
     }
 
     fn scope_for(&self, permission: Permission) -> Option<Scope> {

@@ -1,12 +1,9 @@
-//! What is recorded about a tenant beside its sessions: who did what, and the tokens used.
+//! What is recorded about a tenant beside its sessions: who did what.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Tenant;
-use crate::transcript::Usage;
-
-pub const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 
 /// It names sessions, messages and runs, but holds none of their text, so it can outlive them.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -22,13 +19,4 @@ pub struct AuditRecord {
     pub session_key: Option<String>,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub details: Value,
-}
-
-/// The tokens of one model call.
-#[derive(Clone, Debug)]
-pub struct Spending {
-    pub model: String,
-    pub reported: Usage,
-    /// Our own estimate, where the provider reported nothing.
-    pub estimated: u64,
 }

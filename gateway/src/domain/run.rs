@@ -3,7 +3,7 @@
 use claw_config::{QueueMode, ThinkingLevel};
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, SessionKey};
+use super::{Ending, Payer, SessionKey, Tenant};
 use crate::transcript::AbortCause;
 
 #[derive(Clone, Debug)]
@@ -146,6 +146,9 @@ pub struct Assignment {
     pub attempt: i64,
     pub owner: String,
     pub is_background: bool,
+    /// Lets the worker's first read check the run's budgets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payer: Option<Box<Payer>>,
     pub pod: Option<String>,
 }
 
@@ -194,6 +197,19 @@ impl Run {
         ) && self.kind != RunKind::Background
     }
 
+    /// `tenant` is that of the run's session. All who use the shared secret are one user.
+    pub fn payer(&self, tenant: &Tenant) -> Payer {
+        let (user_id, groups) = match &self.options.user {
+            Some(user) => (self.owner.clone(), user.groups.clone()),
+            None => (claw_config::SHARED_SECRET_NAME.to_owned(), Vec::new()),
+        };
+        Payer {
+            tenant: tenant.clone(),
+            user_id,
+            groups,
+        }
+    }
+
     pub fn assignment(&self, key: &SessionKey) -> Assignment {
         Assignment {
             key: key.clone(),
@@ -203,6 +219,7 @@ impl Run {
             owner: self.owner.clone(),
             pod: self.attempt().and_then(|attempt| attempt.pod.clone()),
             is_background: self.kind == RunKind::Background,
+            payer: Some(self.payer(&key.tenant).into()),
         }
     }
 }

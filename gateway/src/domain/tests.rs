@@ -18,10 +18,12 @@ pub fn context(random: u128) -> Context<'static> {
         pod_for: &|_| Some("pod".to_owned()),
         pod_after_wait: &|_| Some("pod".to_owned()),
         limits: TenantLimits::default(),
+        budgets_of: &|_| None,
         queue_mode: QueueMode::Followup,
         model_of: &|_| ModelInfo {
             reference: "model".to_owned(),
             takes_images: true,
+            price: None,
         },
     }
 }
@@ -361,11 +363,7 @@ impl Memory {
             entry_id: entry_id.clone(),
             ..WorkSoFar::default()
         };
-        let spent = vec![Spending {
-            model: String::new(),
-            reported: Default::default(),
-            estimated: 1,
-        }];
+        let spent = vec![Spending::default()];
         let mut step = Step {
             assignment,
             spent,

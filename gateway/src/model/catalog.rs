@@ -29,6 +29,7 @@ pub struct Models {
     by_agent: HashMap<String, Vec<Arc<Model>>>,
     by_alias: HashMap<String, Arc<Model>>,
     warnings: Vec<String>,
+    are_budgeted: bool,
 }
 
 impl Models {
@@ -67,7 +68,12 @@ impl Models {
                 by_alias.insert(alias.to_lowercase(), model);
             }
         }
+        let budget_key = config.monthly_budget_key();
+        if let Some(key) = &budget_key {
+            require_prices(&builder.all, key)?;
+        }
         Ok(Self {
+            are_budgeted: budget_key.is_some(),
             all: builder.all,
             by_agent,
             by_alias,
@@ -95,6 +101,11 @@ impl Models {
     /// The default agent's primary model comes first.
     pub fn all(&self) -> &[Arc<Model>] {
         &self.all
+    }
+
+    /// Whether any `monthlyBudget` is set. All models then have a price.
+    pub fn are_budgeted(&self) -> bool {
+        self.are_budgeted
     }
 
     /// The models that were left out because they cannot be used, one line each.
@@ -129,7 +140,11 @@ impl Builder<'_> {
             let mut settings = ProviderConfig::default();
             (settings.base_url, settings.api_key) = (Some(url.to_owned()), key);
             let service = settings.service(FLAG_PROVIDER).or(Some(FLAG_PROVIDER));
-            let added = self.add(FLAG_PROVIDER, service, &settings, unlisted(id.trim()));
+            let mut entry = unlisted(id.trim());
+            let provider = self.config.models.providers.get(FLAG_PROVIDER);
+            let listed = provider.and_then(|it| it.models.iter().find(|it| it.id == entry.id));
+            entry.cost = listed.map(|it| it.cost).unwrap_or_default();
+            let added = self.add(FLAG_PROVIDER, service, &settings, entry);
             return added.map(Some).context("--model-url");
         }
         let reference = reference.map(|name| self.config.agents.unalias(name));
@@ -257,6 +272,21 @@ impl Builder<'_> {
         let model = Model::new(name, Remote::new(endpoint, profile, sources, entry));
         Ok(self.all.push_mut(Arc::new(model)).clone())
     }
+}
+
+/// Calls to a model without a price would not count against the budget at `key`.
+fn require_prices(models: &[Arc<Model>], key: &[&str]) -> Result<(), ConfigError> {
+    let unpriced = Vec::from_iter(models.iter().filter(|model| model.price().is_none()));
+    let Some(first) = unpriced.first() else {
+        return Ok(());
+    };
+    let names = Vec::from_iter(unpriced.iter().map(|model| model.reference())).join(", ");
+    let message = format!(
+        "needs a price for every model, and there is none for {names}: under models.providers.{}.models, \
+        write {{id: {:?}, cost: {{input: PRICE, output: PRICE}}}}, for a million tokens. A free model has the price 0",
+        first.provider, first.id
+    );
+    Err(ConfigError::new(key, message))
 }
 
 /// Every model under `models.providers`, as `provider/id`.

@@ -9,7 +9,7 @@ use super::capabilities::discovery::Loading;
 use super::capabilities::profile::{Flag, Profile};
 use super::remote::Remote;
 use super::{Meter, ModelError, OnProgress, Request, echo, text_tokens};
-
+use crate::domain::Price;
 use crate::transcript::{Reply, Usage};
 
 const LISTING_WAIT: Duration = Duration::from_millis(500);
@@ -44,6 +44,11 @@ impl Model {
 
     pub fn reference(&self) -> String {
         self.profile().reference()
+    }
+
+    /// The echo is free.
+    pub fn price(&self) -> Option<Price> {
+        (self.remote.as_ref()).map_or(Some(Price::default()), Remote::price)
     }
 
     pub fn context_window(&self) -> u64 {
@@ -110,8 +115,9 @@ impl Model {
             Some(remote) => remote.reply(request, meter, on_progress).await?,
             None => {
                 let reply = echo::reply(request, on_progress).await;
-                let estimated = request.estimated_tokens() + text_tokens(&reply.text);
-                meter.record(self.reference(), Usage::default(), estimated);
+                let estimated =
+                    Usage::uncached(request.estimated_tokens(), text_tokens(&reply.text));
+                meter.record(self.reference(), self.price(), Usage::default(), estimated);
                 reply
             }
         };

@@ -1,18 +1,22 @@
 //! Counts the tokens of every request to a model, however the request ends.
 
+use std::sync::OnceLock;
+
 use parking_lot::Mutex;
 
 use super::BYTES_PER_TOKEN;
 use super::errors::failure::Failure;
 use super::prompt::Prompt;
 use super::wire::decode::Decoder;
-use crate::domain::{Spending, Tenant};
+use crate::domain::{Money, Payer, Price, Spending, Tenant};
 use crate::metrics::METRICS;
 use crate::transcript::{Reply, Usage};
 
 /// The tenant that a run's model calls are for, and the calls that are not yet stored as its usage.
 pub struct Meter {
     pub tenant: Tenant,
+    /// Set when the run is loaded, which is before its first call.
+    pub payer: OnceLock<Payer>,
     unstored: Mutex<Vec<Spending>>,
 }
 
@@ -20,6 +24,7 @@ impl Meter {
     pub fn new(tenant: Tenant) -> Self {
         Self {
             tenant,
+            payer: OnceLock::new(),
             unstored: Mutex::default(),
         }
     }
@@ -35,7 +40,13 @@ impl Meter {
         unstored.drain(..count);
     }
 
-    pub(super) fn record(&self, model: String, reported: Usage, estimated: u64) {
+    pub(super) fn record(
+        &self,
+        model: String,
+        price: Option<Price>,
+        reported: Usage,
+        estimated: Usage,
+    ) {
         let counts = [
             ("input", reported.input),
             ("output", reported.output),
@@ -45,11 +56,19 @@ impl Meter {
         for (kind, count) in counts {
             METRICS.tokens.with_label_values(&[kind]).inc_by(count);
         }
-        self.unstored.lock().push(Spending {
+        let call = Spending {
+            payer: self.payer.get().cloned().unwrap_or_default(),
             model,
+            price,
             reported,
             estimated,
-        });
+        };
+        let cost: Money = call.cost().into_iter().sum();
+        METRICS
+            .spend
+            .with_label_values(&[&call.model])
+            .inc_by(cost.units());
+        self.unstored.lock().push(call);
     }
 }
 
@@ -57,15 +76,17 @@ impl Meter {
 pub(super) struct MeteredCall<'a, D: Decoder> {
     meter: &'a Meter,
     prompt: &'a Prompt<'a>,
+    price: Option<Price>,
     pub decoder: D,
     has_ended: bool,
 }
 
 impl<'a, D: Decoder> MeteredCall<'a, D> {
-    pub fn new(meter: &'a Meter, prompt: &'a Prompt<'a>) -> Self {
+    pub fn new(meter: &'a Meter, prompt: &'a Prompt<'a>, price: Option<Price>) -> Self {
         Self {
             meter,
             prompt,
+            price,
             decoder: D::default(),
             has_ended: false,
         }
@@ -86,13 +107,13 @@ impl<'a, D: Decoder> MeteredCall<'a, D> {
         let written = self.decoder.size().div_ceil(BYTES_PER_TOKEN) as u64;
         let usage = self.decoder.usage();
         let estimated = match usage {
-            Some(_) if self.decoder.is_complete() => 0,
+            Some(_) if self.decoder.is_complete() => Usage::default(),
             // Anthropic reports the prompt's size first, and the answer's only at the end.
-            Some(usage) => written.saturating_sub(usage.output),
-            None => self.prompt.request.estimated_tokens() + written,
+            Some(usage) => Usage::uncached(0, written.saturating_sub(usage.output)),
+            None => Usage::uncached(self.prompt.request.estimated_tokens(), written),
         };
         let (model, reported) = (self.prompt.profile.reference(), usage.unwrap_or_default());
-        self.meter.record(model, reported, estimated);
+        self.meter.record(model, self.price, reported, estimated);
     }
 }
 

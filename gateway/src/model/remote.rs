@@ -19,7 +19,7 @@ use super::prompt::Prompt;
 use super::wire::decode::Decoder;
 use super::wire::{self, anthropic, openai, responses};
 use super::{ModelError, OnProgress, Progress, Request};
-use crate::domain::{ErrorKind, Tenant};
+use crate::domain::{ErrorKind, Price, Tenant};
 use crate::transcript::{Reply, headline};
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -65,6 +65,10 @@ impl Remote {
 
     pub fn profile(&self) -> Arc<Profile> {
         self.profile.lock().clone()
+    }
+
+    pub fn price(&self) -> Option<Price> {
+        Price::of(&self.entry.cost)
     }
 
     pub async fn discover(&self, loading: Loading) {
@@ -170,7 +174,7 @@ impl Remote {
         on_text: OnText<'_>,
     ) -> Result<Reply, Failure> {
         let (path, body) = (wire::path(prompt.profile.format()), wire::encode(prompt));
-        let mut call = MeteredCall::<D>::new(meter, prompt);
+        let mut call = MeteredCall::<D>::new(meter, prompt, self.price());
         let result = stream::exchange(&self.endpoint, path, body, &mut call.decoder, on_text).await;
         call.finish(result)
     }

@@ -72,10 +72,6 @@ impl Service {
             return error.into();
         };
         count_refusal(limit);
-        Error::at_limit(
-            limit,
-            &self.settings.current().limits_of(tenant),
-            self.membership.now_ms(),
-        )
+        Error::at_limit(limit, &self.settings.current().limits_of(tenant))
     }
 }

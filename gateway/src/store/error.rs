@@ -3,7 +3,7 @@
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgDatabaseError;
 
-use crate::domain::{Error, Exhausted, Limit};
+use crate::domain::{BudgetKind, Error, Exhausted, Limit};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -37,6 +37,8 @@ pub enum StoreError {
     /// One of the limits that hold on all pods together.
     #[error("the tenant has reached its {0}")]
     Limit(Limit),
+    #[error("a budget is used up: {0:?}")]
+    Budget(BudgetKind),
     /// What is stored does not allow the write.
     #[error(transparent)]
     Declined(Error),
@@ -51,8 +53,13 @@ impl From<sqlx::Error> for StoreError {
         match code.as_deref() {
             // A lock that stayed taken, a serialization failure, a deadlock.
             Some("55P03" | "40001" | "40P01") => return Self::Conflict,
-            // Raised by `check_tenant_limits` and `check_storage`.
-            Some("CG001") => return Self::Limit(Limit::DailyTokenBudget),
+            // Raised by `refuse_over_budget`, `check_tenant_limits` and `check_storage`.
+            Some("CG001")
+                if let Some(Ok(kind)) =
+                    error.as_database_error().map(|it| it.message().parse()) =>
+            {
+                return Self::Budget(kind);
+            }
             Some("CG002") => return Self::Limit(Limit::MaxConcurrentRuns),
             Some("CG004") => return Self::Limit(Limit::MaxStorageBytes),
             _ => {}

@@ -8,6 +8,7 @@ mod error;
 mod files;
 mod handle;
 mod open;
+mod overview;
 mod pods;
 mod prune;
 mod runs;
@@ -24,10 +25,11 @@ pub use error::{Result, StoreError};
 pub use files::{CHUNK_BYTES, Content as BlobContent, NewBlob, Owner, StoredFile, WorkspaceWrite};
 pub use handle::Store;
 pub use open::OpenError;
+pub use overview::{ListedTenant, ModelDay, OpenRun, TenantSpend, UsagePlace, UsageRow};
 pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
-pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
+pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage, usage::Used};
 pub use transcript::{Context, DraftPiece, ShownRow};
 pub use transfer::{
     AttachmentRecord, Dump, EntryRecord, FileRecord, Placed, Record, Restore, RestoreError,

@@ -20,19 +20,18 @@ const ERASE_PAUSE: Duration = Duration::from_millis(200);
 impl Store {
     /// Deletes one batch from each table. Returns whether any has more.
     pub async fn prune(&self, retention: &RetentionConfig) -> Result<bool> {
-        let mut has_more = false;
+        let (mut has_more, usage_ms) = (false, retention.usage_days() * DAY_MS);
         for (table, column, unit_ms, kept_ms) in [
             ("changes", "at", 1, COMMIT_RETENTION_MS),
             ("approvals", "expires_at", 1, DAY_MS),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),
-            (
-                "token_usage",
-                "day",
-                DAY_MS,
-                retention.usage_days() * DAY_MS,
-            ),
+            ("token_usage", "day", DAY_MS, usage_ms),
+            ("gateway_usage", "day", DAY_MS, usage_ms),
+            // Counted from the month's end, so that a short retention gives no budget back.
+            ("monthly_spend", "month", DAY_MS, usage_ms + 31 * DAY_MS),
+            ("gateway_spend", "month", DAY_MS, usage_ms + 31 * DAY_MS),
         ] {
             let old = format!(
                 "FROM {table} WHERE {column} < ((SELECT now_ms FROM clock) - $1) / {unit_ms} LIMIT {ROWS_PER_BATCH}"

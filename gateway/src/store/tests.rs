@@ -94,7 +94,7 @@ fn send(decision: &mut Decision<'_>, caller: &Caller) -> Decided<commands::Accep
 
 /// The texts of the context as a turn reads it, and whether it overflows.
 async fn context_of(store: &Store, name: &str, budget: usize) -> (String, bool) {
-    let (state, _) = store.load_for_turn(&key(name), false).await.unwrap();
+    let (state, _) = store.load_for_turn(&key(name), None, 0).await.unwrap();
     let context = store.context(state.session, budget).await.unwrap();
     let text = |entry: &crate::transcript::Entry| match entry.body.content {
         Content::Reset => "R".to_owned(),

@@ -132,10 +132,20 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn total(&self) -> u64 {
+    pub fn uncached(input: u64, output: u64) -> Self {
+        Self {
+            input,
+            output,
+            ..Self::default()
+        }
+    }
+
+    pub fn counts(&self) -> [u64; 4] {
         [self.input, self.output, self.cache_read, self.cache_write]
-            .into_iter()
-            .fold(0, u64::saturating_add)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.counts().into_iter().fold(0, u64::saturating_add)
     }
 }
 

@@ -29,9 +29,13 @@ pub async fn run(worker: &Worker, task: &Task) {
     // A run that was reset, deleted or moved has no commit left to carry its last model calls.
     let (calls, assignment) = (active.meter.unstored(), &task.assignment);
     if !calls.is_empty()
-        && retrying(|| active.store.spend(&assignment.key, &calls))
-            .await
-            .is_err()
+        && retrying(|| {
+            active
+                .store
+                .spend(&assignment.key, &calls, worker.writer.membership.now_ms())
+        })
+        .await
+        .is_err()
     {
         tracing::error!(run = assignment.run, "a run's token usage cannot be stored");
     }
@@ -71,8 +75,11 @@ impl ActiveRun<'_> {
 
     async fn work(&self) -> Result<Conclusion, TurnError> {
         let (assignment, membership) = (&self.task.assignment, &self.worker.writer.membership);
-        let (run, session, tokens) = self.load().await?;
-        *self.first_load.lock() = Some((session, tokens));
+        let (run, session, refusal) = self.load().await?;
+        *self.first_load.lock() = Some((session, refusal));
+        self.meter
+            .payer
+            .get_or_init(|| run.payer(&assignment.key.tenant));
         self.run.get_or_init(|| run.clone());
         if run.kind == RunKind::Background {
             return self.run_job().await.map(|()| Conclusion::JobSucceeded);

@@ -13,7 +13,7 @@ use super::tasks::Task;
 use crate::agent::{self, TurnError};
 use crate::domain::commands::{self, Step, Unconfirmed};
 use crate::domain::{
-    Decided, Decision, Error, ErrorKind, Limit, Question, Run, Session, SessionState, Stop,
+    Decided, Decision, Error, ErrorKind, Question, Run, Session, SessionState, Stop,
 };
 use crate::model::{Meter, Model};
 use crate::settings::Settings;
@@ -42,8 +42,8 @@ pub struct ActiveRun<'a> {
     pub files: TurnFiles,
     /// The session after this task's last load or commit. Parallel tool calls take turns with it.
     pub last_seen: tokio::sync::Mutex<Option<SessionState>>,
-    /// The session and the tenant's tokens from the attempt's first load, while they are fresh.
-    pub first_load: Mutex<Option<(Session, u64)>>,
+    /// The session and any budget's refusal from the attempt's first load, while they are fresh.
+    pub first_load: Mutex<Option<(Session, Option<Error>)>>,
     unconfirmed: Mutex<Vec<Unconfirmed>>,
 }
 
@@ -191,22 +191,34 @@ impl<'a> ActiveRun<'a> {
         OptionFuture::from((bytes > SMALL_BYTES).then(reserving)).await
     }
 
-    /// Reads the session afresh and checks the fence. Also returns the tenant's tokens today.
-    pub async fn load(&self) -> Result<(Run, Session, u64), TurnError> {
-        let assignment = &self.task.assignment;
-        let has_budget = self
-            .settings
-            .limits_of(&assignment.key.tenant)
-            .daily_token_budget
-            .is_some();
-        let (state, tokens) =
-            retrying(|| self.store.load_for_turn(&assignment.key, has_budget)).await?;
-        let run = state
-            .may_continue(assignment)
-            .map_err(|stop| self.stop(stop))?
-            .clone();
-        let session = self.last_seen.lock().await.insert(state).session.clone();
-        Ok((run, session, tokens))
+    /// Reads the session afresh and checks the fence. Also returns the refusal of a budget that is used up.
+    pub async fn load(&self) -> Result<(Run, Session, Option<Error>), TurnError> {
+        let (assignment, config) = (&self.task.assignment, &self.settings.config);
+        let (key, now) = (&assignment.key, self.worker.writer.membership.now_ms());
+        let budgets_of = |run: &Run| run.payer(&key.tenant).budgets(config);
+        let mut budgets = match self.run.get() {
+            Some(run) => budgets_of(run),
+            None => assignment.payer.clone().and_then(|it| it.budgets(config)),
+        };
+        loop {
+            let loading = retrying(|| self.store.load_for_turn(key, budgets.as_ref(), now));
+            let (state, used_up) = loading.await?;
+            let run = state
+                .may_continue(assignment)
+                .map_err(|stop| self.stop(stop))?
+                .clone();
+            // An assignment that the sweep has found names no payer, so the read is made again.
+            let own = budgets_of(&run);
+            if own != budgets {
+                budgets = own;
+                continue;
+            }
+            let session = self.last_seen.lock().await.insert(state).session.clone();
+            let refusal = budgets
+                .zip(used_up)
+                .map(|(budgets, kind)| budgets.refusal(kind, now));
+            return Ok((run, session, refusal));
+        }
     }
 }
 
@@ -217,25 +229,21 @@ impl agent::TurnHost for ActiveRun<'_> {
     ) -> Result<Context, TurnError> {
         let assignment = &self.task.assignment;
         let first_load = self.first_load.lock().take();
-        let (session, tokens) = match first_load {
+        let (session, refusal) = match first_load {
             Some(read) => read,
             None => self
                 .load()
                 .await
-                .map(|(_, session, tokens)| (session, tokens))?,
+                .map(|(_, session, refusal)| (session, refusal))?,
         };
-        // A long turn must not go on spending after its tenant's budget is used.
-        let token_budget = self
-            .settings
-            .limits_of(&assignment.key.tenant)
-            .daily_token_budget;
-        if let Some(limit) = token_budget.filter(|&it| tokens >= it) {
-            count_refusal(Limit::DailyTokenBudget);
-            let message =
-                Error::token_budget(limit, self.worker.writer.membership.now_ms()).to_string();
+        // Neither a long turn nor a message that has waited may go on spending after a budget is used up.
+        if let Some(refusal) = refusal {
+            refusal
+                .tenant_limit()
+                .inspect(|&limit| count_refusal(limit));
             return Err(TurnError::Failed {
                 kind: ErrorKind::RateLimit,
-                message,
+                message: refusal.to_string(),
             });
         }
         let budget = budget(&session);

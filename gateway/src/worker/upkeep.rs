@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Worker;
-use crate::domain::{Limit, commands};
+use crate::domain::{DAY_MS, Limit, Money, commands, month_of};
 use crate::shares::{Fullness, report};
 use crate::store::{Due, Result};
 use crate::writer::Writer;
@@ -111,6 +111,42 @@ impl Worker {
                 },
             );
         }
+        self.report_spend().await
+    }
+
+    /// The gateway's budget counts as the pod's.
+    async fn report_spend(&self) -> Result<()> {
+        let (
+            Writer {
+                store, membership, ..
+            },
+            settings,
+        ) = (&*self.writer, self.settings.current());
+        if !settings.agents.models.are_budgeted() {
+            return Ok(());
+        }
+        let spent = match membership.is_first() {
+            true => {
+                store
+                    .spend_of_all(month_of(membership.now_ms() / DAY_MS).start)
+                    .await?
+            }
+            false => Vec::new(),
+        };
+        let part =
+            |cost: Money, limit: Option<f64>| limit.map(|it| cost.part_of(Money::from_units(it)));
+        let tenants = &settings.config.tenants;
+        let parts = (spent.iter())
+            .filter_map(|it| part(it.cost, tenants.limits_of(&it.tenant).monthly_budget));
+        let fullness = Fullness {
+            pod: part(
+                spent.iter().map(|it| it.cost).sum(),
+                tenants.total.monthly_budget,
+            ),
+            fullest_tenant: parts.fold(0.0, f64::max),
+            waiting: 0,
+        };
+        report(Limit::MonthlyBudget, fullness);
         Ok(())
     }
 

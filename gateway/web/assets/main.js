@@ -1,5 +1,6 @@
 // Starts each part of the page, and adds the listeners that concern several parts.
 
+import { startAdmin } from "./admin/admin.js";
 import { closePanel } from "./panels/panel.js";
 import { app } from "./state/app.js";
 import { connection } from "./state/connection.js";
@@ -36,6 +37,7 @@ startSidebar();
 startTranscript();
 startComposer();
 startSessionStatus();
+startAdmin();
 startApprovals();
 
 connection.changed.on(() => {

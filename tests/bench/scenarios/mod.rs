@@ -1,5 +1,6 @@
 //! What is measured.
 
+mod admin;
 mod approvals;
 mod connections;
 mod floor;
@@ -48,6 +49,8 @@ pub enum Scenario {
     LargeSession,
     /// sessions.list with 1,000 and 100,000 sessions
     ManySessions,
+    /// The admin's lists and reports, with 10,000 tenants and a month of spend
+    Admin,
     /// CPU and NATS bytes for replies of 250 kB and 1 MB
     LargeReply,
     /// CPU for a turn on one pod and on eight
@@ -76,6 +79,7 @@ impl Scenario {
         matches!(
             self,
             Self::ScaleOut
+                | Self::Admin
                 | Self::QuietPod
                 | Self::Tenants
                 | Self::Workspace
@@ -109,6 +113,7 @@ impl Scenario {
             Self::Reconnect => connections::reconnect(bench, out).await,
             Self::LargeSession => growth::large_session(bench, out).await,
             Self::ManySessions => growth::many_sessions(bench, out).await,
+            Self::Admin => admin::admin(bench, out).await,
             Self::LargeReply => growth::large_reply(bench, out).await,
             Self::ScaleOut => turns::scale_out(bench, out).await,
             Self::QuietPod => turns::quiet_pod(bench, out).await,

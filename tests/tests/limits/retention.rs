@@ -17,8 +17,10 @@ async fn old_records_go_and_idempotency_keys_stay(plan: Plan) {
         INSERT INTO audit (tenant, at, record) SELECT 'kept', now_ms - 399 * CAST(86400000 AS BIGINT), '{}' FROM clock;
         WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4500)
             INSERT INTO audit (tenant, at, record) SELECT 'old', now_ms - 400 * CAST(86400000 AS BIGINT) - n, '{}' FROM numbers, clock;
-        INSERT INTO token_usage SELECT 'kept', now_ms / 86400000 - 29, 'm', 0, 1, 1, 1, 1, 1, 1 FROM clock;
-        INSERT INTO token_usage SELECT 'old', now_ms / 86400000 - 31, 'm', 0, 1, 1, 1, 1, 1, 1 FROM clock",
+        INSERT INTO token_usage (tenant, day, model, shard, calls, input, output, cache_read, cache_write, estimated)
+            SELECT 'kept', now_ms / 86400000 - 29, 'm', 0, 1, 1, 1, 1, 1, 1 FROM clock;
+        INSERT INTO token_usage (tenant, day, model, shard, calls, input, output, cache_read, cache_write, estimated)
+            SELECT 'old', now_ms / 86400000 - 31, 'm', 0, 1, 1, 1, 1, 1, 1 FROM clock",
     )
     .await;
     let old = "SELECT (SELECT COUNT(*) FROM audit WHERE tenant = 'old') + (SELECT COUNT(*) FROM token_usage WHERE tenant = 'old')";

@@ -141,6 +141,11 @@ impl Belongings {
                 json!({"sessionKey": key, "runId": self.run.id}),
             ),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
+            "usage.cost" => (Read, Refuses, json!({})),
+            "audit.search" | "usage.report" | "usage.export" | "tenants.list" | "runs.list" => {
+                (Admin, Refuses, json!({}))
+            }
+            "runs.abort" => (Admin, Refuses, json!({"id": 1})),
             "exec.approval.list" | "exec.approval.grants.list" => (Write, Refuses, json!({})),
             "exec.approval.get" => (Write, Refuses, json!({"id": self.approval})),
             "exec.approval.resolve" => (

@@ -81,6 +81,7 @@ impl Walk<'_> {
             (Some("array"), Value::Array(items)) => self.array(items, &schema["items"])?,
             (Some("array"), _) => return Err(self.fault("must be a list")),
             (Some("integer"), _) => *value = self.integer(value, schema)?.into(),
+            (Some("number"), _) => *value = self.number(value, schema)?.into(),
             (Some("boolean"), _) => *value = self.boolean(value)?.into(),
             (_, Value::Object(reference)) if reference.contains_key("source") => {
                 *value = self.secret_reference(reference)?;
@@ -164,6 +165,19 @@ impl Walk<'_> {
         number
             .filter(|number| (least..=most).contains(number))
             .ok_or_else(|| self.fault(format!("must be a whole number from {least} to {most}")))
+    }
+
+    fn number(&self, value: &Value, schema: &Value) -> Result<f64, ConfigError> {
+        let number = self.scalar(value)?.trim().replace('_', "").parse::<f64>();
+        let number = number.ok().filter(|it| it.is_finite()).ok_or_else(|| {
+            self.fault("must be a number such as 12.5, with no currency sign and no comma")
+        })?;
+        match (schema["minimum"].as_f64(), schema["maximum"].as_f64()) {
+            (Some(least), Some(most)) if !(least..=most).contains(&number) => {
+                Err(self.fault(format!("must be a number from {least} to {most}")))
+            }
+            _ => Ok(number),
+        }
     }
 
     fn boolean(&self, value: &Value) -> Result<bool, ConfigError> {

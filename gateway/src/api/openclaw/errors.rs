@@ -52,6 +52,17 @@ impl From<Error> for ErrorShape {
                 refusal.retry_after_ms = Some(renewed_in_ms);
                 refusal
             }
+            Error::MonthlyBudget {
+                holder,
+                renewed_in_ms,
+                ..
+            } => {
+                let mut details = naming(Limit::MonthlyBudget);
+                details["holder"] = holder.into();
+                let mut refusal = later(details);
+                refusal.retry_after_ms = Some(renewed_in_ms);
+                refusal
+            }
             Error::StorageLimit(_) => {
                 Self::invalid(&message).with_details(naming(Limit::MaxStorageBytes))
             }

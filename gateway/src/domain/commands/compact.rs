@@ -28,7 +28,7 @@ pub(super) fn start_compaction(
     pod: Option<String>,
 ) -> Decided<()> {
     require_own_and_idle(decision, caller)?;
-    decision.apply_limits();
+    decision.apply_limits(&run);
     decision.start(
         Run {
             kind: RunKind::Compaction,

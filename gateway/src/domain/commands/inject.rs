@@ -62,7 +62,7 @@ pub fn inject(
     decision.audit(caller, "inject", json!({"messageId": run.entry_id}));
     decision.apply_storage_limit();
     if starts_run {
-        decision.apply_limits();
+        decision.apply_limits(&run);
         decision.start(run, decision.pod());
     } else if idempotency_key.is_some() {
         (run.kind, run.options.silent) = (RunKind::Receipt, true);

@@ -67,7 +67,7 @@ pub(super) fn start_or_queue(
     {
         return Err(Error::QueueFull(queued).into());
     }
-    decision.apply_limits();
+    decision.apply_limits(&run);
     let reply_to = match &message.reply_to_id {
         Some(id) => reply_target(decision, id)?,
         None => None,

@@ -26,10 +26,13 @@ pub fn take_over(
     {
         let session = &decision.state().session;
         let prompt = session.details.last_usage.map_or(0, |usage| usage.total());
+        let model = (decision.context.model_of)(session);
         let call = Spending {
-            model: (decision.context.model_of)(session).reference,
+            payer: run.payer(&session.key.tenant),
+            model: model.reference,
+            price: model.price,
             reported: Usage::default(),
-            estimated: prompt.saturating_add(count_tokens(&draft.text)),
+            estimated: Usage::uncached(prompt, count_tokens(&draft.text)),
         };
         decision.changes.spent.push(call);
     }

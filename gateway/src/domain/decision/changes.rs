@@ -3,7 +3,7 @@
 use claw_config::TenantLimits;
 
 use super::Branch;
-use crate::domain::{Approval, AuditRecord, Fact, Run, Session, SessionState, Spending};
+use crate::domain::{Approval, AuditRecord, Budgets, Fact, Run, Session, SessionState, Spending};
 use crate::transcript::{Attachment, Body, Entry};
 
 pub struct Changes {
@@ -29,6 +29,8 @@ pub struct Changes {
     /// The commit must fail if the tenant has reached one of these. Only the database can tell
     /// that exactly, because the tenant's other sessions change at the same time.
     pub limits: TenantLimits,
+    /// It must also fail if one of these is used up.
+    pub budgets: Option<Budgets>,
     /// For an imported session, when it last changed.
     pub backdated_to: Option<i64>,
     /// What followers are told, in order.
@@ -71,6 +73,7 @@ impl Changes {
             audit: Vec::new(),
             spent: Vec::new(),
             limits: TenantLimits::default(),
+            budgets: None,
             backdated_to: None,
             facts: Vec::new(),
             named_entries: Vec::new(),

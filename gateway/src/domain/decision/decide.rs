@@ -5,7 +5,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{Changes, Lookup, Lookups, NewEntry, StoredEntry};
-use crate::domain::{Caller, Error, Fact, Owns, Session, SessionState};
+use crate::domain::{Budgets, Caller, Error, Fact, Owns, Price, Run, Session, SessionState};
 use crate::transcript::{Body, Content, Entry};
 
 /// All that a decision takes from outside the session, the time and randomness included.
@@ -18,6 +18,7 @@ pub struct Context<'a> {
     /// The pod for a run that has waited: this one, unless it is shutting down.
     pub pod_after_wait: &'a dyn Fn(&Session) -> Option<String>,
     pub limits: TenantLimits,
+    pub budgets_of: &'a dyn Fn(&Run) -> Option<Budgets>,
     pub queue_mode: QueueMode,
     pub model_of: &'a dyn Fn(&Session) -> ModelInfo,
 }
@@ -25,6 +26,7 @@ pub struct Context<'a> {
 pub struct ModelInfo {
     pub reference: String,
     pub takes_images: bool,
+    pub price: Option<Price>,
 }
 
 #[derive(Debug)]

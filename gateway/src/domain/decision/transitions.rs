@@ -51,7 +51,8 @@ impl<'a> Decision<'a> {
     }
 
     /// Makes the commit depend on the tenant's limits. A run that has to wait does not count as running.
-    pub(in crate::domain) fn apply_limits(&mut self) {
+    pub(in crate::domain) fn apply_limits(&mut self, run: &Run) {
+        self.changes.budgets = (self.context.budgets_of)(run);
         self.changes.limits = self.context.limits;
         if self.state().turn().is_some() {
             self.changes.limits.max_concurrent_runs = None;

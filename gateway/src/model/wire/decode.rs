@@ -88,12 +88,30 @@ pub fn normalise(mut reply: Reply) -> Result<Reply, Failure> {
 pub fn usage_of(json: &Value, prompt: &str, output: &str) -> Option<Usage> {
     let count = |json: &Value| json.as_u64().unwrap_or(0);
     let details = &json[format!("{prompt}_details")];
-    let cache_read = count(&details["cached_tokens"]).max(count(&json["prompt_cache_hit_tokens"]));
-    let cache_write = count(&details["cache_write_tokens"]);
-    let (prompt, output) = (&json[prompt], &json[output]);
+    let [cache_read, cache_write] = [
+        // The usual name, DeepSeek's and Moonshot's.
+        count(&details["cached_tokens"])
+            .max(count(&json["prompt_cache_hit_tokens"]))
+            .max(count(&json["cached_tokens"])),
+        // The usual name and LiteLLM's.
+        count(&details["cache_write_tokens"]).max(count(&json["cache_creation_input_tokens"])),
+    ];
+    let cached = cache_read.saturating_add(cache_write);
+    let reasoning = json[format!("{output}_details")]["reasoning_tokens"].as_u64();
+    let (prompt, output) = (count(&json[prompt]), count(&json[output]));
+    // OpenAI counts reasoning within the output. Google and xAI count it only within the total.
+    let rest = count(&json["total_tokens"]).saturating_sub(prompt.saturating_add(output));
+    let (uncached, reasoning) = match reasoning {
+        // Some proxies for Claude count the cached tokens only within the total.
+        None | Some(0) if rest == cached => (prompt, 0),
+        _ => (
+            prompt.saturating_sub(cached),
+            reasoning.map_or(rest, |it| it.min(rest)),
+        ),
+    };
     let usage = Usage {
-        input: count(prompt).saturating_sub(cache_read.saturating_add(cache_write)),
-        output: count(output),
+        input: uncached,
+        output: output + reasoning,
         cache_read,
         cache_write,
     };

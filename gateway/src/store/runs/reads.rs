@@ -142,5 +142,6 @@ fn assignment(row: &AnyRow) -> Result<Assignment> {
         owner: row.try_get("owner")?,
         pod: row.try_get("pod")?,
         is_background: row.try_get::<&str, _>("kind")? == "background",
+        payer: None,
     })
 }

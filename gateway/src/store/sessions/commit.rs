@@ -93,12 +93,15 @@ pub async fn commit_on(
         None => updated_at.clone(),
     };
     let (new_run, entry_bytes) = add_writes(&mut batch, &before.session, &changes, &session, &at);
+    let key = &before.session.key;
+    batch.0.extend(usage::additions(key, &changes.spent, now));
     let results = [&session, &at, &new_run, &updated_at];
     let added_bytes = added_bytes(before, &changes, &entry_bytes);
     batch.add(guard::result_select(
         &changes,
         results,
         added_bytes,
+        now,
         store.is_postgres(),
     ));
     if is_bulk || batch.text_bytes() > BULK_BYTES {
@@ -121,8 +124,8 @@ pub async fn commit_on(
     };
     match row.try_get("limit_reached")? {
         Some("runs") => return Err(StoreError::Limit(Limit::MaxConcurrentRuns)),
-        Some("tokens") => return Err(StoreError::Limit(Limit::DailyTokenBudget)),
         Some("storage") => return Err(StoreError::Limit(Limit::MaxStorageBytes)),
+        Some(name) if let Ok(kind) = name.parse() => return Err(StoreError::Budget(kind)),
         _ => db.commit().await?,
     }
 
@@ -151,7 +154,7 @@ fn add_writes(
     session: &Argument,
     at: &Argument,
 ) -> (Argument, Vec<usize>) {
-    let (key, mut new_run, mut entry_bytes) = (&before.key, Argument::from(0), Vec::new());
+    let (mut new_run, mut entry_bytes) = (Argument::from(0), Vec::new());
     for run in changes
         .changed_runs
         .iter()
@@ -174,7 +177,6 @@ fn add_writes(
         .0
         .extend(changes.audit.iter().flat_map(audit::inserts));
     batch.0.extend(approval_writes::all(changes, session));
-    batch.0.extend(usage::additions(key, &changes.spent));
     batch
         .0
         .extend(listing::count_update(before, changes, session));

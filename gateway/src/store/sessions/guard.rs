@@ -3,6 +3,7 @@
 use super::listing::search_text;
 use crate::domain::{Changes, Session};
 use crate::store::database::{Argument, Write, to_json};
+use crate::store::tenants::budgets::{self, spent, tokens_today, used_up};
 
 /// All of the row is compared, and not only `rev`, because `before` may have come over NATS, which
 /// must not be able to change what is stored.
@@ -85,41 +86,53 @@ fn bind_values(write: Write, session: &Session) -> Write {
         )
 }
 
-/// Returns `values` as `session`, `at`, `run` and `updated_at`, and checks the tenant's limits. Postgres fails the
+/// Returns `values` as `session`, `at`, `run` and `updated_at`, and checks limits and budgets. Postgres fails the
 /// statement if one is reached. SQLite names it in `limit_reached`, and the caller rolls back.
 pub fn result_select(
     changes: &Changes,
     values: [&Argument; 4],
     added_bytes: i64,
+    now: i64,
     is_postgres: bool,
 ) -> Write {
     macro_rules! select {
-        ($limit_reached:literal) => {
+        ($($limit_reached:expr),+) => {
             concat!(
                 "SELECT $1 AS session, $2 AS at, $3 AS run, $4 AS updated_at, ",
-                $limit_reached,
+                $($limit_reached,)+
                 " AS limit_reached WHERE TRUE"
             )
         };
     }
     let signed = |limit: u64| limit.try_into().unwrap_or(i64::MAX);
     let turns = changes.limits.max_concurrent_runs.map(i64::from);
-    let tokens = changes.limits.daily_token_budget.map(signed);
     // Postgres counts this commit's bytes only after the statement.
     let uncounted = if is_postgres { added_bytes.max(0) } else { 0 };
     let bytes = (changes.limits.max_storage_bytes).map(|limit| signed(limit) - uncounted);
     let with_values = |sql| values.into_iter().fold(Write::new(sql), Write::bind);
-    let select = match is_postgres {
-        _ if [turns, tokens, bytes] == [None; 3] => return with_values(select!("''")),
-        true => select!("COALESCE(check_storage($5, $8), check_tenant_limits($5, $1, $6, $7))"),
-        false => select!(
-            "CASE WHEN $8 < (SELECT TOTAL(bytes) FROM storage_use WHERE tenant = $5) THEN 'storage'
-            WHEN $7 <= (SELECT TOTAL(input + output + cache_read + cache_write + estimated) FROM token_usage
-                WHERE tenant = $5 AND day = $2 / 86400000) THEN 'tokens'
-            WHEN $6 <= (SELECT COUNT(*) FROM runs WHERE tenant = $5 AND session <> $1
-                AND state <> 'ended' AND state = 'running' AND kind <> 'background') THEN 'runs' END"
-        ),
+    macro_rules! checks {
+        ($budgets:expr) => {
+            match is_postgres {
+                true => select!("COALESCE(check_storage($5, $7), refuse_over_budget(", $budgets, "), check_tenant_limits($5, $1, $6))"),
+                false => select!(
+                    "COALESCE(CASE WHEN $7 < (SELECT TOTAL(bytes) FROM storage_use WHERE tenant = $5) THEN 'storage' END, ",
+                    $budgets,
+                    ", CASE WHEN $6 <= (SELECT COUNT(*) FROM runs WHERE tenant = $5 AND session <> $1
+                        AND state <> 'ended' AND state = 'running' AND kind <> 'background') THEN 'runs' END)"
+                ),
+            }
+        };
+    }
+    let with_limits = |sql| {
+        let select = with_values(sql).bind(changes.state.session.key.tenant.as_str());
+        select.bind(turns).bind(bytes)
     };
-    let select = with_values(select).bind(changes.state.session.key.tenant.as_str());
-    [turns, tokens, bytes].into_iter().fold(select, Write::bind)
+    match &changes.budgets {
+        Some(of_payer) => {
+            let sql = checks!(used_up!("$8" "$9" "$10" "$11" "$12" "$13" "$14"));
+            budgets::bind(with_limits(sql), of_payer, now)
+        }
+        None if [turns, bytes] == [None; 2] => with_values(select!("''")),
+        None => with_limits(checks!("NULL")),
+    }
 }

@@ -4,9 +4,10 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::row::{session_columns, session_from};
-use crate::domain::{Lookups, Run, Session, SessionKey, SessionState};
-use crate::store::database::JsonColumns;
+use crate::domain::{BudgetKind, Budgets, Lookups, Run, Session, SessionKey, SessionState};
+use crate::store::database::{JsonColumns, Write};
 use crate::store::runs::{run_columns, run_from};
+use crate::store::tenants::budgets::{self, spent, tokens_today, used_up};
 use crate::store::{Result, Store};
 use crate::transcript::{Entry, ShownMessage};
 
@@ -61,30 +62,32 @@ impl Store {
         Ok((state, lookups))
     }
 
-    /// The same for a pod that is about to call the model, with the tenant's tokens today if it has a
-    /// budget. A short newest entry goes into the cached context, which usually lacks only that.
+    /// The same for a pod that is about to call the model, with the one of `budgets` that is used
+    /// up. A short newest entry goes into the cached context, which usually lacks only that.
     pub async fn load_for_turn(
         &self,
         key: &SessionKey,
-        has_budget: bool,
-    ) -> Result<(SessionState, u64)> {
+        budgets: Option<&Budgets>,
+        now: i64,
+    ) -> Result<(SessionState, Option<BudgetKind>)> {
         macro_rules! select {
-            ($tokens:literal) => {
+            ($used_up:expr) => {
                 session_with_runs!(
-                    concat!(", parent_id, bytes, body", $tokens),
+                    concat!(", parent_id, bytes, body, ", $used_up, " AS used_up"),
                     "LEFT JOIN runs ON runs.session = found.id AND state <> 'ended'
-                    LEFT JOIN entries ON entries.session = found.id AND entries.id = leaf_id AND bytes <= 16384"
+                    LEFT JOIN entries ON entries.session = found.id AND entries.id = leaf_id AND bytes <= 16384 WHERE TRUE"
                 )
             };
         }
-        let select = sqlx::query(match has_budget {
-            false => select!(""),
-            true => select!(
-                ", (SELECT CAST(SUM(input + output + cache_read + cache_write + estimated) AS BIGINT) FROM token_usage
-                    WHERE tenant = $1 AND day = (SELECT now_ms FROM clock) / 86400000) AS tokens"
-            ),
-        });
-        let select = select.bind(key.tenant.as_str()).bind(key.as_str());
+        let of_session = |sql| Write::new(sql).bind(key.tenant.as_str()).bind(key.as_str());
+        let select = match budgets {
+            None => of_session(select!("''")),
+            Some(of_payer) => {
+                let sql = select!(used_up!("$3" "$4" "$5" "$6" "$7" "$8" "$9"));
+                budgets::bind(of_session(sql), of_payer, now)
+            }
+        };
+        let select = select.into_statement(&[]);
         let rows = self.for_reading(&key.tenant).rows(select).await?;
         let state = state_from(key, &rows)?;
         let session = &state.session;
@@ -99,10 +102,11 @@ impl Store {
                 bytes,
             );
         }
-        let tokens = rows
-            .first()
-            .and_then(|row| row.try_get::<i64, _>("tokens").ok());
-        Ok((state, tokens.unwrap_or(0).cast_unsigned()))
+        let used_up: Option<&str> = match rows.first() {
+            Some(row) => row.try_get("used_up")?,
+            None => None,
+        };
+        Ok((state, used_up.and_then(|name| name.parse().ok())))
     }
 
     pub async fn session_view(&self, key: &SessionKey) -> Result<Option<SessionView>> {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use sqlx::Row;
+use sqlx::any::AnyRow;
 
 use crate::domain::{AuditRecord, Tenant};
 use crate::store::database::{JsonColumns, Write, to_json};
@@ -35,15 +36,40 @@ impl Store {
         );
         let select = select.bind(tenant.as_str()).bind(before).bind(limit);
         let rows = self.for_reading(tenant).rows_by_index(select).await?;
-        let records = rows.iter().map(|row| {
-            Ok(StoredAuditRecord {
-                id: row.try_get("id")?,
-                at: row.try_get("at")?,
-                record: row.json("record")?,
-            })
-        });
-        records.collect()
+        rows.iter().map(record_from).collect()
     }
+
+    /// The same for all tenants, or for one. A record that two tenants have comes twice, so each has its
+    /// row's tenant with it. The read counts against `share`.
+    pub async fn audit_records_of_all(
+        &self,
+        share: &Tenant,
+        tenant: Option<&str>,
+        before: i64,
+        limit: i64,
+    ) -> Result<Vec<(Tenant, StoredAuditRecord)>> {
+        let select = sqlx::query(match tenant {
+            Some(_) => {
+                "SELECT id, tenant, at, record FROM audit WHERE id < $1 AND tenant = $3 ORDER BY id DESC LIMIT $2"
+            }
+            None => {
+                "SELECT id, tenant, at, record FROM audit WHERE id < $1 AND $3 IS NULL ORDER BY id DESC LIMIT $2"
+            }
+        });
+        let select = select.bind(before).bind(limit).bind(tenant);
+        let rows = self.for_reading(share).rows_by_index(select).await?;
+        let with_tenant =
+            |row: &AnyRow| Ok((Tenant::new(row.try_get("tenant")?), record_from(row)?));
+        rows.iter().map(with_tenant).collect()
+    }
+}
+
+fn record_from(row: &AnyRow) -> Result<StoredAuditRecord> {
+    Ok(StoredAuditRecord {
+        id: row.try_get("id")?,
+        at: row.try_get("at")?,
+        record: row.json("record")?,
+    })
 }
 
 /// What is done in another tenant goes in the records of both.

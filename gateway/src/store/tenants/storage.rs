@@ -2,6 +2,7 @@
 
 use sqlx::Row;
 
+use super::budgets::tokens_today;
 use crate::domain::{Limit, Tenant};
 use crate::store::database::Connection;
 use crate::store::{Result, Store, StoreError};
@@ -43,11 +44,10 @@ impl Store {
     /// For every tenant that stores anything.
     pub async fn tenant_use(&self) -> Result<Vec<TenantUse>> {
         let select = sqlx::query(
-            "SELECT tenant, CAST(SUM(bytes) AS BIGINT),
-                (SELECT COUNT(*) FROM runs WHERE tenant = storage_use.tenant AND state <> 'ended' AND state = 'running' AND kind <> 'background'),
-                (SELECT CAST(COALESCE(SUM(input + output + cache_read + cache_write + estimated), 0) AS BIGINT) FROM token_usage
-                    WHERE tenant = storage_use.tenant AND day = (SELECT now_ms FROM clock) / 86400000)
-            FROM storage_use GROUP BY tenant",
+            concat!("SELECT tenant, CAST(SUM(bytes) AS BIGINT),
+                (SELECT COUNT(*) FROM runs WHERE tenant = storage_use.tenant AND state <> 'ended' AND state = 'running' AND kind <> 'background'), ",
+            tokens_today!("storage_use.tenant"),
+            " FROM storage_use GROUP BY tenant"),
         );
         let rows = self.for_pod().rows_by_index(select).await?;
         let tenants = rows.iter().map(|row| {

@@ -1,95 +1,259 @@
-//! The tokens that each tenant has used, by day and model.
+//! The tokens and the money that each tenant has used, by day, user and model.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use sqlx::Row;
+use sqlx::any::AnyRow;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::domain::{SessionKey, Spending, Tenant};
+use crate::domain::{Cost, DAY_MS, Money, Payer, SessionKey, Spending, Tenant, month_of};
 use crate::store::database::Write;
 use crate::store::{Result, Store};
 
-/// With one row for a tenant, all of its runs would wait for that row's lock.
+/// With one row for a user, all of their runs would wait for that row's lock.
 const USAGE_SHARDS: u64 = 16;
+/// Fewer, because each check of a team's budget reads these rows for all of its members.
+const MONTH_SHARDS: u64 = 4;
+const GATEWAY_SHARDS: u64 = 64;
 /// No real call comes near this. It keeps a provider's wrong figure from overflowing a sum.
 const MAX_TOKENS_PER_CALL: u64 = 1 << 32;
 
-#[derive(Serialize, Clone, schemars::JsonSchema)]
+/// The sums of some model calls.
+#[derive(Serialize, Clone, Copy, Default, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct DailyUsage {
-    /// Days since 1970, in UTC.
-    #[serde(skip)]
-    pub day: i64,
-    pub model: String,
+pub struct Used {
     pub calls: i64,
     pub input: i64,
     pub output: i64,
     pub cache_read: i64,
     pub cache_write: i64,
     pub estimated: i64,
+    /// The calls to a model that had no price.
+    pub unpriced_calls: i64,
+    pub cost: Money,
+    #[serde(skip)]
+    pub cost_by_kind: Cost,
 }
 
-/// One write for each model, because a statement may change a row only once.
-pub fn additions(key: &SessionKey, calls: &[Spending]) -> impl Iterator<Item = Write> {
-    let mut sums = BTreeMap::<&str, [u64; 6]>::new();
-    for call in calls {
-        let used = call.reported;
-        let counts = [
-            1,
-            used.input,
-            used.output,
-            used.cache_read,
-            used.cache_write,
-            call.estimated,
-        ];
-        for (sum, count) in sums.entry(&call.model).or_default().iter_mut().zip(counts) {
-            *sum += count.min(MAX_TOKENS_PER_CALL);
+#[derive(Serialize, Clone, schemars::JsonSchema)]
+pub struct DailyUsage {
+    /// Days since 1970, in UTC.
+    #[serde(skip)]
+    pub day: i64,
+    pub model: String,
+    #[serde(flatten)]
+    pub used: Used,
+}
+
+/// The columns that [`Used::from_row`] reads.
+macro_rules! usage_sums {
+    () => {
+        "CAST(SUM(calls) AS BIGINT) AS calls, CAST(SUM(priced_calls) AS BIGINT) AS priced_calls,
+        CAST(SUM(input) AS BIGINT) AS input, CAST(SUM(output) AS BIGINT) AS output, CAST(SUM(estimated) AS BIGINT) AS estimated,
+        CAST(SUM(cache_read) AS BIGINT) AS cache_read, CAST(SUM(cache_write) AS BIGINT) AS cache_write,
+        CAST(SUM(input_cost) AS BIGINT) AS input_cost, CAST(SUM(output_cost) AS BIGINT) AS output_cost,
+        CAST(SUM(cache_read_cost) AS BIGINT) AS cache_read_cost, CAST(SUM(cache_write_cost) AS BIGINT) AS cache_write_cost"
+    };
+}
+pub(crate) use usage_sums;
+
+impl Used {
+    pub fn tokens(&self) -> i64 {
+        self.input + self.output + self.cache_read + self.cache_write + self.estimated
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let sum = |one: Money, other: Money| [one, other].into_iter().sum::<Money>();
+        Self {
+            calls: self.calls + other.calls,
+            input: self.input + other.input,
+            output: self.output + other.output,
+            cache_read: self.cache_read + other.cache_read,
+            cache_write: self.cache_write + other.cache_write,
+            estimated: self.estimated + other.estimated,
+            unpriced_calls: self.unpriced_calls + other.unpriced_calls,
+            cost: sum(self.cost, other.cost),
+            cost_by_kind: std::array::from_fn(|kind| {
+                sum(self.cost_by_kind[kind], other.cost_by_kind[kind])
+            }),
         }
     }
-    sums.into_iter().map(|(model, sums)| {
-        let upsert = Write::new(
-            "INSERT INTO token_usage (tenant, day, model, shard, calls, input, output, cache_read, cache_write, estimated)
-            SELECT $1, now_ms / 86400000, $2, $3, $4, $5, $6, $7, $8, $9 FROM clock WHERE TRUE
-            ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
-                calls = token_usage.calls + $4, input = token_usage.input + $5, output = token_usage.output + $6,
-                cache_read = token_usage.cache_read + $7, cache_write = token_usage.cache_write + $8,
-                estimated = token_usage.estimated + $9",
-        );
-        let shard = (key.stable_hash() % USAGE_SHARDS).cast_signed();
-        let upsert = upsert.bind(key.tenant.as_str()).bind(model).bind(shard);
-        sums.map(u64::cast_signed).into_iter().fold(upsert, Write::bind)
-    })
+
+    fn of_call(call: &Spending) -> Self {
+        let bounded = |tokens: u64| tokens.min(MAX_TOKENS_PER_CALL).cast_signed();
+        let [input, output, cache_read, cache_write] = call.reported.counts().map(bounded);
+        let cost_by_kind = call.cost();
+        Self {
+            calls: 1,
+            input,
+            output,
+            cache_read,
+            cache_write,
+            estimated: bounded(call.estimated.total()),
+            unpriced_calls: call.price.is_none().into(),
+            cost: cost_by_kind.into_iter().sum(),
+            cost_by_kind,
+        }
+    }
+
+    pub(in crate::store) fn from_row(row: &AnyRow) -> Result<Self> {
+        let get = |column: &str| row.try_get::<i64, _>(column);
+        let costs = [
+            get("input_cost")?,
+            get("output_cost")?,
+            get("cache_read_cost")?,
+            get("cache_write_cost")?,
+        ];
+        Ok(Self {
+            calls: get("calls")?,
+            input: get("input")?,
+            output: get("output")?,
+            cache_read: get("cache_read")?,
+            cache_write: get("cache_write")?,
+            estimated: get("estimated")?,
+            unpriced_calls: get("calls")? - get("priced_calls")?,
+            cost: costs.into_iter().map(Money).sum(),
+            cost_by_kind: costs.map(Money),
+        })
+    }
+}
+
+/// The writes for the calls of one run. Calls are summed, because a statement may change a row only
+/// once. All commits lock these rows in the same order, so that they cannot deadlock.
+pub fn additions(key: &SessionKey, calls: &[Spending], now: i64) -> impl Iterator<Item = Write> {
+    let mut by_model = BTreeMap::<&str, Used>::new();
+    for call in calls {
+        let sum = by_model.entry(&call.model).or_default();
+        *sum = sum.plus(Used::of_call(call));
+    }
+    let (day, session, mut writes) = (now / DAY_MS, key.stable_hash(), Vec::new());
+    if let Some(Spending { payer, .. }) = calls.first() {
+        let models = || by_model.iter();
+        writes.extend(models().map(|(model, used)| add_for_user(payer, day, model, session, used)));
+        let cost: Money = by_model.values().map(|used| used.cost).sum();
+        if cost.0 > 0 {
+            writes.extend(add_to_month(payer, month_of(day).start, session, cost));
+        }
+        writes.extend(models().map(|(model, used)| add_for_gateway(day, model, session, used)));
+    }
+    writes.into_iter().map(Write::ordered)
+}
+
+fn add_for_user(payer: &Payer, day: i64, model: &str, session: u64, used: &Used) -> Write {
+    let upsert = Write::new(
+        "INSERT INTO token_usage (tenant, user_id, model, day, shard, calls, priced_calls, input, output, cache_read, cache_write,
+            estimated, input_cost, output_cost, cache_read_cost, cache_write_cost)
+        SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16 WHERE TRUE
+        ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
+            calls = token_usage.calls + $6, priced_calls = token_usage.priced_calls + $7,
+            input = token_usage.input + $8, output = token_usage.output + $9,
+            cache_read = token_usage.cache_read + $10, cache_write = token_usage.cache_write + $11,
+            estimated = token_usage.estimated + $12,
+            input_cost = token_usage.input_cost + $13, output_cost = token_usage.output_cost + $14,
+            cache_read_cost = token_usage.cache_read_cost + $15, cache_write_cost = token_usage.cache_write_cost + $16",
+    );
+    // The table's key has no user, so each user has shards of their own.
+    let shard = xxh3_64(payer.user_id.as_bytes()) ^ (session % USAGE_SHARDS);
+    let counts = [
+        used.input,
+        used.output,
+        used.cache_read,
+        used.cache_write,
+        used.estimated,
+    ];
+    let numbers = [
+        day,
+        shard.cast_signed(),
+        used.calls,
+        used.calls - used.unpriced_calls,
+    ];
+    let numbers = (numbers.into_iter().chain(counts)).chain(used.cost_by_kind.map(|it| it.0));
+    let upsert = upsert
+        .bind(payer.tenant.as_str())
+        .bind(payer.user_id.as_str());
+    numbers.fold(upsert.bind(model), Write::bind)
+}
+
+fn add_to_month(payer: &Payer, month: i64, session: u64, Money(cost): Money) -> [Write; 2] {
+    let of_user = Write::new(
+        "INSERT INTO monthly_spend (month, shard, cost, tenant, user_id) SELECT $1, $2, $3, $4, $5 WHERE TRUE
+        ON CONFLICT (tenant, month, user_id, shard) DO UPDATE SET cost = monthly_spend.cost + $3",
+    );
+    let of_gateway = Write::new(
+        "INSERT INTO gateway_spend (month, shard, cost) SELECT $1, $2, $3 WHERE TRUE
+        ON CONFLICT (month, shard) DO UPDATE SET cost = gateway_spend.cost + $3",
+    );
+    let bind = |write: Write, shards: u64| {
+        write
+            .bind(month)
+            .bind((session % shards).cast_signed())
+            .bind(cost)
+    };
+    [
+        bind(of_user, MONTH_SHARDS)
+            .bind(payer.tenant.as_str())
+            .bind(payer.user_id.as_str()),
+        bind(of_gateway, GATEWAY_SHARDS),
+    ]
+}
+
+fn add_for_gateway(day: i64, model: &str, session: u64, used: &Used) -> Write {
+    let upsert = Write::new(
+        "INSERT INTO gateway_usage (model, day, shard, calls, priced_calls, tokens, cost) SELECT $1, $2, $3, $4, $5, $6, $7 WHERE TRUE
+        ON CONFLICT (day, model, shard) DO UPDATE SET calls = gateway_usage.calls + $4,
+            priced_calls = gateway_usage.priced_calls + $5, tokens = gateway_usage.tokens + $6, cost = gateway_usage.cost + $7",
+    );
+    let (shard, priced_calls) = (
+        (session % GATEWAY_SHARDS).cast_signed(),
+        used.calls - used.unpriced_calls,
+    );
+    let numbers = [
+        day,
+        shard,
+        used.calls,
+        priced_calls,
+        used.tokens(),
+        used.cost.0,
+    ];
+    numbers.into_iter().fold(upsert.bind(model), Write::bind)
 }
 
 impl Store {
     /// For the calls that no commit has carried, such as those of a session that was deleted.
-    pub async fn spend(&self, key: &SessionKey, calls: &[Spending]) -> Result<()> {
+    pub async fn spend(&self, key: &SessionKey, calls: &[Spending], now: i64) -> Result<()> {
         self.for_commit(&key.tenant)
-            .write_all(additions(key, calls))
+            .write_all(additions(key, calls, now))
             .await
     }
 
-    /// By model, for the newest `days` days with any use before the day `before`.
-    pub async fn usage(&self, tenant: &Tenant, before: i64, days: i64) -> Result<Vec<DailyUsage>> {
-        let select = sqlx::query(
-            "SELECT day, model, CAST(SUM(calls) AS BIGINT), CAST(SUM(input) AS BIGINT), CAST(SUM(output) AS BIGINT),
-                 CAST(SUM(cache_read) AS BIGINT), CAST(SUM(cache_write) AS BIGINT), CAST(SUM(estimated) AS BIGINT)
-             FROM token_usage WHERE tenant = $1 AND day IN (
-                 SELECT DISTINCT day FROM token_usage WHERE tenant = $1 AND day < $2 ORDER BY day DESC LIMIT $3
-             ) GROUP BY day, model ORDER BY day DESC, model",
-        );
-        let select = select.bind(tenant.as_str()).bind(before).bind(days);
+    /// By model, for the newest `days` days with any use before the day `before`. With a `user_id`, only that user's.
+    pub async fn usage(
+        &self,
+        tenant: &Tenant,
+        user_id: Option<&str>,
+        before: i64,
+        days: i64,
+    ) -> Result<Vec<DailyUsage>> {
+        let select = sqlx::query(concat!(
+            "SELECT day, model, ",
+            usage_sums!(),
+            " FROM token_usage WHERE tenant = $1 AND user_id = COALESCE($4, user_id) AND day IN (
+                 SELECT DISTINCT day FROM token_usage WHERE tenant = $1 AND user_id = COALESCE($4, user_id) AND day < $2
+                 ORDER BY day DESC LIMIT $3
+             ) GROUP BY day, model ORDER BY day DESC, model"
+        ));
+        let select = select
+            .bind(tenant.as_str())
+            .bind(before)
+            .bind(days)
+            .bind(user_id);
         let rows = self.for_reading(tenant).rows(select).await?;
         let usage = rows.iter().map(|row| {
             Ok(DailyUsage {
-                day: row.try_get(0)?,
-                model: row.try_get(1)?,
-                calls: row.try_get(2)?,
-                input: row.try_get(3)?,
-                output: row.try_get(4)?,
-                cache_read: row.try_get(5)?,
-                cache_write: row.try_get(6)?,
-                estimated: row.try_get(7)?,
+                day: row.try_get("day")?,
+                model: row.try_get("model")?,
+                used: Used::from_row(row)?,
             })
         });
         usage.collect()

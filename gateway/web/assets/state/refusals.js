@@ -4,6 +4,7 @@
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { weekday: "long", hour: "numeric", minute: "2-digit" });
+const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "long", timeStyle: "short" });
 const CHANGED = "This session has changed since the page showed it. Look at it again, then try once more.";
 
 /** By the refusal's `reason`, its `limit` or its `code`. @type {Record<string, string | undefined>} */
@@ -27,6 +28,22 @@ const EXPLANATIONS = {
   "session-not-found": "This session has been deleted.",
 };
 
+/** Whose monthly budget it is: that of a `member`, a `tenant` or the `gateway`. @param {string} holder */
+export function budgetName(holder) {
+  return { member: "Your monthly budget", gateway: "The gateway's monthly budget" }[holder] ?? "Your account's monthly budget";
+}
+
+/** @param {number} renewsAt */
+export const budgetRenewal = (renewsAt) => `It is renewed on ${DATE_AND_TIME.format(renewsAt)}`;
+
+/**
+ * @param {string} holder
+ * @param {number} renewsAt
+ */
+export function budgetUsedUp(holder, renewsAt) {
+  return `${budgetName(holder)} is used up. ${budgetRenewal(renewsAt)}, or your administrator can raise it.`;
+}
+
 /** A refusal that has no explanation here keeps the gateway's words. @param {ErrorShape} error */
 export function explainRefusal({ message, details = {} }) {
   const { reason = "", limit = "", code = "" } = details;
@@ -39,6 +56,8 @@ export function explainRefusal({ message, details = {} }) {
  * @param {number} timestamp When it failed.
  */
 export function explainFailure(message, timestamp) {
+  const [, who, date] = /^(you|the tenant|the gateway) ha\w+ used \w+ monthlyBudget.* renewed on (\S+)/.exec(message) ?? [];
+  if (who && date) return budgetUsedUp(who.replace("you", "member").replace("the ", ""), Date.parse(date));
   if (!message.startsWith("the tenant has used its dailyTokenBudget")) return message;
   const renewal = DAY_AND_TIME.format((Math.floor(timestamp / DAY_MS) + 1) * DAY_MS);
   return `The day's allowance of tokens is used up. It is renewed on ${renewal}, or your administrator can raise it.`;

@@ -1,7 +1,9 @@
 // The line above the transcript, which shows a lasting state such as being offline.
 
 /** @import {Action} from "./dom.js" */
+import { openUsage } from "../panels/usage.js";
 import { app } from "../state/app.js";
+import { budgetWarning, budgetsChanged } from "../state/budgets.js";
 import { connection } from "../state/connection.js";
 import { reloadPage } from "../state/credential.js";
 import { button, byId, oncePerFrame, h } from "./dom.js";
@@ -20,7 +22,8 @@ function state() {
   }
   if (wasDeleted) return ["This session has been deleted. What you send here starts a new one."];
   if (info.archived) return ["This session is archived.", connection.mayManage(info) ? archiveAction(info) : undefined];
-  return [""];
+  const warning = budgetWarning();
+  return warning ? [warning, { label: "See your usage", run: openUsage }] : [""];
 }
 
 function draw() {
@@ -34,4 +37,5 @@ function draw() {
 
 export function startBanner() {
   app.changed.on(oncePerFrame(draw));
+  budgetsChanged.on(draw);
 }

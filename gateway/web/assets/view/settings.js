@@ -1,5 +1,7 @@
 /** @import {Action} from "./dom.js" */
+import { isGatewayAdmin, openAdmin } from "../admin/admin.js";
 import { openAlwaysAllowed } from "../panels/always-allowed.js";
+import { openUsage } from "../panels/usage.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
@@ -31,6 +33,8 @@ export function startSettings() {
       style: theme === document.documentElement.dataset.theme ? undefined : "unchosen",
       run: () => setTheme(theme),
     }));
+    if (isGatewayAdmin()) actions.push({ label: "Administration", icon: "layers", run: openAdmin });
+    actions.push({ label: "Your usage", icon: "chart", needs: "read", run: openUsage });
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);

@@ -57,6 +57,7 @@ pub async fn identity(Call { caller, .. }: Call<'_>, _: NoParams) -> Result<impl
         name: &caller.name,
         tenant: caller.tenant.as_str(),
         owns: caller.owns,
+        ?cross_tenant: caller.may_cross_tenants.then_some(true),
     })
 }
 

@@ -19,6 +19,7 @@ mod dispatch;
 mod history;
 mod listing;
 mod markdown;
+mod overview;
 mod records;
 mod sessions;
 mod skills;
@@ -27,6 +28,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod usage;
 mod views;
 mod workspace;
 

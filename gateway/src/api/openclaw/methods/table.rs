@@ -3,9 +3,9 @@
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
     approvals, artifacts, attachments, branches, catalog, chat, compaction, history, listing,
-    markdown, records, sessions, skills, subscriptions, tools, workspace,
+    markdown, overview, records, sessions, skills, subscriptions, tools, usage, workspace,
 };
-use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Write};
+use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Usage, Write};
 
 /// The `tenant` param is for methods that read, abort or inject. Subscriptions do not take it,
 /// because an event names no tenant.
@@ -51,7 +51,14 @@ pub static METHODS: &[Method] = methods! {
     "commands.list": Some(Read), Free, OWN_TENANT, catalog::commands;
     "question.list": Some(Read), Free, OWN_TENANT, catalog::questions;
     "audit.list": Some(Admin), Free, ANY_TENANT, records::audit;
-    "usage.list": Some(Admin), Free, ANY_TENANT, records::usage;
+    "audit.search": Some(Admin), Free, OWN_TENANT, overview::audit;
+    "usage.list": Some(Usage), Free, ANY_TENANT, usage::list;
+    "usage.cost": Some(Read), Free, OWN_TENANT, usage::cost;
+    "usage.report": Some(Admin), Free, OWN_TENANT, overview::report;
+    "usage.export": Some(Admin), Free, OWN_TENANT, overview::export;
+    "tenants.list": Some(Admin), Free, OWN_TENANT, overview::tenants;
+    "runs.list": Some(Admin), Free, OWN_TENANT, overview::runs;
+    "runs.abort": Some(Admin), Free, OWN_TENANT, overview::abort;
     "tools.catalog": Some(Read), Free, OWN_TENANT, tools::catalog;
     "tools.effective": Some(Read), InOrder, OWN_TENANT, tools::effective;
     "exec.approval.list": Some(Approve), Free, OWN_TENANT, approvals::list;

@@ -119,6 +119,10 @@ impl Decoder for Chunks {
             return Ok(Step::End);
         }
         let chunk: Chunk = parse(data)?;
+        let usage = chunk
+            .usage
+            .and_then(|it| usage_of(&it, "prompt_tokens", "completion_tokens"));
+        self.usage = usage.or(self.usage);
         let choice = chunk.choices.into_iter().flatten().next();
         let in_choice = choice.as_ref().and_then(|choice| choice.error.as_ref());
         let error = chunk.error.as_ref().or(in_choice);
@@ -127,10 +131,6 @@ impl Decoder for Chunks {
         if let Some(error) = errors.find(|it| phrases::is_error(it)) {
             return Err(Failure::of_event(error));
         }
-        let usage = chunk
-            .usage
-            .and_then(|it| usage_of(&it, "prompt_tokens", "completion_tokens"));
-        self.usage = usage.or(self.usage);
         let Some(choice) = choice else {
             return Ok(usage.map_or(Step::Unknown, |_| Step::Nothing));
         };
