@@ -15,8 +15,8 @@ pub fn many_tenants(count: usize, days: usize) -> String {
     let inserts = [
         r#"users (id, name, tenant, identity, first_seen_at, last_seen_at)
             SELECT 'token:' || name, name, name, '{"source":"token","name":"' || name || '"}', 1, 1 FROM named"#.to_owned(),
-        "sessions (tenant, key, agent, session_id, position, updated_at, stored_bytes)
-            SELECT name, 'agent:main:main', 'main', name, 1, 2, 4096 FROM named".to_owned(),
+        "sessions (tenant, key, agent, session_id, position, indexed_position, updated_at, stored_bytes)
+            SELECT name, 'agent:main:main', 'main', name, 1, 1, 2, 4096 FROM named".to_owned(),
         "session_counts SELECT name, 'main', 0, 1, 0 FROM named".to_owned(),
         r#"audit (tenant, at, record) SELECT name, now_ms,
             '{"action":"reset","actor":"' || name || '","actorTenant":"' || name || '","tenant":"' || name || '"}' FROM named, clock ORDER BY n"#.to_owned(),

@@ -20,7 +20,7 @@ pub fn context(random: u128) -> Context<'static> {
         limits: TenantLimits::default(),
         budgets_of: &|_| None,
         queue_mode: QueueMode::Followup,
-        model_of: &|_| ModelInfo {
+        model_of: &|_, _| ModelInfo {
             reference: "model".to_owned(),
             takes_images: true,
             price: None,

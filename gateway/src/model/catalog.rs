@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use claw_config::{
-    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig, Secret,
+    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig,
+    Secret, model_matches,
 };
 
 use super::capabilities::table;
@@ -68,6 +69,7 @@ impl Models {
                 by_alias.insert(alias.to_lowercase(), model);
             }
         }
+        check_groups(config, &builder.all)?;
         let budget_key = config.monthly_budget_key();
         if let Some(key) = &budget_key {
             require_prices(&builder.all, key)?;
@@ -287,6 +289,26 @@ fn require_prices(models: &[Arc<Model>], key: &[&str]) -> Result<(), ConfigError
         first.provider, first.id
     );
     Err(ConfigError::new(key, message))
+}
+
+/// A listed model that was left out, as for a missing key, has its own warning.
+fn check_groups(config: &Config, usable: &[Arc<Model>]) -> Result<(), ConfigError> {
+    let usable = usable.iter().map(|model| model.reference());
+    let known = Vec::from_iter(usable.chain(listed_references(config)));
+    for (name, group) in &config.gateway.auth.groups {
+        let mut patterns = group.models.iter().flatten();
+        if let Some(pattern) =
+            patterns.find(|it| !known.iter().any(|model| model_matches(it, model)))
+        {
+            return Err(ConfigError::new(
+                &["gateway", "auth", "groups", name, "models"],
+                format!(
+                    "{pattern:?} matches no model: give provider/id, or the start of one and then *"
+                ),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Every model under `models.providers`, as `provider/id`.

@@ -125,13 +125,10 @@ impl Worker {
         if !settings.agents.models.are_budgeted() {
             return Ok(());
         }
-        let spent = match membership.is_first() {
-            true => {
-                store
-                    .spend_of_all(month_of(membership.now_ms() / DAY_MS).start)
-                    .await?
-            }
-            false => Vec::new(),
+        let month = month_of(membership.now_ms() / DAY_MS).start;
+        let (spent, total) = match membership.is_first() {
+            true => store.spend_of_all(month).await?,
+            false => Default::default(),
         };
         let part =
             |cost: Money, limit: Option<f64>| limit.map(|it| cost.part_of(Money::from_units(it)));
@@ -140,7 +137,7 @@ impl Worker {
             .filter_map(|it| part(it.cost, tenants.limits_of(&it.tenant).monthly_budget));
         let fullness = Fullness {
             pod: part(
-                spent.iter().map(|it| it.cost).sum(),
+                total,
                 tenants.total.monthly_budget,
             ),
             fullest_tenant: parts.fold(0.0, f64::max),

@@ -73,9 +73,8 @@ async fn pages_are_whole_and_read_few_of_10_000_tenants(plan: Plan) {
     let mut gateway = plan.config(config()).start().await;
     let mut database = gateway.database().await;
     let is_postgres = gateway.pods.len() > 1;
-    // The sweep reads every tenant now and then, which is not what is measured here.
     gateway.pods.clear();
-    let seed = many_tenants(10_000, 2) + "UPDATE sessions SET indexed_position = position; ANALYZE";
+    let seed = many_tenants(10_000, 2) + "ANALYZE";
     sqlx::raw_sql(AssertSqlSafe(seed))
         .execute(&mut database)
         .await

@@ -20,7 +20,8 @@ pub struct Context<'a> {
     pub limits: TenantLimits,
     pub budgets_of: &'a dyn Fn(&Run) -> Option<Budgets>,
     pub queue_mode: QueueMode,
-    pub model_of: &'a dyn Fn(&Session) -> ModelInfo,
+    /// The session's model, for a member of these groups.
+    pub model_of: &'a dyn Fn(&Session, &[String]) -> ModelInfo,
 }
 
 pub struct ModelInfo {

@@ -7,6 +7,7 @@ use sqlx::Row;
 
 use crate::domain::{Money, Tenant, date_of};
 use crate::store::handle::Access;
+use crate::store::tenants::budgets::spent;
 use crate::store::tenants::usage::{Used, usage_sums};
 use crate::store::{Result, Store};
 
@@ -70,9 +71,12 @@ impl Store {
         by_tenant(self.for_reading(share), month, limit).await
     }
 
-    /// The same for the pod's own use.
-    pub async fn spend_of_all(&self, month: i64) -> Result<Vec<TenantSpend>> {
-        by_tenant(self.for_pod(), month, i64::MAX).await
+    /// The same for the pod's own use, with the gateway's total.
+    pub async fn spend_of_all(&self, month: i64) -> Result<(Vec<TenantSpend>, Money)> {
+        let tenants = by_tenant(self.for_pod(), month, i64::MAX).await?;
+        let select = sqlx::query(concat!("SELECT ", spent!("$1"))).bind(month);
+        let row = self.for_pod().read().await?.only_row(select).await?;
+        Ok((tenants, Money(row.try_get(0)?)))
     }
 
     /// The rows that follow `after`, and are before the day `end`.

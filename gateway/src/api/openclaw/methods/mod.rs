@@ -29,6 +29,7 @@ mod table;
 mod tests;
 mod tools;
 mod usage;
+mod users;
 mod views;
 mod workspace;
 
