@@ -60,7 +60,13 @@ test("behind a proxy, the next user neither sees nor sends what the last one lef
   await expect(tab.page.getByText("Signed in as ann")).toBeVisible();
   await tab.turn("Hello, Ann");
   await tab.button("Settings").click();
-  await expect(tab.page.getByRole("menuitem")).toHaveText(["Match the system", "Light", "Dark", "Always allowed", "Download my data"]);
+  await expect(tab.page.getByRole("menuitem")).toHaveText([
+    "Match the system",
+    "Light",
+    "Dark",
+    "Always allowed",
+    "Download my data",
+  ]);
   await tab.page.keyboard.press("Escape");
   proxy.isDeaf = true;
   await tab.send("Unsent by Ann");

@@ -6,15 +6,16 @@ use jiff::{Timestamp, tz::TimeZone};
 /// record, and on each of this month's first `days` days has spent a millionth for each of its number.
 pub fn many_tenants(count: usize, days: usize) -> String {
     let now = Timestamp::now();
-    let month = now.as_second() / 86_400 + 1 - i64::from(now.to_zoned(TimeZone::UTC).day());
+    let month =
+        now.as_second() / 86_400 + 1 - i64::from(now.to_zoned_datetime(TimeZone::UTC).day());
     let with = format!(
         "WITH RECURSIVE numbers (n) AS (SELECT CAST(1 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}),
         days (day) AS (SELECT {month} UNION ALL SELECT day + 1 FROM days WHERE day < {month} + {days} - 1),
         named AS (SELECT n, 't' || (100000 + n) AS name FROM numbers)"
     );
     let inserts = [
-        r#"users (id, name, tenant, identity, first_seen_at, last_seen_at)
-            SELECT 'token:' || name, name, name, '{"source":"token","name":"' || name || '"}', 1, 1 FROM named"#.to_owned(),
+        r#"users (id, name, folded_name, tenant, identity, first_seen_at, last_seen_at)
+            SELECT 'token:' || name, name, name, name, '{"source":"token","name":"' || name || '"}', 1, 1 FROM named"#.to_owned(),
         "sessions (tenant, key, agent, session_id, position, indexed_position, updated_at, stored_bytes)
             SELECT name, 'agent:main:main', 'main', name, 1, 1, 2, 4096 FROM named".to_owned(),
         "session_counts SELECT name, 'main', 0, 1, 0 FROM named".to_owned(),

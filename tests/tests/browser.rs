@@ -24,8 +24,8 @@ macro_rules! files {
 }
 
 files!(
-    access, admin, approvals, chat, colleagues, drafts, files, history, identity, leavers, pods, replies, search,
-    sessions, tools, users, workspace
+    access, admin, approvals, chat, colleagues, drafts, files, history, identity, leavers, pods,
+    replies, search, sessions, tools, users, workspace
 );
 
 async fn run(name: &str) {

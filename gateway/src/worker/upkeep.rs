@@ -136,10 +136,7 @@ impl Worker {
         let parts = (spent.iter())
             .filter_map(|it| part(it.cost, tenants.limits_of(&it.tenant).monthly_budget));
         let fullness = Fullness {
-            pod: part(
-                total,
-                tenants.total.monthly_budget,
-            ),
+            pod: part(total, tenants.total.monthly_budget),
             fullest_tenant: parts.fold(0.0, f64::max),
             waiting: 0,
         };

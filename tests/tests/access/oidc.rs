@@ -251,12 +251,20 @@ async fn claims_are_read_as_keycloak_entra_and_okta_send_them() {
     let token = |mut claims: Value| {
         let fields = claims.as_object_mut().unwrap();
         fields.entry("organization").or_insert(json!("acme"));
-        fields.entry("email").or_insert(json!(format!("{}@example.test", unique("user"))));
+        fields
+            .entry("email")
+            .or_insert(json!(format!("{}@example.test", unique("user"))));
         key.sign(&provider.claims(claims))
     };
     for (claims, scope) in [
-        (json!({"groups": ["/staff"], "organization": ["acme"]}), "write"),
-        (json!({"groups": ["/staff", "/eng/platform"], "organization": {"acme": {"id": "42"}}}), "admin"),
+        (
+            json!({"groups": ["/staff"], "organization": ["acme"]}),
+            "write",
+        ),
+        (
+            json!({"groups": ["/staff", "/eng/platform"], "organization": {"acme": {"id": "42"}}}),
+            "admin",
+        ),
         (json!({"groups": ["/other/staff", "/eng"]}), "read"),
         (json!({"groups": [entra]}), "write"),
         (json!({"groups": ["Everyone", "staff"]}), "write"),
@@ -267,18 +275,32 @@ async fn claims_are_read_as_keycloak_entra_and_okta_send_them() {
         assert_has!(socket.request("identity.get", json!({})).await["payload"], {"tenant": "oidc-tenant:acme"});
     }
     for (claims, words) in [
-        (json!({"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {}}}), "too many groups"),
+        (
+            json!({"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {}}}),
+            "too many groups",
+        ),
         (json!({"hasgroups": true}), "too many groups"),
-        (json!({"organization": ["acme", "other"]}), "one value in the claim organization"),
+        (
+            json!({"organization": ["acme", "other"]}),
+            "one value in the claim organization",
+        ),
     ] {
         refusal(url, &[], Some(&token(claims)), words).await;
     }
 
     // A token from before a demotion is still valid, and must not undo it.
-    let at = |issued: u64, groups: Value| token(json!({"email": "ann@example.test", "iat": issued, "groups": groups}));
+    let at = |issued: u64, groups: Value| {
+        token(json!({"email": "ann@example.test", "iat": issued, "groups": groups}))
+    };
     let old = at(now() - 60, json!(["/staff", "/eng/platform"]));
     let mut socket = enter(url, &[], Some(&old), "operator.admin").await;
-    enter(url, &[], Some(&at(now(), json!(["/staff"]))), "operator.write").await;
+    enter(
+        url,
+        &[],
+        Some(&at(now(), json!(["/staff"]))),
+        "operator.write",
+    )
+    .await;
     assert_eq!(socket.close_code().await, Some(1008));
     refusal(url, &[], Some(&old), "groups have changed").await;
 }

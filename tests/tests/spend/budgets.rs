@@ -19,10 +19,10 @@ async fn budgets_hold_for_sends_rounds_and_queued_runs(plan: Plan) {
     let [ann, bob, tia, tom, ops] = gateway
         .clients_with(["ann", "bob", "tia", "tom", "ops"])
         .await;
-    let now = Timestamp::now().to_zoned(TimeZone::UTC);
+    let now = Timestamp::now().to_zoned_datetime(TimeZone::UTC);
     let renewal = now.date().first_of_month() + 1.month();
     let renews_at = renewal
-        .to_zoned(TimeZone::UTC)
+        .to_zoned_datetime(TimeZone::UTC)
         .unwrap()
         .timestamp()
         .as_millisecond();
@@ -115,4 +115,51 @@ async fn a_member_gets_the_most_that_their_groups_allow(plan: Plan) {
         }
         assert_eq!(answered, allowed, "{user}");
     }
+}
+
+#[tokio::test]
+async fn a_summary_that_uses_up_the_budget_ends_its_turn() {
+    let mut config = config();
+    config["tenants"] = json!({"defaults": {"monthlyBudget": 1270.4}});
+    let gateway = Plan::new(Shape::Single).config(config).start().await;
+    let [ann] = gateway.clients_with(["ann"]).await;
+    // The second reply nearly fills the window, for 1270.09.
+    for input in [11, 127_000] {
+        let reply = Answer::stream()
+            .delta("ok")
+            .finish_with_usage(Some((input, 3)));
+        let run = ann
+            .start(Run::new("main", [reply, Answer::text("sum")]))
+            .await;
+        ann.ends(&run, "final", "ok").await;
+    }
+    let run = ann.start(Run::answering("main", "never")).await;
+    let ending = ann.ending(&run.id).await;
+    assert!(
+        ending["errorMessage"].to_string().contains("monthlyBudget"),
+        "{ending}"
+    );
+    assert_has!(today(&ann).await, {"cost": 1270.49, "models": [{"calls": 3}]});
+}
+
+#[tokio::test]
+async fn a_turn_does_not_wait_for_the_rows_that_another_tenants_turn_writes() {
+    let mut config = config();
+    config["tenants"] = json!({"total": {"monthlyBudget": 100}});
+    let gateway = Plan::new(Shape::Cluster).config(config).start().await;
+    let [ann, bob] = gateway.clients_with(["ann", "bob"]).await;
+    ann.turn("main", "one").await;
+    let mut database = gateway.database().await;
+    let lock =
+        "BEGIN; SELECT 1 FROM token_usage, monthly_spend, gateway_usage, gateway_spend FOR UPDATE";
+    assert_eq!(
+        sqlx::raw_sql(lock)
+            .fetch_all(&mut database)
+            .await
+            .unwrap()
+            .len(),
+        1
+    );
+    bob.turn("main", "two").await;
+    assert_has!(today(&bob).await, {"cost": 0.2});
 }

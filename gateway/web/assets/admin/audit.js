@@ -21,7 +21,9 @@ const COLUMNS = [
 /** @param {unknown} details */
 function describe(details) {
   const text = (/** @type {unknown} */ value) => (typeof value === "string" ? value : JSON.stringify(value));
-  return Object.entries(details ?? {}).map(([name, value]) => `${name}: ${text(value)}`).join(", ");
+  return Object.entries(details ?? {})
+    .map(([name, value]) => `${name}: ${text(value)}`)
+    .join(", ");
 }
 
 export function auditSection() {

@@ -22,7 +22,8 @@ function cell(value) {
  * @param {Record<NoInfer<Field>, string | number>[]} rows
  */
 export function saveCsv(name, fields, rows) {
-  const line = (/** @type {(string | number)[]} */ cells) => `${cells.map(cell).join(HAS_DECIMAL_COMMA ? ";" : ",")}\r\n`;
+  const line = (/** @type {(string | number)[]} */ cells) =>
+    `${cells.map(cell).join(HAS_DECIMAL_COMMA ? ";" : ",")}\r\n`;
   const lines = rows.map((row) => line(fields.map((field) => row[field])));
   saveFile(new Blob([BYTE_ORDER_MARK, line(fields), lines.join("")]), `${name}.csv`);
 }

@@ -9,7 +9,8 @@ export const PAGE_ROWS = 50;
 const TYPING_PAUSE_MS = 250;
 
 /** @param {string} label */
-export const searchBox = (label) => h("input", { type: "search", placeholder: label, "aria-label": label, maxlength: "300" });
+export const searchBox = (label) =>
+  h("input", { type: "search", placeholder: label, "aria-label": label, maxlength: "300" });
 
 /**
  * @template Item, Cursor
@@ -39,7 +40,11 @@ export function pagedList({ title, about, empty, filters, columns, keyOf, read }
       const page = await read(wanted.at(-1));
       if (request !== latest) return;
       [starts, next] = [wanted, page.next];
-      const row = (/** @type {Item} */ item) => ({ key: keyOf(item), version: JSON.stringify(item), build: () => tableRow(columns, item) });
+      const row = (/** @type {Item} */ item) => ({
+        key: keyOf(item),
+        version: JSON.stringify(item),
+        build: () => tableRow(columns, item),
+      });
       rows.draw(page.items.map(row));
       const isOnlyPage = starts.length === 0 && next === null;
       previous.hidden = following.hidden = isOnlyPage;

@@ -35,13 +35,20 @@ export function spendSection() {
     content.replaceChildren(waiting);
     const reading = connection.request("usage.report", { month: month.value, limit: TOP_TENANTS });
     // If another month has been chosen meanwhile, this replaces nothing.
-    waiting.replaceWith(...(await reading.then(draw, (error) => [h("p", { class: "problem", role: "alert" }, errorText(error))])));
+    waiting.replaceWith(
+      ...(await reading.then(draw, (error) => [h("p", { class: "problem", role: "alert" }, errorText(error))])),
+    );
   };
   month.onchange = load;
   load();
   const about = h("p", { class: "hint" }, "In the currency of the models' prices. Days and months are in UTC.");
   const details = button({ label: "Every user's days as CSV", icon: "download", run: () => saveDetails(month.value) });
-  return h("section", {}, h("header", {}, h("div", {}, h("h2", {}, "Spend"), about), h("div", { class: "filters" }, month, details)), content);
+  return h(
+    "section",
+    {},
+    h("header", {}, h("div", {}, h("h2", {}, "Spend"), about), h("div", { class: "filters" }, month, details)),
+    content,
+  );
 }
 
 /** @param {ModelDay[]} rows */
@@ -62,16 +69,23 @@ function draw(report) {
   return [
     figures(report),
     ...(unpriced.length > 0 ? [h("p", { class: "notice" }, advice)] : []),
-    byDay(report, models.map(({ model }) => model)),
+    byDay(
+      report,
+      models.map(({ model }) => model),
+    ),
     h("div", { class: "pair" }, byModel(report, models), byTenant(report)),
   ];
 }
 
 /** @param {Report} report */
 function figures({ cost, monthlyBudget, days }) {
-  const figure = (/** @type {string} */ name, /** @type {Child[]} */ ...value) => h("div", {}, h("dt", {}, name), h("dd", {}, ...value));
+  const figure = (/** @type {string} */ name, /** @type {Child[]} */ ...value) =>
+    h("div", {}, h("dt", {}, name), h("dd", {}, ...value));
   const { calls, totalTokens } = sum(days);
-  const budget = monthlyBudget === null ? ["None"] : [formatMoney(monthlyBudget), budgetBar(monthlyBudget ? cost / monthlyBudget : 1)];
+  const budget =
+    monthlyBudget === null
+      ? ["None"]
+      : [formatMoney(monthlyBudget), budgetBar(monthlyBudget ? cost / monthlyBudget : 1)];
   return h(
     "dl",
     { class: "figures" },
@@ -89,7 +103,12 @@ function figures({ cost, monthlyBudget, days }) {
  */
 function card(title, save, ...content) {
   const download = button({ label: "CSV", icon: "download", style: "quiet", run: save });
-  return h("section", { class: "card", "aria-label": title }, h("header", {}, h("h3", {}, title), download), ...content);
+  return h(
+    "section",
+    { class: "card", "aria-label": title },
+    h("header", {}, h("h3", {}, title), download),
+    ...content,
+  );
 }
 
 /** @type {Column<Sums>[]} */
@@ -110,7 +129,8 @@ function byDay({ month, days, cost }, models) {
   const columns = Array.from({ length }, (_, index) => {
     const name = `${month}-${String(index + 1).padStart(2, "0")}`;
     const rows = days.filter(({ date }) => date === name);
-    const costOf = (/** @type {number} */ place) => sum(rows.filter(({ model }) => Math.min(models.indexOf(model), COLOURS) === place)).cost;
+    const costOf = (/** @type {number} */ place) =>
+      sum(rows.filter(({ model }) => Math.min(models.indexOf(model), COLOURS) === place)).cost;
     return { name, tick: String(index + 1), values: series.map((_, place) => costOf(place)) };
   });
   const label = `Spend for each day of ${MONTH.format(first)}, ${formatMoney(cost)} in all. The figures follow as a table.`;
@@ -152,7 +172,8 @@ function byTenant({ month, cost, tenants, hasMoreTenants }) {
     saveCsv(`spend-${month}-by-tenant`, ["tenant", "cost"], all.tenants);
     if (all.hasMoreTenants) toast(`The file has only the first ${MAX_TENANTS.toLocaleString()} tenants.`, "problem");
   };
-  const more = hasMoreTenants && h("p", { class: "hint" }, `The ${TOP_TENANTS} that have spent the most. The CSV has all.`);
+  const more =
+    hasMoreTenants && h("p", { class: "hint" }, `The ${TOP_TENANTS} that have spent the most. The CSV has all.`);
   return card("By tenant", save, table("Spend by tenant", columns, tenants), more);
 }
 

@@ -21,7 +21,11 @@ export function tenantsSection() {
     ["This month", ({ cost }) => formatMoney(cost), "number"],
     ["Budget", budgetOf, "number"],
     ["Last active", ({ lastActiveAt }) => lastActiveAt !== null && formatTime(lastActiveAt)],
-    ["Actions", (tenant) => button({ label: "Erase", style: "danger", run: () => askToErase(tenant, () => list.reload()) }), "actions"],
+    [
+      "Actions",
+      (tenant) => button({ label: "Erase", style: "danger", run: () => askToErase(tenant, () => list.reload()) }),
+      "actions",
+    ],
   ];
   const list = pagedList({
     title: "Tenants",
@@ -31,7 +35,11 @@ export function tenantsSection() {
     columns,
     keyOf: ({ tenant }) => tenant,
     read: async (/** @type {string | undefined} */ after) => {
-      const { tenants, nextAfter } = await connection.request("tenants.list", { search: search.value, after, limit: PAGE_ROWS });
+      const { tenants, nextAfter } = await connection.request("tenants.list", {
+        search: search.value,
+        after,
+        limit: PAGE_ROWS,
+      });
       return { items: tenants, next: nextAfter };
     },
   });
@@ -54,7 +62,11 @@ function askToErase({ tenant, sessions, storedBytes }, reload) {
   const about = `This removes all of its sessions, files, memory and credentials (${amount}). It cannot be undone.`;
   ask({
     title: `Erase ${tenant}?`,
-    body: [h("p", {}, about), h("p", {}, "Its users can still sign in, unless you disable them."), field("Type the tenant's name", typed)],
+    body: [
+      h("p", {}, about),
+      h("p", {}, "Its users can still sign in, unless you disable them."),
+      field("Type the tenant's name", typed),
+    ],
     confirm: "Erase",
     isDestructive: true,
     run: async () => {

@@ -17,7 +17,10 @@ export function usersSection() {
     ["Tenant", ({ tenant }) => tenant, "name"],
     ["Groups", ({ groups }) => groups.join(", "), "name"],
     ["Last sign-in", ({ lastSeenAt }) => (lastSeenAt ? formatTime(lastSeenAt) : "Never")],
-    ["Status", ({ disabled }) => h("span", { class: disabled ? "mark mark-problem" : "mark" }, disabled ? "Disabled" : "Active")],
+    [
+      "Status",
+      ({ disabled }) => h("span", { class: disabled ? "mark mark-problem" : "mark" }, disabled ? "Disabled" : "Active"),
+    ],
     ["Actions", (user) => (user.disabled ? enableButton : disableButton)(user, () => list.reload()), "actions"],
   ];
   const list = pagedList({
@@ -49,8 +52,16 @@ function enableButton({ name }, done) {
  * @param {() => unknown} done
  */
 function disableButton({ name }, done) {
-  const about = "They are signed out, their runs end, and their tokens and schedules stop. Their data stays, and you can enable them again.";
+  const about =
+    "They are signed out, their runs end, and their tokens and schedules stop. Their data stays, and you can enable them again.";
   const run = () => connection.request("users.disable", { name });
-  const question = { title: `Disable ${name}?`, body: [h("p", {}, about)], confirm: "Disable", isDestructive: true, run, done };
+  const question = {
+    title: `Disable ${name}?`,
+    body: [h("p", {}, about)],
+    confirm: "Disable",
+    isDestructive: true,
+    run,
+    done,
+  };
   return button({ label: "Disable", style: "danger", run: () => ask(question) });
 }

@@ -15,7 +15,11 @@ const COLUMNS = [
   ["Day (UTC)", ({ date }) => date],
   ["Models", ({ models }) => models.map(({ model }) => model).join(", "), "name"],
   ["Tokens", ({ totalTokens }) => formatCount(totalTokens), "number"],
-  ["Cost", ({ cost, models }) => (models.every((it) => it.unpricedCalls === it.calls) ? "No price" : formatMoney(cost)), "number"],
+  [
+    "Cost",
+    ({ cost, models }) => (models.every((it) => it.unpricedCalls === it.calls) ? "No price" : formatMoney(cost)),
+    "number",
+  ],
 ];
 
 export function openUsage() {

@@ -30,7 +30,10 @@ const EXPLANATIONS = {
 
 /** Whose monthly budget it is: that of a `member`, a `tenant` or the `gateway`. @param {string} holder */
 export function budgetName(holder) {
-  return { member: "Your monthly budget", gateway: "The gateway's monthly budget" }[holder] ?? "Your account's monthly budget";
+  return (
+    { member: "Your monthly budget", gateway: "The gateway's monthly budget" }[holder] ??
+    "Your account's monthly budget"
+  );
 }
 
 /** @param {number} renewsAt */
@@ -56,7 +59,8 @@ export function explainRefusal({ message, details = {} }) {
  * @param {number} timestamp When it failed.
  */
 export function explainFailure(message, timestamp) {
-  const [, who, date] = /^(you|the tenant|the gateway) ha\w+ used \w+ monthlyBudget.* renewed on (\S+)/.exec(message) ?? [];
+  const [, who, date] =
+    /^(you|the tenant|the gateway) ha\w+ used \w+ monthlyBudget.* renewed on (\S+)/.exec(message) ?? [];
   if (who && date) return budgetUsedUp(who.replace("you", "member").replace("the ", ""), Date.parse(date));
   if (!message.startsWith("the tenant has used its dailyTokenBudget")) return message;
   const renewal = DAY_AND_TIME.format((Math.floor(timestamp / DAY_MS) + 1) * DAY_MS);

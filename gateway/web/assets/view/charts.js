@@ -53,7 +53,12 @@ export function stackedColumns({ label, series, columns, format }) {
   const yOf = (/** @type {number} */ value) => PLOT.top + PLOT.height * (1 - value / (step * lines));
   const grid = Array.from({ length: lines + 1 }, (_, line) => {
     const y = yOf(line * step);
-    return svg("g", {}, svg("line", { x2: "100%", y1: y, y2: y }), svg("text", { class: "y", x: -8, y }, format(line * step)));
+    return svg(
+      "g",
+      {},
+      svg("line", { x2: "100%", y1: y, y2: y }),
+      svg("text", { class: "y", x: -8, y }, format(line * step)),
+    );
   });
   const width = 100 / columns.length;
   const stacks = columns.map(({ name, tick, values }, place) => {
@@ -62,13 +67,22 @@ export function stackedColumns({ label, series, columns, format }) {
       if (!value) return [];
       const [bottom, y] = [yOf(below), yOf((below += value))];
       const box = { x: `${(place + 0.15) * width}%`, width: `${0.7 * width}%`, y, height: bottom - y };
-      return svg("rect", { class: seriesStyle(index), ...box }, svg("title", {}, `${name}, ${series[index]}: ${format(value)}`));
+      return svg(
+        "rect",
+        { class: seriesStyle(index), ...box },
+        svg("title", {}, `${name}, ${series[index]}: ${format(value)}`),
+      );
     });
     const at = { class: "x", x: `${(place + 0.5) * width}%`, y: PLOT.top + PLOT.height + PLOT.labels - 6 };
     return svg("g", {}, ...parts, svg("text", at, tick));
   });
   const size = { width: "100%", height: PLOT.top + PLOT.height + PLOT.labels };
   const keys = series.map((name, index) => h("li", {}, h("span", { class: seriesStyle(index) }), name));
-  const plot = svg("svg", { ...size, role: "img", "aria-label": label }, ...grid, svg("g", { class: "stacks" }, ...stacks));
+  const plot = svg(
+    "svg",
+    { ...size, role: "img", "aria-label": label },
+    ...grid,
+    svg("g", { class: "stacks" }, ...stacks),
+  );
   return h("figure", { class: "chart" }, plot, h("ul", { class: "legend" }, ...keys));
 }
