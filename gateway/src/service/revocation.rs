@@ -11,7 +11,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 impl Service {
     /// Completes when the caller is disabled or has lost a group, or their tenant is erased.
-    pub fn revoked(&self, caller: &Caller) -> impl Future<Output = ()> + Send + use<> {
+    pub fn revoked(&self, caller: &Caller) -> impl Future<Output = ()> + Send + Unpin + use<> {
         let mut state = self.users.state.subscribe();
         let admitted = state.borrow().admitted(caller);
         // Boxing keeps this out of every idle connection's task.
@@ -28,7 +28,7 @@ impl Service {
         caller: &Caller,
         items: S,
     ) -> impl Stream<Item = Result<T>> + use<T, S> {
-        let items = Box::pin(items.take_until(self.revoked(caller)));
+        let items = Box::pin(items).take_until(self.revoked(caller));
         stream::unfold(items, async |mut items| {
             let item = items.next().await;
             let item = item.or_else(|| items.take_result().map(|()| Err(Error::NoSuchUser)));

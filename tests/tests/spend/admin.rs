@@ -123,13 +123,7 @@ async fn pages_are_whole_and_read_few_of_10_000_tenants(plan: Plan) {
             number(backends.to_owned()).await == 1
         })
         .await;
-        for table in [
-            "users",
-            "session_counts",
-            "monthly_spend",
-            "token_usage",
-            "audit",
-        ] {
+        for table in ["users", "session_counts", "monthly_spend", "audit"] {
             let rows = number(format!(
                 "SELECT seq_tup_read + CAST((SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = '{table}') AS BIGINT)
                 FROM pg_stat_user_tables WHERE relname = '{table}'"

@@ -6,14 +6,11 @@ use crate::domain::{Budgets, DAY_MS, Money, Payer, month_of};
 use crate::store::database::Write;
 use crate::store::{Result, Store};
 
+/// Rows of `tenant` and `tokens`.
 macro_rules! tokens_today {
-    ($tenant:literal) => {
-        concat!(
-            "(SELECT CAST(COALESCE(SUM(input + output + cache_read + cache_write + estimated), 0) AS BIGINT)
-            FROM token_usage WHERE day = (SELECT now_ms FROM clock) / 86400000 AND tenant = ",
-            $tenant,
-            ")"
-        )
+    () => {
+        "(SELECT tenant, input + output + cache_read + cache_write + estimated AS tokens FROM token_usage
+            WHERE day = (SELECT now_ms FROM clock) / 86400000) AS today"
     };
 }
 
@@ -49,7 +46,7 @@ macro_rules! used_up {
             "CASE WHEN ", $of_gateway, " <= ", spent!($month), " THEN 'gateway'",
             " WHEN ", $of_tenant, " <= ", spent!($month, tenant $tenant), " THEN 'tenant'",
             " WHEN ", $of_member, " <= ", spent!($month, user $user), " THEN 'member'",
-            " WHEN ", $tokens, " <= ", tokens_today!($tenant), " THEN 'tokens' END"
+            " WHEN ", $tokens, " <= (SELECT COALESCE(SUM(tokens), 0) FROM ", tokens_today!(), " WHERE tenant = ", $tenant, ") THEN 'tokens' END"
         )
     };
 }

@@ -41,14 +41,17 @@ pub async fn check(db: &mut Connection, tenant: &Tenant, max_bytes: Option<u64>)
 }
 
 impl Store {
-    /// For every tenant that stores anything.
+    /// For every tenant that stores anything, or has used tokens today.
     pub async fn tenant_use(&self) -> Result<Vec<TenantUse>> {
-        let select = sqlx::query(
-            concat!("SELECT tenant, CAST(SUM(bytes) AS BIGINT),
-                (SELECT COUNT(*) FROM runs WHERE tenant = storage_use.tenant AND state <> 'ended' AND state = 'running' AND kind <> 'background'), ",
-            tokens_today!("storage_use.tenant"),
-            " FROM storage_use GROUP BY tenant"),
-        );
+        // Each table is read once. A subquery for each tenant would read all tenants' rows each time, until Postgres has statistics.
+        let select = sqlx::query(concat!(
+            "SELECT tenant, CAST(SUM(bytes) AS BIGINT), CAST(SUM(turns) AS BIGINT), CAST(SUM(tokens) AS BIGINT) FROM (
+                SELECT tenant, bytes, 0 AS turns, 0 AS tokens FROM storage_use
+                UNION ALL SELECT tenant, 0, 1, 0 FROM runs WHERE state <> 'ended' AND state = 'running' AND kind <> 'background'
+                UNION ALL SELECT tenant, 0, 0, tokens FROM ",
+            tokens_today!(),
+            ") AS uses GROUP BY tenant",
+        ));
         let rows = self.for_pod().rows_by_index(select).await?;
         let tenants = rows.iter().map(|row| {
             Ok(TenantUse {
