@@ -42,7 +42,7 @@ test("an open page tells a disabled user why, and works again once they are enab
   await expect(tab.page.locator("#sign-in-error")).toHaveText(/Your account has been disabled/);
   await expect(tab.page.locator("#sign-in-error")).toBeVisible();
   await expect(tab.box).toBeHidden();
-  if (process.env.SHOT) await tab.page.waitForTimeout(1500), await tab.page.screenshot({ path: process.env.SHOT });
+  if (process.env.SHOT) (await tab.page.waitForTimeout(1500), await tab.page.screenshot({ path: process.env.SHOT }));
   await asAdmin("users.enable", { name: "ann@example.test" });
   await tab.page.reload();
   await tab.ready();

@@ -29,14 +29,14 @@ async fn budgets_hold_for_sends_rounds_and_queued_runs(plan: Plan) {
 
     // A long turn ends before its third call.
     let long = ann
-        .start(Run::new("main", [tool_call(), tool_call(), tool_call()]))
+        .start(Run::new("long", [tool_call(), tool_call(), tool_call()]))
         .await;
     let message = format!(
         "the tenant has used its monthlyBudget of 0.4, which is renewed on {renewal} at 00:00 UTC"
     );
     assert_has!(ann.ending(&long.id).await, {"state": "error", "errorMessage": message});
     assert_eq!(long.requests().len(), 2);
-    ann.call("sessions.delete", json!({"key": "main"})).await;
+    ann.call("sessions.delete", json!({"key": "long"})).await;
     for pod in &gateway.pods {
         let error = pod
             .connect_with("ann")

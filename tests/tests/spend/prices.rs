@@ -140,8 +140,8 @@ async fn every_call_is_priced_as_it_was_when_it_was_made(plan: Plan) {
     assert_has!(tom.refused("usage.list", json!({})).await, {"details": {"missingScope": "operator.admin"}});
 
     // The prompt is estimated at the price of input, and the 2 tokens of "partial" at that of output.
-    let run = bob.hang("main").await;
-    bob.call("sessions.delete", json!({"key": "main"})).await;
+    let run = bob.hang("gone").await;
+    bob.call("sessions.delete", json!({"key": "gone"})).await;
     bob.ending(&run.id).await;
     eventually("the call's record", async || !today(&bob).await.is_null()).await;
     let used = bob.call("usage.list", json!({})).await["days"][0].take();

@@ -35,7 +35,7 @@ export function runsSection() {
     ["Kind", ({ kind }) => WORDS[kind] ?? kind],
     ["State", ({ state }) => h("span", { class: "mark" }, WORDS[state])],
     ["Since", ({ acceptedAt }) => formatTime(acceptedAt)],
-    ["Actions", ({ id }) => button({ label: "Stop", style: "danger", run: () => stop(id) }), "actions"],
+    ["Actions", ({ id }) => button({ label: "Stop", style: "danger", run: () => stop(id) }), "row-action"],
   ];
   const list = pagedList({
     title: "Live runs",

@@ -153,7 +153,7 @@ function byModel({ month, cost }, models) {
   const columns = [
     ["Model", ({ model }) => model, "name"],
     ...SUM_COLUMNS,
-    ["Share", (it) => share(it.cost, cost, seriesStyle(models.indexOf(it))), "share"],
+    ["Share", (it) => share(it.cost, cost, models, seriesStyle(models.indexOf(it))), "share"],
   ];
   const save = () => saveCsv(`spend-${month}-by-model`, ["model", ...SUMS], models);
   return card("By model", save, table("Spend by model", columns, models));
@@ -165,7 +165,7 @@ function byTenant({ month, cost, tenants, hasMoreTenants }) {
   const columns = [
     ["Tenant", ({ tenant }) => tenant, "name"],
     ["Cost", (it) => formatMoney(it.cost), "number"],
-    ["Share", (it) => share(it.cost, cost, seriesStyle(COLOURS)), "share"],
+    ["Share", (it) => share(it.cost, cost, tenants, seriesStyle(COLOURS)), "share"],
   ];
   const save = async () => {
     const all = await connection.request("usage.report", { month, limit: MAX_TENANTS });
@@ -180,11 +180,17 @@ function byTenant({ month, cost, tenants, hasMoreTenants }) {
 /**
  * @param {number} cost
  * @param {number} total
+ * @param {{cost: number}[]} ranking The costliest comes first, and gets the full bar.
  * @param {string} style
  */
-function share(cost, total, style) {
+function share(cost, total, [costliest], style) {
   const part = total ? cost / total : 0;
-  return h("div", {}, bar(part, style), h("span", {}, part.toLocaleString(undefined, { style: "percent" })));
+  return h(
+    "div",
+    {},
+    bar(cost / (costliest?.cost ?? 0), style),
+    h("span", {}, part.toLocaleString(undefined, { style: "percent" })),
+  );
 }
 
 /** @param {string} month */

@@ -24,7 +24,7 @@ export function tenantsSection() {
     [
       "Actions",
       (tenant) => button({ label: "Erase", style: "danger", run: () => askToErase(tenant, () => list.reload()) }),
-      "actions",
+      "row-action",
     ],
   ];
   const list = pagedList({

@@ -21,7 +21,7 @@ export function usersSection() {
       "Status",
       ({ disabled }) => h("span", { class: disabled ? "mark mark-problem" : "mark" }, disabled ? "Disabled" : "Active"),
     ],
-    ["Actions", (user) => (user.disabled ? enableButton : disableButton)(user, () => list.reload()), "actions"],
+    ["Actions", (user) => (user.disabled ? enableButton : disableButton)(user, () => list.reload()), "row-action"],
   ];
   const list = pagedList({
     title: "Users",

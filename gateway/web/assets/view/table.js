@@ -3,7 +3,7 @@ import { h } from "./dom.js";
 
 /**
  * @template Item
- * @typedef {[heading: string, cell: (item: Item) => Child, style?: "number" | "name" | "actions" | "share"]} Column
+ * @typedef {[heading: string, cell: (item: Item) => Child, style?: "number" | "name" | "row-action" | "share"]} Column
  */
 
 /**
