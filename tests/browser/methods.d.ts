@@ -37,6 +37,7 @@ export interface Methods {
   "identity.get": {
     params: Record<string, never>;
     result: {
+      crossTenant?: boolean;
       id: string;
       name: string;
       owns: Owns;
@@ -375,20 +376,227 @@ export interface Methods {
       records: StoredAuditRecord[];
     };
   };
+  "audit.search": {
+    params: {
+      action?: string | null;
+      actor?: string | null;
+      before?: number | null;
+      limit?: number | null;
+      ofTenant?: string | null;
+    };
+    result: {
+      hasMore: boolean;
+      nextBefore: number | null;
+      records: StoredAuditRecord[];
+    };
+  };
   "usage.list": {
     params: {
       before?: string | null;
       limit?: number | null;
+      own?: boolean | null;
     };
     result: {
       dailyTokenBudget: number | null;
       days: {
+        cost: number;
         date: string;
         models: DailyUsage[];
         totalTokens: number;
       }[];
       hasMore: boolean;
+      monthlyBudgets: {
+        holder: string;
+        limit?: number;
+        renewsAt: number;
+        spent?: number;
+        usedPercent: number;
+      }[];
       nextBefore: string | null;
+    };
+  };
+  "usage.cost": {
+    params: {
+      days?: number | null;
+    };
+    result: {
+      cacheStatus: {
+        status: string;
+      };
+      daily: {
+        cacheRead: number;
+        cacheReadCost: number;
+        cacheWrite: number;
+        cacheWriteCost: number;
+        date: string;
+        input: number;
+        inputCost: number;
+        missingCostEntries: number;
+        output: number;
+        outputCost: number;
+        totalCost: number;
+        totalTokens: number;
+      }[];
+      days: number;
+      totals: {
+        cacheRead: number;
+        cacheReadCost: number;
+        cacheWrite: number;
+        cacheWriteCost: number;
+        input: number;
+        inputCost: number;
+        missingCostEntries: number;
+        output: number;
+        outputCost: number;
+        totalCost: number;
+        totalTokens: number;
+      };
+      updatedAt: number;
+    };
+  };
+  "usage.report": {
+    params: {
+      limit?: number | null;
+      month?: string | null;
+    };
+    result: {
+      cost: number;
+      days: ModelDay[];
+      hasMoreTenants: boolean;
+      month: string;
+      monthlyBudget: number | null;
+      tenants: TenantSpend[];
+    };
+  };
+  "usage.export": {
+    params: {
+      after?: string | null;
+      limit?: number | null;
+      month?: string | null;
+    };
+    result: {
+      hasMore: boolean;
+      nextAfter: string | null;
+      rows: {
+        cacheRead: number;
+        cacheWrite: number;
+        calls: number;
+        cost: number;
+        date: string;
+        estimated: number;
+        input: number;
+        model: string;
+        output: number;
+        tenant: string;
+        unpricedCalls: number;
+        user: string;
+      }[];
+    };
+  };
+  "tenants.list": {
+    params: {
+      after?: string | null;
+      limit?: number | null;
+      search?: string | null;
+    };
+    result: {
+      hasMore: boolean;
+      nextAfter: string | null;
+      tenants: {
+        cost: number;
+        lastActiveAt: number | null;
+        monthlyBudget: number | null;
+        sessions: number;
+        storedBytes: number;
+        tenant: string;
+        users: number;
+      }[];
+    };
+  };
+  "runs.list": {
+    params: {
+      after?: number | null;
+      limit?: number | null;
+      ofTenant?: string | null;
+    };
+    result: {
+      hasMore: boolean;
+      nextAfter: number | null;
+      runs: {
+        acceptedAt: number;
+        agentId: string;
+        id: number;
+        kind: string;
+        state: string;
+        tenant: string;
+        user: string | null;
+      }[];
+    };
+  };
+  "runs.abort": {
+    params: {
+      id: number;
+    };
+    result: {
+      aborted: boolean;
+      ok: boolean;
+    };
+  };
+  "users.list": {
+    params: {
+      after?: string | null;
+      disabled?: boolean | null;
+      limit?: number | null;
+      moved?: boolean | null;
+      search?: string | null;
+    };
+    result: {
+      hasMore: boolean;
+      nextAfter: string | null;
+      users: ListedUser[];
+    };
+  };
+  "users.disable": {
+    params: {
+      name: string;
+    };
+    result: {
+      known: boolean;
+      name: string;
+      ok: boolean;
+    };
+  };
+  "users.enable": {
+    params: {
+      name: string;
+    };
+    result: {
+      known: boolean;
+      name: string;
+      ok: boolean;
+    };
+  };
+  "tenants.erase": {
+    params: Record<string, never>;
+    result: {
+      done: boolean;
+      known: boolean;
+      ok: boolean;
+      tenant: string;
+    };
+  };
+  "tenants.move": {
+    params: {
+      createdBy?: string | null;
+      from: string;
+      owner?: string | null;
+      to: string;
+    };
+    result: {
+      files: number;
+      renamed: number;
+      sessions: number;
+      skipped: number;
     };
   };
   "tools.catalog": {
@@ -1375,10 +1583,36 @@ export interface DailyUsage {
   cacheRead: number;
   cacheWrite: number;
   calls: number;
+  cost: number;
   estimated: number;
   input: number;
   model: string;
   output: number;
+  unpricedCalls: number;
+}
+export interface ModelDay {
+  calls: number;
+  cost: number;
+  date: string;
+  model: string;
+  totalTokens: number;
+  unpricedCalls: number;
+}
+export interface TenantSpend {
+  cost: number;
+  tenant: string;
+}
+export interface ListedUser {
+  disabled: boolean;
+  disabledAt?: number;
+  email?: string;
+  firstSeenAt?: number;
+  formerTenant?: string;
+  groups: string[];
+  id: string;
+  lastSeenAt?: number;
+  name: string;
+  tenant: string;
 }
 export interface Approval {
   approvalKind: string;

@@ -47,6 +47,6 @@ pub use permissions::Permission;
 pub use records::AuditRecord;
 pub use run::{Assignment, Attempt, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
 pub use session::{Details, SendPolicy, Session, SessionState};
-pub use spending::Spending;
+pub use spending::{Spending, UsagePlace, Used};
 pub use user::{Identity, IdentitySource, Move, User, UserChange, name_in_user_id};
 pub use workspace_path::*;

@@ -1,6 +1,8 @@
-//! What one model call has used.
+//! What model calls have used.
 
-use super::{Cost, Payer, Price};
+use serde::{Deserialize, Serialize};
+
+use super::{Cost, Money, Payer, Price};
 use crate::transcript::Usage;
 
 #[derive(Clone, Debug, Default)]
@@ -20,3 +22,47 @@ impl Spending {
         (self.price.unwrap_or_default()).cost_of(self.reported, self.estimated)
     }
 }
+
+/// The sums of some model calls.
+#[derive(Serialize, Clone, Copy, Default, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Used {
+    pub calls: i64,
+    pub input: i64,
+    pub output: i64,
+    pub cache_read: i64,
+    pub cache_write: i64,
+    pub estimated: i64,
+    /// The calls to a model that had no price.
+    pub unpriced_calls: i64,
+    pub cost: Money,
+    #[serde(skip)]
+    pub cost_by_kind: Cost,
+}
+
+impl Used {
+    pub fn tokens(&self) -> i64 {
+        self.input + self.output + self.cache_read + self.cache_write + self.estimated
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let sum = |one: Money, other: Money| [one, other].into_iter().sum::<Money>();
+        Self {
+            calls: self.calls + other.calls,
+            input: self.input + other.input,
+            output: self.output + other.output,
+            cache_read: self.cache_read + other.cache_read,
+            cache_write: self.cache_write + other.cache_write,
+            estimated: self.estimated + other.estimated,
+            unpriced_calls: self.unpriced_calls + other.unpriced_calls,
+            cost: sum(self.cost, other.cost),
+            cost_by_kind: std::array::from_fn(|kind| {
+                sum(self.cost_by_kind[kind], other.cost_by_kind[kind])
+            }),
+        }
+    }
+}
+
+/// A day, a tenant, a user's id and a model. Rows of usage are in this order.
+#[derive(Serialize, Deserialize)]
+pub struct UsagePlace(pub i64, pub String, pub String, pub String);

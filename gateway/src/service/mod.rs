@@ -36,7 +36,6 @@ pub use files::{HandedFile, UploadRoute};
 pub use handle::Service;
 pub use history::{HistoryPage, INPUT_PREVIEW_CHARS, PageStart};
 pub use listing::{Hit, SessionFilter};
-pub use overview::{AuditFilter, UsagePlace};
-pub use usage::Used;
+pub use overview::AuditFilter;
 pub use users::UserFilter;
 pub use workspaces::FileAddress;

@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::Service;
 use crate::domain::commands::AbortTarget;
-use crate::domain::{AuditRecord, Caller, Result, date_of, day_of, month_of};
-pub use crate::store::UsagePlace;
+use crate::domain::{AuditRecord, Caller, Result, UsagePlace, date_of, day_of, month_of};
 use crate::store::{ListedTenant, ModelDay, OpenRun, StoredAuditRecord, TenantSpend, UsageRow};
 
 const AUDIT_BATCH: usize = 500;

@@ -4,10 +4,9 @@ use jiff::civil::Date;
 
 use super::Service;
 use crate::domain::{
-    Budgets, Caller, DAY_MS, Money, Payer, Permission, Result, date_of, day_of, month_of,
+    Budgets, Caller, DAY_MS, Money, Payer, Permission, Result, Used, date_of, day_of, month_of,
 };
 use crate::store::DailyUsage;
-pub use crate::store::Used;
 
 pub struct UsageDay {
     pub date: Date,

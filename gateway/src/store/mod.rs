@@ -25,12 +25,12 @@ pub use error::{Result, StoreError};
 pub use files::{CHUNK_BYTES, Content as BlobContent, NewBlob, Owner, StoredFile, WorkspaceWrite};
 pub use handle::Store;
 pub use open::OpenError;
-pub use overview::{ListedTenant, ModelDay, OpenRun, TenantSpend, UsagePlace, UsageRow};
+pub use overview::{ListedTenant, ModelDay, OpenRun, TenantSpend, UsageRow};
 pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
 pub use tenants::user_list::{ListedUser, UserFilter};
-pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage, usage::Used};
+pub use tenants::{audit::StoredAuditRecord, usage::DailyUsage};
 pub use tenants::{moving::Moved, user_changes::Blocks};
 pub use transcript::{Context, DraftPiece, ShownRow};
 pub use transfer::{

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use sqlx::Row;
 
-use crate::domain::{Money, Tenant, date_of};
+use crate::domain::{Money, Tenant, UsagePlace, Used, date_of};
 use crate::store::handle::Access;
 use crate::store::tenants::budgets::spent;
-use crate::store::tenants::usage::{Used, usage_sums};
+use crate::store::tenants::usage::{usage_sums, used_from};
 use crate::store::{Result, Store};
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -27,10 +27,6 @@ pub struct TenantSpend {
     pub tenant: String,
     pub cost: Money,
 }
-
-/// A day, a tenant, a user's id and a model. Rows are in this order.
-#[derive(Serialize, Deserialize)]
-pub struct UsagePlace(pub i64, pub String, pub String, pub String);
 
 pub struct UsageRow {
     pub place: UsagePlace,
@@ -110,7 +106,7 @@ impl Store {
                     row.try_get(2)?,
                     row.try_get(3)?,
                 ),
-                used: Used::from_row(row)?,
+                used: used_from(row)?,
             })
         });
         usage.collect()

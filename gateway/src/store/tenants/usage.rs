@@ -7,7 +7,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::domain::{Cost, DAY_MS, Money, Payer, SessionKey, Spending, Tenant, month_of};
+use crate::domain::{DAY_MS, Money, Payer, SessionKey, Spending, Tenant, Used, month_of};
 use crate::store::database::Write;
 use crate::store::{Result, Store};
 
@@ -19,23 +19,6 @@ const GATEWAY_SHARDS: u64 = 64;
 /// No real call comes near this. It keeps a provider's wrong figure from overflowing a sum.
 const MAX_TOKENS_PER_CALL: u64 = 1 << 32;
 
-/// The sums of some model calls.
-#[derive(Serialize, Clone, Copy, Default, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Used {
-    pub calls: i64,
-    pub input: i64,
-    pub output: i64,
-    pub cache_read: i64,
-    pub cache_write: i64,
-    pub estimated: i64,
-    /// The calls to a model that had no price.
-    pub unpriced_calls: i64,
-    pub cost: Money,
-    #[serde(skip)]
-    pub cost_by_kind: Cost,
-}
-
 #[derive(Serialize, Clone, schemars::JsonSchema)]
 pub struct DailyUsage {
     /// Days since 1970, in UTC.
@@ -46,7 +29,7 @@ pub struct DailyUsage {
     pub used: Used,
 }
 
-/// The columns that [`Used::from_row`] reads.
+/// The columns that [`used_from`] reads.
 macro_rules! usage_sums {
     () => {
         "CAST(SUM(calls) AS BIGINT) AS calls, CAST(SUM(priced_calls) AS BIGINT) AS priced_calls,
@@ -58,65 +41,42 @@ macro_rules! usage_sums {
 }
 pub(crate) use usage_sums;
 
-impl Used {
-    pub fn tokens(&self) -> i64 {
-        self.input + self.output + self.cache_read + self.cache_write + self.estimated
+fn used_by(call: &Spending) -> Used {
+    let bounded = |tokens: u64| tokens.min(MAX_TOKENS_PER_CALL).cast_signed();
+    let [input, output, cache_read, cache_write] = call.reported.counts().map(bounded);
+    let cost_by_kind = call.cost();
+    Used {
+        calls: 1,
+        input,
+        output,
+        cache_read,
+        cache_write,
+        estimated: bounded(call.estimated.total()),
+        unpriced_calls: call.price.is_none().into(),
+        cost: cost_by_kind.into_iter().sum(),
+        cost_by_kind,
     }
+}
 
-    pub fn plus(self, other: Self) -> Self {
-        let sum = |one: Money, other: Money| [one, other].into_iter().sum::<Money>();
-        Self {
-            calls: self.calls + other.calls,
-            input: self.input + other.input,
-            output: self.output + other.output,
-            cache_read: self.cache_read + other.cache_read,
-            cache_write: self.cache_write + other.cache_write,
-            estimated: self.estimated + other.estimated,
-            unpriced_calls: self.unpriced_calls + other.unpriced_calls,
-            cost: sum(self.cost, other.cost),
-            cost_by_kind: std::array::from_fn(|kind| {
-                sum(self.cost_by_kind[kind], other.cost_by_kind[kind])
-            }),
-        }
-    }
-
-    fn of_call(call: &Spending) -> Self {
-        let bounded = |tokens: u64| tokens.min(MAX_TOKENS_PER_CALL).cast_signed();
-        let [input, output, cache_read, cache_write] = call.reported.counts().map(bounded);
-        let cost_by_kind = call.cost();
-        Self {
-            calls: 1,
-            input,
-            output,
-            cache_read,
-            cache_write,
-            estimated: bounded(call.estimated.total()),
-            unpriced_calls: call.price.is_none().into(),
-            cost: cost_by_kind.into_iter().sum(),
-            cost_by_kind,
-        }
-    }
-
-    pub(in crate::store) fn from_row(row: &AnyRow) -> Result<Self> {
-        let get = |column: &str| row.try_get::<i64, _>(column);
-        let costs = [
-            get("input_cost")?,
-            get("output_cost")?,
-            get("cache_read_cost")?,
-            get("cache_write_cost")?,
-        ];
-        Ok(Self {
-            calls: get("calls")?,
-            input: get("input")?,
-            output: get("output")?,
-            cache_read: get("cache_read")?,
-            cache_write: get("cache_write")?,
-            estimated: get("estimated")?,
-            unpriced_calls: get("calls")? - get("priced_calls")?,
-            cost: costs.into_iter().map(Money).sum(),
-            cost_by_kind: costs.map(Money),
-        })
-    }
+pub fn used_from(row: &AnyRow) -> Result<Used> {
+    let get = |column: &str| row.try_get::<i64, _>(column);
+    let costs = [
+        get("input_cost")?,
+        get("output_cost")?,
+        get("cache_read_cost")?,
+        get("cache_write_cost")?,
+    ];
+    Ok(Used {
+        calls: get("calls")?,
+        input: get("input")?,
+        output: get("output")?,
+        cache_read: get("cache_read")?,
+        cache_write: get("cache_write")?,
+        estimated: get("estimated")?,
+        unpriced_calls: get("calls")? - get("priced_calls")?,
+        cost: costs.into_iter().map(Money).sum(),
+        cost_by_kind: costs.map(Money),
+    })
 }
 
 /// The writes for the calls of one run. Calls are summed, because a statement may change a row only
@@ -125,7 +85,7 @@ pub fn additions(key: &SessionKey, calls: &[Spending], now: i64) -> impl Iterato
     let mut by_model = BTreeMap::<&str, Used>::new();
     for call in calls {
         let sum = by_model.entry(&call.model).or_default();
-        *sum = sum.plus(Used::of_call(call));
+        *sum = sum.plus(used_by(call));
     }
     let (day, session, mut writes) = (now / DAY_MS, key.stable_hash(), Vec::new());
     if let Some(Spending { payer, .. }) = calls.first() {
@@ -253,7 +213,7 @@ impl Store {
             Ok(DailyUsage {
                 day: row.try_get("day")?,
                 model: row.try_get("model")?,
-                used: Used::from_row(row)?,
+                used: used_from(row)?,
             })
         });
         usage.collect()

@@ -3,8 +3,8 @@
 use jiff::civil::Date;
 
 use super::declaration::{Call, Int, Payload, Text};
-use crate::domain::{Money, Result, RunState, date_of};
-use crate::service::{AuditFilter, UsagePlace};
+use crate::domain::{Money, Result, RunState, UsagePlace, date_of};
+use crate::service::AuditFilter;
 
 const DEFAULT_ROWS: usize = 100;
 const DEFAULT_TOP_TENANTS: usize = 20;

@@ -1,8 +1,7 @@
 //! What a tenant or a user has used.
 
 use super::declaration::{Call, Int, Payload, Text};
-use crate::domain::{Permission, Result};
-use crate::service::Used;
+use crate::domain::{Permission, Result, Used};
 
 const DEFAULT_DAYS: usize = 31;
 const DEFAULT_COST_DAYS: usize = 30;
