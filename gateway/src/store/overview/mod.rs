@@ -5,5 +5,5 @@ mod spend;
 mod tenants;
 
 pub use runs::OpenRun;
-pub use spend::{ModelDay, TenantSpend, UsagePlace, UsageRow};
+pub use spend::{ModelDay, TenantSpend, UsageRow};
 pub use tenants::ListedTenant;

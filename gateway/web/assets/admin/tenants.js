@@ -71,7 +71,8 @@ function askToErase({ tenant, sessions, storedBytes }, reload) {
     isDestructive: true,
     run: async () => {
       if (typed.value.trim() !== tenant) throw new Error(`That is not this tenant's name, which is ${tenant}.`);
-      return connection.request("tenants.erase", { tenant });
+      // The generated types leave out `tenant`, which is not a method's own param.
+      return connection.request("tenants.erase", /** @type {{}} */ ({ tenant }));
     },
     done: ({ done }) => {
       toast(done ? `Erased ${tenant}` : `${tenant} is being erased`);
