@@ -42,6 +42,7 @@ pub enum Limit {
 
     MaxConcurrentRuns,
     DailyTokenBudget,
+    MonthlyBudget,
     MaxStorageBytes,
 }
 

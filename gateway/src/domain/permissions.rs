@@ -18,6 +18,8 @@ pub enum Permission {
     Approve,
     /// Resetting, deleting, rewinding or compacting a session. The caller must also own it.
     Manage,
+    /// Reading what the whole tenant has used.
+    Usage,
     Admin,
 }
 
@@ -40,6 +42,8 @@ impl Caller {
     pub fn require(&self, permission: Permission) -> Result<()> {
         let scope = match permission {
             Permission::Read => Scope::Read,
+            Permission::Usage if self.owns == Owns::All => Scope::Read,
+            Permission::Usage => Scope::Admin,
             Permission::Manage if self.owns == Owns::None => Scope::Admin,
             Permission::Write | Permission::Abort | Permission::Approve | Permission::Manage => {
                 Scope::Write

@@ -9,6 +9,7 @@ mod files;
 mod handle;
 mod jobs;
 mod open;
+mod overview;
 mod pods;
 mod prune;
 mod runs;
@@ -27,6 +28,7 @@ pub use files::{CHUNK_BYTES, Content as BlobContent, NewBlob, Owner, StoredFile,
 pub use handle::Store;
 pub use jobs::JobRunFilter;
 pub use open::OpenError;
+pub use overview::{ListedTenant, ModelDay, OpenRun, TenantSpend, UsageRow};
 pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
 pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};

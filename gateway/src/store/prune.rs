@@ -25,7 +25,7 @@ const ERASE_PAUSE: Duration = Duration::from_millis(200);
 impl Store {
     /// Deletes one batch from each table. Returns whether any has more.
     pub async fn prune(&self, retention: &RetentionConfig) -> Result<bool> {
-        let mut has_more = false;
+        let (mut has_more, usage_ms) = (false, retention.usage_days() * DAY_MS);
         for (table, column, unit_ms, kept_ms) in [
             ("changes", "at", 1, COMMIT_RETENTION_MS),
             ("user_changes", "at", 1, COMMIT_RETENTION_MS),
@@ -43,12 +43,11 @@ impl Store {
             ("slack_replies", "at", 1, 7 * DAY_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),
-            (
-                "token_usage",
-                "day",
-                DAY_MS,
-                retention.usage_days() * DAY_MS,
-            ),
+            ("token_usage", "day", DAY_MS, usage_ms),
+            ("gateway_usage", "day", DAY_MS, usage_ms),
+            // Counted from the month's end, so that a short retention gives no budget back.
+            ("monthly_spend", "month", DAY_MS, usage_ms + 31 * DAY_MS),
+            ("gateway_spend", "month", DAY_MS, usage_ms + 31 * DAY_MS),
         ] {
             let is_old = format!("{column} < ((SELECT now_ms FROM clock) - $1) / {unit_ms}");
             let delete = self.delete_some(table, &is_old, ROWS_PER_BATCH);

@@ -1,5 +1,6 @@
 // Starts each part of the page, and adds the listeners that concern several parts.
 
+import { startAdmin } from "./admin/admin.js";
 import { closePanel } from "./panels/panel.js";
 import { app } from "./state/app.js";
 import { connection } from "./state/connection.js";
@@ -40,6 +41,7 @@ startMarkingRead();
 startTranscript();
 startComposer();
 startSessionStatus();
+startAdmin();
 startApprovals();
 
 connection.changed.on(() => {

@@ -156,6 +156,11 @@ impl Belongings {
                 json!({"sessionKey": key, "runId": self.run.id}),
             ),
             "audit.list" | "usage.list" => (Admin, Reads, json!({})),
+            "usage.cost" => (Read, Refuses, json!({})),
+            "audit.search" | "usage.report" | "usage.export" | "tenants.list" | "runs.list" => {
+                (Admin, Refuses, json!({}))
+            }
+            "runs.abort" => (Admin, Refuses, json!({"id": 1})),
             "users.list" => (Admin, Refuses, json!({})),
             "users.disable" | "users.enable" => (Admin, Refuses, json!({"name": "ann"})),
             "tenants.erase" => (Admin, Erases, json!({})),

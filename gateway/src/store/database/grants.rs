@@ -20,12 +20,15 @@ const NEEDED: &[(&str, &str)] = &[
     ("exec_rules", ALL),
     ("files", ALL),
     ("http_conversations", ALL),
+    ("gateway_spend", ALL),
+    ("gateway_usage", ALL),
     ("installation", "SELECT INSERT"),
     ("job_runs", ALL),
     ("jobs", ALL),
     ("mcp_listings", ALL),
     ("memory_passages", "SELECT INSERT"),
     ("personal_tokens", ALL),
+    ("monthly_spend", ALL),
     ("pods", ALL),
     ("removals", ALL),
     ("runs", ALL),
@@ -61,7 +64,7 @@ pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>
          FROM (VALUES {}) AS needed (name, privileges), unnest(string_to_array(privileges, ' ')) AS privilege
          WHERE NOT has_table_privilege(name, privilege) GROUP BY name
         UNION SELECT 'GRANT EXECUTE ON FUNCTION ' || name || ' TO ' || quote_ident(current_user) || ';'
-        FROM unnest(ARRAY['check_storage', 'check_tenant_limits']) AS name
+        FROM unnest(ARRAY['check_storage', 'check_tenant_limits', 'refuse_over_budget']) AS name
         WHERE NOT has_function_privilege(CAST(name AS regproc), 'EXECUTE') ORDER BY 1",
         Vec::from_iter(rows).join(", ")
     );

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod audit;
 pub mod conversations;
+pub mod budgets;
 mod erasure;
 mod exec_rules;
 mod mcp_listings;

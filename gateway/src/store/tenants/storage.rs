@@ -2,6 +2,7 @@
 
 use sqlx::Row;
 
+use super::budgets::tokens_today;
 use crate::domain::{Limit, Tenant};
 use crate::store::database::Connection;
 use crate::store::{Result, Store, StoreError};
@@ -43,14 +44,14 @@ impl Store {
     /// For every tenant that stores anything, or has used tokens today.
     pub async fn tenant_use(&self) -> Result<Vec<TenantUse>> {
         // Each table is read once. A subquery for each tenant would read all tenants' rows each time, until Postgres has statistics.
-        let select = sqlx::query(
+        let select = sqlx::query(concat!(
             "SELECT tenant, CAST(SUM(bytes) AS BIGINT), CAST(SUM(turns) AS BIGINT), CAST(SUM(tokens) AS BIGINT) FROM (
                 SELECT tenant, bytes, 0 AS turns, 0 AS tokens FROM storage_use
                 UNION ALL SELECT tenant, 0, 1, 0 FROM runs WHERE state <> 'ended' AND state = 'running' AND kind <> 'background'
-                UNION ALL SELECT tenant, 0, 0, input + output + cache_read + cache_write + estimated FROM token_usage
-                    WHERE day = (SELECT now_ms FROM clock) / 86400000
-            ) AS uses GROUP BY tenant",
-        );
+                UNION ALL SELECT tenant, 0, 0, tokens FROM ",
+            tokens_today!(),
+            ") AS uses GROUP BY tenant",
+        ));
         let rows = self.for_pod().rows_by_index(select).await?;
         let tenants = rows.iter().map(|row| {
             Ok(TenantUse {

@@ -57,6 +57,7 @@ pub const TENANT_TABLES: &[(&str, OnErase, OnMove)] = &[
     // They follow their user at the next log-in, and must never get another.
     ("sign_ins", ROWS, OnMove::Stay),
     ("personal_tokens", ROWS, OnMove::Stay),
+    ("monthly_spend", ROWS, OnMove::Stay),
     ("users", ROWS, OnMove::Stay),
     ("audit", OnErase::DeleteExcept(ADMINS_RECORDS), OnMove::Stay),
     ("tenant_locks", ROWS, OnMove::Stay),

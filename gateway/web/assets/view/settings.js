@@ -3,6 +3,9 @@ import { openAccounts } from "../panels/accounts.js";
 import { openAlwaysAllowed } from "../panels/always-allowed.js";
 import { accounts } from "../state/accounts.js";
 import { openTokens } from "../panels/tokens.js";
+import { isGatewayAdmin, openAdmin } from "../admin/admin.js";
+import { openAlwaysAllowed } from "../panels/always-allowed.js";
+import { openUsage } from "../panels/usage.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
@@ -37,6 +40,8 @@ export function startSettings() {
     }));
     if (accounts.list.length > 0)
       actions.push({ label: "Connected accounts", icon: "layers", needs: "write", run: openAccounts });
+    if (isGatewayAdmin()) actions.push({ label: "Administration", icon: "layers", run: openAdmin });
+    actions.push({ label: "Your usage", icon: "chart", needs: "read", run: openUsage });
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
     actions.push({ label: "Personal tokens", icon: "key", needs: "write", run: openTokens });
     actions.push({ label: "Download my data", icon: "download", run: downloadMyData });

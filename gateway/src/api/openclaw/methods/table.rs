@@ -4,9 +4,9 @@ use super::cron;
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
     accounts, approvals, artifacts, attachments, branches, catalog, chat, compaction, history,
-    listing, markdown, records, sessions, skills, subscriptions, tokens, tools, users, workspace,
+    listing, markdown, overview, records, sessions, skills, subscriptions, tokens, tools, usage, users, workspace,
 };
-use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Write};
+use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Usage, Write};
 
 /// The `tenant` param is for methods that read, abort or inject. Subscriptions do not take it,
 /// because an event names no tenant.
@@ -55,7 +55,14 @@ pub static METHODS: &[Method] = methods! {
     "commands.list": Some(Read), Free, OWN_TENANT, catalog::commands;
     "question.list": Some(Read), Free, OWN_TENANT, catalog::questions;
     "audit.list": Some(Admin), Free, ANY_TENANT, records::audit;
-    "usage.list": Some(Admin), Free, ANY_TENANT, records::usage;
+    "audit.search": Some(Admin), Free, OWN_TENANT, overview::audit;
+    "usage.list": Some(Usage), Free, ANY_TENANT, usage::list;
+    "usage.cost": Some(Read), Free, OWN_TENANT, usage::cost;
+    "usage.report": Some(Admin), Free, OWN_TENANT, overview::report;
+    "usage.export": Some(Admin), Free, OWN_TENANT, overview::export;
+    "tenants.list": Some(Admin), Free, OWN_TENANT, overview::tenants;
+    "runs.list": Some(Admin), Free, OWN_TENANT, overview::runs;
+    "runs.abort": Some(Admin), Free, OWN_TENANT, overview::abort;
     "users.list": Some(Admin), Free, OWN_TENANT, users::list;
     "users.disable": Some(Admin), Free, OWN_TENANT, users::disable;
     "users.enable": Some(Admin), Free, OWN_TENANT, users::enable;
