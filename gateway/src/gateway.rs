@@ -17,6 +17,7 @@ use crate::api::openclaw::SocketServer;
 use crate::api::{AppState, Started};
 use crate::auth::Credentials;
 use crate::blobs::Blobs;
+use crate::channels::slack;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
 use crate::metrics::InternalError;
 use crate::model::Models;
@@ -111,7 +112,10 @@ impl Gateway {
         tasks.spawn(worker.clone().follow_orders(orders, on_failed_log_in));
         tasks.spawn(worker.clone().keep_sweeping());
         tasks.spawn(service.feed().run(announcements, flushes));
+        let slack = slack::Slack::new(&service)?;
+        tasks.spawn(slack::run(slack.clone()));
         state.get_or_init(|| Started {
+            slack,
             service,
             sockets: sockets.clone(),
         });

@@ -6,6 +6,7 @@ mod agent;
 mod api;
 mod auth;
 mod blobs;
+mod channels;
 mod cli;
 mod clock;
 mod cluster;

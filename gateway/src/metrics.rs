@@ -113,6 +113,7 @@ pub enum InternalError {
     Subscribe,
     Decode,
     Unanswered,
+    Slack,
     Shutdown,
 }
 

@@ -57,9 +57,10 @@ const LAYERS: &[(&str, &str)] = &[
         "worker",
         "transcript domain shares store cluster model workspace tools agent auth settings writer",
     ),
+    ("channels", "transcript domain shares blobs settings service"),
     (
         "api",
-        "transcript domain shares blobs cluster events model workspace tools agent auth settings service",
+        "channels transcript domain shares blobs cluster events model workspace tools agent auth settings service",
     ),
     ("transfer", "transcript domain store documents blobs"),
     ("gateway", "*"),

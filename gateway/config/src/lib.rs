@@ -21,6 +21,7 @@ mod root;
 mod sandbox;
 mod secret;
 mod shared_files;
+mod slack;
 mod tenants;
 #[cfg(test)]
 mod tests;
@@ -46,6 +47,7 @@ pub use root::*;
 pub use sandbox::{SandboxConfig, SandboxMode};
 pub use secret::Secret;
 pub use shared_files::SharedFiles;
+pub use slack::*;
 pub use tenants::{DEFAULT_TENANT, TenantLimits, TenantsConfig, names_tenant};
 pub use tools::*;
 pub use web::{WebConfig, WebFetchConfig};

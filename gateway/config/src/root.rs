@@ -29,6 +29,9 @@ pub struct Config {
     /// How incoming messages are handled.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub messages: MessagesConfig,
+    /// Chat services in which the agent answers.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub channels: crate::ChannelsConfig,
     /// The models that agents can use.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub models: ModelsConfig,

@@ -51,6 +51,10 @@ impl SystemPrompt {
             "# Context\n\n{user}{}",
             now.strftime("Today is %A, %Y-%m-%d, in the user's time zone, %:Q (UTC%:z).")
         );
+        let ending = match &options.channel_prompt {
+            Some(prompt) => format!("# Channel\n\n{prompt}\n\n{ending}"),
+            None => ending,
+        };
         Self { files, ending }
     }
 

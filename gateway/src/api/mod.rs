@@ -4,6 +4,7 @@ mod client_stream;
 mod listener;
 pub mod openclaw;
 mod routes;
+mod slack;
 mod state;
 mod web;
 

@@ -29,6 +29,7 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
             "/attachments/{id}",
             get(files::download).delete(files::discard),
         );
+    let routes = routes.layer(axum::middleware::from_fn_with_state(state.clone(), super::slack::intercept));
     listener::serve(listener, routes.with_state(state), max_unauthenticated).await;
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::openclaw::SocketServer;
+use crate::channels::slack::Slack;
 use crate::service::Service;
 
 /// This is empty while the pod waits for its database or NATS.
@@ -11,4 +12,5 @@ pub type AppState = Arc<OnceLock<Started>>;
 pub struct Started {
     pub service: Arc<Service>,
     pub sockets: Arc<SocketServer>,
+    pub slack: Option<Arc<Slack>>,
 }

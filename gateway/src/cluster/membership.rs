@@ -100,6 +100,13 @@ impl Membership {
         first.is_some_and(|pod| pod.id == self.id)
     }
 
+    /// The pod's place among the live ones, from 0. `None` for one that is dead, drains or is of version 0.1.0.
+    pub fn rank_of(&self, id: &str) -> Option<usize> {
+        let view = self.view.read();
+        let mut pods = view.live_pods.iter().filter(|pod| pod.reads_blobs);
+        pods.position(|pod| pod.id == id)
+    }
+
     /// The database's time, as of the last renewal and counted on from there.
     pub fn now_ms(&self) -> i64 {
         let view = self.view.read();

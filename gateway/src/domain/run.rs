@@ -108,6 +108,9 @@ pub struct RunOptions {
     /// The starter's time zone, if their client gave it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+    /// What the settings of the channel that it came from add to the system prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel_prompt: Option<String>,
     /// For a steering message: the id of the run that it was sent to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steers: Option<String>,
@@ -126,6 +129,8 @@ pub struct RunOptions {
     /// No message asked for this run, so its start and end are not announced.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_accounts: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

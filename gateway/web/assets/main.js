@@ -1,6 +1,7 @@
 // Starts each part of the page, and adds the listeners that concern several parts.
 
 import { closePanel } from "./panels/panel.js";
+import { startSlack } from "./panels/slack.js";
 import { app } from "./state/app.js";
 import { connection } from "./state/connection.js";
 import { isLeaving } from "./state/credential.js";
@@ -31,6 +32,7 @@ ignoreRepeatedInput();
 keepFocus();
 startBanner();
 startSettings();
+startSlack();
 startSignIn();
 startSidebar();
 startTranscript();

@@ -149,6 +149,9 @@ impl Belongings {
                 json!({"id": self.approval, "decision": "allow-once"}),
             ),
             "exec.approval.grants.revoke" => (Write, Refuses, json!({"grantId": self.grant})),
+            "slack.links.list" => (Read, Refuses, json!({})),
+            "slack.links.preview" | "slack.links.confirm" => (Write, Refuses, json!({"code": "unknown"})),
+            "slack.links.remove" => (Write, Refuses, json!({"account": "T1:U1"})),
             "exec.approvals.get" => (Admin, Refuses, json!({})),
             "exec.approvals.set" => (Admin, Refuses, json!({"file": {"version": 1}})),
             "chat.send" => (

@@ -13,7 +13,15 @@ use super::variables::expand;
 use crate::ConfigError;
 
 /// Ignoring anything under these keys could widen access. `*` is any name.
-const STRICT_KEYS: [&str; 16] = [
+const STRICT_KEYS: &[&str] = &[
+    "channels.slack.accounts",
+    "channels.slack.dmPolicy",
+    "channels.slack.enabled",
+    "channels.slack.groupPolicy",
+    "channels.slack.channels.*.enabled",
+    "channels.slack.channels.*.tools",
+    "channels.slack.channels.*.toolsBySender",
+    "channels.slack.channels.*.users",
     "gateway.auth",
     "gateway.roles",
     "gateway.limits",

@@ -7,6 +7,7 @@ mod include;
 mod openclaw;
 mod openclaw_tools;
 mod secrets;
+mod slack;
 mod tool_names;
 #[cfg(test)]
 mod tools_tests;
@@ -98,6 +99,7 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
     secrets.env = env;
 
     let mut warnings = openclaw::adapt(&mut tree, env, &mut findings.ignored);
+    let slack = slack::take(&mut tree, sources, &secrets, &mut findings, &mut warnings);
     let removed = openclaw_tools::Removed::from(&mut tree);
     for key in &removed.ignored {
         findings.ignored.add(key, "");
@@ -112,6 +114,7 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
         ConfigError::new(&key, error.inner().to_string())
     })?;
     config.env = own_env.clone();
+    config.channels.slack = slack;
     let auth = &mut config.gateway.auth;
     if auth.token.is_none() && auth.password.is_none() && own_env.vars.contains_key(TOKEN_VARIABLE)
     {

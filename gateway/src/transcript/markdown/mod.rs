@@ -8,7 +8,7 @@ mod formulas;
 mod fuzz;
 mod masked;
 mod mathml;
-mod parse;
+pub mod parse;
 
 use std::fmt;
 

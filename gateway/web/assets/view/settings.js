@@ -1,5 +1,6 @@
 /** @import {Action} from "./dom.js" */
 import { openAlwaysAllowed } from "../panels/always-allowed.js";
+import { hasSlack, openSlack } from "../panels/slack.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
@@ -32,6 +33,7 @@ export function startSettings() {
       run: () => setTheme(theme),
     }));
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
+    if (hasSlack) actions.push({ label: "Slack", icon: "reply", run: openSlack });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);
   };

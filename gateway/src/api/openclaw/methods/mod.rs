@@ -22,6 +22,7 @@ mod markdown;
 mod records;
 mod sessions;
 mod skills;
+mod slack;
 mod subscriptions;
 mod table;
 #[cfg(test)]

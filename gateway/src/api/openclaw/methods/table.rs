@@ -61,6 +61,10 @@ pub static METHODS: &[Method] = methods! {
     "exec.approval.grants.revoke": Some(Approve), Free, OWN_TENANT, approvals::revoke;
     "exec.approvals.get": Some(Admin), Free, OWN_TENANT, approvals::rules;
     "exec.approvals.set": Some(Admin), Free, OWN_TENANT, approvals::set_rules;
+    "slack.links.list": Some(Read), Free, OWN_TENANT, super::slack::list;
+    "slack.links.preview": Some(Write), Free, OWN_TENANT, super::slack::preview;
+    "slack.links.confirm": Some(Write), Free, OWN_TENANT, super::slack::confirm;
+    "slack.links.remove": Some(Write), Free, OWN_TENANT, super::slack::remove;
     "chat.send": Some(Write), AheadOfEvents, OWN_TENANT, chat::send;
     "chat.abort": Some(Abort), InOrder, ANY_TENANT, chat::abort;
     "chat.inject": Some(Admin), AheadOfEvents, ANY_TENANT, chat::inject;
