@@ -57,7 +57,10 @@ const LAYERS: &[(&str, &str)] = &[
         "worker",
         "transcript domain shares store cluster model workspace tools agent auth settings writer",
     ),
-    ("channels", "transcript domain shares blobs settings service"),
+    (
+        "channels",
+        "transcript domain shares blobs settings service",
+    ),
     (
         "api",
         "channels transcript domain shares blobs cluster events model workspace tools agent auth settings service",

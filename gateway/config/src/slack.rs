@@ -152,7 +152,10 @@ impl SlackConfig {
 
     /// `None` in Socket Mode.
     pub fn webhook_path(&self) -> Option<&str> {
-        let path = self.webhook_path.as_deref().map_or("/slack/events", str::trim);
+        let path = self
+            .webhook_path
+            .as_deref()
+            .map_or("/slack/events", str::trim);
         (self.mode == Some(SlackMode::Http)).then_some(path)
     }
 
@@ -169,7 +172,9 @@ impl SlackConfig {
     pub fn channel(&self, id: &str, is_shared: bool, member: &str) -> Option<SlackChannelConfig> {
         let named = self.channels.iter().find(|(key, _)| is_same_id(key, id));
         let for_others = || match self.channels.get(EVERYBODY) {
-            None if self.group_policy == Some(SlackGroupPolicy::Open) => Some(SlackChannelConfig::default()),
+            None if self.group_policy == Some(SlackGroupPolicy::Open) => {
+                Some(SlackChannelConfig::default())
+            }
             listed => listed.cloned(),
         };
         let mut channel = match named {
@@ -177,27 +182,47 @@ impl SlackConfig {
             None => for_others().filter(|_| !is_shared)?,
         };
         channel.require_mention = channel.require_mention.or(self.require_mention);
-        let is_on = self.group_policy != Some(SlackGroupPolicy::Disabled) && channel.enabled != Some(false);
+        let is_on =
+            self.group_policy != Some(SlackGroupPolicy::Disabled) && channel.enabled != Some(false);
         (is_on && (channel.users.is_empty() || lists(&channel.users, member))).then_some(channel)
     }
 
     /// Takes missing secrets from the environment, and checks that the settings can be used.
-    pub(crate) fn complete(&mut self, env: &dyn Fn(&str) -> Option<String>) -> Result<(), ConfigError> {
+    pub(crate) fn complete(
+        &mut self,
+        env: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<(), ConfigError> {
         let fault = |key, message: &str| ConfigError::new(&["channels", "slack", key], message);
         let second = match self.mode.unwrap_or_default() {
             SlackMode::Socket => (&mut self.app_token, "appToken", "SLACK_APP_TOKEN"),
-            SlackMode::Http => (&mut self.signing_secret, "signingSecret", "SLACK_SIGNING_SECRET"),
+            SlackMode::Http => (
+                &mut self.signing_secret,
+                "signingSecret",
+                "SLACK_SIGNING_SECRET",
+            ),
         };
-        for (secret, key, variable) in [(&mut self.bot_token, "botToken", "SLACK_BOT_TOKEN"), second] {
-            let given = [secret.as_ref().map(|it| it.expose().to_owned()), env(variable)];
-            let text = given.iter().flatten().map(|it| it.trim()).find(|it| !it.is_empty());
+        for (secret, key, variable) in
+            [(&mut self.bot_token, "botToken", "SLACK_BOT_TOKEN"), second]
+        {
+            let given = [
+                secret.as_ref().map(|it| it.expose().to_owned()),
+                env(variable),
+            ];
+            let text = given
+                .iter()
+                .flatten()
+                .map(|it| it.trim())
+                .find(|it| !it.is_empty());
             let text = text.ok_or_else(|| fault(key, &format!("is not set, nor is {variable}")))?;
             *secret = Some(text.to_owned().into());
         }
         if !crate::auth::is_protected_url(self.api_url()) {
             return Err(fault("apiUrl", "must be a URL that starts with https://"));
         }
-        if self.webhook_path().is_some_and(|it| !it.starts_with('/') || it == "/") {
+        if self
+            .webhook_path()
+            .is_some_and(|it| !it.starts_with('/') || it == "/")
+        {
             return Err(fault("webhookPath", "must be a path such as /slack/events"));
         }
         Ok(())
@@ -210,5 +235,8 @@ fn lists(ids: &[String], id: &str) -> bool {
 
 /// OpenClaw allows a prefix, as in `user:U123`.
 fn is_same_id(written: &str, id: &str) -> bool {
-    written.rsplit(':').next().is_some_and(|it| it.trim().eq_ignore_ascii_case(id))
+    written
+        .rsplit(':')
+        .next()
+        .is_some_and(|it| it.trim().eq_ignore_ascii_case(id))
 }

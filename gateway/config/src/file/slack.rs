@@ -11,7 +11,13 @@ use crate::{ConfigError, SlackConfig};
 const KEY: [&str; 2] = ["channels", "slack"];
 
 /// Removes the section from `tree`, and returns it if Slack is on.
-pub fn take(tree: &mut Value, sources: &Sources, secrets: &Secrets, findings: &mut Findings, warnings: &mut Vec<String>) -> Option<SlackConfig> {
+pub fn take(
+    tree: &mut Value,
+    sources: &Sources,
+    secrets: &Secrets,
+    findings: &mut Findings,
+    warnings: &mut Vec<String>,
+) -> Option<SlackConfig> {
     let mut section = tree.get_mut("channels")?.as_object_mut()?.remove("slack")?;
     if section.is_null() || section["enabled"] == false {
         return None;
@@ -21,7 +27,8 @@ pub fn take(tree: &mut Value, sources: &Sources, secrets: &Secrets, findings: &m
     }
     let read = || {
         conform::<SlackConfig>(&mut section, &KEY, sources, secrets, findings)?;
-        let mut slack: SlackConfig = serde_json::from_value(section).map_err(|_| ConfigError::new(&KEY, "has a value of the wrong type"))?;
+        let mut slack: SlackConfig = serde_json::from_value(section)
+            .map_err(|_| ConfigError::new(&KEY, "has a value of the wrong type"))?;
         if slack.enabled == Some(false) {
             return Ok(None);
         }
@@ -31,9 +38,13 @@ pub fn take(tree: &mut Value, sources: &Sources, secrets: &Secrets, findings: &m
         warnings.push(format!("{fault}, so Slack is off"));
         None
     })?;
-    let is_name = |key: &&String| key.starts_with('#') || (*key != "*" && !key.contains(|c: char| c.is_ascii_digit()));
+    let is_name = |key: &&String| {
+        key.starts_with('#') || (*key != "*" && !key.contains(|c: char| c.is_ascii_digit()))
+    };
     for name in slack.channels.keys().filter(is_name) {
-        warnings.push(format!("channels.slack.channels: {name:?} seems to be a name, and only a channel's id matches"));
+        warnings.push(format!(
+            "channels.slack.channels: {name:?} seems to be a name, and only a channel's id matches"
+        ));
     }
     Some(slack)
 }
@@ -62,7 +73,9 @@ fn adapt(section: &mut Map<String, Value>) {
     }
     if let Some(streaming) = section.get_mut("streaming") {
         match streaming.clone() {
-            Value::Bool(is_on) => *streaming = json!({"mode": if is_on { "partial" } else { "off" }}),
+            Value::Bool(is_on) => {
+                *streaming = json!({"mode": if is_on { "partial" } else { "off" }})
+            }
             Value::String(mode) => *streaming = json!({"mode": mode}),
             _ => {}
         }
