@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, TextEncoder,
+    CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts,
+    TextEncoder,
 };
 use strum::VariantNames;
 
@@ -28,8 +29,11 @@ pub struct Metrics {
     pub time_to_first_token: Histogram,
     pub abort_latency: Histogram,
     pub tokens: IntCounterVec,
+    pub spend: CounterVec,
     pub commit_conflicts: IntCounter,
     pub takeovers: IntCounter,
+    pub tenant_changes: IntCounter,
+    pub erasures: IntGauge,
     pub database_up: IntGauge,
     pub live_pods: IntGauge,
     internal_errors: IntCounterVec,
@@ -75,11 +79,23 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "kind",
         &["input", "output", "cache_read", "cache_write"],
     ),
+    spend: register(CounterVec::new(
+        Opts::new(
+            "claw_spend_total",
+            "What model calls have cost, in the currency of the prices",
+        ),
+        &["model"],
+    )),
     commit_conflicts: counter(
         "claw_commit_conflicts_total",
         "Commits that lost a race for their session, and were decided again",
     ),
     takeovers: counter("claw_takeovers_total", "Runs taken over from dead pods"),
+    tenant_changes: counter(
+        "claw_tenant_changes_total",
+        "Log-ins of users whose sessions are in a tenant that is no longer theirs",
+    ),
+    erasures: gauge("claw_erasures", "Tenants that are being erased"),
     database_up: gauge(
         "claw_database_up",
         "Whether this pod's last renewal reached the database",

@@ -115,7 +115,12 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             return Ok(false);
         };
         if !approved.is_empty() {
-            let tools = &self.tools(&session, self.agents.model_of(&session)).await;
+            let tools = &self
+                .tools(
+                    &session,
+                    self.agents.model_of(&session, self.options.groups()),
+                )
+                .await;
             let room = self.room_of_each(tools, approved.len());
             let answer = |question| async move {
                 let result = tools.call_approved(question, self.run, room).await;
@@ -138,15 +143,17 @@ impl<'a, R: TurnHost> Turn<'a, R> {
 
     async fn reply_within_window(&self, system: &SystemPrompt) -> Result<Asked<'a>, TurnError> {
         let mut context = self.context().await?;
-        let model = self.agents.model_of(&context.session);
+        let model = self
+            .agents
+            .model_of(&context.session, self.options.groups());
         let tools = self.tools(&context.session, model).await;
         let (system, specs) = (&system.text(&tools), tools.specs());
         let window = self.window(&context.session);
         if context.overflows || window.is_filled_by(system, &specs, &context.entries) {
             let reason = CompactionReason::AutoThreshold;
             match self.shrink(&mut context, reason).await {
-                // The size is an estimate, so the prompt may still fit.
-                Err(TurnError::Failed { kind, .. }) => {
+                // The size is an estimate, so the prompt may still fit. It is gone if reading it again has failed.
+                Err(TurnError::Failed { kind, .. }) if !context.entries.is_empty() => {
                     tracing::warn!(?kind, "could not compact ahead of a model call")
                 }
                 shrunk => drop(shrunk?),
@@ -230,7 +237,9 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             keep_entries: self.options.keep_entries,
             focus: self.options.focus.as_deref(),
         };
-        let models = self.agents.models_of(&context.session);
+        let models = self
+            .agents
+            .models_of(&context.session, self.options.groups());
         let mut result = Ok(None);
         for model in &models {
             model.prepare().await;

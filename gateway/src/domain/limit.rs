@@ -16,6 +16,7 @@ pub enum Limit {
     DatabaseReads,
     DatabaseBulkWork,
     Forks,
+    DataDownloads,
 
     UploadBytes,
     DownloadBytes,
@@ -38,6 +39,7 @@ pub enum Limit {
 
     MaxConcurrentRuns,
     DailyTokenBudget,
+    MonthlyBudget,
     MaxStorageBytes,
 }
 

@@ -18,6 +18,8 @@ pub enum Permission {
     Approve,
     /// Resetting, deleting, rewinding or compacting a session. The caller must also own it.
     Manage,
+    /// Reading what the whole tenant has used.
+    Usage,
     Admin,
 }
 
@@ -40,6 +42,8 @@ impl Caller {
     pub fn require(&self, permission: Permission) -> Result<()> {
         let scope = match permission {
             Permission::Read => Scope::Read,
+            Permission::Usage if self.owns == Owns::All => Scope::Read,
+            Permission::Usage => Scope::Admin,
             Permission::Manage if self.owns == Owns::None => Scope::Admin,
             Permission::Write | Permission::Abort | Permission::Approve | Permission::Manage => {
                 Scope::Write
@@ -57,6 +61,13 @@ impl Caller {
             }
             _ => Ok(()),
         }
+    }
+
+    /// For what concerns all tenants, such as disabling a user.
+    pub fn require_gateway_admin(&self) -> Result<()> {
+        self.require(Permission::Admin)?;
+        let refusal = || Error::NotAllowed("only an admin with crossTenant may do that".to_owned());
+        self.may_cross_tenants.then_some(()).ok_or_else(refusal)
     }
 
     fn scope_for(&self, permission: Permission) -> Option<Scope> {
@@ -162,6 +173,15 @@ impl Caller {
         }
     }
 
+    /// The gateway itself, with the right to end the runs of `owner`, or else to end any run and delete any session.
+    pub fn gateway_ending(tenant: Tenant, owner: Option<&str>) -> Self {
+        Self {
+            owner: owner.unwrap_or_default().to_owned(),
+            scope: Some(owner.map_or(Scope::Admin, |_| Scope::Write)),
+            ..Self::gateway(tenant)
+        }
+    }
+
     /// The agent of a turn acts for the user who started it, and may do only what they may.
     pub fn agent_of(turn: &Run, tenant: Tenant) -> Self {
         let scope = if turn.options.admin.is_some() {
@@ -173,6 +193,7 @@ impl Caller {
             tenant,
             name: "agent".to_owned(),
             owner: turn.owner.clone(),
+            groups: turn.options.groups().to_vec(),
             scope: Some(scope),
             ..Self::default()
         }

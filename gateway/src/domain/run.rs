@@ -3,7 +3,7 @@
 use claw_config::{QueueMode, ThinkingLevel};
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, SessionKey};
+use super::{Ending, Payer, SessionKey, Tenant};
 use crate::transcript::AbortCause;
 
 #[derive(Clone, Debug)]
@@ -170,7 +170,7 @@ pub struct Starter {
     pub shares_tenant: bool,
     /// The tenant that pays for the run, if that is not the session's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub payer: Option<super::Tenant>,
+    pub payer: Option<Tenant>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
 }
@@ -184,6 +184,9 @@ pub struct Assignment {
     pub attempt: i64,
     pub owner: String,
     pub is_background: bool,
+    /// Lets the worker's first read check the run's budgets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payer: Option<Box<Payer>>,
     pub pod: Option<String>,
 }
 
@@ -195,6 +198,13 @@ pub enum Stop {
     Abort(AbortCause),
     /// The run has ended or has a later attempt, so this one may store nothing more.
     Superseded,
+}
+
+impl RunOptions {
+    /// The starter's groups.
+    pub fn groups(&self) -> &[String] {
+        self.user.as_ref().map_or(&[], |user| &user.groups)
+    }
 }
 
 impl Run {
@@ -232,6 +242,20 @@ impl Run {
         ) && self.kind != RunKind::Background
     }
 
+    /// `tenant` is that of the run's session. All who use the shared secret are one user.
+    pub fn payer(&self, tenant: &Tenant) -> Payer {
+        let (user_id, groups) = match &self.options.user {
+            Some(user) => (self.owner.clone(), user.groups.clone()),
+            None => (claw_config::SHARED_SECRET_NAME.to_owned(), Vec::new()),
+        };
+        let own = self.options.user.as_ref().and_then(|it| it.payer.as_ref());
+        Payer {
+            tenant: own.unwrap_or(tenant).clone(),
+            user_id,
+            groups,
+        }
+    }
+
     pub fn assignment(&self, key: &SessionKey) -> Assignment {
         Assignment {
             key: key.clone(),
@@ -241,6 +265,7 @@ impl Run {
             owner: self.owner.clone(),
             pod: self.attempt().and_then(|attempt| attempt.pod.clone()),
             is_background: self.kind == RunKind::Background,
+            payer: Some(self.payer(&key.tenant).into()),
         }
     }
 }

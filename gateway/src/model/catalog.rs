@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use claw_config::{
-    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig, Secret,
+    Agent, Api, Config, ConfigError, ECHO_MODEL, FLAG_PROVIDER, ModelConfig, ProviderConfig,
+    Secret, model_matches,
 };
 
 use super::capabilities::table;
@@ -29,6 +30,7 @@ pub struct Models {
     by_agent: HashMap<String, Vec<Arc<Model>>>,
     by_alias: HashMap<String, Arc<Model>>,
     warnings: Vec<String>,
+    are_budgeted: bool,
 }
 
 impl Models {
@@ -67,7 +69,13 @@ impl Models {
                 by_alias.insert(alias.to_lowercase(), model);
             }
         }
+        check_groups(config, &builder.all)?;
+        let budget_key = config.monthly_budget_key();
+        if let Some(key) = &budget_key {
+            require_prices(&builder.all, key)?;
+        }
         Ok(Self {
+            are_budgeted: budget_key.is_some(),
             all: builder.all,
             by_agent,
             by_alias,
@@ -95,6 +103,11 @@ impl Models {
     /// The default agent's primary model comes first.
     pub fn all(&self) -> &[Arc<Model>] {
         &self.all
+    }
+
+    /// Whether any `monthlyBudget` is set. All models then have a price.
+    pub fn are_budgeted(&self) -> bool {
+        self.are_budgeted
     }
 
     /// The models that were left out because they cannot be used, one line each.
@@ -129,7 +142,11 @@ impl Builder<'_> {
             let mut settings = ProviderConfig::default();
             (settings.base_url, settings.api_key) = (Some(url.to_owned()), key);
             let service = settings.service(FLAG_PROVIDER).or(Some(FLAG_PROVIDER));
-            let added = self.add(FLAG_PROVIDER, service, &settings, unlisted(id.trim()));
+            let mut entry = unlisted(id.trim());
+            let provider = self.config.models.providers.get(FLAG_PROVIDER);
+            let listed = provider.and_then(|it| it.models.iter().find(|it| it.id == entry.id));
+            entry.cost = listed.map(|it| it.cost).unwrap_or_default();
+            let added = self.add(FLAG_PROVIDER, service, &settings, entry);
             return added.map(Some).context("--model-url");
         }
         let reference = reference.map(|name| self.config.agents.unalias(name));
@@ -257,6 +274,41 @@ impl Builder<'_> {
         let model = Model::new(name, Remote::new(endpoint, profile, sources, entry));
         Ok(self.all.push_mut(Arc::new(model)).clone())
     }
+}
+
+/// Calls to a model without a price would not count against the budget at `key`.
+fn require_prices(models: &[Arc<Model>], key: &[&str]) -> Result<(), ConfigError> {
+    let unpriced = Vec::from_iter(models.iter().filter(|model| model.price().is_none()));
+    let Some(first) = unpriced.first() else {
+        return Ok(());
+    };
+    let names = Vec::from_iter(unpriced.iter().map(|model| model.reference())).join(", ");
+    let message = format!(
+        "needs a price for every model, and there is none for {names}: under models.providers.{}.models, \
+        write {{id: {:?}, cost: {{input: PRICE, output: PRICE}}}}, for a million tokens. A free model has the price 0",
+        first.provider, first.id
+    );
+    Err(ConfigError::new(key, message))
+}
+
+/// A listed model that was left out, as for a missing key, has its own warning.
+fn check_groups(config: &Config, usable: &[Arc<Model>]) -> Result<(), ConfigError> {
+    let usable = usable.iter().map(|model| model.reference());
+    let known = Vec::from_iter(usable.chain(listed_references(config)));
+    for (name, group) in &config.gateway.auth.groups {
+        let mut patterns = group.models.iter().flatten();
+        if let Some(pattern) =
+            patterns.find(|it| !known.iter().any(|model| model_matches(it, model)))
+        {
+            return Err(ConfigError::new(
+                &["gateway", "auth", "groups", name, "models"],
+                format!(
+                    "{pattern:?} matches no model: give provider/id, or the start of one and then *"
+                ),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Every model under `models.providers`, as `provider/id`.

@@ -22,9 +22,10 @@ const ERASE_PAUSE: Duration = Duration::from_millis(200);
 impl Store {
     /// Deletes one batch from each table. Returns whether any has more.
     pub async fn prune(&self, retention: &RetentionConfig) -> Result<bool> {
-        let mut has_more = false;
+        let (mut has_more, usage_ms) = (false, retention.usage_days() * DAY_MS);
         for (table, column, unit_ms, kept_ms) in [
             ("changes", "at", 1, COMMIT_RETENTION_MS),
+            ("user_changes", "at", 1, COMMIT_RETENTION_MS),
             ("approvals", "expires_at", 1, DAY_MS),
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("slack_conversations", "at", 1, SLACK_CONVERSATIONS_KEPT_MS),
@@ -33,20 +34,14 @@ impl Store {
             ("slack_replies", "at", 1, 7 * DAY_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),
             ("audit", "at", 1, retention.audit_days() * DAY_MS),
-            (
-                "token_usage",
-                "day",
-                DAY_MS,
-                retention.usage_days() * DAY_MS,
-            ),
+            ("token_usage", "day", DAY_MS, usage_ms),
+            ("gateway_usage", "day", DAY_MS, usage_ms),
+            // Counted from the month's end, so that a short retention gives no budget back.
+            ("monthly_spend", "month", DAY_MS, usage_ms + 31 * DAY_MS),
+            ("gateway_spend", "month", DAY_MS, usage_ms + 31 * DAY_MS),
         ] {
-            let old = format!(
-                "FROM {table} WHERE {column} < ((SELECT now_ms FROM clock) - $1) / {unit_ms} LIMIT {ROWS_PER_BATCH}"
-            );
-            let delete = match self.is_postgres() {
-                true => format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY (SELECT ctid {old}))"),
-                false => format!("DELETE FROM {table} WHERE rowid IN (SELECT rowid {old})"),
-            };
+            let is_old = format!("{column} < ((SELECT now_ms FROM clock) - $1) / {unit_ms}");
+            let delete = self.delete_some(table, &is_old, ROWS_PER_BATCH);
             let mut db = self.for_pod().write_by_index().await?;
             has_more |= db
                 .execute(sqlx::query(AssertSqlSafe(delete)).bind(kept_ms))
@@ -58,6 +53,15 @@ impl Store {
         let drafts = "DELETE FROM drafts WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = drafts.run AND state <> 'ended')";
         db.execute(sqlx::query(drafts)).await?;
         db.commit().await.map(|()| has_more)
+    }
+
+    /// The SQL that deletes at most `most` of the rows that meet `condition`.
+    pub(super) fn delete_some(&self, table: &str, condition: &str, most: u64) -> String {
+        let rows = format!("FROM {table} WHERE {condition} LIMIT {most}");
+        match self.is_postgres() {
+            true => format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY (SELECT ctid {rows}))"),
+            false => format!("DELETE FROM {table} WHERE rowid IN (SELECT rowid {rows})"),
+        }
     }
 
     pub(super) fn note_deleted(&self) {

@@ -1,5 +1,6 @@
 // Starts each part of the page, and adds the listeners that concern several parts.
 
+import { startAdmin } from "./admin/admin.js";
 import { closePanel } from "./panels/panel.js";
 import { startSlack } from "./panels/slack.js";
 import { app } from "./state/app.js";
@@ -38,6 +39,7 @@ startSidebar();
 startTranscript();
 startComposer();
 startSessionStatus();
+startAdmin();
 startApprovals();
 
 connection.changed.on(() => {

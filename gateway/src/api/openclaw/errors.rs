@@ -23,6 +23,8 @@ impl From<Error> for ErrorShape {
             Error::RunOfAnotherUser => forbidden(Scope::Admin, Some("run-of-another-user")),
             Error::OtherTenant => Self::new(ErrorCode::Forbidden, &message)
                 .with_details(json!({"reason": "cross-tenant"})),
+            Error::NotAllowed(_) => Self::new(ErrorCode::Forbidden, &message)
+                .with_details(json!({"reason": "not-allowed"})),
             Error::SessionNotFound => invalid("session-not-found"),
             Error::SessionChanged => invalid("session-changed"),
             Error::BranchChanged => invalid("active-leaf-changed"),
@@ -49,6 +51,17 @@ impl From<Error> for ErrorShape {
             Error::RunLimit(_) => later(naming(Limit::MaxConcurrentRuns)),
             Error::TokenBudget { renewed_in_ms, .. } => {
                 let mut refusal = later(naming(Limit::DailyTokenBudget));
+                refusal.retry_after_ms = Some(renewed_in_ms);
+                refusal
+            }
+            Error::MonthlyBudget {
+                holder,
+                renewed_in_ms,
+                ..
+            } => {
+                let mut details = naming(Limit::MonthlyBudget);
+                details["holder"] = holder.into();
+                let mut refusal = later(details);
                 refusal.retry_after_ms = Some(renewed_in_ms);
                 refusal
             }

@@ -93,7 +93,7 @@ async fn send(slack: &Slack, mut caller: Caller, event: &SlackEvent, written: &W
         let thread = place.thread.get_or_insert_with(|| event.ts.clone());
         format!("slack:channel:{}:thread:{thread}", event.channel)
     };
-    let key = service.settings.current().session_key(&caller.tenant, &name, None)?;
+    let key = service.settings.current().session_key_for(&caller, &name, None)?;
     let options = RunOptions {
         origin: Origin::Channel,
         channel_prompt: written.channel_prompt.clone(),

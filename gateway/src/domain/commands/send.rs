@@ -61,7 +61,7 @@ pub(super) fn start_or_queue(
     let session = decision.session();
     session.details.one_off |= message.is_one_off && !session.is_stored();
     session.details.has_new_runs |= run.options.needs_new_pod();
-    let attachments = attach_files(decision, &run.entry_id, &message.uploads)?;
+    let attachments = attach_files(decision, &run, &message.uploads)?;
     let (queued, waiting_bytes) = (
         decision.state().queue().count(),
         decision.state().waiting_bytes(),
@@ -70,7 +70,7 @@ pub(super) fn start_or_queue(
     {
         return Err(Error::QueueFull(queued).into());
     }
-    decision.apply_limits();
+    decision.apply_limits(&run);
     let reply_to = match &message.reply_to_id {
         Some(id) => reply_target(decision, id)?,
         None => None,
@@ -122,7 +122,7 @@ pub(super) fn start_or_queue(
 
 fn attach_files(
     decision: &mut Decision<'_>,
-    entry_id: &str,
+    run: &Run,
     uploads: &[Upload],
 ) -> Decided<Vec<Attachment>> {
     let mut attachments = Vec::new();
@@ -144,7 +144,7 @@ fn attach_files(
         decision.session().details.has_files = true;
         attachments.push(attachment.clone());
         decision.changes.files.push(NewFile {
-            entry_id: entry_id.to_owned(),
+            entry_id: run.entry_id.clone(),
             attachment,
             source_id: upload.id.clone(),
         });
@@ -162,7 +162,7 @@ fn attach_files(
         return Err(Error::FileTooLarge(problem).into());
     }
     if attachments.iter().any(Attachment::is_image) {
-        let model = (decision.context.model_of)(decision.session());
+        let model = (decision.context.model_of)(decision.session(), run.options.groups());
         if !model.takes_images {
             let problem = format!("the model {} does not take images", model.reference);
             return Err(Error::UnsupportedFile(problem).into());

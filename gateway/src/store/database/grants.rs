@@ -5,24 +5,29 @@ use sqlx::AnyConnection;
 /// What each table's statements need.
 const NEEDED: &[(&str, &str)] = &[
     ("approvals", ALL),
-    ("attachments", "SELECT INSERT DELETE"),
+    ("attachments", ALL),
     ("audit", "SELECT INSERT DELETE"),
     ("blob_chunks", "SELECT INSERT"),
     ("blobs", ALL),
     ("changes", "SELECT INSERT DELETE"),
     ("clock", "SELECT"),
+    ("disabled_users", "SELECT INSERT DELETE"),
     ("drafts", ALL),
     ("entries", ALL),
-    ("exec_rules", "SELECT INSERT UPDATE"),
-    ("files", "SELECT INSERT DELETE"),
+    ("erasures", "SELECT INSERT DELETE"),
+    ("exec_rules", ALL),
+    ("files", ALL),
+    ("gateway_spend", ALL),
+    ("gateway_usage", ALL),
     ("installation", "SELECT INSERT"),
-    ("mcp_listings", "SELECT INSERT UPDATE"),
+    ("mcp_listings", ALL),
     ("memory_passages", "SELECT INSERT"),
+    ("monthly_spend", ALL),
     ("pods", ALL),
     ("removals", ALL),
     ("runs", ALL),
     ("search_terms", "SELECT INSERT DELETE"),
-    ("session_counts", "SELECT INSERT UPDATE"),
+    ("session_counts", ALL),
     ("sessions", ALL),
     ("slack_conversations", ALL),
     ("slack_events", ALL),
@@ -31,10 +36,12 @@ const NEEDED: &[(&str, &str)] = &[
     ("slack_links", ALL),
     ("slack_replies", ALL),
     ("standing_approvals", ALL),
-    ("storage_use", "SELECT INSERT UPDATE"),
-    ("tenant_locks", "SELECT INSERT UPDATE"),
+    ("storage_use", ALL),
+    ("tenant_locks", ALL),
     ("token_usage", ALL),
     ("uploads", "SELECT INSERT DELETE"),
+    ("user_change_count", "SELECT UPDATE"),
+    ("user_changes", "SELECT INSERT DELETE"),
     ("users", ALL),
     ("workspace_files", ALL),
 ];
@@ -50,7 +57,7 @@ pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>
          FROM (VALUES {}) AS needed (name, privileges), unnest(string_to_array(privileges, ' ')) AS privilege
          WHERE NOT has_table_privilege(name, privilege) GROUP BY name
         UNION SELECT 'GRANT EXECUTE ON FUNCTION ' || name || ' TO ' || quote_ident(current_user) || ';'
-        FROM unnest(ARRAY['check_storage', 'check_tenant_limits']) AS name
+        FROM unnest(ARRAY['check_storage', 'check_tenant_limits', 'refuse_over_budget']) AS name
         WHERE NOT has_function_privilege(CAST(name AS regproc), 'EXECUTE') ORDER BY 1",
         Vec::from_iter(rows).join(", ")
     );

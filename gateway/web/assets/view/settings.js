@@ -1,11 +1,14 @@
 /** @import {Action} from "./dom.js" */
+import { isGatewayAdmin, openAdmin } from "../admin/admin.js";
 import { openAlwaysAllowed } from "../panels/always-allowed.js";
 import { hasSlack, openSlack } from "../panels/slack.js";
+import { openUsage } from "../panels/usage.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
 import { load, save } from "../state/storage.js";
 import { byId } from "./dom.js";
 import { openMenu } from "./menu.js";
+import { downloadMyData } from "./my-data.js";
 import { canSignOut } from "./sign-in.js";
 
 const THEMES = { system: "Match the system", light: "Light", dark: "Dark" };
@@ -32,8 +35,11 @@ export function startSettings() {
       style: theme === document.documentElement.dataset.theme ? undefined : "unchosen",
       run: () => setTheme(theme),
     }));
+    if (isGatewayAdmin()) actions.push({ label: "Administration", icon: "layers", run: openAdmin });
+    actions.push({ label: "Your usage", icon: "chart", needs: "read", run: openUsage });
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
     if (hasSlack) actions.push({ label: "Slack", icon: "reply", run: openSlack });
+    actions.push({ label: "Download my data", icon: "download", run: downloadMyData });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);
   };

@@ -19,6 +19,7 @@ mod dispatch;
 mod history;
 mod listing;
 mod markdown;
+mod overview;
 mod records;
 mod sessions;
 mod skills;
@@ -28,6 +29,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod usage;
+mod users;
 mod views;
 mod workspace;
 
