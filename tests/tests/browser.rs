@@ -25,7 +25,7 @@ macro_rules! files {
 
 files!(
     access, admin, approvals, chat, colleagues, drafts, files, history, identity, leavers, pods, replies, search,
-    sessions, tools, users, workspace
+    sessions, slack, tools, users, workspace
 );
 
 async fn run(name: &str) {
@@ -67,6 +67,7 @@ struct Stage {
     gateway: Option<Deployment>,
     scripts: HashMap<String, Script>,
     relays: HashMap<String, Relay>,
+    slack: Option<crate::slack::workspace::Workspace>,
 }
 
 impl Stage {
@@ -111,6 +112,12 @@ impl Stage {
                 let cue = script.cue.clone();
                 self.scripts.insert(cue.clone(), script);
                 return cue.into();
+            }
+            "slack" => return self.slack.insert(crate::slack::workspace::Workspace::start(false).await).settings(),
+            "slackMessage" => {
+                let (slack, gateway) = (self.slack.as_ref().unwrap(), self.gateway.as_ref().unwrap());
+                slack.tell(gateway, "nick", text("text")).await;
+                return slack.texts_until("dm nick", &Value::Null, text("until")).await.pop().into();
             }
             "release" => self.scripts[text("cue")].release(),
             "requests" => {

@@ -68,3 +68,19 @@ async fn it_warns_of_an_unused_way_in_and_takes_a_large_budget() {
     assert!(passed, "{stderr}");
     assert!(stderr.contains("trustedProxy: is ignored"), "{stderr}");
 }
+
+#[tokio::test]
+async fn a_slack_section_that_cannot_be_used_turns_slack_off() {
+    let tokens = "apiUrl: 'http://127.0.0.1:1/api', botToken: 'b', appToken: 'a'";
+    for (section, warning) in [
+        ("botToken: '${UNSET}'".to_owned(), "UNSET"),
+        ("mode: 'http', botToken: 'b'".to_owned(), "signingSecret"),
+        (format!("{tokens}, channels: {{C1: {{tools: {{deny: ['exec']}}}}}}"), "could widen access"),
+        (format!("{tokens}, accounts: {{a: {{}}, b: {{}}}}"), "accounts"),
+        (format!("{tokens}, streaming: false, dm: {{policy: 'allowlist', allowFrom: ['U1']}}"), ""),
+    ] {
+        let (passed, _, stderr) = check(&format!("{{channels: {{telegram: {{botToken: 't'}}, slack: {{{section}}}}}}}")).await;
+        assert!(passed && stderr.contains(warning) && stderr.contains("channels.telegram"), "{stderr}");
+        assert_eq!(stderr.contains("so Slack is off"), !warning.is_empty(), "{stderr}");
+    }
+}

@@ -49,6 +49,7 @@ mod search;
 mod send;
 mod sessions;
 mod spend;
+mod slack;
 mod startup;
 mod storage;
 mod tenants;
