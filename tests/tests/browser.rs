@@ -24,8 +24,8 @@ macro_rules! files {
 }
 
 files!(
-    access, admin, approvals, chat, colleagues, drafts, files, history, identity, leavers, pods, replies, search,
-    sessions, slack, tools, users, workspace
+    access, admin, approvals, chat, colleagues, drafts, files, history, identity, leavers, pods,
+    replies, search, sessions, slack, tools, users, workspace
 );
 
 async fn run(name: &str) {
@@ -113,11 +113,21 @@ impl Stage {
                 self.scripts.insert(cue.clone(), script);
                 return cue.into();
             }
-            "slack" => return self.slack.insert(crate::slack::workspace::Workspace::start(false).await).settings(),
+            "slack" => {
+                return self
+                    .slack
+                    .insert(crate::slack::workspace::Workspace::start(false).await)
+                    .settings();
+            }
             "slackMessage" => {
-                let (slack, gateway) = (self.slack.as_ref().unwrap(), self.gateway.as_ref().unwrap());
+                let (slack, gateway) =
+                    (self.slack.as_ref().unwrap(), self.gateway.as_ref().unwrap());
                 slack.tell(gateway, "nick", text("text")).await;
-                return slack.texts_until("dm nick", &Value::Null, text("until")).await.pop().into();
+                return slack
+                    .texts_until("dm nick", &Value::Null, text("until"))
+                    .await
+                    .pop()
+                    .into();
             }
             "release" => self.scripts[text("cue")].release(),
             "requests" => {

@@ -75,12 +75,31 @@ async fn a_slack_section_that_cannot_be_used_turns_slack_off() {
     for (section, warning) in [
         ("botToken: '${UNSET}'".to_owned(), "UNSET"),
         ("mode: 'http', botToken: 'b'".to_owned(), "signingSecret"),
-        (format!("{tokens}, channels: {{C1: {{tools: {{deny: ['exec']}}}}}}"), "could widen access"),
-        (format!("{tokens}, accounts: {{a: {{}}, b: {{}}}}"), "accounts"),
-        (format!("{tokens}, streaming: false, dm: {{policy: 'allowlist', allowFrom: ['U1']}}"), ""),
+        (
+            format!("{tokens}, channels: {{C1: {{tools: {{deny: ['exec']}}}}}}"),
+            "could widen access",
+        ),
+        (
+            format!("{tokens}, accounts: {{a: {{}}, b: {{}}}}"),
+            "accounts",
+        ),
+        (
+            format!("{tokens}, streaming: false, dm: {{policy: 'allowlist', allowFrom: ['U1']}}"),
+            "",
+        ),
     ] {
-        let (passed, _, stderr) = check(&format!("{{channels: {{telegram: {{botToken: 't'}}, slack: {{{section}}}}}}}")).await;
-        assert!(passed && stderr.contains(warning) && stderr.contains("channels.telegram"), "{stderr}");
-        assert_eq!(stderr.contains("so Slack is off"), !warning.is_empty(), "{stderr}");
+        let (passed, _, stderr) = check(&format!(
+            "{{channels: {{telegram: {{botToken: 't'}}, slack: {{{section}}}}}}}"
+        ))
+        .await;
+        assert!(
+            passed && stderr.contains(warning) && stderr.contains("channels.telegram"),
+            "{stderr}"
+        );
+        assert_eq!(
+            stderr.contains("so Slack is off"),
+            !warning.is_empty(),
+            "{stderr}"
+        );
     }
 }

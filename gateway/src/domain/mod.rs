@@ -46,7 +46,9 @@ pub use outcome::{Ending, ErrorKind, Outcome};
 pub use payer::Payer;
 pub use permissions::Permission;
 pub use records::AuditRecord;
-pub use run::{Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits};
+pub use run::{
+    Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
+};
 pub use session::{Details, SendPolicy, Session, SessionState};
 pub use slack::*;
 pub use spending::Spending;

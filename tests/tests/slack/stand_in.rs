@@ -28,7 +28,9 @@ use tokio_tungstenite::{
 
 pub const BOT: &str = "claw";
 pub const APP_TOKEN: &str = "xapp-secret";
-pub const MEMBERS: [&str; 8] = [BOT, "ann", "bob", "cy", "nick", "guest", "outsider", "robot"];
+pub const MEMBERS: [&str; 8] = [
+    BOT, "ann", "bob", "cy", "nick", "guest", "outsider", "robot",
+];
 
 pub struct StandIn {
     pub url: String,
@@ -55,19 +57,32 @@ pub struct Seen {
 impl StandIn {
     pub async fn start() -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (url, port) = (format!("http://{}", listener.local_addr().unwrap()), Port::reserve());
+        let (url, port) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            Port::reserve(),
+        );
         let mut node = Command::new("node");
         node.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("browser"));
-        let emulator = Process::spawn(node.args(["slack-emulator.js", &port.number(), &url]).args(MEMBERS));
+        let emulator = Process::spawn(
+            node.args(["slack-emulator.js", &port.number(), &url])
+                .args(MEMBERS),
+        );
         emulator.prints("ready").await;
         let stand_in = Arc::new(Self {
             url,
             emulator_url: format!("http://{}", port.address()),
-            http: reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap(),
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .pool_max_idle_per_host(0)
+                .build()
+                .unwrap(),
             state: Mutex::default(),
             _emulator: emulator,
         });
-        let routes = Router::new().route("/api/{method}", post(api)).route("/link", get(link)).fallback(pass_on);
+        let routes = Router::new()
+            .route("/api/{method}", post(api))
+            .route("/link", get(link))
+            .fallback(pass_on);
         let routes = routes.with_state(stand_in.clone());
         tokio::spawn(async move { axum::serve(listener, routes).await });
         stand_in
@@ -75,8 +90,18 @@ impl StandIn {
 
     /// Calls the emulator itself, as a member.
     pub async fn call(&self, member: &str, method: &str, arguments: Value) -> Value {
-        let request = self.http.post(format!("{}/api/{method}", self.emulator_url));
-        let answer: Value = request.bearer_auth(member).json(&arguments).send().await.unwrap().json().await.unwrap();
+        let request = self
+            .http
+            .post(format!("{}/api/{method}", self.emulator_url));
+        let answer: Value = request
+            .bearer_auth(member)
+            .json(&arguments)
+            .send()
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap();
         assert_eq!(answer["ok"], true, "{method}: {answer}");
         answer
     }
@@ -92,25 +117,41 @@ impl Seen {
         };
         let mut faults = Vec::new();
         if let Some((name, millis)) = rate {
-            let allowed_at = self.allowed_at.insert(name, Instant::now() + Duration::from_millis(millis));
+            let allowed_at = self
+                .allowed_at
+                .insert(name, Instant::now() + Duration::from_millis(millis));
             faults.push((allowed_at.is_some_and(|at| Instant::now() < at), "too soon"));
         }
         let pings = |text: &str| ["<!", "<@"].iter().any(|it| text.contains(it));
         faults.extend([
             (field("text").len() > 4000, "too long"),
-            (pings(field("text")) || field("link_names") == "true" || field("parse") == "full", "pings"),
-            (method == "chat.postMessage" && [field("unfurl_links"), field("unfurl_media")] != ["false"; 2], "unfurls"),
+            (
+                pings(field("text")) || field("link_names") == "true" || field("parse") == "full",
+                "pings",
+            ),
+            (
+                method == "chat.postMessage"
+                    && [field("unfurl_links"), field("unfurl_media")] != ["false"; 2],
+                "unfurls",
+            ),
         ]);
         for block in serde_json::from_str::<Vec<Value>>(field("blocks")).unwrap_or_default() {
             if let Some(text) = block["text"]["text"].as_str() {
                 faults.extend([
-                    (!(1..=3000).contains(&text.chars().count()), "a block's size"),
-                    (pings(text) || (block["text"]["verbatim"] != true && text.contains('@')), "a block pings"),
+                    (
+                        !(1..=3000).contains(&text.chars().count()),
+                        "a block's size",
+                    ),
+                    (
+                        pings(text) || (block["text"]["verbatim"] != true && text.contains('@')),
+                        "a block pings",
+                    ),
                 ]);
             }
         }
         let found = faults.into_iter().filter(|it| it.0);
-        self.faults.extend(found.map(|(_, fault)| format!("{method}: {fault}")));
+        self.faults
+            .extend(found.map(|(_, fault)| format!("{method}: {fault}")));
     }
 }
 
@@ -122,20 +163,30 @@ async fn api(
 ) -> Response {
     let as_query = reqwest::Url::parse(&format!("{}/?{body}", slack.url)).unwrap();
     let form: HashMap<String, String> = as_query.query_pairs().into_owned().collect();
-    let token = if method == "apps.connections.open" { APP_TOKEN } else { BOT };
+    let token = if method == "apps.connections.open" {
+        APP_TOKEN
+    } else {
+        BOT
+    };
     if headers["authorization"] != format!("Bearer {token}") {
         return Json(json!({"ok": false, "error": "invalid_auth"})).into_response();
     }
     if token == APP_TOKEN {
-        return Json(json!({"ok": true, "url": slack.url.replace("http", "ws") + "/link"})).into_response();
+        return Json(json!({"ok": true, "url": slack.url.replace("http", "ws") + "/link"}))
+            .into_response();
     }
-    let is_chosen = |text: &mut String| method == "chat.postMessage" && form["text"] == *text && !form["blocks"].contains("action_id");
+    let is_chosen = |text: &mut String| {
+        method == "chat.postMessage"
+            && form["text"] == *text
+            && !form["blocks"].contains("action_id")
+    };
     let is_swallowed = {
         let mut seen = slack.state.lock();
         seen.check(&method, &form);
         if seen.limit_post_of.take_if(is_chosen).is_some() {
             let until = Instant::now() + Duration::from_secs(4);
-            seen.allowed_at.insert(format!("{method} {}", form["channel"]), until);
+            seen.allowed_at
+                .insert(format!("{method} {}", form["channel"]), until);
             return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "4")]).into_response();
         }
         if method == "chat.postEphemeral" {
@@ -143,8 +194,18 @@ async fn api(
         }
         seen.swallow_post_of.take_if(is_chosen).is_some()
     };
-    let request = slack.http.post(format!("{}/api/{method}", slack.emulator_url));
-    let mut answer: Value = request.bearer_auth(BOT).form(&form).send().await.unwrap().json().await.unwrap();
+    let request = slack
+        .http
+        .post(format!("{}/api/{method}", slack.emulator_url));
+    let mut answer: Value = request
+        .bearer_auth(BOT)
+        .form(&form)
+        .send()
+        .await
+        .unwrap()
+        .json()
+        .await
+        .unwrap();
     if is_swallowed {
         std::future::pending::<()>().await;
     }
@@ -158,9 +219,20 @@ async fn api(
 }
 
 /// Uploads and downloads.
-async fn pass_on(State(slack): State<Arc<StandIn>>, head: axum::http::request::Parts, body: Bytes) -> Response {
-    let request = slack.http.request(head.method, format!("{}{}", slack.emulator_url, head.uri));
-    let response = request.headers(head.headers).body(body).send().await.unwrap();
+async fn pass_on(
+    State(slack): State<Arc<StandIn>>,
+    head: axum::http::request::Parts,
+    body: Bytes,
+) -> Response {
+    let request = slack
+        .http
+        .request(head.method, format!("{}{}", slack.emulator_url, head.uri));
+    let response = request
+        .headers(head.headers)
+        .body(body)
+        .send()
+        .await
+        .unwrap();
     (response.status(), response.bytes().await.unwrap()).into_response()
 }
 
@@ -187,6 +259,10 @@ async fn link(State(slack): State<Arc<StandIn>>, mut request: Request) -> Respon
             }
         }
     });
-    let headers = [("connection", "upgrade"), ("upgrade", "websocket"), ("sec-websocket-accept", key.as_str())];
+    let headers = [
+        ("connection", "upgrade"),
+        ("upgrade", "websocket"),
+        ("sec-websocket-accept", key.as_str()),
+    ];
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
 }

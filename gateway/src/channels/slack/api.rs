@@ -51,7 +51,10 @@ impl From<Error> for Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        Self::Unavailable(format!("Slack cannot be reached: {:#}", anyhow::Error::from(error.without_url())))
+        Self::Unavailable(format!(
+            "Slack cannot be reached: {:#}",
+            anyhow::Error::from(error.without_url())
+        ))
     }
 }
 
@@ -73,7 +76,8 @@ impl Api {
         Ok(Self {
             http: http.timeout(CALL_LIMIT).build()?,
             base,
-            bot_token: (config.bot_token.clone()).ok_or_else(|| anyhow::anyhow!("channels.slack.botToken is not set"))?,
+            bot_token: (config.bot_token.clone())
+                .ok_or_else(|| anyhow::anyhow!("channels.slack.botToken is not set"))?,
             limited_until: Mutex::default(),
         })
     }
@@ -83,7 +87,12 @@ impl Api {
     }
 
     /// Fails at once while an earlier answer's `Retry-After` lasts.
-    pub async fn call_with(&self, token: &Secret, method: &'static str, arguments: Value) -> Called<Value> {
+    pub async fn call_with(
+        &self,
+        token: &Secret,
+        method: &'static str,
+        arguments: Value,
+    ) -> Called<Value> {
         if self.is_limited(method) {
             return Err(Failure::Limited(method));
         }
@@ -99,21 +108,37 @@ impl Api {
     }
 
     pub fn is_limited(&self, method: &str) -> bool {
-        self.limited_until.lock().get(method).is_some_and(|until| Instant::now() < *until)
+        self.limited_until
+            .lock()
+            .get(method)
+            .is_some_and(|until| Instant::now() < *until)
     }
 
-    async fn exchange(&self, token: &Secret, method: &'static str, arguments: Value) -> Called<Value> {
+    async fn exchange(
+        &self,
+        token: &Secret,
+        method: &'static str,
+        arguments: Value,
+    ) -> Called<Value> {
         // Every method takes a form, and only some take JSON.
-        let form = Vec::from_iter(arguments.as_object().into_iter().flatten().filter_map(|(name, value)| match value {
-            Value::Null => None,
-            Value::String(text) => Some((name, text.clone())),
-            other => Some((name, other.to_string())),
-        }));
+        let form = Vec::from_iter(arguments.as_object().into_iter().flatten().filter_map(
+            |(name, value)| match value {
+                Value::Null => None,
+                Value::String(text) => Some((name, text.clone())),
+                other => Some((name, other.to_string())),
+            },
+        ));
         let request = self.http.post(format!("{}{method}", self.base));
-        let response = request.bearer_auth(token.expose()).form(&form).send().await?;
+        let response = request
+            .bearer_auth(token.expose())
+            .form(&form)
+            .send()
+            .await?;
         if response.status() == StatusCode::TOO_MANY_REQUESTS {
             let seconds = response.headers().get(header::RETRY_AFTER);
-            let seconds = seconds.and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(30);
+            let seconds = seconds
+                .and_then(|it| it.to_str().ok()?.parse().ok())
+                .unwrap_or(30);
             let until = Instant::now() + Duration::from_secs(LONGEST_RETRY_AFTER.min(seconds));
             self.limited_until.lock().insert(method, until);
             return Err(Failure::Limited(method));
@@ -132,7 +157,10 @@ impl Api {
     /// The URL, if it is on the API's host or, over TLS, on one below that.
     pub fn own_url(&self, url: &str) -> Option<Url> {
         let url = Url::parse(url).ok()?;
-        let is_below = |domain| url.domain().is_some_and(|it| it.ends_with(&format!(".{domain}")));
+        let is_below = |domain| {
+            url.domain()
+                .is_some_and(|it| it.ends_with(&format!(".{domain}")))
+        };
         let is_own = match url.scheme() {
             "https" | "wss" if self.base.domain().is_some_and(is_below) => true,
             "ws" => self.base.scheme() == "http" && url.authority() == self.base.authority(),

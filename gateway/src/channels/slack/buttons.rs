@@ -19,7 +19,10 @@ pub fn value(reply: &SlackReply, approval: &str) -> String {
 
 pub async fn click(slack: &Slack, payload: &Value) -> Called<()> {
     let (member, action) = (text(&payload["user"]["id"]), &payload["actions"][0]);
-    let Some((Ok(id), approval)) = text(&action["value"]).split_once(' ').map(|(id, rest)| (id.parse::<i64>(), rest)) else {
+    let Some((Ok(id), approval)) = text(&action["value"])
+        .split_once(' ')
+        .map(|(id, rest)| (id.parse::<i64>(), rest))
+    else {
         return Ok(());
     };
     let place = SlackPlace {
@@ -27,25 +30,46 @@ pub async fn click(slack: &Slack, payload: &Value) -> Called<()> {
         thread: payload["message"]["thread_ts"].as_str().map(str::to_owned),
     };
     let reply = slack.service.owed_slack_reply(id).await?;
-    let acted = match (identify(slack, member).await?, reply.filter(|it| it.place.channel == place.channel)) {
+    let acted = match (
+        identify(slack, member).await?,
+        reply.filter(|it| it.place.channel == place.channel),
+    ) {
         (Sender::Excluded, _) => return Ok(()),
         (_, None) => Err(Error::Invalid("that run has ended".to_owned())),
         (Sender::Unlinked(_), _) => Err(Error::NotRunStarter),
-        (Sender::User(caller), Some(reply)) => act(slack, caller, &reply, text(&action["action_id"]), approval).await,
+        (Sender::User(caller), Some(reply)) => {
+            act(slack, caller, &reply, text(&action["action_id"]), approval).await
+        }
     };
     let problem = match acted {
         Ok(()) => {
             slack.has_work.notify_one();
             return Ok(());
         }
-        Err(Error::NotRunStarter | Error::OtherTenant) => "only the person who asked can do that".to_owned(),
-        Err(Error::ApprovalNotFound) => "only the person who asked can decide that, and only until it expires".to_owned(),
+        Err(Error::NotRunStarter | Error::OtherTenant) => {
+            "only the person who asked can do that".to_owned()
+        }
+        Err(Error::ApprovalNotFound) => {
+            "only the person who asked can decide that, and only until it expires".to_owned()
+        }
         Err(error) => error.to_string(),
     };
-    tell_privately(slack, &place, member, &format!("Nothing was done: {}.", escape(&problem))).await
+    tell_privately(
+        slack,
+        &place,
+        member,
+        &format!("Nothing was done: {}.", escape(&problem)),
+    )
+    .await
 }
 
-async fn act(slack: &Slack, mut caller: Caller, reply: &SlackReply, action: &str, approval: &str) -> Result<()> {
+async fn act(
+    slack: &Slack,
+    mut caller: Caller,
+    reply: &SlackReply,
+    action: &str,
+    approval: &str,
+) -> Result<()> {
     if reply.key.tenant.is_channel() {
         caller = caller.in_channel(reply.key.tenant.clone())?;
     }
@@ -54,8 +78,17 @@ async fn act(slack: &Slack, mut caller: Caller, reply: &SlackReply, action: &str
             run_id: Some(reply.run_id.clone()),
             ..AbortTarget::default()
         };
-        return slack.service.abort(&caller, Some(&reply.key), &target).await.map(drop);
+        return slack
+            .service
+            .abort(&caller, Some(&reply.key), &target)
+            .await
+            .map(drop);
     }
-    let choice = action.parse().map_err(|_| Error::Invalid("the button is unknown".to_owned()))?;
-    slack.service.decide_approval(&caller, approval, choice).await
+    let choice = action
+        .parse()
+        .map_err(|_| Error::Invalid("the button is unknown".to_owned()))?;
+    slack
+        .service
+        .decide_approval(&caller, approval, choice)
+        .await
 }

@@ -23,10 +23,18 @@ const MAX_TASKS: usize = 500;
 pub async fn run(slack: Option<Arc<Slack>>) {
     if let Some(slack) = &slack {
         let listening = async {
-            match (slack.config.mode.unwrap_or_default(), &slack.config.app_token) {
+            match (
+                slack.config.mode.unwrap_or_default(),
+                &slack.config.app_token,
+            ) {
                 (SlackMode::Socket, Some(token)) => socket::keep_connected(slack, token).await,
                 // The first event should not have to wait for this, and a wrong token should be logged at once.
-                _ => drop(slack.bot().await.inspect_err(|it| InternalError::Slack.report(it))),
+                _ => drop(
+                    slack
+                        .bot()
+                        .await
+                        .inspect_err(|it| InternalError::Slack.report(it)),
+                ),
             }
         };
         tokio::join!(listening, keep_dispatching(slack));
@@ -40,7 +48,8 @@ async fn keep_dispatching(slack: &Arc<Slack>) {
     let mut claimed_at: Option<Instant> = None;
     loop {
         // While the holder lives, the other pods ask the database nothing.
-        let may_claim = holder == pods.id() || (!pods.is_draining() && pods.rank_of(&holder).is_none());
+        let may_claim =
+            holder == pods.id() || (!pods.is_draining() && pods.rank_of(&holder).is_none());
         let round = async {
             if may_claim && claimed_at.is_none_or(|at| at.elapsed() >= POLL_EVERY) {
                 claimed_at = Some(Instant::now());
@@ -91,7 +100,11 @@ impl Tasks {
         for conversation in slack.service.waiting_slack_conversations().await? {
             let (work, slack) = (Work::Incoming(conversation.clone()), slack.clone());
             if !busy.contains(&work) {
-                self.start(work, async move { incoming::handle_waiting(&slack, &conversation).await.map(|()| None) });
+                self.start(work, async move {
+                    incoming::handle_waiting(&slack, &conversation)
+                        .await
+                        .map(|()| None)
+                });
             }
         }
         let mut owed = HashMap::<SessionKey, Vec<SlackReply>>::new();
@@ -114,7 +127,11 @@ impl Tasks {
         Ok(())
     }
 
-    fn start(&mut self, work: Work, task: impl Future<Output = Called<Option<Seen>>> + Send + 'static) {
+    fn start(
+        &mut self,
+        work: Work,
+        task: impl Future<Output = Called<Option<Seen>>> + Send + 'static,
+    ) {
         if self.work.len() >= MAX_TASKS {
             return;
         }

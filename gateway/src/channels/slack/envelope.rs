@@ -30,7 +30,9 @@ pub async fn accept(slack: &Arc<Slack>, payload: Value) -> bool {
             _ => Ok("ignored"),
         };
         count(&METRICS.events, accepted.as_ref().map_or("failed", |it| it));
-        let report = |failure: &_| InternalError::Slack.report(format_args!("cannot take an event: {failure}"));
+        let report = |failure: &_| {
+            InternalError::Slack.report(format_args!("cannot take an event: {failure}"))
+        };
         accepted.inspect_err(report).is_ok()
     });
     matches!(timeout(ANSWER_LIMIT, accepting).await, Ok(Ok(true)))
@@ -39,10 +41,16 @@ pub async fn accept(slack: &Arc<Slack>, payload: Value) -> bool {
 /// Returns the outcome's name.
 async fn store(slack: &Slack, payload: &Value) -> Called<&'static str> {
     let (bot, event) = (slack.bot().await?, &payload["event"]);
-    let [channel, sender, ts, words] = ["channel", "user", "ts", "text"].map(|name| text(&event[name]));
-    let is_id = |id: &&str| (1..=32).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
+    let [channel, sender, ts, words] =
+        ["channel", "user", "ts", "text"].map(|name| text(&event[name]));
+    let is_id = |id: &&str| {
+        (1..=32).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '.')
+    };
     let is_members_message = matches!(text(&event["type"]), "message" | "app_mention")
-        && matches!(text(&event["subtype"]), "" | "file_share" | "thread_broadcast")
+        && matches!(
+            text(&event["subtype"]),
+            "" | "file_share" | "thread_broadcast"
+        )
         && event["bot_id"].is_null()
         && sender != bot.member
         && [channel, sender, ts].iter().all(is_id);
@@ -51,7 +59,10 @@ async fn store(slack: &Slack, payload: &Value) -> Called<&'static str> {
     }
     let thread = event["thread_ts"].as_str().filter(is_id);
     let is_direct = event["channel_type"] == "im";
-    let is_addressed = is_direct || ['>', '|'].iter().any(|end| words.contains(&format!("<@{}{end}", bot.member)));
+    let is_addressed = is_direct
+        || ['>', '|']
+            .iter()
+            .any(|end| words.contains(&format!("<@{}{end}", bot.member)));
     let (conversation, needs_conversation, channel_prompt) = if is_direct {
         if !slack.config.admits_direct(sender) {
             return Ok("ignored");
@@ -66,7 +77,11 @@ async fn store(slack: &Slack, payload: &Value) -> Called<&'static str> {
         if needs_conversation && thread.is_none() {
             return Ok("ignored");
         }
-        (format!("{channel}:{}", thread.unwrap_or(ts)), needs_conversation, settings.system_prompt)
+        (
+            format!("{channel}:{}", thread.unwrap_or(ts)),
+            needs_conversation,
+            settings.system_prompt,
+        )
     };
     let files = items(&event["files"]).iter();
     let written = Written {
@@ -75,7 +90,9 @@ async fn store(slack: &Slack, payload: &Value) -> Called<&'static str> {
         is_direct,
         is_addressed,
         channel_prompt,
-        files: files.map(|it| SharedFile::deserialize(it).unwrap_or_default()).collect(),
+        files: files
+            .map(|it| SharedFile::deserialize(it).unwrap_or_default())
+            .collect(),
     };
     // A retry, and the `app_mention` that comes with a `message`, have the same channel and `ts`.
     let event = SlackEvent {
@@ -86,7 +103,11 @@ async fn store(slack: &Slack, payload: &Value) -> Called<&'static str> {
         at: slack.service.membership.now_ms(),
         message: serde_json::to_string(&written).expect("it has only string keys"),
     };
-    if !slack.service.add_slack_event(&event, needs_conversation).await? {
+    if !slack
+        .service
+        .add_slack_event(&event, needs_conversation)
+        .await?
+    {
         return Ok("ignored");
     }
     slack.has_work.notify_one();

@@ -12,7 +12,10 @@ pub fn to_markdown(mrkdwn: &str, bot: &str) -> String {
             if !markdown.is_empty() && !markdown.ends_with('\n') {
                 markdown.push('\n');
             }
-            markdown += &format!("{FENCE}\n{}\n{FENCE}\n", expand(text.trim_matches('\n'), true));
+            markdown += &format!(
+                "{FENCE}\n{}\n{FENCE}\n",
+                expand(text.trim_matches('\n'), true)
+            );
             continue;
         }
         for (is_code, text) in enclosed(text.strip_prefix('\n').unwrap_or(text), "`") {
@@ -41,7 +44,8 @@ fn enclosed<'a>(mut text: &'a str, mark: &str) -> Vec<(bool, &'a str)> {
 /// Slack marks bold and struck text with one character where Markdown has two.
 fn doubled(text: &str, mark: char) -> String {
     let chars = Vec::from_iter(text.chars());
-    let (mut is_doubled, mut open, mut is_in_link) = (vec![false; chars.len()], None::<usize>, false);
+    let (mut is_doubled, mut open, mut is_in_link) =
+        (vec![false; chars.len()], None::<usize>, false);
     let is_outside = |c: Option<&char>| c.is_none_or(|&c| !c.is_alphanumeric() && c != mark);
     let is_inside = |c: Option<&char>| c.is_some_and(|&c| !c.is_whitespace() && c != mark);
     for (at, &c) in chars.iter().enumerate() {
@@ -58,7 +62,9 @@ fn doubled(text: &str, mark: char) -> String {
         }
     }
     let repeated = chars.into_iter().zip(is_doubled);
-    repeated.flat_map(|(c, is_doubled)| std::iter::repeat_n(c, 1 + usize::from(is_doubled))).collect()
+    repeated
+        .flat_map(|(c, is_doubled)| std::iter::repeat_n(c, 1 + usize::from(is_doubled)))
+        .collect()
 }
 
 /// Replaces links, mentions and entities. In code, Slack has made links of what was typed as plain text.
@@ -78,5 +84,8 @@ fn expand(mut text: &str, is_code: bool) -> String {
         };
         text = after;
     }
-    (expanded + text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    (expanded + text)
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
 }

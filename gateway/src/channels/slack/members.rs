@@ -10,7 +10,14 @@ use crate::domain::{Caller, Error, SlackAccount};
 
 /// Spares `users.info`, which has a rate limit. What the user may do is never cached.
 const FRESH_FOR: Duration = Duration::from_secs(60);
-const EXCLUDING_FLAGS: [&str; 6] = ["deleted", "is_bot", "is_app_user", "is_restricted", "is_ultra_restricted", "is_stranger"];
+const EXCLUDING_FLAGS: [&str; 6] = [
+    "deleted",
+    "is_bot",
+    "is_app_user",
+    "is_restricted",
+    "is_ultra_restricted",
+    "is_stranger",
+];
 
 pub enum Sender {
     User(Caller),
@@ -22,7 +29,9 @@ pub enum Sender {
 
 pub async fn identify(slack: &Slack, id: &str) -> Called<Sender> {
     let (workspace, member) = (&slack.bot().await?.workspace, member(slack, id).await?);
-    if text(&member["team_id"]) != workspace || EXCLUDING_FLAGS.iter().any(|flag| member[*flag] == true) {
+    if text(&member["team_id"]) != workspace
+        || EXCLUDING_FLAGS.iter().any(|flag| member[*flag] == true)
+    {
         return Ok(Sender::Excluded);
     }
     let email = member["profile"]["email"].as_str();
@@ -50,6 +59,9 @@ async fn member(slack: &Slack, id: &str) -> Called<Value> {
         Err(Failure::Refused(_, error)) if error == "user_not_found" => Value::Null,
         answer => answer?["user"].take(),
     };
-    slack.members.lock().insert(id.to_owned(), (Instant::now(), member.clone()));
+    slack
+        .members
+        .lock()
+        .insert(id.to_owned(), (Instant::now(), member.clone()));
     Ok(member)
 }

@@ -38,8 +38,13 @@ impl Pace {
 
     fn queue(&self, name: &str) -> Arc<Mutex<Instant>> {
         let (mut queues, now) = (self.0.lock(), Instant::now());
-        queues.retain(|_, it| Arc::strong_count(it) > 1 || it.try_lock().is_ok_and(|next| *next > now));
-        queues.entry(name.to_owned()).or_insert_with(|| Arc::new(Mutex::new(now))).clone()
+        queues.retain(|_, it| {
+            Arc::strong_count(it) > 1 || it.try_lock().is_ok_and(|next| *next > now)
+        });
+        queues
+            .entry(name.to_owned())
+            .or_insert_with(|| Arc::new(Mutex::new(now)))
+            .clone()
     }
 }
 

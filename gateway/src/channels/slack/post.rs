@@ -30,8 +30,10 @@ impl Post {
     /// `code` is shown character for character, which no escaping in mrkdwn achieves.
     pub fn literal(mrkdwn: &str, code: &str) -> Self {
         let mut post = Self::formatted(mrkdwn);
-        let block = json!({"type": "rich_text_preformatted", "elements": [{"type": "text", "text": code}]});
-        post.blocks.push(json!({"type": "rich_text", "elements": [block]}));
+        let block =
+            json!({"type": "rich_text_preformatted", "elements": [{"type": "text", "text": code}]});
+        post.blocks
+            .push(json!({"type": "rich_text", "elements": [block]}));
         post
     }
 
@@ -41,7 +43,8 @@ impl Post {
             json!({"type": "button", "text": {"type": "plain_text", "text": label}, "action_id": action, "value": value})
         }));
         if !buttons.is_empty() {
-            self.blocks.push(json!({"type": "actions", "elements": buttons}));
+            self.blocks
+                .push(json!({"type": "actions", "elements": buttons}));
         }
         self
     }
@@ -76,11 +79,21 @@ impl Post {
 
 pub async fn tell_directly(slack: &Slack, place: &SlackPlace, mrkdwn: &str) -> Called<()> {
     let _slot = slack.pace.wait(&place.channel, POST_EVERY).await;
-    unless_refused(slack.api.call("chat.postMessage", Post::formatted(mrkdwn).at(place)).await)
+    unless_refused(
+        slack
+            .api
+            .call("chat.postMessage", Post::formatted(mrkdwn).at(place))
+            .await,
+    )
 }
 
 /// Only `member` sees it.
-pub async fn tell_privately(slack: &Slack, place: &SlackPlace, member: &str, mrkdwn: &str) -> Called<()> {
+pub async fn tell_privately(
+    slack: &Slack,
+    place: &SlackPlace,
+    member: &str,
+    mrkdwn: &str,
+) -> Called<()> {
     let mut arguments = Post::formatted(mrkdwn).at(place);
     arguments["user"] = member.into();
     unless_refused(slack.api.call("chat.postEphemeral", arguments).await)

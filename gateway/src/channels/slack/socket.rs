@@ -48,7 +48,9 @@ pub async fn keep_connected(slack: &Arc<Slack>, app_token: &Secret) {
                 connections.spawn(serve(slack.clone(), socket, replace));
                 let _ = needs_replacing.await;
             }
-            Err(cause) => InternalError::Slack.report(format_args!("cannot connect to Slack: {cause:#}")),
+            Err(cause) => {
+                InternalError::Slack.report(format_args!("cannot connect to Slack: {cause:#}"))
+            }
         }
         if began.elapsed() > LONGEST_PAUSE {
             pause = SHORTEST_PAUSE;
@@ -61,17 +63,28 @@ pub async fn keep_connected(slack: &Arc<Slack>, app_token: &Secret) {
 
 fn should_connect(slack: &Slack) -> bool {
     let pods = &slack.service.membership;
-    pods.rank_of(pods.id()).is_some_and(|rank| rank < CONNECTED_PODS)
+    pods.rank_of(pods.id())
+        .is_some_and(|rank| rank < CONNECTED_PODS)
 }
 
 async fn connect(slack: &Slack, app_token: &Secret) -> anyhow::Result<Socket> {
     slack.bot().await?;
-    let opened = slack.api.call_with(app_token, "apps.connections.open", json!({})).await?;
-    let url = slack.api.own_url(text(&opened["url"])).context("the socket's address is not Slack's")?;
+    let opened = slack
+        .api
+        .call_with(app_token, "apps.connections.open", json!({}))
+        .await?;
+    let url = slack
+        .api
+        .own_url(text(&opened["url"]))
+        .context("the socket's address is not Slack's")?;
     let config = WebSocketConfig::default().max_message_size(Some(MAX_PAYLOAD_BYTES));
-    let connecting = timeout(CONNECT_LIMIT, connect_async_with_config(url.as_str(), Some(config), true));
+    let connecting = timeout(
+        CONNECT_LIMIT,
+        connect_async_with_config(url.as_str(), Some(config), true),
+    );
     // The address is a credential.
-    let without_url = |error: &dyn ToString| anyhow!(error.to_string().replace(url.as_str(), "the socket"));
+    let without_url =
+        |error: &dyn ToString| anyhow!(error.to_string().replace(url.as_str(), "the socket"));
     Ok(connecting.await?.map_err(|error| without_url(&error))?.0)
 }
 

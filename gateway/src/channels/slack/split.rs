@@ -17,14 +17,17 @@ pub fn split(blocks: &[Block], limit: usize) -> Vec<String> {
         };
         let mut is_start = true;
         while !rest.is_empty() {
-            let (piece, after) = rest.split_at(end_of_piece(rest, limit - open.len() - close.len()));
+            let (piece, after) =
+                rest.split_at(end_of_piece(rest, limit - open.len() - close.len()));
             rest = after.strip_prefix('\n').unwrap_or(after);
             if piece.trim().is_empty() {
                 continue;
             }
             let piece = format!("{open}{piece}{close}");
             match messages.last_mut() {
-                Some(last) if is_start && last.len() + 1 + piece.len() <= limit => *last += &format!("\n{piece}"),
+                Some(last) if is_start && last.len() + 1 + piece.len() <= limit => {
+                    *last += &format!("\n{piece}")
+                }
                 _ => messages.push(piece),
             }
             is_start = false;
@@ -42,12 +45,20 @@ fn end_of_piece(text: &str, limit: usize) -> usize {
     if let Some(line_end) = fitting.rfind('\n').filter(|&at| at > 0) {
         return line_end;
     }
-    if let Some(link) = fitting.rfind('<').filter(|&at| at > 0 && !fitting[at..].contains('>')) {
+    if let Some(link) = fitting
+        .rfind('<')
+        .filter(|&at| at > 0 && !fitting[at..].contains('>'))
+    {
         return link;
     }
-    if let Some(entity) = fitting.rfind('&').filter(|&at| at + ENTITY_BYTES > fitting.len()) {
+    if let Some(entity) = fitting
+        .rfind('&')
+        .filter(|&at| at + ENTITY_BYTES > fitting.len())
+    {
         fitting = &fitting[..entity];
     }
-    let word_end = fitting.rfind(' ').filter(|&at| !fitting[at..].contains('>'));
+    let word_end = fitting
+        .rfind(' ')
+        .filter(|&at| !fitting[at..].contains('>'));
     word_end.map_or(fitting.len(), |at| at + 1)
 }

@@ -17,7 +17,9 @@ pub enum Block {
 }
 
 pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 pub fn render(markdown: &str) -> Vec<Block> {
@@ -50,14 +52,21 @@ impl Writer {
         if let Some(rows) = &mut self.table {
             let words = match event {
                 Event::Start(Tag::TableHead | Tag::TableRow) => return rows.push(Vec::new()),
-                Event::Start(Tag::TableCell) => return rows.last_mut().into_iter().for_each(|row| row.push(String::new())),
+                Event::Start(Tag::TableCell) => {
+                    return rows
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|row| row.push(String::new()));
+                }
                 Event::End(TagEnd::Table) => {
                     let table = aligned(rows);
                     self.table = None;
                     return self.add_code(&table);
                 }
                 Event::Start(Tag::Link { dest_url, .. }) => format!("({dest_url}) "),
-                Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) => text.into_string(),
+                Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) => {
+                    text.into_string()
+                }
                 _ => return,
             };
             if let Some(cell) = rows.last_mut().and_then(|row| row.last_mut()) {
@@ -69,7 +78,9 @@ impl Writer {
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag),
             Event::Text(text) if self.is_in_code => self.text.push_str(&text),
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.add_words(&text),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                self.add_words(&text)
+            }
             Event::Code(code) => self.add(&format!("`{}`", escape(&code))),
             Event::SoftBreak | Event::HardBreak if !self.links.is_empty() => self.add(" "),
             Event::SoftBreak | Event::HardBreak => self.text.push('\n'),
@@ -109,7 +120,10 @@ impl Writer {
                     Some(Some(number)) => format!("{}.", std::mem::replace(number, *number + 1)),
                     _ => "•".to_owned(),
                 };
-                self.add(&format!("{}{marker} ", "    ".repeat(self.lists.len().saturating_sub(1))));
+                self.add(&format!(
+                    "{}{marker} ",
+                    "    ".repeat(self.lists.len().saturating_sub(1))
+                ));
             }
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 let target = link_target(&dest_url).filter(|_| self.links.is_empty());
@@ -140,7 +154,10 @@ impl Writer {
             TagEnd::Link | TagEnd::Image => self.end_link(),
             _ => {}
         }
-        if matches!(tag, TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock | TagEnd::List(_)) {
+        if matches!(
+            tag,
+            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock | TagEnd::List(_)
+        ) {
             self.end_lines(if self.lists.is_empty() { 2 } else { 1 });
         }
     }
@@ -161,7 +178,10 @@ impl Writer {
     /// Slack is told to find no mentions in the text, and so it finds no addresses either.
     fn add_words(&mut self, words: &str) {
         for span in LinkFinder::new().kinds(&[LinkKind::Url]).spans(words) {
-            let target = span.kind().filter(|_| self.links.is_empty()).and_then(|_| link_target(span.as_str()));
+            let target = span
+                .kind()
+                .filter(|_| self.links.is_empty())
+                .and_then(|_| link_target(span.as_str()));
             self.add(&target.map_or_else(|| escape(span.as_str()), |it| format!("<{it}>")));
         }
     }
@@ -192,7 +212,9 @@ impl Writer {
 }
 
 fn link_target(url: &str) -> Option<String> {
-    let url = Url::parse(url).ok().filter(|it| matches!(it.scheme(), "http" | "https" | "mailto"))?;
+    let url = Url::parse(url)
+        .ok()
+        .filter(|it| matches!(it.scheme(), "http" | "https" | "mailto"))?;
     Some(escape(url.as_str()).replace('|', "%7C"))
 }
 
@@ -205,8 +227,13 @@ fn aligned(rows: &[Vec<String>]) -> String {
         }
     }
     let line = |row: &Vec<String>| {
-        let padded = |(cell, width): (&String, &usize)| format!("{cell}{}", " ".repeat(width.saturating_sub(cell.width())));
-        Vec::from_iter(row.iter().zip(&widths).map(padded)).join(" | ").trim_end().to_owned()
+        let padded = |(cell, width): (&String, &usize)| {
+            format!("{cell}{}", " ".repeat(width.saturating_sub(cell.width())))
+        };
+        Vec::from_iter(row.iter().zip(&widths).map(padded))
+            .join(" | ")
+            .trim_end()
+            .to_owned()
     };
     Vec::from_iter(rows.iter().map(line)).join("\n")
 }

@@ -21,7 +21,9 @@ const BODY_LIMIT: Duration = Duration::from_secs(3);
 
 pub async fn answer_request(slack: &Arc<Slack>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let (Some((timestamp, signature)), Some(secret)) = (signature(&head.headers), &slack.config.signing_secret) else {
+    let (Some((timestamp, signature)), Some(secret)) =
+        (signature(&head.headers), &slack.config.signing_secret)
+    else {
         return unsigned();
     };
     let body = match tokio::time::timeout(BODY_LIMIT, to_bytes(body, MAX_PAYLOAD_BYTES)).await {
@@ -62,5 +64,9 @@ fn signature(headers: &HeaderMap) -> Option<(&str, Vec<u8>)> {
 
 fn unsigned() -> Response {
     count(&METRICS.events, "unsigned");
-    (StatusCode::UNAUTHORIZED, "the signature is wrong, or over 5 minutes old\n").into_response()
+    (
+        StatusCode::UNAUTHORIZED,
+        "the signature is wrong, or over 5 minutes old\n",
+    )
+        .into_response()
 }

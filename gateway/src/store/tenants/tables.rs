@@ -48,8 +48,22 @@ pub const TENANT_TABLES: &[(&str, OnErase, OnMove)] = &[
             unique: &["fingerprint"],
         },
     ),
-    ("slack_links", ROWS, OnMove::Follow { user: Some("user_id"), unique: &["account"] }),
-    ("slack_conversations", ROWS, OnMove::Follow { user: Some("user_id"), unique: &["key"] }),
+    (
+        "slack_links",
+        ROWS,
+        OnMove::Follow {
+            user: Some("user_id"),
+            unique: &["account"],
+        },
+    ),
+    (
+        "slack_conversations",
+        ROWS,
+        OnMove::Follow {
+            user: Some("user_id"),
+            unique: &["key"],
+        },
+    ),
     ("slack_replies", ROWS, OnMove::Stay),
     ("exec_rules", ROWS, OnMove::Stay),
     ("mcp_listings", ROWS, OnMove::Stay),

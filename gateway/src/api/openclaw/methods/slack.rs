@@ -24,16 +24,25 @@ pub async fn list(call: Call<'_>, _: ListParams) -> Result<impl Payload> {
 }
 
 pub async fn preview(call: Call<'_>, params: CodeParams) -> Result<impl Payload> {
-    let offered = call.service.slack_link_offer(call.caller, &params.code).await?;
+    let offered = call
+        .service
+        .slack_link_offer(call.caller, &params.code)
+        .await?;
     Ok(object! { account: offered.id, name: offered.name })
 }
 
 pub async fn confirm(call: Call<'_>, params: CodeParams) -> Result<impl Payload> {
-    let linked = call.service.link_slack_account(call.caller, &params.code).await?;
+    let linked = call
+        .service
+        .link_slack_account(call.caller, &params.code)
+        .await?;
     Ok(object! { account: linked.id, name: linked.name })
 }
 
 pub async fn remove(call: Call<'_>, params: RemoveParams) -> Result<impl Payload> {
-    let removed = call.service.unlink_slack_account(call.caller, &params.account).await?;
+    let removed = call
+        .service
+        .unlink_slack_account(call.caller, &params.account)
+        .await?;
     Ok(object! { removed })
 }

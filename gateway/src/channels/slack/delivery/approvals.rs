@@ -8,19 +8,29 @@ use crate::channels::slack::post::{MAX_TEXT_BYTES, Post, unless_refused};
 use crate::domain::{Approval, Choice, Verdict};
 
 /// "Always" is last, and is left out in a channel, where its user could not take it back.
-const CHOICES: [(&str, &str); 3] = [("Allow once", "allow-once"), ("Deny", "deny"), ("Always allow", "allow-always")];
+const CHOICES: [(&str, &str); 3] = [
+    ("Allow once", "allow-once"),
+    ("Deny", "deny"),
+    ("Always allow", "allow-always"),
+];
 
 impl Delivery<'_> {
     /// A long call takes several messages, and the buttons are on the last.
     pub async fn ask(&mut self, approval: &Approval) -> Called<()> {
         let pieces = pieces(approval);
-        let choices = &CHOICES[..if self.reply.key.tenant.is_channel() { 2 } else { 3 }];
+        let choices = &CHOICES[..if self.reply.key.tenant.is_channel() {
+            2
+        } else {
+            3
+        }];
         for (number, piece) in (1..).zip(&pieces) {
             let name = format!("{}-{number}", approval.id);
             let mut post = Post::literal(&heading("Approval needed", number, pieces.len()), piece);
             if number == pieces.len() {
                 post = post.with_buttons(choices, &buttons::value(self.reply, &approval.id));
-                self.progress.open_approvals.insert(approval.id.clone(), name.clone());
+                self.progress
+                    .open_approvals
+                    .insert(approval.id.clone(), name.clone());
             }
             self.post(&name, post).await?;
         }
@@ -38,7 +48,10 @@ impl Delivery<'_> {
             if slack.api.is_limited("chat.update") {
                 return Ok(false);
             }
-            if let (Some(approval), Some(ts)) = (slack.service.slack_reply_approval(reply, &id).await?, self.progress.posted.get(&name)) {
+            if let (Some(approval), Some(ts)) = (
+                slack.service.slack_reply_approval(reply, &id).await?,
+                self.progress.posted.get(&name),
+            ) {
                 let verdict = match approval.verdict() {
                     Some(Verdict::Chosen(Choice::AllowOnce)) => "Allowed once",
                     Some(Verdict::Chosen(Choice::AllowAlways)) => "Always allowed",
@@ -47,8 +60,16 @@ impl Delivery<'_> {
                     Some(Verdict::Withdrawn) | None => "Withdrawn",
                 };
                 let pieces = pieces(&approval);
-                let post = Post::literal(&heading(verdict, pieces.len(), pieces.len()), pieces.last().map_or("", String::as_str));
-                unless_refused(slack.api.call("chat.update", post.replacing(&reply.place.channel, ts)).await)?;
+                let post = Post::literal(
+                    &heading(verdict, pieces.len(), pieces.len()),
+                    pieces.last().map_or("", String::as_str),
+                );
+                unless_refused(
+                    slack
+                        .api
+                        .call("chat.update", post.replacing(&reply.place.channel, ts))
+                        .await,
+                )?;
             }
             self.progress.open_approvals.remove(&id);
             self.save().await?;

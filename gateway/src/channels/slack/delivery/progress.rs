@@ -40,7 +40,11 @@ impl<'a> Delivery<'a> {
     /// Finds out whether an unanswered post has arrived, since Slack has no idempotency key.
     pub async fn resume(slack: &'a Slack, reply: &'a SlackReply) -> Called<Self> {
         let progress = serde_json::from_str(&reply.progress).unwrap_or_default();
-        let mut delivery = Self { slack, reply, progress };
+        let mut delivery = Self {
+            slack,
+            reply,
+            progress,
+        };
         if let Some((name, at)) = delivery.progress.unanswered.take() {
             match delivery.find(&name, at).await {
                 Ok(Some(ts)) => drop(delivery.progress.posted.insert(name, ts)),
@@ -60,9 +64,12 @@ impl<'a> Delivery<'a> {
             None => "conversations.history",
         };
         let oldest = posted_at / 1000 - CLOCK_MARGIN_SECONDS;
-        let arguments = json!({"channel": place.channel, "ts": place.thread, "oldest": oldest, "limit": 200});
+        let arguments =
+            json!({"channel": place.channel, "ts": place.thread, "oldest": oldest, "limit": 200});
         let answer = self.slack.api.call(method, arguments).await?;
-        let found = items(&answer["messages"]).iter().find(|it| Post::is_named(it, &name));
+        let found = items(&answer["messages"])
+            .iter()
+            .find(|it| Post::is_named(it, &name));
         Ok(found.map(|it| text(&it["ts"]).to_owned()))
     }
 
@@ -77,9 +84,16 @@ impl<'a> Delivery<'a> {
     /// Fails once this pod has lost the lease.
     pub async fn save(&self) -> Called<()> {
         let progress = serde_json::to_string(&self.progress).expect("it has only string keys");
-        match self.slack.service.save_slack_reply(self.reply, Some(&progress)).await? {
+        match self
+            .slack
+            .service
+            .save_slack_reply(self.reply, Some(&progress))
+            .await?
+        {
             true => Ok(()),
-            false => Err(Failure::Unavailable("this pod may no longer post a reply".to_owned())),
+            false => Err(Failure::Unavailable(
+                "this pod may no longer post a reply".to_owned(),
+            )),
         }
     }
 
@@ -88,7 +102,11 @@ impl<'a> Delivery<'a> {
         if self.progress.posted.contains_key(name) {
             return Ok(());
         }
-        let slot = self.slack.pace.wait(&self.reply.place.channel, POST_EVERY).await;
+        let slot = self
+            .slack
+            .pace
+            .wait(&self.reply.place.channel, POST_EVERY)
+            .await;
         self.post_in(slot, name, post).await
     }
 
@@ -106,7 +124,9 @@ impl<'a> Delivery<'a> {
         };
         self.progress.unanswered = None;
         if let Ok(answer) = &answer {
-            self.progress.posted.insert(name.to_owned(), text(&answer["ts"]).to_owned());
+            self.progress
+                .posted
+                .insert(name.to_owned(), text(&answer["ts"]).to_owned());
         }
         self.save().await?;
         answer.map(drop)

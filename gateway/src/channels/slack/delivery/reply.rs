@@ -71,7 +71,9 @@ impl Delivery<'_> {
                 let note = match outcome {
                     Outcome::Final => None,
                     Outcome::Aborted { .. } => Some("_Stopped._".to_owned()),
-                    Outcome::Error { message, .. } => Some(format!("That failed: {}", escape(&cut(&message, 500)))),
+                    Outcome::Error { message, .. } => {
+                        Some(format!("That failed: {}", escape(&cut(&message, 500))))
+                    }
                 };
                 if let Some(note) = note {
                     self.post("end", Post::formatted(&note)).await?;
@@ -83,21 +85,31 @@ impl Delivery<'_> {
 
     async fn messages(&self, markdown: String) -> Called<Vec<String>> {
         let limit = self.slack.config.text_chunk_limit;
-        let limit = limit.map_or(MAX_TEXT_BYTES, |it| (it as usize).clamp(MIN_TEXT_BYTES, MAX_TEXT_BYTES));
+        let limit = limit.map_or(MAX_TEXT_BYTES, |it| {
+            (it as usize).clamp(MIN_TEXT_BYTES, MAX_TEXT_BYTES)
+        });
         let is_quick = markdown.len() <= QUICK_TEXT_BYTES;
         let work = move || split(&render(&markdown), limit);
-        Ok(if is_quick { work() } else { compute((), work).await? })
+        Ok(if is_quick {
+            work()
+        } else {
+            compute((), work).await?
+        })
     }
 
     async fn post_part(&mut self, part: ReplyPart) -> Called<()> {
         for (number, message) in self.messages(part.text).await?.into_iter().enumerate() {
-            self.post(&format!("{}-{number}", part.id), Post::formatted(&message)).await?;
+            self.post(&format!("{}-{number}", part.id), Post::formatted(&message))
+                .await?;
         }
         for file in &part.files {
             let name = file.file_name.as_deref().unwrap_or("file");
             match self.post_file(file, name).await {
                 Err(refusal @ Failure::Refused(..)) => {
-                    let note = escape(&cut(&format!("The file {name:?} was not sent. {refusal}"), 500));
+                    let note = escape(&cut(
+                        &format!("The file {name:?} was not sent. {refusal}"),
+                        500,
+                    ));
                     self.post(&file.id, Post::formatted(&note)).await?;
                 }
                 posted => posted?,
@@ -124,7 +136,11 @@ impl Delivery<'_> {
         self.save().await?;
         let shared = files::share(slack, &id, name, &reply.place).await;
         // An earlier try may have shared it.
-        if earlier.is_some() { unless_refused(shared)? } else { shared? }
+        if earlier.is_some() {
+            unless_refused(shared)?
+        } else {
+            shared?
+        }
         self.progress.posted.insert(file.id.clone(), id);
         self.save().await
     }
@@ -145,20 +161,32 @@ impl Delivery<'_> {
             SlackStreaming::Progress => String::new(),
             _ => slack.service.slack_reply_so_far(reply, run).await?,
         };
-        let text = self.messages(so_far).await?.pop().unwrap_or_else(|| "_Working…_".to_owned());
+        let text = self
+            .messages(so_far)
+            .await?
+            .pop()
+            .unwrap_or_else(|| "_Working…_".to_owned());
         let hash = xxh3_64(text.as_bytes()).to_string();
         let slot = match ts {
-            Some(_) if hash == self.progress.draft_hash || slack.api.is_limited("chat.update") => None,
+            Some(_) if hash == self.progress.draft_hash || slack.api.is_limited("chat.update") => {
+                None
+            }
             Some(_) => slack.pace.try_now("chat.update", EDIT_EVERY),
             None => slack.pace.try_now(&reply.place.channel, POST_EVERY),
         };
         let Some(slot) = slot else { return Ok(()) };
-        let post = Post::formatted(&text).with_buttons(&[("Stop", buttons::STOP)], &buttons::value(reply, ""));
+        let post = Post::formatted(&text)
+            .with_buttons(&[("Stop", buttons::STOP)], &buttons::value(reply, ""));
         (self.progress.draft_hash, self.progress.drafted_at) = (hash, self.now());
         let Some(ts) = ts else {
             return unless_refused(self.post_in(slot, DRAFT, post).await);
         };
-        unless_refused(slack.api.call("chat.update", post.replacing(&reply.place.channel, &ts)).await)?;
+        unless_refused(
+            slack
+                .api
+                .call("chat.update", post.replacing(&reply.place.channel, &ts))
+                .await,
+        )?;
         self.save().await
     }
 
@@ -170,7 +198,15 @@ impl Delivery<'_> {
             let Some(_slot) = slot.filter(|_| !slack.api.is_limited("chat.delete")) else {
                 return Ok(false);
             };
-            unless_refused(slack.api.call("chat.delete", json!({"channel": reply.place.channel, "ts": ts})).await)?;
+            unless_refused(
+                slack
+                    .api
+                    .call(
+                        "chat.delete",
+                        json!({"channel": reply.place.channel, "ts": ts}),
+                    )
+                    .await,
+            )?;
             self.progress.posted.remove(DRAFT);
             self.save().await?;
         }
@@ -181,7 +217,12 @@ impl Delivery<'_> {
     }
 
     async fn close(&self, outcome: &str) -> Called<()> {
-        if self.slack.service.save_slack_reply(self.reply, None).await? {
+        if self
+            .slack
+            .service
+            .save_slack_reply(self.reply, None)
+            .await?
+        {
             count(&METRICS.replies, outcome);
         }
         Ok(())
