@@ -555,6 +555,42 @@ export interface Methods {
       path: string;
     };
   };
+  "slack.links.list": {
+    params: Record<string, never>;
+    result: {
+      enabled: boolean;
+      links: {
+        account: string;
+        name: string;
+      }[];
+    };
+  };
+  "slack.links.preview": {
+    params: {
+      code: string;
+    };
+    result: {
+      account: string;
+      name: string;
+    };
+  };
+  "slack.links.confirm": {
+    params: {
+      code: string;
+    };
+    result: {
+      account: string;
+      name: string;
+    };
+  };
+  "slack.links.remove": {
+    params: {
+      account: string;
+    };
+    result: {
+      removed: boolean;
+    };
+  };
   "chat.send": {
     params: {
       agentId?: string | null;

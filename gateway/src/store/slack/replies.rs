@@ -62,7 +62,7 @@ impl Store {
             .is_some())
     }
 
-    /// Does nothing unless the session stands for a place in Slack.
+    /// Does nothing unless the session stands for a place in Slack. A repeat counts only until the run has been sent.
     pub async fn reply_in_slack(&self, key: &SessionKey, run_id: &str) -> Result<()> {
         if !key.name().starts_with("slack:") {
             return Ok(());
@@ -73,7 +73,10 @@ impl Store {
         let insert = sqlx::query(
             "INSERT INTO slack_replies (tenant, key, run_id, channel, thread, user_id, at, progress)
              SELECT tenant, key, $3, channel, thread, user_id, at, '{}' FROM slack_conversations
-             WHERE tenant = $1 AND key = $2 ON CONFLICT DO NOTHING",
+             WHERE tenant = $1 AND key = $2
+             ON CONFLICT (tenant, key, run_id) DO UPDATE SET at = excluded.at, progress = '{}' WHERE NOT EXISTS (
+                SELECT 1 FROM runs JOIN sessions ON sessions.id = runs.session
+                WHERE sessions.tenant = $1 AND sessions.key = $2 AND runs.run_id = $3)",
         );
         let (tenant, name) = (key.tenant.as_str(), key.as_str());
         let mut db = self.for_commit(&key.tenant).write().await?;
