@@ -5,6 +5,8 @@ use std::io::{Cursor, Read};
 
 use reqwest::Method;
 use sqlx::AssertSqlSafe;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 
 use super::*;
 use crate::tools::{exec, results, start_calls};
@@ -100,6 +102,13 @@ async fn a_disabled_user_loses_their_sockets_their_runs_and_their_credentials(pl
     cat.send(&queued).await;
     let waiting = start_calls(&cat, "three", &[exec("true")]).await;
     cat.event("exec.approval.requested", json!({})).await;
+    let mut upload = TcpStream::connect(gateway.any_pod().address())
+        .await
+        .unwrap();
+    let head = "PUT /workspace/main/slow.txt HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer cat\r\nexpect: 100-continue\r\ncontent-length: 99\r\n\r\n";
+    upload.write_all(head.as_bytes()).await.unwrap();
+    let mut answer = BufReader::new(upload).lines();
+    assert!(answer.next_line().await.unwrap().unwrap().contains("100"));
     let is_cluster = gateway.pods.len() > 1;
     if is_cluster {
         gateway.nats().stop();
@@ -118,6 +127,14 @@ async fn a_disabled_user_loses_their_sockets_their_runs_and_their_credentials(pl
                 .contains("1008: access changed")
         );
     }
+    answer.next_line().await.unwrap();
+    assert!(
+        patiently("the upload's end", answer.next_line())
+            .await
+            .unwrap()
+            .unwrap()
+            .contains("403")
+    );
     running.disconnected(0).await;
     for run in [&running, &queued, &waiting] {
         assert_has!(dan.ending(&run.id).await, {"state": "aborted"});
@@ -170,18 +187,38 @@ async fn a_disabled_user_loses_their_sockets_their_runs_and_their_credentials(pl
     assert_has!(ops.call("users.list", json!({"search": "%"})).await, {"users": []});
 }
 
+#[tokio::test]
+async fn without_postgres_a_user_logs_in_and_stops_a_run_unless_they_are_disabled() {
+    let mut postgres = postgres::Postgres::running().await;
+    let plan = Plan::new(Shape::Cluster).variable("CLAW_DATABASE_URL", &postgres.url());
+    let gateway = plan.config(config()).start().await;
+    let (ann, ops) = (
+        gateway.pods[0].connect_with("ann").await,
+        gateway.pods[1].connect_with("ops").await,
+    );
+    let run = ann.hang("main").await;
+    ops.call("users.disable", json!({"name": "cat"})).await;
+    postgres.stop();
+    refusal(&gateway.pods[1].url(), &[], Some("cat"), "disabled").await;
+    let ann = gateway.pods[1].connect_with("ann").await;
+    ann.refused("chat.abort", json!({"sessionKey": "main"}))
+        .await;
+    run.disconnected(0).await;
+}
+
 async fn an_erasure_leaves_only_its_record(plan: Plan) {
     let temporary = scratch_dir();
     let plan = plan.variable("TMPDIR", temporary.path().to_str().unwrap());
     let mut gateway = plan.config(config()).start().await;
     let [ann, cat, dan, ops] = gateway.clients_with(["ann", "cat", "dan", "ops"]).await;
     fill(&ann, SECRET, SECRET).await;
-    results(
+    let [made] = results(
         &ann,
         "commands",
         [exec(&format!("head -c 600000 /dev/urandom > {SECRET}.bin"))],
     )
     .await;
+    made.unwrap();
     fill(&cat, "cats", "kept").await;
     dan.turn("dans", "private").await;
 
@@ -216,13 +253,10 @@ async fn an_erasure_leaves_only_its_record(plan: Plan) {
     };
     assert!(has_copy());
     let running = ann.hang("main").await;
-    for params in [
-        json!({}),
-        json!({"tenant": "ops"}),
-        json!({"tenant": "nna"}),
-    ] {
+    for params in [json!({}), json!({"tenant": "ops"})] {
         assert_has!(ops.refused("tenants.erase", params).await, {"code": "INVALID_REQUEST"});
     }
+    assert_has!(ops.call("tenants.erase", json!({"tenant": "nna"})).await, {"known": false});
     let erased = ops.call("tenants.erase", json!({"tenant": "ann"})).await;
     assert_has!(erased, {"tenant": "ann"});
     ann.closed().await;
