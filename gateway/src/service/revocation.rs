@@ -34,6 +34,7 @@ impl Service {
             let item = item.or_else(|| items.take_result().map(|()| Err(Error::NoSuchUser)));
             item.map(|item| (item, items))
         })
+        .fuse()
     }
 
     /// For a request that was read before its connection was closed.
