@@ -1,7 +1,5 @@
 //! The admin's lists, with many tenants and a month of their spend.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use claw_tests::{items, many_tenants};
 use serde_json::json;
@@ -53,7 +51,7 @@ pub async fn admin(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
             "records",
         ),
     ] {
-        let time = Duration::from_secs_f64(bench.seconds(3.0));
+        let time = bench.seconds(3.0);
         let ask = async |_| {
             let (took, result) = timed(call(&client, method, params.clone())).await?;
             ensure!(!items(&result[list]).is_empty(), "{method} listed nothing");

@@ -88,5 +88,10 @@ function card({ account, name }) {
     await connection.request("slack.links.remove", { account });
     await openSlack();
   };
-  return h("li", {}, h("p", {}, name), h("div", { class: "buttons" }, button({ label: "Unlink", needs: "write", run })));
+  return h(
+    "li",
+    {},
+    h("p", {}, name),
+    h("div", { class: "buttons" }, button({ label: "Unlink", needs: "write", run })),
+  );
 }
