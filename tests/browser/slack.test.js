@@ -19,7 +19,6 @@ test("a member opens the app's link, signs in, confirms, chats, and unlinks", as
   await expect(tab.dialog).toContainText("nick (nick@Example.com)");
   await expect(tab.dialog).toContainText("chat as nicholas");
   await expectAccessible(tab);
-  await tab.page.screenshot({ path: "/work/scratch/slack/1.png" });
   await tab.button("Link", tab.dialog).click();
   await expect(tab.panel).toContainText("nick (nick@Example.com)");
 
@@ -30,7 +29,6 @@ test("a member opens the app's link, signs in, confirms, chats, and unlinks", as
   await tab.page.locator("#settings").click();
   await tab.page.getByRole("menuitem", { name: "Slack" }).click();
   await expect(tab.button("Unlink", tab.panel)).toBeVisible();
-  await tab.page.screenshot({ path: "/work/scratch/slack/2.png" });
   await tab.button("Unlink", tab.panel).click();
   await expect(tab.panel).toContainText("No account is linked");
   await tab.button("Enter a code", tab.panel).click();

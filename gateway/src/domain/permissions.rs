@@ -182,6 +182,14 @@ impl Caller {
         }
     }
 
+    /// The gateway itself, when it reads a reply to pass it on.
+    pub fn gateway_reading(tenant: Tenant) -> Self {
+        Self {
+            scope: Some(Scope::Read),
+            ..Self::gateway(tenant)
+        }
+    }
+
     /// The agent of a turn acts for the user who started it, and may do only what they may.
     pub fn agent_of(turn: &Run, tenant: Tenant) -> Self {
         let scope = if turn.options.admin.is_some() {

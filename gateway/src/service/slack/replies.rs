@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::domain::{
-    Approval, Assignment, Caller, Outcome, Result, RunState, Scope, SessionKey, SlackReply,
+    Approval, Assignment, Caller, Outcome, Result, RunState, SessionKey, SlackReply,
 };
 use crate::service::Service;
 use crate::transcript::{Attachment, Body, ShownMessage};
@@ -120,10 +120,7 @@ impl Service {
 }
 
 fn reader(reply: &SlackReply) -> Caller {
-    Caller {
-        scope: Some(Scope::Read),
-        ..Caller::gateway(reply.key.tenant.clone())
-    }
+    Caller::gateway_reading(reply.key.tenant.clone())
 }
 
 fn part((id, body): (String, Body)) -> Option<ReplyPart> {
