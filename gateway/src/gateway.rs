@@ -18,6 +18,7 @@ use crate::api::openclaw::SocketServer;
 use crate::api::{AppState, OpenRequests, Started};
 use crate::auth::Credentials;
 use crate::blobs::Blobs;
+use crate::channels::slack;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
 use crate::metrics::InternalError;
 use crate::model::Models;
@@ -144,7 +145,10 @@ impl Gateway {
         });
         tasks.spawn(service.clone().keep_scheduling());
         tasks.spawn(service.feed().run(announcements, flushes));
+        let slack = slack::Slack::new(&service)?;
+        tasks.spawn(slack::run(slack.clone()));
         state.get_or_init(|| Started {
+            slack,
             service,
             sockets: sockets.clone(),
             completions: completions.clone(),

@@ -170,6 +170,7 @@ pub enum InternalError {
     Unanswered,
     IdentityProvider,
     Schedule,
+    Slack,
     Shutdown,
 }
 

@@ -44,6 +44,7 @@ files!(
     sign_in,
     sign_in_providers,
     sign_in_terminal,
+    slack,
     tokens,
     tools,
     users,
@@ -91,6 +92,7 @@ struct Stage {
     relays: HashMap<String, Relay>,
     /// By the token that they connected with.
     sockets: HashMap<String, Vec<Socket>>,
+    slack: Option<crate::slack::workspace::Workspace>,
 }
 
 impl Stage {
@@ -164,6 +166,22 @@ impl Stage {
                 return done.unwrap().rows_affected().into();
             }
             "program" => return claw_gateway(Path::new("/")).get_program().to_str().into(),
+            "slack" => {
+                return self
+                    .slack
+                    .insert(crate::slack::workspace::Workspace::start(false).await)
+                    .settings();
+            }
+            "slackMessage" => {
+                let (slack, gateway) =
+                    (self.slack.as_ref().unwrap(), self.gateway.as_ref().unwrap());
+                slack.tell(gateway, "nick", text("text")).await;
+                return slack
+                    .texts_until("dm nick", &Value::Null, text("until"))
+                    .await
+                    .pop()
+                    .into();
+            }
             "release" => self.scripts[text("cue")].release(),
             "requests" => {
                 let requests = self.scripts[text("cue")].requests();

@@ -50,6 +50,7 @@ mod sandbox;
 mod search;
 mod send;
 mod sessions;
+mod slack;
 mod spend;
 mod startup;
 mod storage;

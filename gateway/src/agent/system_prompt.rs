@@ -64,6 +64,10 @@ impl SystemPrompt {
                 &client.instructions,
             ]);
         }
+        let ending = match &options.channel_prompt {
+            Some(prompt) => format!("# Channel\n\n{prompt}\n\n{ending}"),
+            None => ending,
+        };
         Self {
             files,
             time_zone,

@@ -9,6 +9,7 @@ mod open_requests;
 mod openai;
 pub mod openclaw;
 mod routes;
+mod slack;
 mod state;
 mod web;
 

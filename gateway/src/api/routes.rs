@@ -39,6 +39,10 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
         state.clone(),
         super::hooks::intercept,
     ));
+    let routes = routes.layer(axum::middleware::from_fn_with_state(
+        state.clone(),
+        super::slack::intercept,
+    ));
     listener::serve(listener, routes.with_state(state), max_unauthenticated).await;
 }
 

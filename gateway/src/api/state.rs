@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::open_requests::OpenRequests;
 use super::openclaw::SocketServer;
+use crate::channels::slack::Slack;
 use crate::service::Service;
 
 /// This is empty while the pod waits for its database or NATS.
@@ -13,4 +14,5 @@ pub struct Started {
     pub service: Arc<Service>,
     pub sockets: Arc<SocketServer>,
     pub completions: Arc<OpenRequests>,
+    pub slack: Option<Arc<Slack>>,
 }

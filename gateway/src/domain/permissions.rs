@@ -131,9 +131,9 @@ impl Caller {
         })
     }
 
-    /// The same user with at most write scope. Whoever administers Slack can pose as its members,
-    /// and must not become an admin here by that.
-    pub fn through_slack(self) -> Self {
+    /// For jobs, hooks and Slack, which need no more. Whoever administers Slack can pose as its
+    /// members, and must not become an admin here by that.
+    pub fn at_most_write(self) -> Self {
         Self {
             scope: self.scope.min(Some(Scope::Write)),
             approvals_scope: None,
@@ -200,18 +200,7 @@ impl Caller {
         Self {
             owner: owner.unwrap_or_default().to_owned(),
             scope: Some(owner.map_or(Scope::Admin, |_| Scope::Write)),
-            tenant,
-            ..Self::default()
-        }
-    }
-
-    /// A job or a hook needs no more than write scope, so it never has more.
-    pub fn unattended(self) -> Self {
-        Self {
-            scope: self.scope.min(Some(Scope::Write)),
-            approvals_scope: None,
-            may_cross_tenants: false,
-            ..self
+            ..Self::gateway(tenant)
         }
     }
 
@@ -235,6 +224,14 @@ impl Caller {
             owns: user.map_or(Owns::None, |_| Owns::Created),
             groups: user.map(|it| it.groups.clone()).unwrap_or_default(),
             ..Self::agent_of(turn, tenant)
+        }
+    }
+
+    /// The gateway itself, when it reads a reply to pass it on.
+    pub fn gateway_reading(tenant: Tenant) -> Self {
+        Self {
+            scope: Some(Scope::Read),
+            ..Self::gateway(tenant)
         }
     }
 

@@ -121,6 +121,9 @@ pub struct RunOptions {
     /// The model is sent none of the session's earlier messages.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub starts_afresh: bool,
+    /// What the settings of the channel that it came from add to the system prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel_prompt: Option<String>,
     /// For a steering message: the id of the run that it was sent to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steers: Option<String>,
@@ -151,7 +154,7 @@ impl RunOptions {
 
     /// Whether a pod of version 0.1.0 would run it wrongly.
     pub fn needs_new_pod(&self) -> bool {
-        !self.origin.is_socket()
+        !self.origin.is_socket() || !self.groups().is_empty()
     }
 }
 
@@ -183,7 +186,7 @@ pub struct Starter {
     pub shares_tenant: bool,
     /// The tenant that pays for the run, if that is not the session's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub payer: Option<super::Tenant>,
+    pub payer: Option<Tenant>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
 }
@@ -285,8 +288,9 @@ impl Run {
             Some(user) => (self.owner.clone(), user.groups.clone()),
             None => (claw_config::SHARED_SECRET_NAME.to_owned(), Vec::new()),
         };
+        let own = self.options.user.as_ref().and_then(|it| it.payer.as_ref());
         Payer {
-            tenant: tenant.clone(),
+            tenant: own.unwrap_or(tenant).clone(),
             user_id,
             groups,
         }

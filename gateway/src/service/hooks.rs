@@ -56,7 +56,7 @@ impl Service {
         };
         match self.log_in(source, &offer).await?.caller {
             caller if caller.owns == Owns::None => Err(auth::Error::WrongSecret(Method::Token)),
-            caller => Ok(caller.unattended()),
+            caller => Ok(caller.at_most_write()),
         }
     }
 
@@ -151,8 +151,8 @@ fn session_of(
         false => config.default_session_key.as_deref(),
     };
     let shared = asked.or(usual);
-    let key = settings.session_key(
-        &caller.tenant,
+    let key = settings.session_key_for(
+        caller,
         shared.unwrap_or(run_id),
         hook.agent_id.as_deref(),
     )?;
@@ -164,7 +164,7 @@ fn session_of(
     if asked.is_some() && prefixes.is_some_and(|it| !it.iter().any(fits)) {
         return refused("sessionKey: must start with one of hooks.allowedSessionKeyPrefixes");
     }
-    if !config.allows_agent(&settings.agent(key.agent_id())?.id) {
+    if !config.allows_agent(&settings.agent_for(caller, key.agent_id())?.id) {
         return refused("agentId: is not in hooks.allowedAgentIds");
     }
     Ok((key, shared.is_none()))

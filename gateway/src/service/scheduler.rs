@@ -142,7 +142,7 @@ impl Service {
         let mut caller = self
             .caller_for(&job.tenant, &job.user_id)
             .await?
-            .unattended();
+            .at_most_write();
         if caller.tenant != job.tenant {
             return Err(Error::Invalid(
                 "its user now belongs to another tenant".to_owned(),

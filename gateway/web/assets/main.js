@@ -2,6 +2,7 @@
 
 import { startAdmin } from "./admin/admin.js";
 import { closePanel } from "./panels/panel.js";
+import { startSlack } from "./panels/slack.js";
 import { app } from "./state/app.js";
 import { connection } from "./state/connection.js";
 import { isLeaving } from "./state/credential.js";
@@ -35,6 +36,7 @@ keepFocus();
 startAccounts();
 startBanner();
 startSettings();
+startSlack();
 startSignIn();
 startSidebar();
 startMarkingRead();

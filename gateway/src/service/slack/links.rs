@@ -22,7 +22,7 @@ impl Service {
             return Ok(None);
         };
         Ok(Some(
-            self.caller_for(&tenant, &user_id).await?.through_slack(),
+            self.caller_for(&tenant, &user_id).await?.at_most_write(),
         ))
     }
 

@@ -50,6 +50,42 @@ pub const TENANT_TABLES: &[(&str, OnErase, OnMove)] = &[
             unique: &["fingerprint"],
         },
     ),
+    (
+        "slack_links",
+        ROWS,
+        OnMove::Follow {
+            user: Some("user_id"),
+            unique: &["account"],
+        },
+    ),
+    (
+        "slack_conversations",
+        ROWS,
+        OnMove::Follow {
+            user: Some("user_id"),
+            unique: &["key"],
+        },
+    ),
+    (
+        "jobs",
+        ROWS,
+        OnMove::Follow {
+            user: Some("user_id"),
+            unique: &["id"],
+        },
+    ),
+    (
+        "job_runs",
+        ROWS,
+        OnMove::Follow {
+            user: Some("user_id"),
+            unique: &["id"],
+        },
+    ),
+    // Their tokens are encrypted for the tenant's name.
+    ("connected_accounts", ROWS, OnMove::Delete),
+    ("account_authorizations", ROWS, OnMove::Delete),
+    ("slack_replies", ROWS, OnMove::Stay),
     ("exec_rules", ROWS, OnMove::Stay),
     ("http_conversations", ROWS, OnMove::Delete),
     ("mcp_listings", ROWS, OnMove::Delete),

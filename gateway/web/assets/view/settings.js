@@ -5,6 +5,7 @@ import { accounts } from "../state/accounts.js";
 import { openTokens } from "../panels/tokens.js";
 import { isGatewayAdmin, openAdmin } from "../admin/admin.js";
 import { openAlwaysAllowed } from "../panels/always-allowed.js";
+import { hasSlack, openSlack } from "../panels/slack.js";
 import { openUsage } from "../panels/usage.js";
 import { connection } from "../state/connection.js";
 import { signOut } from "../state/credential.js";
@@ -44,6 +45,7 @@ export function startSettings() {
     actions.push({ label: "Your usage", icon: "chart", needs: "read", run: openUsage });
     actions.push({ label: "Always allowed", icon: "tool", needs: "write", run: openAlwaysAllowed });
     actions.push({ label: "Personal tokens", icon: "key", needs: "write", run: openTokens });
+    if (hasSlack) actions.push({ label: "Slack", icon: "reply", run: openSlack });
     actions.push({ label: "Download my data", icon: "download", run: downloadMyData });
     if (canSignOut()) actions.push({ label: "Sign out", icon: "leave", run: signOut });
     openMenu(actions, opener);

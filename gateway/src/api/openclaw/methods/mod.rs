@@ -25,6 +25,7 @@ mod overview;
 mod records;
 mod sessions;
 mod skills;
+mod slack;
 mod subscriptions;
 mod table;
 #[cfg(test)]

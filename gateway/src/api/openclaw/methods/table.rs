@@ -89,6 +89,10 @@ pub static METHODS: &[Method] = methods! {
     "cron.update": Some(Write), Free, OWN_TENANT, cron::update;
     "cron.remove": Some(Write), Free, OWN_TENANT, cron::remove;
     "cron.run": Some(Write), Free, OWN_TENANT, cron::run;
+    "slack.links.list": Some(Read), Free, OWN_TENANT, super::slack::list;
+    "slack.links.preview": Some(Write), Free, OWN_TENANT, super::slack::preview;
+    "slack.links.confirm": Some(Write), Free, OWN_TENANT, super::slack::confirm;
+    "slack.links.remove": Some(Write), Free, OWN_TENANT, super::slack::remove;
     "chat.send": Some(Write), AheadOfEvents, OWN_TENANT, chat::send;
     "chat.abort": Some(Abort), InOrder, ANY_TENANT, chat::abort;
     "chat.inject": Some(Admin), AheadOfEvents, ANY_TENANT, chat::inject;
