@@ -117,7 +117,7 @@ impl UserJobs<'_> {
             key.map_or_else(new_id, str::to_owned)
         ]);
         let id = format!("{:016x}", xxh3_64(source.to_string().as_bytes()));
-        let agent = self.settings.agent(fields.agent_id.as_deref())?;
+        let agent = self.settings.agent_for(caller, fields.agent_id.as_deref())?;
         let zone = self.zone(agent.user_timezone.as_ref());
         let mut job = fields.create(id, caller, &zone, now, self.config())?;
         self.place(&mut job, fields)?;
@@ -155,20 +155,26 @@ impl UserJobs<'_> {
                 .agent_id()
                 .filter(|_| !spelling.starts_with("agent:"));
             let agent = fields.agent_id.as_deref().or(kept);
-            let key = self.settings.session_key(&job.tenant, &spelling, agent)?;
-            self.settings.agent(key.agent_id())?;
+            let key = self.settings.session_key_for(self.caller, &spelling, agent)?;
+            self.settings.agent_for(self.caller, key.agent_id())?;
             (job.session_target, job.session) = (target, key.as_str().to_owned());
         }
         let problem = match &job.model {
             Some(_) if !job.is_isolated() => "only an isolated job can have a model of its own",
-            Some(name)
-                if fields.payload.is_some() && self.settings.agents.models.find(name).is_none() =>
-            {
+            Some(name) if fields.payload.is_some() && !self.may_use_model(name) => {
                 "there is no such model: models.list has the choices"
             }
             _ => return Ok(()),
         };
         Err(Error::Invalid(format!("payload.model: {problem}")))
+    }
+
+    fn may_use_model(&self, name: &str) -> bool {
+        let agents = &self.settings.agents;
+        let found = agents.models.find(name);
+        !agents
+            .usable_among(found.as_slice(), &self.caller.groups)
+            .is_empty()
     }
 
     /// The time zone of the caller's client, or else `otherwise`, or else UTC.
