@@ -6,29 +6,25 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use backon::{ConstantBuilder, Retryable};
-use claw_config::Config;
 use futures_util::FutureExt;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Agents;
 use crate::api::openclaw::SocketServer;
 use crate::api::{AppState, OpenRequests, Started};
-use crate::auth::Credentials;
 use crate::blobs::Blobs;
 use crate::channels::slack;
 use crate::cluster::{Bus, Membership, NatsLink, NatsSettings, Order};
 use crate::metrics::InternalError;
-use crate::model::Models;
 use crate::sandbox::Pods;
 use crate::service::Service;
-use crate::settings::{Settings, SettingsWatch};
+use crate::settings::{Checked, SettingsSender, SettingsWatch};
 use crate::shares::Memory;
 use crate::store::{OpenError, Store};
-use crate::tools::Tools;
-use crate::tools::accounts::{EncryptionKeys, keep_resealing};
+use crate::tools::Resources;
+use crate::tools::accounts::keep_resealing;
 use crate::worker::Worker;
 use crate::workspace::Workspaces;
 use crate::writer::Writer;
@@ -48,13 +44,9 @@ pub enum Database {
 }
 
 pub struct StartOptions {
-    pub config: Config,
+    pub settings: Checked,
     pub database: Database,
     pub nats: Option<NatsSettings>,
-    pub credentials: Credentials,
-    pub models: Models,
-    /// `None` unless users connect accounts.
-    pub encryption_keys: Option<Arc<EncryptionKeys>>,
     /// The files and folders with the gateway's secrets and data, which no command may read.
     pub private_paths: Vec<PathBuf>,
     /// Without them, commands run beside the gateway.
@@ -62,6 +54,7 @@ pub struct StartOptions {
 }
 
 pub struct Gateway {
+    pub settings_sender: Arc<SettingsSender>,
     writer: Arc<Writer>,
     worker: Arc<Worker>,
     sockets: Arc<SocketServer>,
@@ -94,23 +87,17 @@ impl Gateway {
         wait_for("the database", join).await?;
         bus.tell_all(Order::PodsChanged);
 
-        let memory = Memory::of_pod(&options.config.gateway.limits);
-        let keys = options.encryption_keys;
-        let tools = Tools::new(
-            &options.config,
+        let limits = &options.settings.config.gateway.limits;
+        let memory = Memory::of_pod(limits);
+        let resources = Resources::new(
+            limits,
             options.private_paths,
-            keys.as_ref(),
             options.sandbox_pods,
-            &store,
+            store.clone(),
             memory,
         );
-        let settings = Arc::new(Settings {
-            agents: Agents::new(&options.config, options.models, tools),
-            memory,
-            config: options.config,
-            credentials: options.credentials,
-        });
-        let settings = SettingsWatch(watch::channel(settings).1);
+        let settings_sender = Arc::new(SettingsSender::new(options.settings, resources, memory));
+        let settings = settings_sender.watch();
         let workspaces = Arc::new(Workspaces::new(Blobs::new(store.clone(), memory), memory));
         let writer = Arc::new(Writer::new(store, Arc::new(bus), membership.clone()));
         let worker = Arc::new(Worker::new(
@@ -132,9 +119,10 @@ impl Gateway {
         let on_failed_log_in = move |address| settings.current().credentials.note_failure(address);
         tasks.spawn(worker.clone().follow_orders(orders, on_failed_log_in));
         tasks.spawn(worker.clone().keep_sweeping());
-        if let Some(keys) = keys {
-            tasks.spawn(keep_resealing(keys, writer.store.clone()));
-        }
+        tasks.spawn(reseal_accounts(
+            settings_sender.watch(),
+            writer.store.clone(),
+        ));
         let users = service.clone();
         tasks.spawn(async move {
             tokio::join!(
@@ -145,16 +133,18 @@ impl Gateway {
         });
         tasks.spawn(service.clone().keep_scheduling());
         tasks.spawn(service.feed().run(announcements, flushes));
-        let slack = slack::Slack::new(&service)?;
-        tasks.spawn(slack::run(slack.clone()));
+        let slack = slack::Current::new(&service)?;
+        tasks.spawn(slack.clone().run(service.clone()));
         state.get_or_init(|| Started {
             slack,
+            settings_sender: settings_sender.clone(),
             service,
             sockets: sockets.clone(),
             completions: completions.clone(),
         });
         tracing::info!(pod = writer.membership.id(), "ready");
         Ok(Self {
+            settings_sender,
             writer,
             worker,
             sockets,
@@ -220,6 +210,15 @@ impl Gateway {
                 self.completions.close()
             ),
         );
+    }
+}
+
+/// The keys appear with the first server that has accounts, and then stay the same.
+async fn reseal_accounts(mut settings: SettingsWatch, store: Arc<Store>) {
+    let _ = settings.0.wait_for(|it| it.encryption_keys.is_some()).await;
+    let keys = settings.current().encryption_keys.clone();
+    if let Some(keys) = keys {
+        keep_resealing(keys, store).await;
     }
 }
 

@@ -117,7 +117,9 @@ impl UserJobs<'_> {
             key.map_or_else(new_id, str::to_owned)
         ]);
         let id = format!("{:016x}", xxh3_64(source.to_string().as_bytes()));
-        let agent = self.settings.agent_for(caller, fields.agent_id.as_deref())?;
+        let agent = self
+            .settings
+            .agent_for(caller, fields.agent_id.as_deref())?;
         let zone = self.zone(agent.user_timezone.as_ref());
         let mut job = fields.create(id, caller, &zone, now, self.config())?;
         self.place(&mut job, fields)?;
@@ -155,7 +157,9 @@ impl UserJobs<'_> {
                 .agent_id()
                 .filter(|_| !spelling.starts_with("agent:"));
             let agent = fields.agent_id.as_deref().or(kept);
-            let key = self.settings.session_key_for(self.caller, &spelling, agent)?;
+            let key = self
+                .settings
+                .session_key_for(self.caller, &spelling, agent)?;
             self.settings.agent_for(self.caller, key.agent_id())?;
             (job.session_target, job.session) = (target, key.as_str().to_owned());
         }

@@ -1,4 +1,4 @@
-//! What `/metrics` serves. Label values come from closed sets, never from users.
+//! What `/metrics` serves. Label values come from closed sets or from the settings, never from users.
 
 use std::fmt::Display;
 use std::sync::LazyLock;
@@ -27,7 +27,14 @@ pub struct Metrics {
     pub runs: IntCounterVec,
     pub runs_active: IntGauge,
     pub runs_queued: IntGauge,
-    pub time_to_first_token: Histogram,
+    pub time_to_first_token: HistogramVec,
+    pub model_calls: IntCounterVec,
+    pub tool_calls: IntCounterVec,
+    pub tool_duration: HistogramVec,
+    pub approvals: IntCounterVec,
+    pub sandbox_commands: IntCounterVec,
+    pub settings_changes: IntCounterVec,
+    pub settings_refused: IntGauge,
     pub abort_latency: Histogram,
     pub tokens: IntCounterVec,
     pub spend: CounterVec,
@@ -76,10 +83,50 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "claw_runs_queued",
         "Inputs waiting behind the runs that this pod works on",
     ),
-    time_to_first_token: register(Histogram::with_opts(latency(
-        "claw_time_to_first_token_seconds",
-        "Time from a model call to its first text",
-    ))),
+    time_to_first_token: register(HistogramVec::new(
+        latency(
+            "claw_time_to_first_token_seconds",
+            "Time from a model call to its first text",
+        ),
+        &["model"],
+    )),
+    model_calls: register(IntCounterVec::new(
+        Opts::new(
+            "claw_model_calls_total",
+            "Model calls that have ended, after their retries",
+        ),
+        &["model", "outcome"],
+    )),
+    tool_calls: register(IntCounterVec::new(
+        Opts::new("claw_tool_calls_total", "Tool calls that have ended"),
+        &["tool", "outcome"],
+    )),
+    tool_duration: register(HistogramVec::new(
+        latency("claw_tool_duration_seconds", "Time that a tool call takes"),
+        &["tool"],
+    )),
+    approvals: counters(
+        "claw_approvals_total",
+        "Requests for approval, and how they ended",
+        "event",
+        &["asked", "allowed", "denied", "timed_out", "withdrawn"],
+    ),
+    sandbox_commands: counters(
+        "claw_sandbox_commands_total",
+        "Confined commands, by how they ended",
+        "outcome",
+        &["exited", "ended", "not_run"],
+    ),
+    settings_changes: counters(
+        "claw_settings_changes_total",
+        "Changes to the settings that this pod has read",
+        "outcome",
+        &["applied", "refused"],
+    ),
+    settings_refused: gauge(
+        "claw_settings_refused",
+        "Whether this pod runs older settings, because it cannot use the newest",
+    ),
     abort_latency: register(Histogram::with_opts(latency(
         "claw_abort_latency_seconds",
         "Time from an abort until its run has ended, or until the wait for that is given up",
@@ -171,6 +218,7 @@ pub enum InternalError {
     IdentityProvider,
     Schedule,
     Slack,
+    Traces,
     Shutdown,
 }
 

@@ -9,10 +9,11 @@ use tokio::sync::Mutex;
 use crate::clock;
 use crate::cluster::{Announcement, Bus, Membership, Order};
 use crate::domain::{
-    Changes, Context, Decided, Decision, Error, Fact, Lookups, ModelInfo, Session, SessionKey,
-    SessionState, Undecided, decide,
+    Changes, Context, Decided, Decision, Error, Lookups, ModelCalls, ModelInfo, Session,
+    SessionKey, SessionState, Undecided, decide,
 };
 use crate::metrics::METRICS;
+use crate::run_log;
 use crate::settings::Settings;
 use crate::shares::count_refusal;
 use crate::store::{self, Committed, Store, StoreError};
@@ -36,6 +37,8 @@ pub struct Target<'a> {
     pub idempotency_key: Option<&'a str>,
     /// Saves the load if it is still current. It need not be: the commit checks that.
     pub last_seen: Option<SessionState>,
+    /// The row of the run that this pod works on, and its model calls so far.
+    pub attempt: Option<(i64, ModelCalls)>,
 }
 
 impl<'a> From<&'a SessionKey> for Target<'a> {
@@ -44,6 +47,7 @@ impl<'a> From<&'a SessionKey> for Target<'a> {
             key,
             idempotency_key: None,
             last_seen: None,
+            attempt: None,
         }
     }
 }
@@ -74,9 +78,8 @@ impl Writer {
         target: impl Into<Target<'a>>,
         command: impl Fn(&mut Decision<'_>) -> Decided<T>,
     ) -> Written<T> {
-        let written = self
-            .apply_until_settled(settings, target.into(), command)
-            .await;
+        // Without the box, every caller's future would hold room for a commit for as long as it lives.
+        let written = Box::pin(self.apply_until_settled(settings, target.into(), command)).await;
         if let Ok(Err(refusal)) = &written
             && let Some(limit) = refusal.tenant_limit()
         {
@@ -92,13 +95,14 @@ impl Writer {
             key,
             idempotency_key,
             last_seen,
+            attempt,
         }: Target<'_>,
         command: impl Fn(&mut Decision<'_>) -> Decided<T>,
     ) -> Written<T> {
         if let Some(state) = last_seen {
             // Only a commit proves that the state was current, so any other result is checked below.
             match self
-                .try_once(settings, state, Lookups::default(), &command)
+                .try_once(settings, state, Lookups::default(), &attempt, &command)
                 .await
             {
                 Ok(Ok(applied)) if applied.has_committed => return Ok(Ok(applied)),
@@ -114,7 +118,8 @@ impl Writer {
         }
         let load_and_try = || async {
             let (state, lookups) = self.store.load(key, idempotency_key).await?;
-            self.try_once(settings, state, lookups, &command).await
+            self.try_once(settings, state, lookups, &attempt, &command)
+                .await
         };
         let began = Instant::now();
         match load_and_try().await {
@@ -140,6 +145,7 @@ impl Writer {
         settings: &Settings,
         state: SessionState,
         mut lookups: Lookups,
+        attempt: &Option<(i64, ModelCalls)>,
         command: impl Fn(&mut Decision<'_>) -> Decided<T>,
     ) -> Written<T> {
         // A decision may look up an id that it has made, so it must make the same ids each time.
@@ -171,13 +177,25 @@ impl Writer {
                 }
             };
             let (limits, now) = (changes.limits, self.membership.now_ms());
-            let budgets = changes.budgets.clone();
+            let (budgets, ended) = (changes.budgets.clone(), run_log::ended_by(&changes));
             return match self.store.commit(&state, changes, now).await {
-                Ok(committed) => Ok(Ok(Applied {
-                    output,
-                    state: self.announce(committed),
-                    has_committed: true,
-                })),
+                Ok(committed) => {
+                    let state = self.announce(committed);
+                    for run in &ended {
+                        let calls = attempt.as_ref().filter(|(row, _)| *row == run.row);
+                        run_log::log(
+                            &state.session.key,
+                            run,
+                            calls.map(|it| &it.1),
+                            clock::now_ms(),
+                        );
+                    }
+                    Ok(Ok(Applied {
+                        output,
+                        state,
+                        has_committed: true,
+                    }))
+                }
                 Err(StoreError::Limit(limit)) => Ok(Err(Error::at_limit(limit, &limits))),
                 Err(StoreError::Budget(used_up)) if let Some(budgets) = &budgets => {
                     Ok(Err(budgets.refusal(used_up, now)))
@@ -237,14 +255,7 @@ impl Writer {
     /// Tells followers and worker pods. If a message is lost, their next poll or sweep finds the commit.
     fn announce(&self, committed: Committed) -> SessionState {
         if let Some(commit) = committed.commit {
-            for fact in &commit.facts {
-                if let Fact::Ended { ending, .. } = fact {
-                    METRICS
-                        .runs
-                        .with_label_values(&[ending.outcome.state()])
-                        .inc();
-                }
-            }
+            run_log::count(&commit);
             self.bus.publish(Announcement::Commit(Arc::new(commit)));
         }
         for assignment in committed.assigned {

@@ -83,6 +83,9 @@ pub struct NamedToken {
     /// Lets it read, abort and inject in other tenants. Default: false.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub cross_tenant: bool,
+    /// The variable or file that `token` names has no secret, so nobody can present it.
+    #[serde(skip)]
+    pub is_missing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

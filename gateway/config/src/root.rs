@@ -13,6 +13,8 @@ use crate::{
     Agent, AgentsConfig, GatewayConfig, McpConfig, ModelsConfig, Secret, TenantsConfig, ToolsConfig,
 };
 
+/// The entry of `env.vars` by which the operator tells which settings a pod runs.
+pub const SETTINGS_ID_VARIABLE: &str = "CLAW_SETTINGS_ID";
 const DEFAULT_HISTORY_BYTES: u32 = 8192;
 
 /// The gateway's settings. `${VAR}` in a string is replaced by that environment variable.
@@ -137,6 +139,38 @@ impl Config {
     /// Every agent, the default one first. Never empty.
     pub fn agents(&self) -> Vec<Agent> {
         self.agents.resolved()
+    }
+
+    /// The settings that a pod reads only at its start, each with its key. They size the pod or bind its port.
+    pub fn read_at_start(&self) -> [(&'static str, serde_json::Value); 9] {
+        use serde_json::json;
+        let (gateway, limits) = (&self.gateway, &self.gateway.limits);
+        [
+            ("gateway.port", json!(gateway.port)),
+            ("gateway.bind", json!(gateway.bind)),
+            ("gateway.limits.memoryBytes", json!(limits.memory_bytes)),
+            (
+                "gateway.limits.maxConnections",
+                json!(limits.max_connections),
+            ),
+            (
+                "gateway.limits.maxUnauthenticatedSockets",
+                json!(limits.max_unauthenticated_sockets),
+            ),
+            ("gateway.limits.maxCommands", json!(limits.max_commands)),
+            (
+                "gateway.limits.commandMemoryBytes",
+                json!(limits.command_memory_bytes),
+            ),
+            (
+                "gateway.limits.commandDiskBytes",
+                json!(limits.command_disk_bytes),
+            ),
+            (
+                "agents.defaults.maxConcurrent",
+                json!(self.agents.defaults.max_concurrent),
+            ),
+        ]
     }
 
     /// The address to listen on, if one is set.

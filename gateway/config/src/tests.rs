@@ -53,8 +53,10 @@ fn both_syntaxes_load_however_they_were_saved() {
     assert_eq!(clean.config.queue_mode(), QueueMode::Steer);
     for (name, text) in [("c.YML", yaml), ("c.JSON", json), ("c.json5", json)] {
         assert_eq!(
-            read(name, &format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(),
-            clean
+            read(name, &format!("\u{feff}{}", text.replace('\n', "\r\n")))
+                .unwrap()
+                .config,
+            clean.config
         );
     }
     for (name, text) in [
@@ -63,7 +65,9 @@ fn both_syntaxes_load_however_they_were_saved() {
         ("c.json", "\n"),
         ("c.json", "// none"),
     ] {
-        let Loaded { config, warnings } = read(name, text).unwrap();
+        let Loaded {
+            config, warnings, ..
+        } = read(name, text).unwrap();
         assert_eq!(config, Config::default());
         assert!(warnings[0].ends_with("is empty, so every setting has its default"));
     }
@@ -202,6 +206,7 @@ fn an_openclaw_file_loads_with_warnings() {
     let Loaded {
         config,
         mut warnings,
+        ..
     } = read("openclaw.json", text).unwrap();
     warnings.sort();
     let starts = [
@@ -358,7 +363,11 @@ fn the_schema_is_structural_and_every_key_is_documented() {
         schema.as_value(),
         concat!(
             include_str!("../../../docs/configuration.md"),
-            include_str!("../../../docs/models.md")
+            include_str!("../../../docs/accounts.md"),
+            include_str!("../../../docs/models.md"),
+            include_str!("../../../docs/schedules.md"),
+            include_str!("../../../docs/slack.md"),
+            include_str!("../../../docs/spend.md")
         ),
     );
 }

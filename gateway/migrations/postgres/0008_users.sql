@@ -8,12 +8,15 @@ CREATE TABLE users (
     -- Where the user had sessions under earlier settings, until they are moved.
     former_tenant TEXT,
     verified_email TEXT,
+    -- An OIDC user's `sub`, which stays when their name changes.
+    subject TEXT,
     identity TEXT NOT NULL,
     first_seen_at BIGINT NOT NULL,
     last_seen_at BIGINT NOT NULL
 );
 CREATE INDEX users_by_name ON users (folded_name);
 CREATE INDEX users_by_tenant ON users (tenant);
+CREATE INDEX users_by_subject ON users (subject) WHERE subject IS NOT NULL;
 CREATE INDEX users_by_email ON users (verified_email) WHERE verified_email IS NOT NULL;
 
 -- Names and email addresses in lower case. A row needs no row in `users`, and outlives an erasure.

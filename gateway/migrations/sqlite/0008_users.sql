@@ -7,12 +7,15 @@ CREATE TABLE users (
     tenant TEXT NOT NULL,
     former_tenant TEXT,
     verified_email TEXT,
+    -- An OIDC user's `sub`, which stays when their name changes.
+    subject TEXT,
     identity TEXT NOT NULL,
     first_seen_at BIGINT NOT NULL,
     last_seen_at BIGINT NOT NULL
 );
 CREATE INDEX users_by_name ON users (folded_name);
 CREATE INDEX users_by_tenant ON users (tenant);
+CREATE INDEX users_by_subject ON users (subject) WHERE subject IS NOT NULL;
 CREATE INDEX users_by_email ON users (verified_email) WHERE verified_email IS NOT NULL;
 
 CREATE TABLE disabled_users (

@@ -155,7 +155,10 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             Progress::Text(text) => {
                 if let Some(asked) = awaiting_text_since.take() {
                     let seconds = asked.elapsed().as_secs_f64();
-                    METRICS.time_to_first_token.observe(seconds);
+                    METRICS
+                        .time_to_first_token
+                        .with_label_values(&[model.reference()])
+                        .observe(seconds);
                 }
                 self.run.emit(text);
             }

@@ -18,7 +18,7 @@ impl<R: TurnHost> Turn<'_, R> {
         specs.extend(theirs.map(|tool| ToolSpec {
             name: tool.name.clone(),
             description: tool.description.clone(),
-            parameters: tool.parameters.clone(),
+            parameters: tool.parameters.clone().into(),
             is_external: false,
         }));
         specs

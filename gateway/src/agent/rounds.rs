@@ -66,7 +66,7 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             let mut calls = reply.tool_calls.clone();
             calls.retain(|call| !is_clients(call));
             self.run.commit(Content::Assistant(reply.into())).await?;
-            let questions = self.call_tools(&tools, calls, &repeats).await?;
+            let questions = Box::pin(self.call_tools(&tools, calls, &repeats)).await?;
             if !questions.is_empty() {
                 return Ok(Answered::Asks(questions));
             }
@@ -180,7 +180,7 @@ impl<'a, R: TurnHost> Turn<'a, R> {
         let window = self.window(&context.session);
         if context.overflows || window.is_filled_by(system, &specs, &context.entries) {
             let reason = CompactionReason::AutoThreshold;
-            match self.shrink(&mut context, reason).await {
+            match Box::pin(self.shrink(&mut context, reason)).await {
                 // The size is an estimate, so the prompt may still fit. It is gone if reading it again has failed.
                 Err(TurnError::Failed { kind, .. }) if !context.entries.is_empty() => {
                     tracing::warn!(?kind, "could not compact ahead of a model call")
@@ -196,7 +196,7 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             }) => message,
             reply => return reply,
         };
-        let retrying = self.ask_after_overflow(system, context, tokens, message);
+        let retrying = Box::pin(self.ask_after_overflow(system, context, tokens, message));
         retrying.await.map_err(|error| match error {
             TurnError::Failed {
                 kind: ErrorKind::ContextLength,

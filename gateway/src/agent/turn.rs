@@ -30,8 +30,8 @@ impl<'a, R: TurnHost> Turn<'a, R> {
             model,
         };
         let mut offered = self.agents.tools.offer(context).await;
-        // A job or a hook must not make further jobs, and a channel must not see its sender's.
-        if self.options.is_unattended() || session.key.tenant.is_channel() {
+        // A job or a hook must not make further jobs.
+        if self.options.is_unattended() {
             offered.tools.remove(CoreTool::Automations.name());
         }
         if let Some(client) = &self.options.client {

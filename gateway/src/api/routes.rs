@@ -1,10 +1,12 @@
 //! The HTTP routes of every way in, the probes and the metrics.
 
-use axum::Router;
 use axum::extract::{Extension, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Response, Result};
 use axum::routing::{get, post};
+use axum::{Json, Router};
+use claw_config::SETTINGS_ID_VARIABLE;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::listener::{self, TcpClient};
@@ -46,11 +48,27 @@ pub async fn serve_clients(listener: TcpListener, state: AppState, max_unauthent
     listener::serve(listener, routes.with_state(state), max_unauthenticated).await;
 }
 
-pub async fn serve_metrics(listener: TcpListener) {
+pub async fn serve_metrics(listener: TcpListener, state: AppState) {
     let headers = [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)];
     let render = async move || (headers, metrics::render());
-    let routes = Router::new().route("/metrics", get(render));
-    listener::serve(listener, routes, MAX_SCRAPERS).await;
+    let routes = Router::new()
+        .route("/metrics", get(render))
+        .route("/status", get(status));
+    listener::serve(listener, routes.with_state(state), MAX_SCRAPERS).await;
+}
+
+/// What the operator asks each pod.
+async fn status(State(state): State<AppState>) -> Result<Json<Value>> {
+    let sender = &state
+        .get()
+        .ok_or(unavailable("starting\n"))?
+        .settings_sender;
+    let settings = sender.watch().current();
+    Ok(Json(json!({
+        "settingsId": settings.config.env.vars.get(SETTINGS_ID_VARIABLE),
+        "settingsRefusal": sender.refusal(),
+        "unreachableModels": settings.agents.models.reachability.faults().await,
+    })))
 }
 
 /// Fails unless the pod takes new clients.

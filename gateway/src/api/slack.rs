@@ -10,7 +10,7 @@ use super::listener::TcpClient;
 use crate::channels::slack::answer_request;
 
 pub async fn intercept(State(state): State<AppState>, request: Request, next: Next) -> Response {
-    let slack = state.get().and_then(|it| it.slack.as_ref());
+    let slack = state.get().and_then(|it| it.slack.get());
     let Some(slack) = slack.filter(|it| {
         request.method() == Method::POST && it.takes_requests_at(request.uri().path())
     }) else {
@@ -22,7 +22,7 @@ pub async fn intercept(State(state): State<AppState>, request: Request, next: Ne
         .get::<TcpClient>()
         .is_some_and(|it| it.permit.is_some());
     match is_counted {
-        true => answer_request(slack, request).await,
+        true => answer_request(&slack, request).await,
         false => StatusCode::SERVICE_UNAVAILABLE.into_response(),
     }
 }

@@ -16,8 +16,8 @@ use super::principal::{Directory, Principal};
 use super::proxy::Proxies;
 use super::secrets::{self, Credential, Secrets};
 use super::tailscale::{self, Tailscale};
-use super::{Grant, Method, Offer, OidcClient, RandomSecret, SecretKind};
-use crate::domain::{Identity, IdentitySource};
+use super::{Grant, Lapse, Method, Offer, OidcClient, RandomSecret, SecretKind};
+use crate::domain::{Identity, IdentitySource, LogIn, Scope};
 
 pub struct Credentials {
     mode: AuthMode,
@@ -42,7 +42,7 @@ pub struct Source {
 }
 
 enum HeaderUser {
-    Proxy(Principal),
+    Proxy(Box<Principal>),
     Tailscale(tailscale::Claim),
 }
 
@@ -66,8 +66,12 @@ impl Source {
 }
 
 impl Credentials {
-    /// `token` is the shared token, wherever it was set.
-    pub fn new(config: &Config, token: Option<&Secret>) -> anyhow::Result<Self> {
+    /// `token` is the shared token, wherever it was set. Lockouts and the provider's keys carry over from `previous`.
+    pub fn new(
+        config: &Config,
+        token: Option<&Secret>,
+        previous: Option<&Self>,
+    ) -> anyhow::Result<Self> {
         let auth = &config.gateway.auth;
         let mode = match (auth.mode, token) {
             (None, Some(_)) => AuthMode::Token,
@@ -75,11 +79,17 @@ impl Credentials {
         };
         let secrets = Secrets::new(shared_secrets(auth, token), auth)?;
         ensure!(
-            mode != AuthMode::Token || !secrets.is_empty() || auth.allow_tailscale,
+            mode != AuthMode::Token
+                || !secrets.is_empty()
+                || !auth.tokens.is_empty()
+                || auth.allow_tailscale,
             "pods that share a database need the same token: set --token, CLAW_TOKEN or gateway.auth.token"
         );
         let oidc = auth.oidc.as_ref().filter(|_| mode == AuthMode::Oidc);
-        let oidc = oidc.map(Oidc::start).transpose()?.map(Arc::new);
+        let oidc = match previous.and_then(|it| it.oidc.clone()) {
+            Some(kept) if oidc == Some(&kept.config) => Some(kept),
+            _ => oidc.map(Oidc::start).transpose()?.map(Arc::new),
+        };
         let hook_token = config.hooks.token.as_ref();
         ensure!(
             hook_token.is_none_or(|it| secrets.find(it.expose()).is_none()),
@@ -90,7 +100,11 @@ impl Credentials {
             secrets.has_guessable() || hook_token.as_ref().is_some_and(|it| it.is_guessable);
         Ok(Self {
             mode,
-            failures: Failures::new(&auth.rate_limit, has_guessable),
+            failures: Failures::new(
+                &auth.rate_limit,
+                has_guessable,
+                previous.map(|it| &it.failures),
+            ),
             hook_token,
             secrets,
             directory: Directory::new(auth),
@@ -157,7 +171,8 @@ impl Credentials {
             origin: Origin::of(headers, self.proxies.trusts(peer)),
             cookie: (self.oidc_client.as_ref())
                 .and_then(|it| it.cookies.sign_in_of_own_page(headers)),
-            user: (by_proxy.map(|user| user.map(HeaderUser::Proxy))).or_else(by_tailscale),
+            user: (by_proxy.map(|user| user.map(|it| HeaderUser::Proxy(it.into()))))
+                .or_else(by_tailscale),
         }
     }
 
@@ -191,25 +206,54 @@ impl Credentials {
     /// What these settings give a user who logged in earlier, or the shared secret for `None`.
     /// The result is `None` if that user's way of logging in is gone.
     pub fn grant_for(&self, identity: Option<Identity>, offer: &Offer<'_>) -> Option<Grant> {
-        let principal = match identity {
-            None => self.secrets.holder(SHARED_SECRET_NAME)?.clone(),
-            Some(it) if it.source == IdentitySource::Token => {
-                self.secrets.holder(&it.name)?.clone()
-            }
-            Some(identity) => {
-                let is_admitted = match identity.source {
-                    IdentitySource::Proxy => self.proxies.admits(&identity.name),
-                    IdentitySource::Oidc => self.oidc.is_some(),
-                    _ => self.tailscale.is_some(),
-                };
-                let is_admitted = is_admitted && !self.leaves_out(&identity);
-                self.directory
-                    .principal(identity)
-                    .ok()
-                    .filter(|_| is_admitted)?
-            }
+        Some(self.principal_for(identity)?.grant(Method::Token, offer))
+    }
+
+    /// What these settings mean for an open connection, which has `scope` and perhaps `crosses_tenants`.
+    pub fn lapse_of(
+        &self,
+        log_in: &LogIn,
+        scope: Option<Scope>,
+        crosses_tenants: bool,
+    ) -> Option<Lapse> {
+        let now = match &log_in.secret_hash {
+            Some(hash) => self.secrets.by_hash(hash).map(|it| it.principal.clone()),
+            None => self.principal_for(log_in.identity.clone()),
         };
-        Some(principal.grant(Method::Token, offer))
+        let Some(now) = now else {
+            return Some(Lapse::Ended);
+        };
+        let holds = (now.provider, now.owns) == (log_in.provider, log_in.owns)
+            && (&now.tenant, &now.groups) == (&log_in.tenant, &log_in.groups)
+            && now.ceiling >= scope
+            && now.may_cross_tenants >= crosses_tenants;
+        (!holds).then_some(Lapse::Changed)
+    }
+
+    fn principal_for(&self, identity: Option<Identity>) -> Option<Principal> {
+        let Some(identity) = identity else {
+            return self.secrets.holder(SHARED_SECRET_NAME);
+        };
+        let is_admitted = match identity.source {
+            IdentitySource::Token => return self.secrets.holder(&identity.name),
+            IdentitySource::Proxy => self.proxies.admits(&identity.name),
+            IdentitySource::Oidc => self.oidc.is_some(),
+            _ => self.tailscale.is_some(),
+        };
+        let is_admitted = is_admitted && !self.leaves_out(&identity);
+        self.directory
+            .principal(identity)
+            .ok()
+            .filter(|_| is_admitted)
+    }
+
+    /// Tries the identity provider, and the gateway's client there. `None` if there is no provider.
+    pub async fn check_provider(&self) -> Option<anyhow::Result<()>> {
+        let fetched = self.oidc.as_ref()?.jwks.check().await;
+        Some(match (fetched, &self.oidc_client) {
+            (Ok(()), Some(client)) => client.check().await,
+            (fetched, _) => fetched,
+        })
     }
 
     pub fn grant_signed_in(&self, identity: Identity, offer: &Offer<'_>) -> Result<Grant> {

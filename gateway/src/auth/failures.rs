@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use claw_config::RateLimitConfig;
@@ -18,7 +19,7 @@ pub struct Failures {
     window: Duration,
     lockout: Duration,
     exempts_loopback: bool,
-    table: Mutex<Table>,
+    table: Arc<Mutex<Table>>,
 }
 
 struct Table {
@@ -34,17 +35,22 @@ struct Count {
 
 impl Failures {
     /// Behind a local proxy every client is on loopback, so it is exempt only if no secret can be guessed.
-    pub fn new(config: &RateLimitConfig, has_guessable_secret: bool) -> Self {
+    pub fn new(
+        config: &RateLimitConfig,
+        has_guessable_secret: bool,
+        previous: Option<&Self>,
+    ) -> Self {
+        let empty = || Table {
+            counts: HashMap::new(),
+            pruned: Instant::now(),
+        };
         let duration = |ms: u32| Duration::from_millis(ms.into());
         Self {
             max_attempts: config.max_attempts.unwrap_or(10),
             window: duration(config.window_ms.unwrap_or(60_000)),
             lockout: duration(config.lockout_ms.unwrap_or(300_000)),
             exempts_loopback: config.exempt_loopback.unwrap_or(!has_guessable_secret),
-            table: Mutex::new(Table {
-                counts: HashMap::new(),
-                pruned: Instant::now(),
-            }),
+            table: previous.map_or_else(|| Arc::new(empty().into()), |it| it.table.clone()),
         }
     }
 

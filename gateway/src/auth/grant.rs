@@ -45,6 +45,15 @@ pub struct StoredCredential {
     pub check_at_ms: i64,
 }
 
+/// Why an open connection must close.
+#[derive(Clone, Copy)]
+pub enum Lapse {
+    /// The credential no longer works.
+    Ended,
+    /// It may work, but the client has to log in with it again.
+    Changed,
+}
+
 /// How a client proves who it is. A JWT counts as a token.
 #[derive(Clone, Copy, Debug, strum::Display)]
 #[strum(serialize_all = "kebab-case")]

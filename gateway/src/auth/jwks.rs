@@ -115,6 +115,13 @@ impl Jwks {
         }
     }
 
+    pub async fn check(&self) -> anyhow::Result<()> {
+        let fetched = timeout(FETCH_LIMIT, self.fetch()).await;
+        let keys = fetched.context("no answer").flatten()?;
+        ensure!(!keys.is_empty(), "it has no key that can sign tokens");
+        Ok(())
+    }
+
     /// Whether a fetch that began after this call succeeded. If not, the old keys stay.
     async fn refresh(&self) -> bool {
         let asked = Instant::now();

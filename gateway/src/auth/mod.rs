@@ -21,7 +21,7 @@ mod tailscale;
 pub use challenge::Challenge;
 pub use credentials::{Credentials, Source};
 pub use error::Error;
-pub use grant::{Grant, Method, Offer, StoredCredential};
+pub use grant::{Grant, Lapse, Method, Offer, StoredCredential};
 pub use oidc_client::{
     CALLBACK_PATH, Issued, OidcClient, SIGN_IN_PATH, SIGN_OUT_PATH, TERMINAL_PATH,
 };

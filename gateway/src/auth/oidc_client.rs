@@ -226,8 +226,31 @@ impl OidcClient {
             .ok_or(Error::ExpiredJwt)
     }
 
-    async fn tokens(&self, metadata: &Value, grant: &[(&str, &str)]) -> Result<Value> {
-        let url = endpoint(metadata, "token_endpoint").map_err(unreachable)?;
+    /// Redeems a code that does not exist. A provider that knows the client objects only to the code.
+    pub async fn check(&self) -> anyhow::Result<()> {
+        let metadata = self.oidc.jwks.metadata().await?;
+        endpoint(&metadata, "authorization_endpoint")?;
+        let grant = [
+            ("grant_type", "authorization_code"),
+            ("code", "none"),
+            ("redirect_uri", &self.url_of(CALLBACK_PATH)),
+        ];
+        let (status, body) = self.ask_for_tokens(&metadata, &grant).await?;
+        let error = body["error"].as_str().unwrap_or_default();
+        anyhow::ensure!(
+            matches!(error, "invalid_grant" | "invalid_request"),
+            "it does not accept oidc.clientId and oidc.clientSecret: {status} {}",
+            headline(error, 100)
+        );
+        Ok(())
+    }
+
+    async fn ask_for_tokens(
+        &self,
+        metadata: &Value,
+        grant: &[(&str, &str)],
+    ) -> anyhow::Result<(StatusCode, Value)> {
+        let url = endpoint(metadata, "token_endpoint")?;
         let (mut request, mut form) = (self.oidc.jwks.http.post(url), grant.to_vec());
         let takes_basic = lists(
             metadata,
@@ -250,8 +273,15 @@ impl OidcClient {
                 form.extend(secret.map(|it| ("client_secret", it)));
             }
         }
-        let (status, body) = send(request.form(&form)).await.map_err(unreachable)?;
-        let body = body.unwrap_or_default();
+        let (status, body) = send(request.form(&form)).await?;
+        Ok((status, body.unwrap_or_default()))
+    }
+
+    async fn tokens(&self, metadata: &Value, grant: &[(&str, &str)]) -> Result<Value> {
+        let (status, body) = self
+            .ask_for_tokens(metadata, grant)
+            .await
+            .map_err(unreachable)?;
         if status.is_success() && body["access_token"].is_string() {
             return Ok(body);
         }

@@ -1,13 +1,16 @@
 //! Who a client is, whichever way it came in.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use claw_config::{AuthConfig, GroupConfig, canonical_group, canonical_user};
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::error::{Error, Result};
 use super::{Grant, Method, Offer};
 use crate::clock;
-use crate::domain::{Caller, Identity, IdentitySource, Owns, Scope, Tenant};
+use crate::domain::{Caller, Identity, IdentitySource, LogIn, Owns, Scope, Tenant};
 use crate::transcript::new_id;
 
 pub const DEFAULT_CEILING: Option<Scope> = Some(Scope::Write);
@@ -27,6 +30,9 @@ pub struct Principal {
     pub owns: Owns,
     pub may_cross_tenants: bool,
     pub expires_at_ms: Option<i64>,
+    /// These two are as in [`LogIn`].
+    pub secret_hash: Option<[u8; 32]>,
+    pub provider: u64,
 }
 
 impl Principal {
@@ -46,6 +52,14 @@ impl Principal {
         // A proxy names the groups only when the socket opens.
         let is_from_header = matches!(method, Method::TrustedProxy) && !self.groups.is_empty();
         let header_expiry = is_from_header.then(|| clock::now_ms() + GROUPS_HEADER_TRUSTED_MS);
+        let log_in = LogIn {
+            secret_hash: self.secret_hash,
+            identity: self.identity.clone().filter(|_| self.secret_hash.is_none()),
+            provider: self.provider,
+            tenant: self.tenant.clone(),
+            owns: self.owns,
+            groups: self.groups.clone(),
+        };
         Grant {
             caller: Caller {
                 tenant: self.tenant,
@@ -62,6 +76,8 @@ impl Principal {
                 may_cross_tenants: self.may_cross_tenants,
                 groups: self.groups,
                 time_zone: None,
+                traceparent: None,
+                log_in: Some(Arc::new(log_in)),
             },
             identity: self.identity,
             connection_id,
@@ -93,12 +109,25 @@ pub struct Directory {
     tenants: HashMap<String, Tenant>,
     personal_tenants: HashSet<String>,
     groups: BTreeMap<String, GroupConfig>,
+    provider: u64,
 }
 
 impl Directory {
     pub fn new(auth: &AuthConfig) -> Self {
         let (scopes, tenants) = (auth.identity_scopes.iter(), auth.identity_tenants.iter());
+        let oidc = auth.oidc.as_ref().map(|it| {
+            let claims = [
+                &it.user_claim,
+                &it.tenant_claim,
+                &it.groups_claim,
+                &it.scopes_claim,
+            ];
+            json!([it.issuer, it.audience, it.client_id, claims])
+        });
+        let proxy = auth.trusted_proxy.as_ref();
+        let proxy = proxy.map(|it| json!([it.user_header, it.groups_header, it.required_headers]));
         Self {
+            provider: xxh3_64(json!([oidc, proxy]).to_string().as_bytes()),
             ceilings: scopes
                 .map(|(user, names)| (canonical_user(user), widest(names)))
                 .collect(),
@@ -141,6 +170,8 @@ impl Directory {
             groups: groups.iter().map(|(name, _)| (*name).clone()).collect(),
             identity: Some(identity),
             expires_at_ms: None,
+            secret_hash: None,
+            provider: self.provider,
         })
     }
 

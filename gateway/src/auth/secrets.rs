@@ -1,8 +1,9 @@
 //! The shared secret, named tokens, and the device tokens that stand in for them.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use aws_lc_rs::hmac;
 use aws_lc_rs::rand::SystemRandom;
 use base64::Engine;
@@ -25,11 +26,20 @@ pub struct Credential {
     key: hmac::Key,
 }
 
+#[derive(Default)]
 pub struct Secrets {
-    /// Secrets are looked up by their signature under this random key, so the time that a
-    /// comparison takes says nothing of them.
-    lookup_key: hmac::Key,
-    accepted: HashMap<Vec<u8>, Credential>,
+    accepted: HashMap<[u8; 32], Credential>,
+}
+
+/// Secrets are looked up by their signature under a random key, so the time that a comparison
+/// takes says nothing of them.
+fn lookup_hash(secret: &str) -> [u8; 32] {
+    static KEY: LazyLock<hmac::Key> = LazyLock::new(|| {
+        hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())
+            .expect("the system has random numbers")
+    });
+    let signature = hmac::sign(&KEY, secret.trim().as_bytes());
+    signature.as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
 impl Secrets {
@@ -37,11 +47,7 @@ impl Secrets {
         shared: impl IntoIterator<Item = &'a Secret>,
         auth: &AuthConfig,
     ) -> anyhow::Result<Self> {
-        let mut secrets = Self {
-            lookup_key: hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())
-                .map_err(|_| anyhow!("the system has no random numbers to give"))?,
-            accepted: HashMap::new(),
-        };
+        let mut secrets = Self::default();
         for secret in shared {
             let principal = Principal {
                 name: SHARED_SECRET_NAME.to_owned(),
@@ -53,7 +59,7 @@ impl Secrets {
             secrets.add(secret, is_password, principal);
         }
         let personal_tenants = auth.personal_tenants();
-        for token in &auth.tokens {
+        for token in auth.tokens.iter().filter(|it| !it.is_missing) {
             ensure!(
                 secrets.find(token.token.expose()).is_none(),
                 "gateway.auth.tokens: the token of {} must differ from the shared token",
@@ -68,33 +74,28 @@ impl Secrets {
                     name: token.name.clone(),
                     ..Identity::new(IdentitySource::Token, &token.name)
                 }),
-                groups: Vec::new(),
                 owns: match personal_tenants.contains(token.tenant()) {
                     true => Owns::All,
                     false => Owns::Created,
                 },
                 may_cross_tenants: token.cross_tenant,
-                expires_at_ms: None,
+                ..Principal::default()
             };
             secrets.add(&token.token, false, principal);
         }
         Ok(secrets)
     }
 
-    fn add(&mut self, secret: &Secret, is_password: bool, principal: Principal) {
+    fn add(&mut self, secret: &Secret, is_password: bool, mut principal: Principal) {
+        let hash = lookup_hash(secret.expose());
+        principal.secret_hash = Some(hash);
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret.expose().trim().as_bytes());
         let credential = Credential {
             principal,
             is_guessable: is_password || !looks_random(secret.expose().trim()),
             key,
         };
-        self.accepted
-            .insert(self.lookup_hash(secret.expose()), credential);
-    }
-
-    fn lookup_hash(&self, secret: &str) -> Vec<u8> {
-        let signature = hmac::sign(&self.lookup_key, secret.trim().as_bytes());
-        signature.as_ref().to_vec()
+        self.accepted.insert(hash, credential);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -106,14 +107,23 @@ impl Secrets {
     }
 
     pub fn find(&self, secret: &str) -> Option<&Credential> {
-        self.accepted.get(&self.lookup_hash(secret))
+        self.by_hash(&lookup_hash(secret))
+    }
+
+    pub fn by_hash(&self, hash: &[u8; 32]) -> Option<&Credential> {
+        self.accepted.get(hash)
     }
 
     /// The holder of the tokens of this name, as the one with the widest scope has them.
-    pub fn holder(&self, name: &str) -> Option<&Principal> {
+    pub fn holder(&self, name: &str) -> Option<Principal> {
         let all = self.accepted.values().map(|it| &it.principal);
-        all.filter(|it| it.name == name)
-            .max_by_key(|it| (it.ceiling, it.may_cross_tenants))
+        let widest = all
+            .filter(|it| it.name == name)
+            .max_by_key(|it| (it.ceiling, it.may_cross_tenants))?;
+        Some(Principal {
+            secret_hash: None,
+            ..widest.clone()
+        })
     }
 
     /// Whose token it is, and the scope that it was issued for.

@@ -28,7 +28,10 @@ pub fn load_models(
     file: Option<&Path>,
     mut flags: ModelFlags,
 ) -> anyhow::Result<Models> {
-    flags.api_key = variable("CLAW_MODEL_API_KEY").map(Secret::from);
+    flags.api_key = config
+        .env
+        .get("CLAW_MODEL_API_KEY", &variable)
+        .map(Secret::from);
     Models::new(config, &flags, &variable).map_err(|error| {
         match (error.downcast::<ConfigError>(), file) {
             (Ok(error), Some(file)) => error.in_file(file).into(),

@@ -19,6 +19,7 @@ const KILLED: u8 = 128;
 pub async fn supervise() -> anyhow::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
     let mut child_ended = signal(SignalKind::child())?;
     let gateway = Command::new(std::env::current_exe()?)
         .args(std::env::args_os().skip(1))
@@ -31,6 +32,7 @@ pub async fn supervise() -> anyhow::Result<ExitCode> {
         tokio::select! {
             _ = terminate.recv() => kill(gateway, Signal::SIGTERM)?,
             _ = interrupt.recv() => kill(gateway, Signal::SIGINT)?,
+            _ = hang_up.recv() => kill(gateway, Signal::SIGHUP)?,
             _ = child_ended.recv() => if let Some(status) = reap(gateway) {
                 return Ok(status.into());
             },

@@ -1,6 +1,7 @@
 //! What `serve` logs, and in which form.
 
 use std::io::IsTerminal;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracing_subscriber::EnvFilter;
 
@@ -10,6 +11,28 @@ use super::environment::variable;
 pub enum LogFormat {
     Text,
     Json,
+}
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+pub fn is_json() -> bool {
+    IS_JSON.load(Ordering::Relaxed)
+}
+
+/// Lines for whoever has started the program. Among JSON lines, they are JSON too.
+pub fn announce(lines: &[String]) {
+    match is_json() {
+        true => lines.iter().for_each(|line| tracing::info!("{line}")),
+        false => println!("{}", lines.join("\n")),
+    }
+}
+
+/// The error that ends the program.
+pub fn report_fatal(error: &anyhow::Error) {
+    match is_json() {
+        true => tracing::error!("{error:#}"),
+        false => eprintln!("error: {error:#}"),
+    }
 }
 
 pub fn start(format: LogFormat) {
@@ -27,6 +50,10 @@ pub fn start(format: LogFormat) {
         .with_target(false);
     match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => logs.json().flatten_event(true).init(),
+        LogFormat::Json => {
+            logs.json().flatten_event(true).init();
+            IS_JSON.store(true, Ordering::Relaxed);
+            std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+        }
     }
 }

@@ -5,6 +5,7 @@ mod call;
 mod chat;
 mod check_config;
 mod database;
+mod doctor;
 mod document_text;
 mod encryption_keys;
 mod environment;
@@ -14,12 +15,15 @@ mod init;
 mod listening;
 mod logging;
 mod output;
+mod pod_args;
+mod reload;
 mod remote;
 mod sandbox;
 mod serve;
 mod sign_in;
 mod sign_in_file;
 mod token_file;
+mod unpack;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -84,6 +88,12 @@ Examples:
   claw-gateway check-config gateway.yaml
   claw-gateway check-config ~/.openclaw/openclaw.json")]
     CheckConfig(check_config::Args),
+    /// Try the database, NATS, models, MCP servers, sign-in and sandbox that `serve` would use
+    #[command(after_help = "\
+Examples:
+  claw-gateway doctor --config gateway.yaml
+  kubectl exec deployment/demo -- claw-gateway doctor")]
+    Doctor(Box<pod_args::PodArgs>),
     /// Write sessions as JSON Lines, with their branches, checkpoints and attachments
     #[command(after_help = "\
 Examples:
@@ -130,13 +140,19 @@ pub fn main() -> ExitCode {
         Err(command) => run(command).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        logging::report_fatal(&error);
         ExitCode::FAILURE
     })
 }
 
+/// A build without optimization needs more than the usual 2 MiB. Pages that are not touched take no memory.
+const STACK_BYTES: usize = 8 << 20;
+
 fn run(command: Command) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,
@@ -147,6 +163,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::SignIn(args) => sign_in::sign_in(args).await,
             Command::SignOut(args) => sign_in::sign_out(args).await,
             Command::CheckConfig(args) => check_config::run(args),
+            Command::Doctor(args) => doctor::run(*args).await,
             Command::Export(args) => export::run(args).await,
             Command::Import(args) => import::run(args).await,
             Command::Completions { shell } => print_completions(shell),

@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     );
     let server = Server::new(sandbox_token()?, limits);
     let listener = listen((args.bind, args.port).into())?;
-    println!("Listening on {}", listener.local_addr()?);
+    logging::announce(&[format!("Listening on {}", listener.local_addr()?)]);
     tokio::spawn(server.clone().serve(listener));
     stop.cancelled().await;
     let grace = Duration::from_secs(args.drain_seconds.into());

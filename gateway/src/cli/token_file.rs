@@ -3,21 +3,23 @@
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 
 use super::environment::given;
 use crate::transcript::decode_file;
 
-const NAME: &str = "token";
+pub fn path(directory: &Path) -> PathBuf {
+    directory.join("token")
+}
 
 pub fn read(directory: &Path) -> anyhow::Result<Option<String>> {
-    read_secret(&directory.join(NAME))
+    read_secret(&path(directory))
 }
 
 pub fn read_or_generate(directory: &Path) -> anyhow::Result<String> {
-    read_or_generate_secret(&directory.join(NAME))
+    read_or_generate_secret(&path(directory))
 }
 
 pub fn read_secret(path: &Path) -> anyhow::Result<Option<String>> {

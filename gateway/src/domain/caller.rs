@@ -1,9 +1,10 @@
 //! Who makes a request.
 
-use super::Scope;
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use super::{AuditRecord, SessionKey, Starter, Tenant};
+use super::{AuditRecord, Identity, Scope, SessionKey, Starter, Tenant};
 use crate::transcript::Author;
 
 /// Which of its tenant's sessions a caller owns.
@@ -43,6 +44,22 @@ pub struct Caller {
     pub groups: Vec<String>,
     /// The IANA name that their client gave.
     pub time_zone: Option<String>,
+    /// The trace that their request belongs to, as a W3C `traceparent`.
+    pub traceparent: Option<String>,
+    pub log_in: Option<Arc<LogIn>>,
+}
+
+/// What a caller logged in with and was given, to be checked again when the settings change.
+#[derive(Debug)]
+pub struct LogIn {
+    /// Set if they presented a secret from the settings.
+    pub secret_hash: Option<[u8; 32]>,
+    pub identity: Option<Identity>,
+    /// A hash of the settings that say who vouches for identities.
+    pub provider: u64,
+    pub tenant: Tenant,
+    pub owns: Owns,
+    pub groups: Vec<String>,
 }
 
 impl Caller {

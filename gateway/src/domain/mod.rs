@@ -35,7 +35,7 @@ pub use approval::{
 };
 pub use budget::{BudgetKind, Budgets};
 pub use calendar::{DAY_MS, date_of, day_of, month_of};
-pub use caller::{Caller, Owns};
+pub use caller::{Caller, LogIn, Owns};
 pub use claw_protocol::Scope;
 pub use client_settings::{ClientSettings, ClientTool, Generation, ReplyFormat, ToolChoice};
 pub use commit::{Commit, CommitHead, Fact};
@@ -52,9 +52,9 @@ pub use payer::Payer;
 pub use permissions::Permission;
 pub use personal_token::{MAX_PERSONAL_TOKENS, PersonalToken};
 pub use records::AuditRecord;
-pub use run::ResultFor;
 pub use run::{
-    Assignment, Attempt, Origin, Run, RunKind, RunOptions, RunState, Starter, Stop, Waits,
+    Assignment, Attempt, ModelCalls, Origin, ResultFor, Run, RunKind, RunOptions, RunState,
+    Starter, Stop, Waits, reference,
 };
 pub use session::{Details, SendPolicy, Session, SessionState};
 pub use slack::*;

@@ -272,7 +272,9 @@ impl Run {
     /// admin's also joins the turn that it was sent to steer, and one started with the same
     /// credential, because the shared secret's runs have a different owner on each connection.
     pub fn may_join(&self, turn: &Run) -> bool {
-        if self.options.without_accounts != turn.options.without_accounts {
+        // A turn's way in decides its tools, and where its answer goes.
+        let way = |run: &Run| (run.options.origin, run.options.without_accounts);
+        if way(self) != way(turn) {
             return false;
         }
         let (admin, steers) = (&self.options.admin, self.options.steers.as_ref());

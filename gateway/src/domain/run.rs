@@ -39,6 +39,19 @@ pub struct Waits {
     /// When the last one began, and the reply whose calls it was for.
     pub since: i64,
     pub reply_id: String,
+    /// The input and output tokens of its model calls before the last one began.
+    pub tokens: [u64; 2],
+}
+
+/// What one attempt's model calls add to the line that is logged at the end of its run.
+#[derive(Clone, Debug, Default)]
+pub struct ModelCalls {
+    /// The one that was asked last.
+    pub model: Option<String>,
+    /// Input and output.
+    pub tokens: [u64; 2],
+    /// Why the last call failed, in words for the operator.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -115,6 +128,9 @@ pub struct RunOptions {
     /// The starter's time zone, if their client gave it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+    /// The span that accepted it, if that pod sends traces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     /// Whose session shows as unread once the run has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_for: Option<ResultFor>,
@@ -159,8 +175,11 @@ impl RunOptions {
 }
 
 /// The way in by which a run was started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Origin {
     #[default]
     Socket,
@@ -213,6 +232,15 @@ impl RunOptions {
     pub fn is_unattended(&self) -> bool {
         matches!(self.origin, Origin::Schedule | Origin::Hook)
     }
+}
+
+/// A short name for a run, which its error and its line in the log both have.
+pub fn reference(key: &SessionKey, run_id: &str) -> String {
+    let named = [key.tenant.as_str(), key.as_str(), run_id].join("\0");
+    format!(
+        "{:08x}",
+        xxhash_rust::xxh3::xxh3_64(named.as_bytes()) as u32
+    )
 }
 
 /// Names one attempt at a run, in messages between pods.
@@ -280,6 +308,16 @@ impl Run {
             self.state,
             RunState::Running(_) | RunState::Waiting { .. } | RunState::Unknown { .. }
         ) && self.kind != RunKind::Background
+    }
+
+    /// Its tokens, given those of the current attempt.
+    pub fn tokens_with(&self, attempt: [u64; 2]) -> [u64; 2] {
+        [0, 1].map(|kind| self.waits.tokens[kind].saturating_add(attempt[kind]))
+    }
+
+    /// The starter's name.
+    pub fn user_name(&self) -> &str {
+        (self.options.user.as_ref()).map_or(claw_config::SHARED_SECRET_NAME, |it| &it.name)
     }
 
     /// `tenant` is that of the run's session. All who use the shared secret are one user.

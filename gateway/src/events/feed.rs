@@ -148,11 +148,20 @@ impl Feed {
         progress.last_heard = Instant::now();
         progress.newest = progress.newest.max(position);
         if let Some(held) = &mut progress.held_text {
-            // A commit need not be held, because the catch-up goes on until it has the newest.
-            if let Announcement::Text(piece) = announcement
-                && held.len() < MAX_HELD_PIECES
-            {
-                held.push(piece);
+            match announcement {
+                Announcement::Text(piece) if held.len() < MAX_HELD_PIECES => held.push(piece),
+                // Nothing that followers need comes before it, so it need not wait for the database.
+                // A pod that is shutting down may not have the time.
+                Announcement::Commit(commit)
+                    if commit.previous_at < since || progress.position == Some(position - 1) =>
+                {
+                    for piece in held.extract_if(.., |it| it.position < position) {
+                        self.dispatcher.text(&mut progress.runs, &piece);
+                    }
+                    progress.deliver(&mut self.dispatcher, &commit);
+                }
+                // The catch-up goes on until it has the newest commit.
+                _ => {}
             }
             return;
         }
@@ -198,7 +207,11 @@ impl Feed {
         };
         match read {
             Ok(commits) => {
-                for commit in &commits {
+                let delivered = progress.position;
+                for commit in commits
+                    .iter()
+                    .filter(|it| Some(it.head.position) > delivered)
+                {
                     self.idle_sessions.note(commit, self.membership.now_ms());
                     progress.deliver(&mut self.dispatcher, commit);
                 }

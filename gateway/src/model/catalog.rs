@@ -13,6 +13,7 @@ use claw_config::{
 use super::capabilities::table;
 use super::handle::Model;
 use super::http::endpoint::Endpoint;
+use super::reachability::Reachability;
 use super::remote::Remote;
 
 /// `--model-url`, `--model`, `--context-window` and `CLAW_MODEL_API_KEY`, which override the config
@@ -31,6 +32,7 @@ pub struct Models {
     by_alias: HashMap<String, Arc<Model>>,
     warnings: Vec<String>,
     are_budgeted: bool,
+    pub reachability: Reachability,
 }
 
 impl Models {
@@ -59,6 +61,7 @@ impl Models {
             };
             by_agent.insert(agent.id.clone(), chain);
         }
+        let reachability = Reachability::of(builder.all.clone());
         builder.window_override = None;
         for reference in listed_references(config) {
             builder.optional(&reference);
@@ -76,6 +79,7 @@ impl Models {
         }
         Ok(Self {
             are_budgeted: budget_key.is_some(),
+            reachability,
             all: builder.all,
             by_agent,
             by_alias,

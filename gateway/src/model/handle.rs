@@ -4,15 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use claw_config::{ECHO_MODEL, ThinkingLevel};
+use tokio::time::timeout;
 
 use super::capabilities::discovery::Loading;
 use super::capabilities::profile::{Flag, Profile};
 use super::remote::Remote;
-use super::{Meter, ModelError, OnProgress, Request, echo, text_tokens};
-use crate::domain::Price;
+use super::{Message, Meter, ModelError, OnProgress, Progress, Request, echo, text_tokens};
+use crate::domain::{ErrorKind, Price, Tenant};
+use crate::metrics::METRICS;
+use crate::traces::{Span, SpanKind};
 use crate::transcript::{Reply, Usage};
 
 const LISTING_WAIT: Duration = Duration::from_millis(500);
+const CHECK_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Model {
     pub provider: String,
@@ -95,13 +99,47 @@ impl Model {
     pub async fn prepare_listing(&self) {
         if let Some(remote) = &self.remote {
             let asking = remote.discover(Loading::Forbidden);
-            tokio::time::timeout(LISTING_WAIT, asking).await.ok();
+            timeout(LISTING_WAIT, asking).await.ok();
         }
     }
 
     pub(super) fn profile(&self) -> Arc<Profile> {
         let remote = self.remote.as_ref();
         remote.map_or_else(|| echo::PROFILE.clone(), Remote::profile)
+    }
+
+    /// Whether the model is likely to answer. It is asked only if nothing cheaper tells. An `Err` is for the operator.
+    pub async fn check(&self) -> Result<(), String> {
+        match &self.remote {
+            Some(remote) if !remote.seems_well().await => self.ask_briefly().await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes a call of a few tokens, which counts against no tenant. An `Err` is for the operator.
+    pub async fn ask_briefly(&self) -> Result<(), String> {
+        let Some(remote) = &self.remote else {
+            return Ok(());
+        };
+        let question = Message::User {
+            text: "Answer with one word.".into(),
+            images: Vec::new(),
+        };
+        let request = Request {
+            messages: vec![question],
+            max_tokens: Some(16),
+            thinking: Some(ThinkingLevel::Off),
+            ..Request::default()
+        };
+        let (meter, mut ignore) = (Meter::new(Tenant::new("")), |_: Progress<'_>| {});
+        match timeout(CHECK_WAIT, remote.reply(&request, &meter, &mut ignore)).await {
+            Ok(Err(error)) if error.kind != ErrorKind::ContextLength => Err(error.details),
+            Ok(_) => Ok(()),
+            Err(_) => Err(format!(
+                "The model {} did not answer within {CHECK_WAIT:?}",
+                self.reference()
+            )),
+        }
     }
 
     /// Asks for one answer, with a few retries. Dropping the future closes the connection.
@@ -111,16 +149,41 @@ impl Model {
         meter: &Meter,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, ModelError> {
-        let reply = match &self.remote {
-            Some(remote) => remote.reply(request, meter, on_progress).await?,
+        let (name, before) = (self.reference(), meter.calls().tokens);
+        let mut span = Span::start(
+            meter.parent_span(),
+            SpanKind::Client,
+            format_args!("chat {}", self.id),
+        );
+        span.text("gen_ai.operation.name", "chat")
+            .text("gen_ai.provider.name", &self.provider)
+            .text("gen_ai.request.model", &self.id);
+        meter.note_call(&name, None);
+        let result = match &self.remote {
+            Some(remote) => remote.reply(request, meter, on_progress).await,
             None => {
                 let reply = echo::reply(request, on_progress).await;
                 let estimated =
                     Usage::uncached(request.estimated_tokens(), text_tokens(&reply.text));
-                meter.record(self.reference(), self.price(), Usage::default(), estimated);
-                reply
+                meter.record(name.clone(), self.price(), Usage::default(), estimated);
+                Ok(reply)
             }
         };
+        let [input, output] = meter.calls().tokens;
+        span.count("gen_ai.usage.input_tokens", input - before[0])
+            .count("gen_ai.usage.output_tokens", output - before[1]);
+        let outcome = result
+            .as_ref()
+            .map_or_else(|error| error.kind.into(), |_| "ok");
+        METRICS
+            .model_calls
+            .with_label_values(&[name.as_str(), outcome])
+            .inc();
+        let reply = result.inspect_err(|error| {
+            span.fail(outcome);
+            meter.note_call(&name, Some(&error.cause));
+        })?;
+        span.list("gen_ai.response.finish_reasons", reply.stop_reason.into());
         Ok(Reply {
             provider: self.provider.clone(),
             model: self.id.clone(),

@@ -8,7 +8,7 @@ use super::BYTES_PER_TOKEN;
 use super::errors::failure::Failure;
 use super::prompt::Prompt;
 use super::wire::decode::Decoder;
-use crate::domain::{Money, Payer, Price, Spending, Tenant};
+use crate::domain::{ModelCalls, Money, Payer, Price, Spending, Tenant};
 use crate::metrics::METRICS;
 use crate::transcript::{Reply, Usage};
 
@@ -17,7 +17,10 @@ pub struct Meter {
     pub tenant: Tenant,
     /// Set when the run is loaded, which is before its first call.
     pub payer: OnceLock<Payer>,
+    /// Likewise. It names the span that the calls belong to.
+    pub traceparent: OnceLock<Option<String>>,
     unstored: Mutex<Vec<Spending>>,
+    calls: Mutex<ModelCalls>,
 }
 
 impl Meter {
@@ -25,8 +28,23 @@ impl Meter {
         Self {
             tenant,
             payer: OnceLock::new(),
+            traceparent: OnceLock::new(),
             unstored: Mutex::default(),
+            calls: Mutex::default(),
         }
+    }
+
+    pub fn parent_span(&self) -> Option<&str> {
+        self.traceparent.get()?.as_deref()
+    }
+
+    pub fn calls(&self) -> ModelCalls {
+        self.calls.lock().clone()
+    }
+
+    pub(super) fn note_call(&self, model: &str, failure: Option<&str>) {
+        let mut calls = self.calls.lock();
+        (calls.model, calls.failure) = (Some(model.to_owned()), failure.map(str::to_owned));
     }
 
     /// Oldest first.
@@ -55,6 +73,11 @@ impl Meter {
         ];
         for (kind, count) in counts {
             METRICS.tokens.with_label_values(&[kind]).inc_by(count);
+        }
+        for usage in [reported, estimated] {
+            let [input, output] = &mut self.calls.lock().tokens;
+            *input = input.saturating_add(usage.total() - usage.output);
+            *output = output.saturating_add(usage.output);
         }
         let call = Spending {
             payer: self.payer.get().cloned().unwrap_or_default(),

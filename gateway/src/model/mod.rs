@@ -12,16 +12,20 @@ mod handle;
 mod http;
 mod meter;
 mod prompt;
+mod property_names;
+mod reachability;
 mod remote;
 mod request;
 #[cfg(test)]
 mod tests;
+mod tool_schema;
 mod wire;
 
 pub use catalog::{ModelFlags, Models};
 pub use errors::failure::ModelError;
 pub use handle::Model;
 pub use meter::Meter;
-pub use prompt::schema::{Names, sent_names, subschemas};
 pub use prompt::turns::OPENING;
+pub use property_names::{Names, sent_names, subschemas};
 pub use request::*;
+pub use tool_schema::Schema;

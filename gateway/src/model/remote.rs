@@ -1,12 +1,12 @@
 //! Calls a provider, with retries and workarounds.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use claw_config::ModelConfig;
 use parking_lot::Mutex;
 
-use super::capabilities::discovery::{Discovery, Loading, Source};
+use super::capabilities::discovery::{self, Discovery, Loading, Source};
 use super::capabilities::profile::{Flag, Format, Profile, ServerInfo};
 use super::errors::failure::Failure;
 use super::errors::phrases;
@@ -29,6 +29,7 @@ const MAX_REMEMBERED_WORKAROUNDS: usize = 32;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait is not tried again.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+const ANSWER_COUNTS_FOR: Duration = Duration::from_secs(600);
 const MAX_MESSAGE_CHARS: usize = 500;
 
 pub struct Remote {
@@ -43,6 +44,8 @@ pub struct Remote {
     workarounds: ExpiringMap<Tenant, Vec<Workaround>>,
     /// The windows that overflow errors have reported, by the session's row id.
     windows: ExpiringMap<i64, u64>,
+    /// When the last call was answered, or `Err` if it failed through no fault of its request.
+    last_call: Mutex<Option<Result<Instant, ()>>>,
 }
 
 impl Remote {
@@ -60,6 +63,7 @@ impl Remote {
             discovery: Discovery::new(sources),
             workarounds: ExpiringMap::default(),
             windows: ExpiringMap::default(),
+            last_call: Mutex::default(),
         }
     }
 
@@ -84,6 +88,16 @@ impl Remote {
         self.discovery
             .refresh(&self.endpoint, &id, loading, on_info)
             .await;
+    }
+
+    /// Whether a recent answer or the server's list of models shows that the model is there.
+    pub async fn seems_well(&self) -> bool {
+        let last_call = *self.last_call.lock();
+        match last_call {
+            Some(Err(())) => false,
+            Some(Ok(at)) if at.elapsed() < ANSWER_COUNTS_FOR => true,
+            _ => discovery::is_listed(&self.endpoint, &self.assumed.id_on_server()).await,
+        }
     }
 
     pub fn window_of(&self, session: i64) -> u64 {
@@ -115,14 +129,12 @@ impl Remote {
             };
             let prompt = Prompt::new(&profile, request);
             if let Some(setting) = wire::generation::unsupported(&prompt) {
-                return Err(ModelError {
-                    kind: ErrorKind::InvalidRequest,
-                    message: format!("The model {} does not take {setting}.", profile.reference()),
-                    is_rejection: false,
-                });
+                let problem = format!("does not take {setting}.");
+                return Err(self.report(Failure::permanent(ErrorKind::InvalidRequest, problem), 1));
             }
             let failure = match self.attempt(&prompt, meter, &mut on_text).await {
                 Ok(reply) => {
+                    *self.last_call.lock() = Some(Ok(Instant::now()));
                     // A workaround is remembered only after a request has succeeded with it.
                     tried.retain(Workaround::is_about_server);
                     if !tried.is_empty() && known.len() < MAX_REMEMBERED_WORKAROUNDS {
@@ -146,6 +158,9 @@ impl Remote {
                 tokio::time::sleep(pause).await;
                 attempt += 1;
             } else {
+                if !error.is_rejection && error.kind != ErrorKind::ContextLength {
+                    *self.last_call.lock() = Some(Err(()));
+                }
                 return Err(error);
             }
             if has_text {
@@ -199,14 +214,19 @@ impl Remote {
     }
 
     fn report(&self, failure: Failure, attempt: u32) -> ModelError {
-        let problem = headline(&self.endpoint.redact(&failure.problem), MAX_MESSAGE_CHARS);
-        let mut message = format!("The model {} {problem}", self.assumed.reference());
-        if attempt > 1 {
-            message += &format!(" (after {attempt} attempts)");
-        }
+        let line = |problem: &str| headline(&self.endpoint.redact(problem), MAX_MESSAGE_CHARS);
+        let sentence = |problem: &str, place: Option<&String>| {
+            let mut text = format!("The model {} {problem}", self.assumed.reference());
+            text.extend(place.map(|it| format!(", at {}", line(it))));
+            text.extend((attempt > 1).then(|| format!(" (after {attempt} attempts)")));
+            text
+        };
+        let (problem, place) = (line(&failure.problem), failure.place.as_ref());
         ModelError {
             kind: failure.kind,
-            message,
+            message: sentence(&self.endpoint.without_addresses(&problem), None),
+            cause: sentence(&line(failure.problem_for_log()), place),
+            details: sentence(&problem, place),
             is_rejection: failure.is_rejection(),
         }
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use claw_config::ThinkingLevel;
 
+use super::Schema;
 use crate::domain::Generation;
 use crate::transcript::Reply;
 
@@ -104,12 +105,11 @@ pub struct Image<'a> {
     pub bytes: &'a [u8],
 }
 
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, Hash)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    /// A JSON Schema for the arguments.
-    pub parameters: serde_json::Value,
+    pub parameters: Schema,
     /// It is an MCP server's, and may be left out where a provider refuses it.
     pub is_external: bool,
 }
@@ -120,8 +120,8 @@ impl ToolSpec {
     }
 
     fn tokens(&self, count: fn(&str) -> u64) -> u64 {
-        let texts = [&self.name, &self.description, &self.parameters.to_string()];
-        texts.into_iter().map(|text| count(text)).sum()
+        let texts = [&self.name, &self.description, self.parameters.json()];
+        texts.into_iter().map(count).sum()
     }
 }
 

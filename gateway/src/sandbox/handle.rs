@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,11 +13,11 @@ use super::copy_out::copy_out;
 use super::notes::Notes;
 use super::place::Place;
 use super::proxy::Proxy;
-use super::remote::Pods;
-use super::runner::{CopyId, Limits, Paths, Request, Runner, resolve_paths};
+use super::resources::Resources;
+use super::runner::{CopyId, Paths, Request, resolve_paths};
 use crate::confine::Ending;
 use crate::domain::{SessionKey, Tenant};
-use crate::shares::Memory;
+use crate::metrics::METRICS;
 use crate::store::Store;
 use crate::workspace::Workspace;
 
@@ -45,19 +44,8 @@ pub struct Finished {
 }
 
 impl Sandbox {
-    /// `private_paths` are the gateway's own files that the settings do not name.
-    pub fn new(
-        config: &Config,
-        mut private_paths: Vec<PathBuf>,
-        pods: Option<Pods>,
-        store: &Arc<Store>,
-        memory: Memory,
-    ) -> Self {
-        let limits = &config.gateway.limits;
-        let limits = Limits::new(
-            limits.command_memory_bytes.unwrap_or(memory.part(2) as u64),
-            limits.command_disk_bytes,
-        );
+    pub fn new(config: &Config, resources: &Resources, store: &Arc<Store>) -> Self {
+        let mut private_paths = resources.private_paths.clone();
         private_paths.extend(config.agents().into_iter().filter_map(|it| it.workspace));
         private_paths.extend(
             config
@@ -89,8 +77,12 @@ impl Sandbox {
             );
         }
         Self {
-            place: pods.map_or_else(|| Place::Local(Runner::new(limits)), Place::Remote),
-            proxy: Proxy::new(&config.tools.egress, store.clone(), memory),
+            place: resources.place.clone(),
+            proxy: Proxy::new(
+                &config.tools.egress,
+                store.clone(),
+                resources.proxy_connections.clone(),
+            ),
             paths,
         }
     }
@@ -122,6 +114,12 @@ impl Sandbox {
         let task = tokio::spawn(async move {
             let (_held, mut notes) = (held, Notes::default());
             let ending = self.run_to_end(command, &stop, on_output, &mut notes).await;
+            let outcome = match &ending {
+                Ok(Ending::Exited(_)) => "exited",
+                Err(_) if !stop.is_cancelled() => "not_run",
+                _ => "ended",
+            };
+            METRICS.sandbox_commands.with_label_values(&[outcome]).inc();
             Finished {
                 ending: ending.unwrap_or_else(Ending::Failed),
                 notes: notes.lines().collect(),

@@ -11,8 +11,10 @@ mod notes;
 mod place;
 mod proxy;
 mod remote;
+mod resources;
 mod runner;
 
 pub use handle::{Command, Finished, Sandbox};
 pub use remote::{Pods, Server, Token};
+pub use resources::Resources;
 pub use runner::Limits;

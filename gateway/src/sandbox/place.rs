@@ -14,6 +14,7 @@ use super::remote::{Pods, RemoteLease};
 use super::runner::{self, Change, CopyId, Request, Runner};
 use crate::confine::{Ending, copy_output};
 
+#[derive(Clone)]
 pub enum Place {
     Local(Arc<Runner>),
     Remote(Pods),

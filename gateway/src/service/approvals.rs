@@ -44,6 +44,12 @@ impl Service {
     pub async fn decide_approval(&self, caller: &Caller, id: &str, choice: Choice) -> Result<()> {
         let (key, mut approval) = self.approval(caller, id).await?;
         if approval.resolution.is_none() {
+            // It could not be listed or taken back.
+            if choice == Choice::AllowAlways && caller.tenant.is_channel() {
+                return Err(Error::NotAllowed(
+                    "in a channel, a call can be allowed only once".to_owned(),
+                ));
+            }
             if choice == Choice::AllowAlways
                 && self.standing_approvals(caller).await?.len() >= MAX_STANDING_APPROVALS
             {

@@ -4,12 +4,28 @@ use super::{Service, reports};
 use crate::cluster::Order;
 use crate::domain::commands::{self, AbortTarget, Accepted, Injected, Injection, SlashCommand};
 use crate::domain::{Caller, Error, Message, Permission, Result, SessionKey, SessionState};
+use crate::traces::{Span, SpanKind};
 use crate::transcript::AbortCause;
 use crate::writer::Target;
 
 impl Service {
     /// Returns once the message is committed.
     pub async fn send(&self, caller: &Caller, message: &mut Message) -> Result<Accepted> {
+        let mut span = Span::start(
+            caller.traceparent.as_deref(),
+            SpanKind::Server,
+            format_args!("accept_message"),
+        );
+        span.text("gen_ai.conversation.id", message.key.as_str())
+            .text("claw.tenant", caller.tenant.as_str())
+            .text("claw.run.id", &message.run_id)
+            .text("claw.run.origin", message.options.origin.into());
+        message.options.traceparent = span.traceparent();
+        let accepted = Box::pin(self.accept(caller, message)).await;
+        accepted.inspect_err(|_| span.fail("refused"))
+    }
+
+    async fn accept(&self, caller: &Caller, message: &mut Message) -> Result<Accepted> {
         caller.require_for(Permission::Write, &message.key)?;
         if message.is_empty() {
             return Err(Error::Invalid("message or attachment required".to_owned()));
@@ -23,9 +39,9 @@ impl Service {
         let followed_since = self.followers.since(&message.key);
         let idle = self.idle_sessions.take(&message.key, followed_since);
         let target = Target {
-            key: &message.key,
             idempotency_key: Some(&message.run_id),
             last_seen: idle.map(SessionState::idle),
+            ..(&message.key).into()
         };
         if let Some(command) = SlashCommand::parse(message) {
             return self.run_command(caller, message, target, command).await;

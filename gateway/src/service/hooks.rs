@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::Service;
 use crate::auth::{self, Method, Offer, Source};
-use crate::domain::commands::{Accepted, Patch};
+use crate::domain::commands::{self, Accepted, Patch};
 use crate::domain::{
     Caller, Error, Message, Origin, Owns, Permission, Result, ResultFor, RunOptions, Scope,
     SessionKey,
@@ -114,10 +114,17 @@ impl Service {
         };
         let mut message = Message::plain(key, run_id, marked_untrusted(&name, &hook.text), options);
         message.is_one_off = hook.is_quiet && is_own_session;
-        if !matches!(
-            self.send(caller, &mut message).await?,
-            Accepted::Repeated(_)
-        ) {
+        let sent = self.send(caller, &mut message).await;
+        if hook.model.is_some() && sent.as_ref().is_err_and(|it| it.tenant_limit().is_some()) {
+            // Otherwise each retry would leave an empty session, made only to hold the model.
+            let gateway = Caller::gateway_ending(caller.tenant.clone(), None);
+            let _ = self
+                .apply(&message.key, |it| {
+                    commands::delete(it, &gateway, false, None)
+                })
+                .await;
+        }
+        if !matches!(sent?, Accepted::Repeated(_)) {
             let record =
                 caller.audit_record("hook", Some(&message.key), json!({"runId": message.run_id}));
             // The run has begun, so its sender must not be told to try again.
@@ -151,11 +158,8 @@ fn session_of(
         false => config.default_session_key.as_deref(),
     };
     let shared = asked.or(usual);
-    let key = settings.session_key_for(
-        caller,
-        shared.unwrap_or(run_id),
-        hook.agent_id.as_deref(),
-    )?;
+    let key =
+        settings.session_key_for(caller, shared.unwrap_or(run_id), hook.agent_id.as_deref())?;
     let fits = |prefix: &String| {
         let prefix = prefix.trim().to_lowercase();
         key.name().starts_with(&prefix) || key.as_str().starts_with(&prefix)

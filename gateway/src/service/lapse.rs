@@ -7,17 +7,10 @@ use tokio::time::{sleep, timeout};
 use super::Service;
 use super::stored_credentials::NotAdmitted;
 use super::user_state::State;
-use crate::auth::{self, Grant, Offer, StoredCredential};
+use crate::auth::{self, Grant, Lapse, Offer, StoredCredential};
 use crate::domain::{Identity, Tenant};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
-
-pub enum Lapse {
-    /// The credential no longer works.
-    Ended,
-    /// It may work, but the client has to log in with it again.
-    Changed,
-}
 
 /// What a connection keeps of its [`Grant`], to check it again.
 pub struct OpenLogIn {

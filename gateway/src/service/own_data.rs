@@ -13,12 +13,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Service;
 use super::zip_stream::ZipStream;
 use crate::domain::{Caller, Error, Owns, Permission, Result, Session};
-use crate::store::StoredFile;
+use crate::store::{JobRunFilter, StoredFile};
 use crate::transcript::{Attachment, Body, Content, ShownMessage};
 
 const DOWNLOADS_PER_TENANT: usize = 2;
 /// A ZIP file's directory is kept in memory until its end.
 const MAX_ITEMS: i64 = 100_000;
+const MAX_RECORDS: i64 = 10_000;
+const MAX_DAYS: usize = 366;
 const MAX_NAME_CHARS: usize = 50;
 const README: &str = "Each folder in sessions/ is one conversation:
 
@@ -27,6 +29,9 @@ const README: &str = "Each folder in sessions/ is one conversation:
   attachments/      the files of its messages
 
 workspace/ has each agent's files. Its memory is MEMORY.md and memory/.
+account.json has your scheduled jobs and their runs, your use of models, the calls that you
+always allow, and the names of your personal tokens and Slack accounts. It has no secret.
+Threads in Slack channels belong to those channels, and are left out.
 In a tenant that several people share, the workspaces are left out, and so are
 the conversations that you neither created nor wrote in.
 ";
@@ -65,6 +70,9 @@ impl Service {
     async fn write_all(&self, zip: &ZipStream, caller: &Caller) -> Result<()> {
         zip.start_file("README.txt").await?;
         zip.write(README.into()).await?;
+        zip.start_file("account.json").await?;
+        zip.write(format!("{:#}\n", self.account_data(caller).await?).into())
+            .await?;
         let (tenant, is_shared) = (&caller.tenant, caller.owns == Owns::Created);
         let (mut after, mut number) = (String::new(), 0);
         loop {
@@ -109,6 +117,42 @@ impl Service {
                 after = (agent, path.to_string());
             }
         }
+    }
+
+    async fn account_data(&self, caller: &Caller) -> Result<serde_json::Value> {
+        let (store, tenant, user) = (&self.store, &caller.tenant, caller.user_id());
+        let all_runs = JobRunFilter {
+            job: None,
+            status: None,
+            oldest_first: false,
+            offset: 0,
+            limit: MAX_RECORDS,
+        };
+        let tokens = store
+            .personal_tokens(tenant, user, self.membership.now_ms())
+            .await?
+            .into_iter();
+        let tokens = tokens.map(
+            |it| json!({"label": it.label, "createdAt": it.created_at, "expiresAt": it.expires_at}),
+        );
+        let allowed = store
+            .standing_approvals(tenant, caller.person())
+            .await?
+            .into_iter();
+        let slack = store.slack_accounts(tenant, user).await?.into_iter();
+        let days = self
+            .usage(caller, true, None, MAX_DAYS)
+            .await?
+            .0
+            .into_iter();
+        Ok(json!({
+            "jobs": store.jobs(tenant, user).await?,
+            "jobRuns": store.job_runs(tenant, user, &all_runs).await?.0,
+            "usage": Vec::from_iter(days.map(|it| json!({"date": it.date.to_string(), "used": it.used}))),
+            "alwaysAllowed": Vec::from_iter(allowed.map(|it| it.shown)),
+            "personalTokens": Vec::from_iter(tokens),
+            "slackAccounts": Vec::from_iter(slack.map(|it| it.name)),
+        }))
     }
 
     async fn write_conversation(

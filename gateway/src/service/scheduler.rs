@@ -32,6 +32,8 @@ enum End {
     /// No run began, so its session does not show the error.
     Refused(Error),
     SessionDeleted,
+    /// Nothing is written to their sessions, and the job goes on if they come back.
+    UserGone,
 }
 
 impl Service {
@@ -131,6 +133,7 @@ impl Service {
                 job.note_sent(firing.sent_at.unwrap_or(firing.due_at));
                 return self.save(&job, None).await;
             }
+            Err(Error::SessionNotFound) if refusal == Some(Error::NoSuchUser) => End::UserGone,
             Err(Error::SessionNotFound) => refusal.map_or(End::SessionDeleted, End::Refused),
             Err(error) => return Err(error),
         };
@@ -143,6 +146,9 @@ impl Service {
             .caller_for(&job.tenant, &job.user_id)
             .await?
             .at_most_write();
+        if job.tenant.is_channel() {
+            caller = caller.in_channel(job.tenant.clone())?;
+        }
         if caller.tenant != job.tenant {
             return Err(Error::Invalid(
                 "its user now belongs to another tenant".to_owned(),
@@ -150,14 +156,17 @@ impl Service {
         }
         caller.time_zone = Some(job.time_zone.clone());
         let mut message = job.message_for(firing);
-        if let Some(model) = &job.model {
+        message.options.without_accounts |= job.tenant.is_channel();
+        if job.is_isolated() && (job.model.is_some() || job.had_model) {
             let patch = Patch {
-                model: Some(Some(model.clone())),
+                model: Some(job.model.clone()),
                 ..Patch::default()
             };
             self.patch(&caller, &message.key, patch, "patch").await?;
         }
-        self.reply_in_slack(&message.key, &message.run_id).await?;
+        if job.announces {
+            self.reply_in_slack(&message.key, &message.run_id).await?;
+        }
         self.send(&caller, &mut message).await.map(drop)
     }
 
@@ -214,6 +223,9 @@ impl Service {
 
     /// If the session cannot take the notice, the job's own state still has the error.
     async fn notify(&self, job: &Job, firing: &Firing, keeper: &Caller, text: &str) -> Result<()> {
+        if self.require_not_blocked(keeper).is_err() {
+            return Ok(());
+        }
         let (key, reader) = (job.key_of(firing), job.result_for());
         let run_id = format!("{}:notice", firing.run_id);
         self.reply_in_slack(&key, &run_id).await?;
@@ -243,6 +255,7 @@ fn record_of(job: &Job, firing: &Firing, end: &End, now: i64) -> JobRun {
             "it was stopped".to_owned(),
         ),
         End::Refused(error) => (JobStatus::Error, "", error.to_string()),
+        End::UserGone => (JobStatus::Skipped, "", Error::NoSuchUser.to_string()),
         End::SessionDeleted => (JobStatus::Skipped, "", "its session was deleted".to_owned()),
     };
     let short = |text: &str| Some(headline(text, SUMMARY_CHARS)).filter(|it| !it.is_empty());

@@ -128,11 +128,14 @@ impl From<StoreError> for Error {
             StoreError::LabelTaken => return Self::Invalid(error.to_string()),
             StoreError::Declined(refusal) => return refusal,
             StoreError::Exhausted(cause) => return cause.into(),
-            _ => tracing::warn!("{error}"),
+            _ => {}
         }
-        match error.is_transient() {
-            true => Self::Unavailable(error.summary().to_owned()),
-            false => Self::Failed(error.summary().to_owned()),
+        if error.is_transient() {
+            tracing::warn!("{error}");
+            return Self::Unavailable(error.summary().to_owned());
         }
+        let reference = format!("{:08x}", fastrand::u32(..));
+        tracing::warn!(reference, "{error}");
+        Self::Failed(format!("{} (reference {reference})", error.summary()))
     }
 }

@@ -144,7 +144,7 @@ impl Access<'_> {
             }
             error => error,
         })?;
-        Ok(Connection::new(pooled, permits))
+        Ok(Connection::new(pooled, permits, pool.servers().replaced()))
     }
 
     /// A reader with no transaction.

@@ -2,15 +2,15 @@
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
-use sqlx::any::AnyConnectOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, Row, SqlStr};
+use sqlx::{AnyConnection, Connection, Executor, Row, SqlStr};
 
 use super::Store;
-use super::database::{CONNECT_LIMIT, Pool, Shares, grants, pooler};
+use super::database::{CONNECT_LIMIT, Pool, Servers, Shares, grants, pooler};
 use super::handle::Backend;
 use crate::transcript::new_id;
 
@@ -47,7 +47,6 @@ const POSTGRES_CONNECTIONS: usize = 10;
 const POSTGRES_SHARES: [(usize, usize); 3] = [(POSTGRES_CONNECTIONS, 8), (7, 4), (3, 1)];
 /// The first are places in the queue for the one writer. One reader is left for the sweep.
 const SQLITE_SHARES: [(usize, usize); 3] = [(8, 3), (SQLITE_READERS - 1, 2), (2, 1)];
-const CACHE_CAPACITY: &str = "statement-cache-capacity";
 const SQLITE_FILE: &str = "gateway.sqlite";
 const SQLITE_READERS: usize = 5;
 /// A wait for SQLite's one writer means a queue of requests, and not an outage.
@@ -81,27 +80,25 @@ impl From<sqlx::Error> for OpenError {
 
 impl Store {
     pub async fn open_postgres(url: &str) -> Result<Self, OpenError> {
-        if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
-            return Err(anyhow!("the database URL must start with postgres://").into());
-        }
-        let mut options = connect_options(url)?;
-        let mut connection = connect(&options).await?;
-        if cache_capacity(&options).is_none() {
-            let mut second = connect(&options).await?;
+        let mut servers = postgres_servers(url)?;
+        let mut connection = connect(&servers).await?;
+        if servers.cache_capacity().is_none() {
+            let mut second = connect(&servers).await?;
             let is_pooled = pooler::shares_servers(&mut connection, &mut second).await?;
             let _ = second.close().await;
             if is_pooled {
                 tracing::info!(
                     "the database is behind a pooler in transaction mode, such as PgBouncer, so no statement is kept prepared"
                 );
-                let url = &mut options.database_url;
-                url.query_pairs_mut().append_pair(CACHE_CAPACITY, "0");
+                servers.keep_no_statements();
                 let _ = connection.close().await;
-                connection = connect(&options).await?;
+                connection = connect(&servers).await?;
             }
         }
         let installation = migrate(&mut connection).await?;
-        let needs_transactions = cache_capacity(&options).is_some_and(|capacity| capacity == "0")
+        let needs_transactions = servers
+            .cache_capacity()
+            .is_some_and(|capacity| capacity == "0")
             || connection
                 .fetch_one("SHOW default_transaction_isolation")
                 .await?
@@ -109,7 +106,8 @@ impl Store {
                 != "read committed";
         let _ = connection.close().await;
 
-        let pool = |size| Pool::new(&options, size, None, CONNECT_LIMIT);
+        let servers = Arc::new(servers);
+        let pool = |size| Pool::new(&servers, size, None, CONNECT_LIMIT);
         let shared = pool(POSTGRES_CONNECTIONS);
         Ok(Self {
             installation,
@@ -124,6 +122,23 @@ impl Store {
                 renewed: Instant::now().into(),
             },
         })
+    }
+
+    /// Changes nothing. Returns the `GRANT` statements that the role needs before a pod can start.
+    pub async fn missing_grants(url: &str) -> Result<Vec<String>, OpenError> {
+        let mut connection = connect(&postgres_servers(url)?).await?;
+        let applied = connection
+            .fetch_all("SELECT COUNT(*) FROM _sqlx_migrations")
+            .await;
+        let applied = applied
+            .ok()
+            .and_then(|rows| rows.first()?.try_get::<i64, _>(0).ok());
+        let mut transaction = connection.begin().await?;
+        let mut missing = grants::missing_to_migrate(&mut transaction).await?;
+        if missing.is_empty() && applied >= Some(MIGRATIONS.len() as i64) {
+            missing = grants::missing(&mut transaction).await?;
+        }
+        Ok(missing)
     }
 
     pub async fn open_sqlite(directory: &Path) -> anyhow::Result<Self> {
@@ -167,11 +182,11 @@ impl Store {
         let file = std::path::absolute(directory.join(SQLITE_FILE))?;
         let url = url::Url::from_file_path(&file)
             .map_err(|()| anyhow!("{} is no usable path", file.display()))?;
-        let options = connect_options(&format!("sqlite://{}?mode=rwc", url.path()))?;
+        let servers = Arc::new(Servers::new(&format!("sqlite://{}?mode=rwc", url.path()))?);
         let pragmas = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
-        let pool = |size| Pool::new(&options, size, Some(pragmas), SQLITE_WAIT_LIMIT);
+        let pool = |size| Pool::new(&servers, size, Some(pragmas), SQLITE_WAIT_LIMIT);
         let migrated = async {
-            let mut connection = options.connect().await?;
+            let mut connection = servers.connect().await?;
             match lock {
                 Some(_) => {
                     // It stays set. Two processes that set it at once would fail each other.
@@ -207,8 +222,8 @@ impl Store {
     }
 }
 
-async fn connect(options: &AnyConnectOptions) -> Result<AnyConnection, OpenError> {
-    let connecting = tokio::time::timeout(CONNECT_LIMIT, options.connect());
+async fn connect(servers: &Servers) -> Result<AnyConnection, OpenError> {
+    let connecting = tokio::time::timeout(CONNECT_LIMIT, servers.connect());
     match connecting.await {
         Err(_) => Err(OpenError::NotYet("no answer".into())),
         Ok(Err(sqlx::Error::Database(refusal))) if refusal.message().contains("unsupported startup parameter") => {
@@ -222,21 +237,17 @@ async fn connect(options: &AnyConnectOptions) -> Result<AnyConnection, OpenError
     }
 }
 
-fn cache_capacity(options: &AnyConnectOptions) -> Option<String> {
-    let mut parameters = options.database_url.query_pairs();
-    parameters.find_map(|(name, value)| (name == CACHE_CAPACITY).then(|| value.into_owned()))
-}
-
 async fn installation(connection: &mut AnyConnection) -> sqlx::Result<String> {
     sqlx::query_scalar("SELECT id FROM installation")
         .fetch_one(connection)
         .await
 }
 
-fn connect_options(url: &str) -> Result<AnyConnectOptions, OpenError> {
-    sqlx::any::install_default_drivers();
-    let options: AnyConnectOptions = url.parse()?;
-    Ok(options.disable_statement_logging())
+fn postgres_servers(url: &str) -> Result<Servers, OpenError> {
+    if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
+        return Err(anyhow!("the database URL must start with postgres://").into());
+    }
+    Ok(Servers::new(url)?)
 }
 
 /// Brings the schema up to date, and returns the installation's id.

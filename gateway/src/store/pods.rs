@@ -36,14 +36,23 @@ impl Store {
             return Ok((pods, clock::now_ms()));
         };
         let access = self.for_pod_on(membership);
-        let mut db = access.write().await?;
         let upsert = sqlx::query(
             "INSERT INTO pods (id, renewed_at, draining, schema_version) VALUES ($1, (SELECT now_ms FROM clock), $2, $3)
              ON CONFLICT (id) DO UPDATE SET renewed_at = excluded.renewed_at, draining = excluded.draining",
         );
-        db.execute(upsert.bind(id).bind(i64::from(draining)).bind(WITH_BLOBS))
-            .await?;
-        db.commit().await?;
+        let renewing = async {
+            let mut db = access.write().await?;
+            db.execute(upsert.bind(id).bind(i64::from(draining)).bind(WITH_BLOBS))
+                .await?;
+            db.commit().await
+        };
+        // This write is made each second, so it is the first to meet a fail-over.
+        let servers = membership.servers();
+        let renewal = tokio::select! {
+            renewal = renewing => renewal,
+            never = servers.search_while_waiting() => match never {},
+        };
+        renewal.inspect_err(|_| servers.distrust_connections())?;
         *renewed.lock() = std::time::Instant::now();
 
         let select = sqlx::query(

@@ -38,7 +38,7 @@ impl Store {
             ("pods", "renewed_at", 1, PODS_KEPT_MS),
             ("job_runs", "at", 1, JOB_RUNS_KEPT_MS),
             ("slack_conversations", "at", 1, SLACK_CONVERSATIONS_KEPT_MS),
-            ("slack_events", "at", 1, DAY_MS),
+            ("slack_events", "at", 1, 7 * DAY_MS),
             ("slack_link_codes", "at", 1, SLACK_LINK_CODE_MS),
             ("slack_replies", "at", 1, 7 * DAY_MS),
             ("uploads", "at", 1, UPLOADS_KEPT_MS),

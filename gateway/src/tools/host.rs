@@ -15,6 +15,9 @@ const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
 pub trait ToolHost: Sync {
     fn files(&self) -> &TurnFiles;
 
+    /// The run's span, if this pod sends traces.
+    fn traceparent(&self) -> Option<&str>;
+
     fn exec_rules(&self) -> impl Future<Output = Result<ExecRules, String>> + Send;
 
     /// Whether the user who started the turn always allows the call with this fingerprint.

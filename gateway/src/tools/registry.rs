@@ -3,21 +3,45 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use claw_config::{Config, ToolsConfig};
+use claw_config::{Config, LimitsConfig, ToolsConfig};
 
 use super::budgets::Budgets;
 use super::mcp::accounts::{Accounts, EncryptionKeys};
 use super::web_fetch::WebFetch;
 use super::{Discovery, ToolContext, Toolset, mcp};
 use crate::domain::{Exhausted, Tenant};
-use crate::sandbox::{Pods, Sandbox};
+use crate::sandbox::{self, Pods, Sandbox};
 use crate::shares::{Memory, Reserved};
 use crate::store::{AccountKey, Store, StoreError};
 
+/// What the tools of a pod keep while its settings change.
+pub struct Resources {
+    store: Arc<Store>,
+    budgets: Budgets,
+    sandbox: sandbox::Resources,
+}
+
+impl Resources {
+    pub fn new(
+        limits: &LimitsConfig,
+        private_paths: Vec<PathBuf>,
+        sandbox_pods: Option<Pods>,
+        store: Arc<Store>,
+        memory: Memory,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            budgets: Budgets::new(limits, memory),
+            sandbox: sandbox::Resources::new(limits, private_paths, sandbox_pods, memory),
+        })
+    }
+}
+
 pub struct Tools {
     config: ToolsConfig,
-    servers: Vec<mcp::Server>,
-    budgets: Budgets,
+    servers: Vec<Arc<mcp::Server>>,
+    public_origin: Option<String>,
+    pub resources: Arc<Resources>,
     pub sandbox: Arc<Sandbox>,
     web_fetch: WebFetch,
 }
@@ -26,31 +50,37 @@ pub struct Tools {
 pub type Report<'a> = (&'a str, Discovery);
 
 impl Tools {
+    /// A server whose settings are as in `previous` keeps its connections and processes.
     pub fn new(
         config: &Config,
-        private_paths: Vec<PathBuf>,
+        resources: Arc<Resources>,
         keys: Option<&Arc<EncryptionKeys>>,
-        sandbox_pods: Option<Pods>,
-        store: &Arc<Store>,
-        memory: Memory,
+        previous: Option<&Self>,
     ) -> Self {
+        let (store, public_origin) = (&resources.store, config.gateway.public_origin());
+        let previous = previous.filter(|it| it.public_origin == public_origin);
         let servers = config.mcp.enabled().map(|(name, prefix, settings)| {
-            let accounts =
-                Accounts::new(name, settings, config.gateway.public_origin(), keys, store);
-            mcp::Server::new(name, prefix, settings.clone(), accounts, store.clone())
+            let mut earlier = previous.iter().flat_map(|it| &it.servers);
+            let kept = earlier
+                .find(|it| it.name == name && it.prefix == prefix && it.settings == *settings);
+            kept.cloned().unwrap_or_else(|| {
+                let accounts = Accounts::new(name, settings, public_origin.clone(), keys, store);
+                Arc::new(mcp::Server::new(
+                    name,
+                    prefix,
+                    settings.clone(),
+                    accounts,
+                    store.clone(),
+                ))
+            })
         });
         Self {
             config: config.tools.clone(),
             servers: servers.collect(),
-            budgets: Budgets::new(&config.gateway.limits, memory),
-            sandbox: Arc::new(Sandbox::new(
-                config,
-                private_paths,
-                sandbox_pods,
-                store,
-                memory,
-            )),
+            public_origin,
+            sandbox: Arc::new(Sandbox::new(config, &resources.sandbox, store)),
             web_fetch: WebFetch::new(&config.tools),
+            resources,
         }
     }
 
@@ -63,7 +93,7 @@ impl Tools {
         let listings = futures_util::future::join_all(listings).await;
         Toolset::new(
             &self.config,
-            &self.budgets,
+            &self.resources.budgets,
             &self.sandbox,
             &self.web_fetch,
             context,
@@ -86,7 +116,7 @@ impl Tools {
         Ok((
             Toolset::new(
                 &self.config,
-                &self.budgets,
+                &self.resources.budgets,
                 &self.sandbox,
                 &self.web_fetch,
                 context,
@@ -133,14 +163,21 @@ impl Tools {
         }
     }
 
+    /// Closes this pod's connections for all accounts, which hold their tokens.
+    pub fn forget_accounts(&self) {
+        self.servers
+            .iter()
+            .for_each(|server| server.forget_accounts());
+    }
+
     /// Waits briefly for room to talk to an account's provider.
     pub async fn account_connection(&self, tenant: &Tenant) -> Result<Reserved, Exhausted> {
-        self.budgets.account_connection(tenant).await
+        self.resources.budgets.account_connection(tenant).await
     }
 
     /// Waits for room to compile an allowlist.
     pub async fn allowlist_check(&self, tenant: &Tenant) -> Reserved {
-        self.budgets.allowlist_check(tenant).await
+        self.resources.budgets.allowlist_check(tenant).await
     }
 
     fn servers_for<'a>(
@@ -149,7 +186,7 @@ impl Tools {
     ) -> impl Iterator<Item = &'a mcp::Server> {
         let (policy, tenant) = (context.policy(&self.config), &context.session.key.tenant);
         let user = context.account_user.as_deref();
-        self.servers.iter().filter(move |server| {
+        self.servers.iter().map(Arc::as_ref).filter(move |server| {
             server.serves(tenant, user) && policy.permits_mcp_server(&server.prefix)
         })
     }

@@ -1,7 +1,7 @@
 //! The tools that one session has with one model: what is offered, and so what may be called.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use claw_config::{CoreTool, ToolProfile, ToolsConfig};
 use serde::de::DeserializeOwned;
@@ -17,8 +17,10 @@ use super::mcp::{self, Discovery, McpTool};
 use super::web_fetch::{self, WebFetch};
 use super::{ToolContext, ToolHost, approval, exec, message, process, repair, status};
 use crate::domain::Question;
-use crate::model::ToolSpec;
+use crate::metrics::METRICS;
+use crate::model::{Schema, ToolSpec};
 use crate::sandbox::Sandbox;
+use crate::traces::{Span, SpanKind};
 use crate::transcript::{ToolCall, ToolResult, headline};
 
 const DEFAULT_OUTPUT_BYTES: u32 = 32 * 1024;
@@ -137,21 +139,27 @@ impl<'a> Toolset<'a> {
         specs.collect()
     }
 
-    fn parameters(&self, tool: &Tool<'_>) -> Value {
+    fn parameters(&self, tool: &Tool<'_>) -> Schema {
+        macro_rules! built_once {
+            ($schema:expr) => {{
+                static SCHEMA: LazyLock<Schema> = LazyLock::new(|| $schema.into());
+                SCHEMA.clone()
+            }};
+        }
         match tool {
-            Tool::Core(CoreTool::Automations) => automations::parameters(),
-            Tool::Core(CoreTool::DeleteFile) => delete::parameters(),
-            Tool::Core(CoreTool::Edit) => edit::parameters(),
-            Tool::Core(CoreTool::Exec) => self.targets.parameters(),
-            Tool::Core(CoreTool::FindFiles) => find::parameters(),
-            Tool::Core(CoreTool::MemoryGet) => memory::get_parameters(),
-            Tool::Core(CoreTool::MemorySearch) => memory::search_parameters(),
-            Tool::Core(CoreTool::Message) => message::parameters(),
-            Tool::Core(CoreTool::Process) => process::parameters(),
-            Tool::Core(CoreTool::Read) => read::parameters(),
-            Tool::Core(CoreTool::SessionStatus) => schema(json!({}), &[]),
-            Tool::Core(CoreTool::WebFetch) => web_fetch::parameters(),
-            Tool::Core(CoreTool::Write) => write::parameters(),
+            Tool::Core(CoreTool::Automations) => built_once!(automations::parameters()),
+            Tool::Core(CoreTool::DeleteFile) => built_once!(delete::parameters()),
+            Tool::Core(CoreTool::Edit) => built_once!(edit::parameters()),
+            Tool::Core(CoreTool::Exec) => self.targets.parameters().into(),
+            Tool::Core(CoreTool::FindFiles) => built_once!(find::parameters()),
+            Tool::Core(CoreTool::MemoryGet) => built_once!(memory::get_parameters()),
+            Tool::Core(CoreTool::MemorySearch) => built_once!(memory::search_parameters()),
+            Tool::Core(CoreTool::Message) => built_once!(message::parameters()),
+            Tool::Core(CoreTool::Process) => built_once!(process::parameters()),
+            Tool::Core(CoreTool::Read) => built_once!(read::parameters()),
+            Tool::Core(CoreTool::SessionStatus) => built_once!(schema(json!({}), &[])),
+            Tool::Core(CoreTool::WebFetch) => built_once!(web_fetch::parameters()),
+            Tool::Core(CoreTool::Write) => built_once!(write::parameters()),
             Tool::Mcp(_, tool) => tool.parameters.clone(),
         }
     }
@@ -163,7 +171,7 @@ impl<'a> Toolset<'a> {
         let outcome = match Box::pin(self.screen(call, host)).await {
             Ok((_, _, Some(question))) => return Called::Asks(Box::new(question)),
             Ok((tool, arguments, None)) => {
-                Box::pin(self.dispatch(tool, arguments, host, limit)).await
+                Box::pin(self.run(&call.id, tool, arguments, host, limit)).await
             }
             Err(refusal) => Err(refusal),
         };
@@ -193,7 +201,8 @@ impl<'a> Toolset<'a> {
                 )
                 .await?;
             }
-            self.dispatch(tool, question.arguments, host, limit).await
+            self.run(&question.call_id, tool, question.arguments, host, limit)
+                .await
         };
         let outcome = Box::pin(calling).await;
         result(&question.call_id, &question.call_name, &outcome, limit)
@@ -216,7 +225,7 @@ impl<'a> Toolset<'a> {
         let arguments = serde_json::from_str(&call.arguments).map_err(|error| {
             format!("The arguments are no JSON object, so nothing was done: {error}")
         })?;
-        let arguments = repair::arguments(arguments, &self.parameters(tool));
+        let arguments = repair::arguments(arguments, self.parameters(tool).value());
         // This follows the repair, which can turn a string into the JSON that it holds.
         if ToolCall::is_too_deep(&arguments) {
             return Err(format!(
@@ -254,6 +263,38 @@ impl<'a> Toolset<'a> {
             false => None,
         };
         Ok((tool, arguments, question))
+    }
+
+    /// Dispatches the call, with its span and its metrics.
+    async fn run(
+        &self,
+        call_id: &str,
+        tool: &Tool<'_>,
+        arguments: Map<String, Value>,
+        host: &impl ToolHost,
+        limit: usize,
+    ) -> Outcome {
+        // A server chooses its tools' names, so they are no labels.
+        let (name, label) = match tool {
+            Tool::Core(tool) => (tool.name(), tool.name()),
+            Tool::Mcp(server, tool) => (tool.name.as_str(), server.prefix.as_str()),
+        };
+        let mut span = Span::start(
+            host.traceparent(),
+            SpanKind::Internal,
+            format_args!("execute_tool {name}"),
+        );
+        span.text("gen_ai.operation.name", "execute_tool")
+            .text("gen_ai.tool.name", name)
+            .text("gen_ai.tool.call.id", call_id);
+        let _timer = METRICS
+            .tool_duration
+            .with_label_values(&[label])
+            .start_timer();
+        let outcome = Box::pin(self.dispatch(tool, arguments, host, limit)).await;
+        let ending = if outcome.is_ok() { "ok" } else { "error" };
+        METRICS.tool_calls.with_label_values(&[label, ending]).inc();
+        outcome.inspect_err(|_| span.fail("tool_error"))
     }
 
     async fn dispatch(

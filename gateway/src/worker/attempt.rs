@@ -12,8 +12,9 @@ use super::tasks::Task;
 use crate::agent::{Answered, Turn, TurnError};
 use crate::auth::Offer;
 use crate::domain::commands::{self, Conclusion, Next, WorkSoFar};
-use crate::domain::{Assignment, Error, ErrorKind, Run, RunKind, RunOptions, Stop};
+use crate::domain::{Assignment, Error, ErrorKind, Run, RunKind, RunOptions, Stop, reference};
 use crate::store::{self, StoreError};
+use crate::traces::{Span, SpanKind};
 use crate::transcript::{Answer, Reply};
 
 const ABORT_COMMIT_WAIT: Duration = Duration::from_secs(5);
@@ -44,24 +45,21 @@ pub async fn run(worker: &Worker, task: &Task) {
 
 impl ActiveRun<'_> {
     async fn work_until_ended(&self) {
+        let mut span = Span::default();
         loop {
             // Leaving this select drops the agent's future, which closes the model's connection.
             let worked = tokio::select! {
                 biased;
                 () = self.task.stopping.cancelled() => Err(TurnError::Stopped),
-                worked = AssertUnwindSafe(self.work()).catch_unwind() => {
+                worked = AssertUnwindSafe(self.work(&mut span)).catch_unwind() => {
                     worked.unwrap_or_else(|_| Err(TurnError::failed("the run failed on a fault in the gateway")))
                 }
             };
             let conclusion = worked.unwrap_or_else(|error| match error {
                 TurnError::Stopped => Conclusion::Stopped,
                 TurnError::Failed { kind, message } => {
-                    tracing::warn!(
-                        run = self.task.assignment.run,
-                        ?kind,
-                        "a run failed: {message}"
-                    );
-                    Conclusion::Failed(kind, message)
+                    span.fail(kind.into());
+                    Conclusion::Failed(kind, self.with_reference(message))
                 }
             });
             match self.finish(&conclusion).await {
@@ -74,7 +72,36 @@ impl ActiveRun<'_> {
         }
     }
 
-    async fn work(&self) -> Result<Conclusion, TurnError> {
+    /// The user can quote it to the operator. A background run's failure is for the model.
+    fn with_reference(&self, message: String) -> String {
+        let run = &self.task.assignment;
+        match run.is_background {
+            true => message,
+            false => format!("{message} (reference {})", reference(&run.key, &run.run_id)),
+        }
+    }
+
+    fn start_span(&self, run: &Run) -> Span {
+        let Assignment { key, attempt, .. } = &self.task.assignment;
+        let (parent, agent) = (
+            run.options.traceparent.as_deref(),
+            &self.settings.agents.of(key).id,
+        );
+        let mut span = Span::start(
+            parent,
+            SpanKind::Internal,
+            format_args!("invoke_agent {agent}"),
+        );
+        span.text("gen_ai.operation.name", "invoke_agent")
+            .text("gen_ai.agent.name", agent)
+            .text("gen_ai.conversation.id", key.as_str())
+            .text("claw.tenant", key.tenant.as_str())
+            .text("claw.run.id", &run.run_id)
+            .count("claw.run.attempt", attempt.unsigned_abs());
+        span
+    }
+
+    async fn work(&self, span: &mut Span) -> Result<Conclusion, TurnError> {
         let (assignment, membership) = (&self.task.assignment, &self.worker.writer.membership);
         let (run, session, refusal) = self.load().await?;
         *self.first_load.lock() = Some((session, refusal));
@@ -83,8 +110,14 @@ impl ActiveRun<'_> {
             .get_or_init(|| run.payer(&assignment.key.tenant));
         self.run.get_or_init(|| run.clone());
         if run.kind == RunKind::Background {
-            return self.run_job().await.map(|()| Conclusion::JobSucceeded);
+            return Box::pin(self.run_job())
+                .await
+                .map(|()| Conclusion::JobSucceeded);
         }
+        self.meter.traceparent.get_or_init(|| {
+            *span = self.start_span(&run);
+            span.traceparent()
+        });
         if membership.is_draining() {
             return Err(self.stop(Stop::HandBack));
         }
@@ -131,7 +164,7 @@ impl ActiveRun<'_> {
             run: self,
         };
         if run.kind == RunKind::Compaction {
-            return turn.compact().await.map(Conclusion::Compacted);
+            return Box::pin(turn.compact()).await.map(Conclusion::Compacted);
         }
         let answer = match turn.answer().await? {
             Answered::Reply(answer) => *answer,
@@ -187,6 +220,7 @@ impl ActiveRun<'_> {
                 Some(Stop::Abort(cause)) => Some(cause),
                 _ => None,
             },
+            tokens: self.meter.calls().tokens,
         };
         let entry_id = task.stream.entry_id();
         self.apply_step(&entry_id, |it, step| {

@@ -157,6 +157,7 @@ impl<'a> ActiveRun<'a> {
             key: &self.task.assignment.key,
             idempotency_key,
             last_seen: last_seen.take(),
+            attempt: Some((self.task.assignment.run, self.meter.calls())),
         };
         Ok(
             match self

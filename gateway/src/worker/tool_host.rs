@@ -23,6 +23,10 @@ impl ToolHost for ActiveRun<'_> {
         &self.files
     }
 
+    fn traceparent(&self) -> Option<&str> {
+        self.meter.parent_span()
+    }
+
     async fn exec_rules(&self) -> Result<ExecRules, String> {
         let reading = retrying(|| self.store.exec_rules(&self.task.assignment.key.tenant));
         let file = reading.await.map_err(explain)?;

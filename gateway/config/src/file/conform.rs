@@ -52,6 +52,8 @@ pub struct Findings {
     pub ignored: Ignored,
     /// Providers by name, each with the fault in its address or credentials.
     pub unavailable: Vec<(String, ConfigError)>,
+    /// Tokens whose variable or file has no secret: a named one by its index, or `hooks.token`.
+    pub missing_tokens: Vec<(Option<usize>, ConfigError)>,
 }
 
 /// `T` is the settings' type, and `key` the place of `tree` in the file.
@@ -96,7 +98,7 @@ impl Walk<'_> {
             (_, Value::Object(reference)) if reference.contains_key("source") => {
                 *value = self.secret_reference(reference)?;
             }
-            (_, Value::String(text)) if schema["enum"].is_null() => {
+            (_, Value::String(text)) if schema["enum"].is_null() && text.contains("${") => {
                 *value = self.looked_up(expand(text, self.secrets.env))?;
             }
             _ => *value = self.text(value, schema)?.into(),
@@ -233,6 +235,19 @@ impl Walk<'_> {
 
     /// A value from a variable or a secret's file.
     fn looked_up(&mut self, result: Result<String, String>) -> Result<Value, ConfigError> {
+        // Taking a token's secret away must lock its holder out. An error would keep the old settings, and them in.
+        let token = match Vec::from_iter(self.key.iter().map(String::as_str))[..] {
+            ["gateway", "auth", "tokens", index, "token"] => Some(index.parse().ok()),
+            ["hooks", "token"] => Some(None),
+            _ => None,
+        };
+        if let Some(index) = token
+            && !result.as_ref().is_ok_and(|it| !it.trim().is_empty())
+        {
+            let why = result.err().unwrap_or("its variable is blank".to_owned());
+            self.findings.missing_tokens.push((index, self.fault(why)));
+            return Ok(index.map(|_| "").into());
+        }
         match (result.map_err(|why| self.fault(why)), self.key.as_slice()) {
             (Err(fault), [models, _, provider, field, ..])
                 if models == "models" && CONNECTION_KEYS.contains(&field.as_str()) =>

@@ -43,6 +43,10 @@ impl Sources {
         self.files.first().map(|(_, file)| file.path.as_path())
     }
 
+    pub fn paths(&self) -> Vec<PathBuf> {
+        Vec::from_iter(self.files.iter().map(|(_, file)| file.path.clone()))
+    }
+
     /// The file that has the longest prefix of `key`, the part of `key` within that file, and the
     /// line.
     fn find<'k>(&self, key: &'k [String]) -> Option<(&Document, &'k [String], Option<usize>)> {

@@ -14,7 +14,7 @@ mod tools_tests;
 mod tree;
 mod variables;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
@@ -35,6 +35,10 @@ pub struct Loaded {
     pub config: Config,
     /// One line each, starting with the key.
     pub warnings: Vec<String>,
+    /// The files that were read: the settings' own, and those that hold secrets.
+    pub files: Vec<PathBuf>,
+    /// The file has no settings at all.
+    pub is_empty: bool,
 }
 
 /// Reads a YAML file, or a JSON5 file if its name ends in `.json` or `.json5`.
@@ -44,6 +48,7 @@ pub fn load(path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded,
     let (sources, tree) = Sources::read(path, env)?;
     let is_empty = tree.is_null() || tree.as_object().is_some_and(Map::is_empty);
     let mut loaded = interpret(tree, &sources, env).map_err(|error| error.in_sources(&sources))?;
+    loaded.is_empty = is_empty;
     if is_empty {
         let warning = format!(
             "{} is empty, so every setting has its default",
@@ -88,6 +93,7 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
         section: take("secrets").unwrap_or_default(),
         config_file: sources.main_path(),
         env: process_env,
+        files: sources.paths().into(),
     };
     let mut own_env = EnvConfig::default();
     if let Some(mut section) = take("env") {
@@ -119,6 +125,12 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
     if auth.token.is_none() && auth.password.is_none() && own_env.vars.contains_key(TOKEN_VARIABLE)
     {
         auth.token = env(TOKEN_VARIABLE).map(Into::into);
+    }
+    for (index, fault) in findings.missing_tokens {
+        if let Some(index) = index {
+            config.gateway.auth.tokens[index].is_missing = true;
+        }
+        warnings.push(format!("{fault}, so this token does not work"));
     }
     config.models.unread_model_key = findings.ignored.model_key.take();
     warnings.extend(disable_unavailable(&mut config, findings.unavailable)?);
@@ -168,7 +180,12 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
     if let Some(zone) = zone.filter(|it| jiff::tz::TimeZone::get(it.trim()).is_err()) {
         warnings.push(format!("agents.defaults.userTimezone: {zone:?} is no time zone such as Europe/Berlin, so UTC is used"));
     }
-    Ok(Loaded { config, warnings })
+    Ok(Loaded {
+        config,
+        warnings,
+        files: secrets.files.into_inner(),
+        is_empty: false,
+    })
 }
 
 /// Turns off the providers that lack a variable or a secret. It is an error if an agent may start

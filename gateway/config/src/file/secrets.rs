@@ -1,6 +1,7 @@
 //! OpenClaw's references to secrets: `{source, provider, id}`.
 
-use std::path::Path;
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
@@ -13,6 +14,8 @@ pub struct Secrets<'a> {
     /// `None` where the settings are only checked, by a process that does not have their files.
     pub config_file: Option<&'a Path>,
     pub env: Env<'a>,
+    /// Gets the path of each file that is looked for.
+    pub files: RefCell<Vec<PathBuf>>,
 }
 
 impl Secrets<'_> {
@@ -44,6 +47,7 @@ impl Secrets<'_> {
         };
         let path = absolute_path(expand(written, self.env)?.as_ref(), config_file, self.env)
             .map_err(|error| error.to_string())?;
+        self.files.borrow_mut().push(path.clone());
         let fault = |why: &str| format!("the secret's file {} {why}", path.display());
         let text = read_text(&path).map_err(|why| fault(&why))?;
         let secret = match provider["mode"].as_str().unwrap_or("json") {

@@ -126,9 +126,11 @@ fn named_tokens(auth: &AuthConfig) -> Checked {
             &key("tenant"),
             "must be the same for all tokens of one name",
         )?;
-        not_blank(token.token.expose(), &key("token"))?;
+        if !token.is_missing {
+            not_blank(token.token.expose(), &key("token"))?;
+        }
         require(
-            secrets.insert(token.token.expose().trim()),
+            token.is_missing || secrets.insert(token.token.expose().trim()),
             &key("token"),
             "must differ from every other token and from the password",
         )?;

@@ -14,7 +14,10 @@ use serde_json::{Value, json};
 use super::bodies;
 use crate::api::AppState;
 use crate::api::listener::TcpClient;
-use crate::api::web::{logged_in::bearer, refusal::Refusal};
+use crate::api::web::{
+    logged_in::{bearer, traceparent},
+    refusal::Refusal,
+};
 use crate::domain::Error;
 use crate::metrics::METRICS;
 use crate::service::Service;
@@ -67,7 +70,8 @@ async fn call(service: &Service, is_wake: bool, request: Request) -> Result<Valu
             .filter(|it| !it.is_empty())
     };
     let token = text_of("x-openclaw-token").or_else(|| bearer(&head.headers));
-    let caller = service.log_in_for_hook(&source, token).await?;
+    let mut caller = service.log_in_for_hook(&source, token).await?;
+    caller.traceparent = traceparent(&head.headers);
     let (_connection, in_memory) = (
         service.admit_connection(&caller)?,
         service.admit_hook(&caller)?,

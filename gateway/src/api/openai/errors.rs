@@ -129,7 +129,8 @@ impl From<Error> for ApiError {
                     .with_code("rate_limit_exceeded")
                     .retry_soon()
             }
-            Error::TokenBudget { renewed_in_ms, .. } | Error::MonthlyBudget { renewed_in_ms, .. } => used_up().lasting(*renewed_in_ms),
+            Error::TokenBudget { renewed_in_ms, .. }
+            | Error::MonthlyBudget { renewed_in_ms, .. } => used_up().lasting(*renewed_in_ms),
             _ if error.tenant_limit().is_some() => used_up().lasting(LATER_MS),
             Error::SessionBusy => with(StatusCode::CONFLICT)
                 .with_code("session_busy")

@@ -29,12 +29,12 @@ use super::socket::{self, Close, Received, Socket};
 use super::subscriptions::Subscriptions;
 use super::writing::write;
 use crate::api::budgets::SMALL_BYTES;
-use crate::auth::Source;
+use crate::auth::{Lapse, Source};
 use crate::clock;
 use crate::cluster::Topic;
 use crate::domain::{Caller, Error, Permission, SessionKey};
 use crate::metrics::METRICS;
-use crate::service::{Lapse, OpenLogIn, Service};
+use crate::service::{OpenLogIn, Service};
 use crate::shares::{Counted, Reserved, compute};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(15);
@@ -105,8 +105,8 @@ pub async fn serve(
         Err(close) = write(connection.outbox(), &mut sink) => close,
         close = connection.outbox().abandoned() => close,
         () = expiry(expires_at_ms) => Close::EXPIRED,
-        close = lapse(&connection.server.service, log_in) => close,
-        () = revoked => Close::REVOKED,
+        lapse = lapse(&connection.server.service, log_in) => close_for(lapse),
+        lapse = revoked => close_for(lapse),
         never = connection.tick_until_shutdown() => match never {},
     };
     METRICS.connections.dec();
@@ -120,11 +120,15 @@ pub async fn serve(
     Box::pin(socket.close_with(close)).await;
 }
 
-async fn lapse(service: &Service, log_in: Option<Box<OpenLogIn>>) -> Close {
+async fn lapse(service: &Service, log_in: Option<Box<OpenLogIn>>) -> Lapse {
     let Some(log_in) = log_in else {
         return std::future::pending().await;
     };
-    match Box::pin(service.lapse(log_in)).await {
+    Box::pin(service.lapse(log_in)).await
+}
+
+fn close_for(lapse: Lapse) -> Close {
+    match lapse {
         Lapse::Ended => Close::REVOKED,
         Lapse::Changed => Close::LOG_IN_AGAIN,
     }
@@ -306,8 +310,20 @@ impl Connection {
         {
             return Err(ErrorShape::retry_later("the database is unavailable").into());
         }
-        let answering =
-            methods::answer(&self.server.service, self, &request.method, &request.params);
+        let traced = request.traceparent.clone().map(|parent| {
+            Box::new(Caller {
+                traceparent: Some(parent),
+                ..self.caller().clone()
+            })
+        });
+        let caller = traced.as_deref().unwrap_or(self.caller());
+        let answering = methods::answer(
+            &self.server.service,
+            self,
+            caller,
+            &request.method,
+            &request.params,
+        );
         let answer = AssertUnwindSafe(answering).catch_unwind().await;
         let message = "the request failed on a fault in the gateway";
         answer.unwrap_or_else(|_| Err(ErrorShape::new(ErrorCode::Unavailable, message).into()))

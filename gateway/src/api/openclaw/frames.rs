@@ -24,6 +24,7 @@ pub struct Request {
     pub method: String,
     /// As JSON, still within the frame's own buffer.
     pub params: Utf8Bytes,
+    pub traceparent: Option<String>,
 }
 
 pub enum BadFrame {
@@ -42,6 +43,7 @@ impl Request {
             id: Option<&'a RawValue>,
             method: Option<&'a RawValue>,
             params: Option<&'a RawValue>,
+            traceparent: Option<&'a RawValue>,
         }
         let fields = match serde_json::from_str::<Fields<'_>>(frame) {
             Ok(fields) if frame.trim_start().starts_with('{') => fields,
@@ -84,6 +86,7 @@ impl Request {
             id: id.to_owned(),
             method,
             params,
+            traceparent: text(fields.traceparent),
         })
     }
 }

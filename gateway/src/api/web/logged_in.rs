@@ -39,7 +39,8 @@ impl FromRequestParts<AppState> for LoggedIn {
             scopes: vec![Scope::Admin],
             ..Offer::default()
         };
-        let caller = service.log_in(&source, &offer).await?.caller;
+        let mut caller = service.log_in(&source, &offer).await?.caller;
+        caller.traceparent = traceparent(&request.headers);
         // The service checks this too, but only after the body has been read.
         caller.require(permission)?;
         let counted = service.admit_connection(&caller)?;
@@ -51,4 +52,8 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let value = str::from_utf8(headers.get(header::AUTHORIZATION)?.as_bytes()).ok()?;
     let (scheme, token) = value.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+pub fn traceparent(headers: &HeaderMap) -> Option<String> {
+    Some(headers.get("traceparent")?.to_str().ok()?.to_owned())
 }

@@ -107,11 +107,14 @@ async fn send(
         thread: written.thread.clone(),
     };
     let mut words = to_markdown(&written.text, &bot.member);
+    let mut known = None;
     let name = if written.is_direct {
         format!("slack:direct:{}", event.sender)
     } else {
         caller = caller.in_channel(Tenant::of_channel(&bot.workspace, &event.channel))?;
-        if written.thread.is_some() && !service.has_slack_conversation(&event.conversation).await? {
+        // A thread has one session, although its members may have different default agents.
+        known = service.slack_conversation(&event.conversation).await?;
+        if written.thread.is_some() && known.is_none() {
             words = earlier_messages(slack, event, &place, &bot.member)
                 .await
                 .map_err(unavailable)?
@@ -120,10 +123,10 @@ async fn send(
         let thread = place.thread.get_or_insert_with(|| event.ts.clone());
         format!("slack:channel:{}:thread:{thread}", event.channel)
     };
-    let key = service
-        .settings
-        .current()
-        .session_key_for(&caller, &name, None)?;
+    let key = match known {
+        Some(key) => key,
+        None => (service.settings.current()).session_key_for(&caller, &name, None)?,
+    };
     let options = RunOptions {
         origin: Origin::Channel,
         channel_prompt: written.channel_prompt.clone(),

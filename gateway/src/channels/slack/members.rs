@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::Slack;
@@ -38,7 +39,13 @@ pub async fn identify(slack: &Slack, id: &str) -> Called<Sender> {
     let verified = email.filter(|_| member["is_email_confirmed"] != false);
     let account = format!("{workspace}:{id}");
     match slack.service.caller_for_slack(&account, verified).await {
-        Ok(Some(caller)) => Ok(Sender::User(caller)),
+        Ok(Some(caller)) => Ok(Sender::User(Caller {
+            time_zone: member["tz"]
+                .as_str()
+                .filter(|it| TimeZone::get(it).is_ok())
+                .map(str::to_owned),
+            ..caller
+        })),
         Ok(None) => {
             let name = member["real_name"].as_str().unwrap_or(id);
             // Anybody can choose a name, so the address is shown with it.

@@ -3,6 +3,7 @@
 
 mod api;
 mod buttons;
+mod current;
 mod delivery;
 mod dispatch;
 mod envelope;
@@ -20,6 +21,6 @@ mod split;
 mod to_mrkdwn;
 mod webhook;
 
-pub use dispatch::run;
-pub use handle::Slack;
+pub use current::Current;
+use handle::Slack;
 pub use webhook::answer_request;

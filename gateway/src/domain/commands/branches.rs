@@ -28,7 +28,8 @@ pub fn start_over(decision: &mut Decision<'_>, caller: &Caller) -> Decided<()> {
     }
     caller.require(Permission::Manage)?;
     require_own_and_idle(decision, caller)?;
-    decision.apply_limits();
+    let next = decision.new_run(caller, "", [], Default::default());
+    decision.apply_limits(&next);
     decision.audit(caller, "rewind", json!({"cause": "history"}));
     switch_to(decision, None, "rewind")
 }

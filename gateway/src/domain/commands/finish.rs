@@ -38,6 +38,8 @@ pub struct WorkSoFar {
     pub output: Option<String>,
     /// An abort that the pod was told of. It is not committed if the database was down.
     pub abort: Option<AbortCause>,
+    /// The input and output tokens of this attempt.
+    pub tokens: [u64; 2],
 }
 
 #[derive(Debug, PartialEq)]
@@ -73,7 +75,7 @@ fn conclude(
     let Some((run, attempt)) = decision.state().assigned(assignment) else {
         return Ok(Next::Done);
     };
-    let (abort, run) = (attempt.abort.or(progress.abort), run.clone());
+    let (abort, mut run) = (attempt.abort.or(progress.abort), run.clone());
     let (pod, mut answers) = (decision.pod(), progress.answers.clone());
     let outcome = match (abort, conclusion) {
         (Some(cause), _) => Outcome::Aborted { cause },
@@ -92,7 +94,10 @@ fn conclude(
         }
         (None, Conclusion::Asks(questions)) => match reason_not_to_wait(&run) {
             Some(reason) => Outcome::error(reason),
-            None => return wait(decision, run, questions).map(|()| Next::Done),
+            None => {
+                run.waits.tokens = run.tokens_with(progress.tokens);
+                return wait(decision, run, questions).map(|()| Next::Done);
+            }
         },
         (None, Conclusion::Replied(answer)) => {
             if !is_stored {

@@ -72,7 +72,7 @@ pub(super) fn start_or_queue(
         return Err(needs_files(&message.uploads));
     }
     let Some(uploads) = append_history(decision, caller, &run, message)? else {
-        decision.apply_limits();
+        decision.apply_limits(&run);
         decision.announce("send");
         decision.start(run, decision.pod());
         return Ok(Accepted::Stored);
@@ -232,7 +232,7 @@ fn attach_files(
         return Err(Error::FileTooLarge(problem).into());
     }
     if attachments.iter().any(Attachment::is_image) {
-        let model = (decision.context.model_of)(decision.session(), run.options.groups());
+        let model = decision.model_of(run);
         if !model.takes_images {
             let problem = format!("the model {} does not take images", model.reference);
             return Err(Error::UnsupportedFile(problem).into());

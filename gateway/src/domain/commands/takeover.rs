@@ -26,7 +26,7 @@ pub fn take_over(
     {
         let session = &decision.state().session;
         let prompt = session.details.last_usage.map_or(0, |usage| usage.total());
-        let model = (decision.context.model_of)(session, run.options.groups());
+        let model = decision.model_of(&run);
         let call = Spending {
             payer: run.payer(&session.key.tenant),
             model: model.reference,

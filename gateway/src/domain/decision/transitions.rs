@@ -50,6 +50,14 @@ impl<'a> Decision<'a> {
         }
     }
 
+    /// The session's model, or the one that the run's API client has chosen.
+    pub(in crate::domain) fn model_of(&self, run: &Run) -> super::ModelInfo {
+        let mut session = self.state().session.clone();
+        let chosen = run.options.client.as_ref().and_then(|it| it.model.clone());
+        session.details.model = chosen.or(session.details.model);
+        (self.context.model_of)(&session, run.options.groups())
+    }
+
     /// Makes the commit depend on the tenant's limits. A run that has to wait does not count as running.
     pub(in crate::domain) fn apply_limits(&mut self, run: &Run) {
         self.changes.budgets = (self.context.budgets_of)(run);

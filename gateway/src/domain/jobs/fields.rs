@@ -114,6 +114,7 @@ impl JobFields {
             payload_kind: PayloadKind::AgentTurn,
             message: String::new(),
             model: None,
+            had_model: false,
             thinking: None,
             timeout_seconds: None,
             announces: true,
@@ -134,6 +135,7 @@ impl JobFields {
             return Err(invalid("trigger: a job runs by its schedule alone"));
         }
         if let Some(payload) = &self.payload {
+            job.had_model |= job.model.is_some();
             payload.apply(job)?;
         }
         if job.message.is_empty() {

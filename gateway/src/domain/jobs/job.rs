@@ -40,6 +40,9 @@ pub struct Job {
     pub payload_kind: PayloadKind,
     pub message: String,
     pub model: Option<String>,
+    /// Its session may still have that model, which must then be cleared.
+    #[serde(default)]
+    pub had_model: bool,
     pub thinking: Option<ThinkingLevel>,
     pub timeout_seconds: Option<u32>,
     /// Whether a result marks its session as unread.

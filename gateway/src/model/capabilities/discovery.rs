@@ -158,6 +158,16 @@ impl Source {
     }
 }
 
+pub async fn is_listed(endpoint: &Endpoint, id: &str) -> bool {
+    let list = fetch(endpoint, endpoint.url("/models"), None, ANSWER_LIMIT).await;
+    list.is_ok_and(|list| entry_of(&list, id).is_some())
+}
+
+fn entry_of<'a>(list: &'a Value, id: &str) -> Option<&'a Value> {
+    let models = list["data"].as_array().or(list.as_array())?;
+    models.iter().find(|model| model["id"] == id)
+}
+
 async fn fetch(
     endpoint: &Endpoint,
     url: Url,
@@ -225,8 +235,7 @@ fn llama_cpp(props: &Value) -> ServerInfo {
 }
 
 fn listed(list: &Value, id: &str) -> ServerInfo {
-    let models = list["data"].as_array().or(list.as_array());
-    let Some(model) = models.into_iter().flatten().find(|model| model["id"] == id) else {
+    let Some(model) = entry_of(list, id) else {
         return ServerInfo::default();
     };
     let lists = |list: &Value, name: &str| Some(list.as_array()?.iter().any(|it| it == name));

@@ -9,11 +9,15 @@ use super::phrases::{self, OVERFLOW_PHRASES, RATE_WORDS, REFUSAL_WORDS, UNPAID_W
 use crate::domain::ErrorKind;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}")]
+#[error("{cause}")]
 pub struct ModelError {
     pub kind: ErrorKind,
-    /// One bounded line without secrets, fit for clients and logs.
+    /// For users. Each of these three is one bounded line without secrets. This one has no address.
     pub message: String,
+    /// For the log. It has the address, and none of the provider's words that could quote the request.
+    pub cause: String,
+    /// It has both, and is for a request that held nobody's text.
+    pub details: String,
     /// The provider rejected the request's content, so a request with less of it might succeed.
     pub is_rejection: bool,
 }
@@ -26,6 +30,8 @@ pub struct Failure {
     pub status: Option<u16>,
     /// Completes "The model …". It may quote the provider, and so hold secrets.
     pub problem: String,
+    /// Where the request went and what the network said, if that may be the fault.
+    pub place: Option<String>,
     /// The provider's error message, in lower case.
     pub error_text: String,
     pub is_transient: bool,
@@ -38,6 +44,7 @@ impl Failure {
             kind,
             status: None,
             problem: problem.into(),
+            place: None,
             error_text: String::new(),
             is_transient: false,
             retry_after: None,
@@ -115,6 +122,21 @@ impl Failure {
             error_text,
             is_transient,
             ..Self::permanent(kind, problem)
+        }
+    }
+
+    pub fn at(self, place: String) -> Self {
+        Self {
+            place: Some(place),
+            ..self
+        }
+    }
+
+    /// The problem, without any words of the provider's that could quote the request.
+    pub fn problem_for_log(&self) -> &str {
+        match (self.status, self.problem.split_once(": ")) {
+            (Some(401..=405 | 408 | 429 | 502..=504), _) | (_, None) => &self.problem,
+            (_, Some((own_words, _))) => own_words,
         }
     }
 

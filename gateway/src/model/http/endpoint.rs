@@ -1,5 +1,6 @@
 //! A provider's address and credentials.
 
+use std::net::Ipv4Addr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -137,6 +138,33 @@ impl Endpoint {
     pub fn address(&self, path: &str) -> String {
         let url = self.url(path);
         format!("{}{}", url.origin().ascii_serialization(), url.path())
+    }
+
+    /// `text` without this server's name, and without anything that looks like a URL or an address.
+    pub fn without_addresses(&self, text: &str) -> String {
+        let own = self.url.host_str().unwrap_or_default();
+        let is_address = |word: &str| {
+            let is_in_name = |c: char| c.is_ascii_alphanumeric() || ".-".contains(c);
+            let has_port = word.rsplit_once(':').is_some_and(|(host, port)| {
+                let digits = port.bytes().take_while(u8::is_ascii_digit).count();
+                (2..=5).contains(&digits)
+                    && host.contains(|c: char| c.is_ascii_alphabetic() || c == ']')
+                    && !host.ends_with('"')
+            });
+            let is_host = |name: &str| {
+                let name = name.trim_matches('.');
+                (name.contains('.') && name.eq_ignore_ascii_case(own))
+                    || name.parse::<Ipv4Addr>().is_ok()
+                    || [".svc", ".local", ".internal"]
+                        .iter()
+                        .any(|it| name.ends_with(it))
+            };
+            word.contains("://") || has_port || word.split(|c| !is_in_name(c)).any(is_host)
+        };
+        let words = text
+            .split(' ')
+            .map(|word| if is_address(word) { "[address]" } else { word });
+        Vec::from_iter(words).join(" ")
     }
 
     pub fn redact(&self, text: &str) -> String {

@@ -47,11 +47,11 @@ pub async fn exchange(
     let mut response = sent.map_err(|error| {
         let is_timeout = error.is_timeout();
         let cause = root_cause(&error.without_url());
-        let problem = format!("could not be reached at {}: {cause}", address());
-        match is_timeout {
-            true => Failure::timeout(problem),
-            false => Failure::transient(problem),
-        }
+        let failure = match is_timeout {
+            true => Failure::timeout("could not be reached"),
+            false => Failure::transient("could not be reached"),
+        };
+        failure.at(format!("{}: {cause}", address()))
     })?;
     let status = response.status();
     if !status.is_success() {
@@ -59,15 +59,14 @@ pub async fn exchange(
         let body = read_body(&mut response, Vec::new(), MAX_ERROR_BYTES, limit).await;
         let mut failure = Failure::of_response(status.as_u16(), response.headers(), &body);
         if status.is_redirection() || matches!(status.as_u16(), 404 | 405) {
-            failure.problem = format!("at {} {}", address(), failure.problem);
+            failure = failure.at(address());
         }
         return Err(failure);
     }
     let media_type = response.headers().get(CONTENT_TYPE);
     if media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/html")) {
-        let address = address();
-        let problem = format!("at {address} answered with a web page: check the base URL");
-        return Err(Failure::permanent(ErrorKind::Unknown, problem));
+        let problem = "answered with a web page, so its base URL is wrong";
+        return Err(Failure::permanent(ErrorKind::Unknown, problem).at(address()));
     }
     read_answer(response, idle_limit, decoder, on_text).await
 }

@@ -1,14 +1,11 @@
 //! Fits tools and their schemas to what one model accepts.
 
-use std::collections::HashSet;
-
 use serde_json::{Map, Value, json};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::ToolSpec;
 use crate::model::capabilities::profile::{Flag, Profile};
+use crate::model::property_names::{Names, is_valid, sent_names, subschemas};
 
-const MAX_NAME_CHARS: usize = 64;
 const BASIC_KEYWORDS: [&str; 10] = [
     "type",
     "description",
@@ -21,31 +18,6 @@ const BASIC_KEYWORDS: [&str; 10] = [
     "maximum",
     "nullable",
 ];
-/// Keywords whose value is a schema, or a list of them.
-const NESTING_KEYWORDS: [&str; 12] = [
-    "items",
-    "prefixItems",
-    "anyOf",
-    "oneOf",
-    "allOf",
-    "not",
-    "if",
-    "then",
-    "else",
-    "contains",
-    "additionalProperties",
-    "propertyNames",
-];
-
-/// Which names a provider takes for a schema's properties.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Names {
-    /// Letters, digits, `_`, `.` and `-`, as Anthropic wants them.
-    Usual,
-    /// Letters, digits and `_`, with no digit first, as Gemini wants them.
-    Identifiers,
-}
-
 pub fn fit_tools(tools: &[ToolSpec], profile: &Profile) -> Vec<ToolSpec> {
     if profile.has(Flag::NoTools) {
         return Vec::new();
@@ -56,62 +28,21 @@ pub fn fit_tools(tools: &[ToolSpec], profile: &Profile) -> Vec<ToolSpec> {
         false => profile.max_tools.saturating_sub(own),
     };
     let is_offered = |tool: &&ToolSpec| !profile.refused_tools.contains(&tool.name);
+    let takes_all_keywords =
+        profile.refused_keywords.is_empty() && !profile.has(Flag::BasicSchemas);
     let mut fitted = Vec::with_capacity(tools.len());
     for tool in tools.iter().filter(is_offered) {
         if !tool.is_external || room > 0 {
             room -= usize::from(tool.is_external);
-            fit(&mut fitted.push_mut(tool.clone()).parameters, profile);
+            let parameters = &mut fitted.push_mut(tool.clone()).parameters;
+            if !(takes_all_keywords && parameters.has_usual_names()) {
+                let mut schema = parameters.value().clone();
+                fit(&mut schema, profile);
+                *parameters = schema.into();
+            }
         }
     }
     fitted
-}
-
-/// The schemas directly within `schema`.
-pub fn subschemas(schema: &mut Map<String, Value>) -> Vec<&mut Value> {
-    let mut found = Vec::new();
-    for (keyword, value) in schema {
-        match (keyword.as_str(), value) {
-            ("properties" | "patternProperties", Value::Object(named)) => {
-                found.extend(named.values_mut())
-            }
-            (keyword, _) if !NESTING_KEYWORDS.contains(&keyword) => {}
-            ("additionalProperties", Value::Bool(_)) => {}
-            (_, Value::Array(list)) => found.extend(list),
-            (_, single) => found.push(single),
-        }
-    }
-    found
-}
-
-/// The name that each of `properties` is sent under, in their order. No two are the same.
-pub fn sent_names(properties: &Map<String, Value>, rule: Names) -> Vec<String> {
-    let mut taken = HashSet::new();
-    let names = properties.keys().map(|name| {
-        if is_valid(name, rule) {
-            return name.clone();
-        }
-        let mut sent = name.replace(|c| !is_name_char(c, rule), "_");
-        if sent.starts_with(|c: char| c.is_ascii_digit()) && rule == Names::Identifiers {
-            sent.insert(0, '_');
-        }
-        if !is_valid(&sent, rule) || properties.contains_key(&sent) || !taken.insert(sent.clone()) {
-            let suffix = format!("_{:08x}", xxh3_64(name.as_bytes()) >> 32);
-            sent.truncate(MAX_NAME_CHARS - suffix.len());
-            sent += &suffix;
-        }
-        sent
-    });
-    names.collect()
-}
-
-fn is_name_char(c: char, rule: Names) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || (rule == Names::Usual && matches!(c, '.' | '-'))
-}
-
-fn is_valid(name: &str, rule: Names) -> bool {
-    (1..=MAX_NAME_CHARS).contains(&name.len())
-        && name.chars().all(|c| is_name_char(c, rule))
-        && (rule == Names::Usual || !name.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn fit(schema: &mut Value, profile: &Profile) {

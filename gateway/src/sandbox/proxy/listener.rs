@@ -21,15 +21,13 @@ use super::credential::Credential;
 use super::permit::{Permit, Rules};
 use super::requests::{Connection, bare_host};
 use crate::confine::ProxyAccess;
-use crate::domain::{Limit, SessionKey};
+use crate::domain::SessionKey;
 use crate::egress::Egress;
 use crate::sandbox::notes::Notes;
 use crate::sandbox::runner::Network;
-use crate::shares::{Budget, Memory};
+use crate::shares::Budget;
 use crate::store::Store;
 
-/// A connection's buffers take at most an eighth of this.
-const MEMORY_PER_CONNECTION: usize = 2 << 20;
 const PASSWORD_WAIT: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
@@ -47,8 +45,7 @@ pub struct Access {
 }
 
 impl Proxy {
-    pub fn new(config: &EgressConfig, store: Arc<Store>, memory: Memory) -> Self {
-        let connections = memory.part(MEMORY_PER_CONNECTION);
+    pub fn new(config: &EgressConfig, store: Arc<Store>, connections: Budget) -> Self {
         let rules = Rules {
             egress: Egress::new(config),
             credentials: config
@@ -62,7 +59,7 @@ impl Proxy {
         };
         Self {
             rules: Arc::new(rules),
-            connections: Budget::new(Limit::ProxyConnections, connections, connections / 4),
+            connections,
         }
     }
 

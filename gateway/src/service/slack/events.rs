@@ -38,8 +38,11 @@ impl Service {
         Ok(self.store.close_slack_event(event).await?)
     }
 
-    pub async fn has_slack_conversation(&self, conversation: &str) -> Result<bool> {
-        Ok(self.store.has_slack_conversation(conversation).await?)
+    pub async fn slack_conversation(
+        &self,
+        conversation: &str,
+    ) -> Result<Option<crate::domain::SessionKey>> {
+        Ok(self.store.slack_conversation(conversation).await?)
     }
 
     /// Sends the message, and records that its reply is owed at `place`. A repeat does nothing.

@@ -7,6 +7,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, Executor, SqlSafeStr};
+use tokio_util::sync::CancellationToken;
 
 use super::Permits;
 use super::pool::Pooled;
@@ -15,6 +16,8 @@ use crate::store::{Result, StoreError};
 /// Longer than a paused pod can keep a lock, and short enough to answer a client within 5 s.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(4);
 const BULK_STATEMENT_LIMIT: Duration = Duration::from_secs(60);
+/// The server has become a standby.
+const READ_ONLY: &str = "25006";
 
 pub type Statement<'q> = Query<'q, Any, AnyArguments>;
 
@@ -26,11 +29,13 @@ pub struct Connection {
     in_transaction: bool,
     /// A statement was abandoned or broke the link, so the connection must be closed.
     unusable: bool,
+    server_replaced: CancellationToken,
 }
 
 impl Connection {
-    pub fn new(pooled: Pooled, permits: Permits) -> Self {
+    pub fn new(pooled: Pooled, permits: Permits, server_replaced: CancellationToken) -> Self {
         Self {
+            server_replaced,
             pooled: Some(pooled),
             permits,
             time_limit: STATEMENT_LIMIT,
@@ -78,9 +83,23 @@ impl Connection {
         statement: Statement<'_>,
         mut take: impl FnMut(&AnyRow) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (connection, Deadline { limit, unusable }) = self.with_deadline();
+        let (
+            connection,
+            Deadline {
+                limit,
+                unusable,
+                server_replaced,
+            },
+        ) = self.with_deadline();
         let mut rows = connection.fetch(statement);
-        while let Some(row) = (Deadline { limit, unusable }).run(rows.try_next()).await? {
+        while let Some(row) = (Deadline {
+            limit,
+            unusable,
+            server_replaced,
+        })
+        .run(rows.try_next())
+        .await?
+        {
             *unusable = true;
             take(&row)?;
         }
@@ -106,21 +125,33 @@ impl Connection {
     fn with_deadline(&mut self) -> (&mut AnyConnection, Deadline<'_>) {
         let (limit, unusable) = (self.time_limit, &mut self.unusable);
         let connection = self.pooled.as_deref_mut().expect("only drop takes it");
-        (connection, Deadline { limit, unusable })
+        let server_replaced = &self.server_replaced;
+        (
+            connection,
+            Deadline {
+                limit,
+                unusable,
+                server_replaced,
+            },
+        )
     }
 }
 
 struct Deadline<'a> {
     limit: Duration,
     unusable: &'a mut bool,
+    server_replaced: &'a CancellationToken,
 }
 
 impl Deadline<'_> {
     async fn run<T>(self, statement: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         *self.unusable = true;
-        let result = tokio::time::timeout(self.limit, statement)
-            .await
-            .map_err(|_| StoreError::TimedOut)?;
+        let result = tokio::time::timeout(
+            self.limit,
+            self.server_replaced.run_until_cancelled(statement),
+        )
+        .await;
+        let result = result.ok().flatten().ok_or(StoreError::TimedOut)?;
         *self.unusable = result.as_ref().is_err_and(ends_connection);
         Ok(result?)
     }
@@ -129,7 +160,9 @@ impl Deadline<'_> {
 fn ends_connection(error: &sqlx::Error) -> bool {
     error.as_database_error().is_none_or(|refusal| {
         let postgres = refusal.try_downcast_ref::<PgDatabaseError>();
-        postgres.is_some_and(|refusal| refusal.severity() != PgSeverity::Error)
+        postgres.is_some_and(|refusal| {
+            refusal.severity() != PgSeverity::Error || refusal.code() == READ_ONLY
+        })
     })
 }
 
@@ -142,7 +175,11 @@ impl Drop for Connection {
             // Closing it also rolls back.
             drop(Pooled::take(pooled));
         } else if self.in_transaction {
-            let mut db = Self::new(pooled, std::mem::take(&mut self.permits));
+            let mut db = Self::new(
+                pooled,
+                std::mem::take(&mut self.permits),
+                self.server_replaced.clone(),
+            );
             db.unusable = true;
             tokio::spawn(async move {
                 db.unusable = db.script("ROLLBACK").await.is_err();

@@ -72,3 +72,10 @@ pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>
         .fetch_all(connection)
         .await
 }
+
+/// Each start makes sure that the table of migrations exists, which takes this right.
+pub async fn missing_to_migrate(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>> {
+    let select = "SELECT 'GRANT USAGE, CREATE ON SCHEMA ' || quote_ident(COALESCE(current_schema(), 'public')) || ' TO ' || quote_ident(current_user) || ';'
+        WHERE NOT COALESCE(has_schema_privilege(current_schema(), 'CREATE'), FALSE)";
+    sqlx::query_scalar(select).fetch_all(connection).await
+}

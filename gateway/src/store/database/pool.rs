@@ -1,13 +1,14 @@
 //! Connections kept for reuse. sqlx's own pool pings the server after every use, which would be four
 //! more round trips in a turn.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
-use sqlx::any::AnyConnectOptions;
-use sqlx::{AnyConnection, ConnectOptions, Connection, Executor};
+use sqlx::{AnyConnection, Connection, Executor};
 use tokio::time::Instant;
 
+use super::Servers;
 use crate::store::{Result, StoreError};
 
 pub const CONNECT_LIMIT: Duration = Duration::from_secs(3);
@@ -27,21 +28,21 @@ pub struct Pool {
 }
 
 pub struct Connector {
-    options: AnyConnectOptions,
+    pub servers: Arc<Servers>,
     set_up: Option<&'static str>,
 }
 
 impl Pool {
     /// `set_up` runs on each new connection.
     pub fn new(
-        options: &AnyConnectOptions,
+        servers: &Arc<Servers>,
         size: usize,
         set_up: Option<&'static str>,
         wait_limit: Duration,
     ) -> Self {
-        let options = options.clone();
+        let servers = servers.clone();
         // The connection used last has its statements prepared, and its server process in the CPU's cache.
-        let builder = managed::Pool::builder(Connector { options, set_up });
+        let builder = managed::Pool::builder(Connector { servers, set_up });
         let built = builder.max_size(size).queue_mode(QueueMode::Lifo).build();
         let connections = built.expect("only time limits can make this fail, and none is set");
         Self {
@@ -67,6 +68,10 @@ impl Pool {
         acquired.map_err(|_| failure)
     }
 
+    pub fn servers(&self) -> &Servers {
+        &self.connections.manager().servers
+    }
+
     /// Closes the connections that are not in use.
     pub async fn close(&self) {
         for connection in self.connections.retain(|_, _| false).removed {
@@ -80,7 +85,9 @@ impl managed::Manager for Connector {
     type Error = sqlx::Error;
 
     async fn create(&self) -> sqlx::Result<AnyConnection> {
-        let mut connection = self.options.connect().await?;
+        // A host that is gone may never answer, and another may be promoted meanwhile.
+        let connecting = tokio::time::timeout(self.servers.search_limit(), self.servers.connect());
+        let mut connection = connecting.await.map_err(std::io::Error::from)??;
         if let Some(statements) = self.set_up {
             connection.execute(statements).await?;
         }
@@ -92,7 +99,7 @@ impl managed::Manager for Connector {
         connection: &mut AnyConnection,
         metrics: &Metrics,
     ) -> RecycleResult<sqlx::Error> {
-        if metrics.age() > LONGEST_LIFE {
+        if metrics.age() > LONGEST_LIFE || !self.servers.trusts(metrics.created) {
             return Err(RecycleError::message("too old"));
         }
         if metrics.last_used() > PING_AFTER_IDLE {

@@ -3,7 +3,7 @@
 use super::listing::search_text;
 use crate::domain::{Changes, Session};
 use crate::store::database::{Argument, Write, to_json};
-use crate::store::tenants::budgets::{self, spent, tokens_today, used_up};
+use crate::store::tenants::budgets::{self, BudgetCheck, spent, tokens_today, used_up};
 
 /// All of the row is compared, and not only `rev`, because `before` may have come over NATS, which
 /// must not be able to change what is stored.
@@ -116,27 +116,36 @@ pub fn result_select(
     let with_values = |sql| values.into_iter().fold(Write::new(sql), Write::bind);
     macro_rules! checks {
         ($budgets:expr) => {
-            match is_postgres {
-                true => select!("COALESCE(check_storage($5, $7), refuse_over_budget(", $budgets, "), check_tenant_limits($5, $1, $6))"),
-                false => select!(
+            [
+                select!("COALESCE(check_storage($5, $7), refuse_over_budget(", $budgets, "), check_tenant_limits($5, $1, $6))"),
+                select!(
                     "COALESCE(CASE WHEN $7 < (SELECT TOTAL(bytes) FROM storage_use WHERE tenant = $5) THEN 'storage' END, ",
                     $budgets,
                     ", CASE WHEN $6 <= (SELECT COUNT(*) FROM runs WHERE tenant = $5 AND session <> $1
                         AND state <> 'ended' AND state = 'running' AND kind <> 'background') THEN 'runs' END)"
                 ),
-            }
+            ]
         };
     }
+    const ARMS: [&str; 4] = used_up!("$8" "$9" "$10" "$11" "$12" "$13" "$14");
+    static WITH_BUDGETS: [BudgetCheck; 2] = {
+        let [postgres, sqlite] = checks!("USED_UP");
+        [
+            BudgetCheck::new(postgres, ARMS),
+            BudgetCheck::new(sqlite, ARMS),
+        ]
+    };
+    let dialect = usize::from(!is_postgres);
     let with_limits = |sql| {
         let select = with_values(sql).bind(changes.state.session.key.tenant.as_str());
         select.bind(turns).bind(bytes)
     };
     match &changes.budgets {
         Some(of_payer) => {
-            let sql = checks!(used_up!("$8" "$9" "$10" "$11" "$12" "$13" "$14"));
+            let sql = WITH_BUDGETS[dialect].sql(of_payer);
             budgets::bind(with_limits(sql), of_payer, now)
         }
         None if [turns, bytes] == [None; 2] => with_values(select!("''")),
-        None => with_limits(checks!("NULL")),
+        None => with_limits(checks!("NULL")[dialect]),
     }
 }

@@ -7,7 +7,7 @@ use super::row::{session_columns, session_from};
 use crate::domain::{BudgetKind, Budgets, Lookups, Run, Session, SessionKey, SessionState};
 use crate::store::database::{JsonColumns, Write};
 use crate::store::runs::{run_columns, run_from};
-use crate::store::tenants::budgets::{self, spent, tokens_today, used_up};
+use crate::store::tenants::budgets::{self, BudgetCheck, spent, tokens_today, used_up};
 use crate::store::{Result, Store};
 use crate::transcript::{Entry, ShownMessage};
 
@@ -83,8 +83,11 @@ impl Store {
         let select = match budgets {
             None => of_session(select!("''")),
             Some(of_payer) => {
-                let sql = select!(used_up!("$3" "$4" "$5" "$6" "$7" "$8" "$9"));
-                budgets::bind(of_session(sql), of_payer, now)
+                static CHECK: BudgetCheck = BudgetCheck::new(
+                    select!("USED_UP"),
+                    used_up!("$3" "$4" "$5" "$6" "$7" "$8" "$9"),
+                );
+                budgets::bind(of_session(CHECK.sql(of_payer)), of_payer, now)
             }
         };
         let select = select.into_statement(&[]);

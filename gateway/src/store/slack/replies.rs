@@ -5,6 +5,7 @@ use sqlx::any::AnyRow;
 
 use crate::domain::{Session, SessionKey, SlackPlace, SlackReply, Tenant};
 use crate::store::database::JsonColumns;
+use crate::store::sessions::key_from;
 use crate::store::{Result, Store};
 use crate::transcript::{Body, Content};
 
@@ -52,14 +53,12 @@ impl Store {
         db.commit().await
     }
 
-    pub async fn has_slack_conversation(&self, conversation: &str) -> Result<bool> {
-        let select =
-            sqlx::query("SELECT at FROM slack_conversations WHERE conversation = $1 LIMIT 1");
-        Ok(self
-            .for_slack()
-            .row(select.bind(conversation))
-            .await?
-            .is_some())
+    pub async fn slack_conversation(&self, conversation: &str) -> Result<Option<SessionKey>> {
+        let select = sqlx::query(
+            "SELECT tenant, key FROM slack_conversations WHERE conversation = $1 LIMIT 1",
+        );
+        let row = self.for_slack().row(select.bind(conversation)).await?;
+        row.as_ref().map(key_from).transpose()
     }
 
     /// Does nothing unless the session stands for a place in Slack. A repeat counts only until the run has been sent.

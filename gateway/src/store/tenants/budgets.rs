@@ -1,5 +1,7 @@
 //! What counts against each budget. The macros take the SQL of their arguments.
 
+use std::sync::OnceLock;
+
 use sqlx::Row;
 
 use crate::domain::{Budgets, DAY_MS, Money, Payer, month_of};
@@ -38,30 +40,73 @@ macro_rules! spent {
     };
 }
 
-/// The `BudgetKind` that is used up, or NULL. The parameters are those of [`bind`]. A monthly budget
-/// comes first, because waiting for the next day would not help.
+/// The arms of a `CASE` that gives the `BudgetKind` that is used up. The parameters are those of [`bind`].
+/// A monthly budget comes first, because waiting for the next day would not help.
 macro_rules! used_up {
-    ($tenant:literal $user:literal $month:literal $of_member:literal $of_tenant:literal $of_gateway:literal $tokens:literal) => {
-        concat!(
-            "CASE WHEN ", $of_gateway, " <= ", spent!($month), " THEN 'gateway'",
-            " WHEN ", $of_tenant, " <= ", spent!($month, tenant $tenant), " THEN 'tenant'",
-            " WHEN ", $of_member, " <= ", spent!($month, user $user), " THEN 'member'",
-            " WHEN ", $tokens, " <= (SELECT COALESCE(SUM(tokens), 0) FROM ", tokens_today!(), " WHERE tenant = ", $tenant, ") THEN 'tokens' END"
-        )
+    ($tenant:literal $user:literal $month:literal $of_gateway:literal $of_tenant:literal $of_member:literal $tokens:literal) => {
+        [
+            concat!(" WHEN ", $of_gateway, " <= ", spent!($month), " THEN 'gateway'"),
+            concat!(" WHEN ", $of_tenant, " <= ", spent!($month, tenant $tenant), " THEN 'tenant'"),
+            concat!(" WHEN ", $of_member, " <= ", spent!($month, user $user), " THEN 'member'"),
+            concat!(" WHEN ", $tokens, " <= (SELECT COALESCE(SUM(tokens), 0) FROM ", tokens_today!(), " WHERE tenant = ", $tenant, ") THEN 'tokens'"),
+        ]
     };
 }
 pub(crate) use {spent, tokens_today, used_up};
 
-/// No limit is the largest number. With NULL, Postgres would find it cheaper to plan the statement each time.
+/// A statement that checks budgets. It has one text for each set of them, so that a budget which is not set costs nothing.
+pub struct BudgetCheck {
+    template: &'static str,
+    arms: [&'static str; 4],
+    texts: [OnceLock<String>; 16],
+}
+
+impl BudgetCheck {
+    /// In `template`, `USED_UP` stands for the `BudgetKind` or NULL. `arms` are from [`used_up`].
+    pub const fn new(template: &'static str, arms: [&'static str; 4]) -> Self {
+        Self {
+            template,
+            arms,
+            texts: [const { OnceLock::new() }; 16],
+        }
+    }
+
+    pub fn sql(&self, budgets: &Budgets) -> &str {
+        let limits = limits(budgets);
+        let set = limits
+            .iter()
+            .fold(0, |set, limit| 2 * set + usize::from(limit.is_some()));
+        self.texts[set].get_or_init(|| {
+            let arms = self
+                .arms
+                .iter()
+                .zip(limits)
+                .filter_map(|(arm, limit)| limit.map(|_| *arm));
+            let case = format!("CASE WHEN FALSE THEN ''{} END", String::from_iter(arms));
+            self.template.replace("USED_UP", &case)
+        })
+    }
+}
+
+fn limits(budgets: &Budgets) -> [Option<i64>; 4] {
+    let [gateway, tenant, member] =
+        [budgets.gateway, budgets.tenant, budgets.member].map(|it| it.map(|it| it.0));
+    [
+        gateway,
+        tenant,
+        member,
+        budgets.tokens.and_then(|it| it.try_into().ok()),
+    ]
+}
+
 pub fn bind(write: Write, budgets: &Budgets, now: i64) -> Write {
-    let money = [budgets.member, budgets.tenant, budgets.gateway].map(|it| it.map(|it| it.0));
-    let tokens = budgets.tokens.and_then(|it| i64::try_from(it).ok());
     let write = write
         .bind(budgets.payer.tenant.as_str())
         .bind(budgets.payer.user_id.as_str())
         .bind(month_of(now / DAY_MS).start);
-    let limits = money.into_iter().chain([tokens]);
-    limits.fold(write, |write, limit| write.bind(limit.unwrap_or(i64::MAX)))
+    limits(budgets)
+        .into_iter()
+        .fold(write, |write, limit| write.bind(limit.unwrap_or_default()))
 }
 
 impl Store {

@@ -2,8 +2,8 @@
 
 pub mod accounts;
 pub mod audit;
-pub mod conversations;
 pub mod budgets;
+pub mod conversations;
 mod erasure;
 mod exec_rules;
 mod mcp_listings;

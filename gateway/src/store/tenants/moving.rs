@@ -44,6 +44,14 @@ impl Store {
         let mut db = self.for_bulk(&wanted.from).write().await?.for_bulk_work();
         move_other_rows(&mut db, wanted).await?;
         if moved.skipped == 0 {
+            // Two users with one address would leave Slack unable to tell who writes.
+            let earlier_self = sqlx::query(
+                "UPDATE users SET verified_email = NULL WHERE tenant = $1 AND id <> $2
+                    AND verified_email = (SELECT verified_email FROM users WHERE id = $2)",
+            );
+            let owner = wanted.owner.as_deref().unwrap_or_default();
+            db.execute(earlier_self.bind(wanted.from.as_str()).bind(owner))
+                .await?;
             let settled = sqlx::query(
                 "UPDATE users SET former_tenant = NULL WHERE former_tenant = $1 AND tenant = $2 AND ($3 = '' OR id = $3)",
             );
@@ -153,6 +161,17 @@ impl Store {
                 *label = free_name(&mut db, "label", to, label, &format!("{label} ")).await?;
             }
             move_rows_of_session(&mut db, row, &wanted.to).await?;
+            if name != key.as_str() {
+                // With the old key, a job would run in somebody else's session.
+                let rename = sqlx::query(
+                    "UPDATE jobs SET rev = rev + 1, body = REPLACE(body, $2, $3) WHERE tenant = $1 AND $4 IN ('', user_id)",
+                );
+                let [old, new] =
+                    [key.as_str(), &name].map(|it| format!("\"session\":{}", to_json(&it)));
+                let user = wanted.created_by.as_deref().unwrap_or_default();
+                db.execute(rename.bind(from).bind(old).bind(new).bind(user))
+                    .await?;
+            }
         }
         session.details.created_by = wanted.owner.clone().or(session.details.created_by);
 
@@ -304,7 +323,12 @@ async fn move_other_rows(db: &mut Connection, wanted: &Move) -> Result<()> {
                 same += &format!(" AND other.{user} = {new_user}");
                 (
                     format!(", {user} = {new_user}"),
-                    format!("$3 IN ('', {user})"),
+                    // A link, a job or an "always" acts as its user, so it passes to nobody else.
+                    format!(
+                        "$3 IN ('', {user}) AND ($4 IN ('', {user}) OR {user} IN (
+                            SELECT earlier.id FROM users AS earlier JOIN users AS later ON later.id = $4 WHERE earlier.folded_name = later.folded_name
+                                OR earlier.verified_email = later.verified_email OR earlier.subject = later.subject))"
+                    ),
                 )
             }
             None => (String::new(), "$3 = '' AND $4 = $4".to_owned()),

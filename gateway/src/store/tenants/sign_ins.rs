@@ -34,6 +34,10 @@ pub(super) async fn follow_user(db: &mut Connection, user: &Caller) -> Result<()
     for update in [
         "UPDATE sign_ins SET tenant = $1 WHERE user_id = $2",
         "UPDATE personal_tokens SET tenant = $1 WHERE user_id = $2",
+        "UPDATE slack_links SET tenant = $1 WHERE user_id = $2",
+        // These are encrypted for the old tenant's name.
+        "DELETE FROM connected_accounts WHERE tenant <> $1 AND user_id = $2",
+        "DELETE FROM account_authorizations WHERE tenant <> $1 AND user_id = $2",
     ] {
         db.execute(
             sqlx::query(update)

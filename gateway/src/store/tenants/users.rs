@@ -30,11 +30,11 @@ impl Store {
             _ => former_tenant(&mut db, identity, tenant).await?,
         };
         let upsert = sqlx::query(
-            "INSERT INTO users (id, name, folded_name, tenant, former_tenant, verified_email, identity, first_seen_at, last_seen_at)
-            SELECT $1, $2, $3, $4, NULLIF($5, ''), NULLIF($6, ''), $7, now_ms, now_ms FROM clock WHERE TRUE
+            "INSERT INTO users (id, name, folded_name, tenant, former_tenant, verified_email, identity, subject, first_seen_at, last_seen_at)
+            SELECT $1, $2, $3, $4, NULLIF($5, ''), NULLIF($6, ''), $7, NULLIF($8, ''), now_ms, now_ms FROM clock WHERE TRUE
             ON CONFLICT (id) DO UPDATE SET tenant = excluded.tenant, verified_email = excluded.verified_email,
                 former_tenant = NULLIF(COALESCE(excluded.former_tenant, users.former_tenant), excluded.tenant),
-                identity = excluded.identity, last_seen_at = excluded.last_seen_at",
+                identity = excluded.identity, subject = excluded.subject, last_seen_at = excluded.last_seen_at",
         )
         .bind(identity.user_id())
         .bind(identity.name.as_str())
@@ -42,8 +42,24 @@ impl Store {
         .bind(tenant.as_str())
         .bind(former.clone().unwrap_or_default())
         .bind(identity.verified_email.as_deref().unwrap_or_default())
-        .bind(to_json(identity));
+        .bind(to_json(identity))
+        .bind(identity.subject.as_deref().unwrap_or_default());
         db.execute(upsert).await?;
+        let mut changes = Vec::from_iter(change.clone());
+        if let Some(subject) = identity.subject.as_deref().filter(|_| before.is_none()) {
+            // Tokens made under the user's earlier name would keep the rights of that time, and be in no list.
+            let delete = sqlx::query(
+                "DELETE FROM personal_tokens WHERE user_id IN (SELECT id FROM users WHERE subject = $1 AND id <> $2) RETURNING user_id",
+            );
+            for row in db
+                .rows(delete.bind(subject).bind(identity.user_id()))
+                .await?
+            {
+                changes.push(UserChange::Credentials {
+                    user: row.try_get(0)?,
+                });
+            }
+        }
         if before.is_some_and(|it| it.tenant != *tenant) {
             sign_ins::follow_user(&mut db, caller).await?;
         }
@@ -52,7 +68,7 @@ impl Store {
         }
         let record = (former.as_ref())
             .map(|it| caller.audit_record("tenant-changed", None, json!({"formerTenant": it})));
-        self.commit_user_changes(db, change.as_slice(), record.as_ref())
+        self.commit_user_changes(db, &changes, record.as_ref())
             .await?;
         Ok(former)
     }
@@ -133,13 +149,14 @@ async fn former_tenant(
 ) -> Result<Option<String>> {
     let is_token = identity.source == IdentitySource::Token;
     let select = sqlx::query(
-        "SELECT tenant FROM users WHERE id = $1 OR ((folded_name = $2 OR verified_email = $3) AND $4 = 0 AND id NOT LIKE 'token:%')
+        "SELECT tenant FROM users WHERE id = $1 OR ((folded_name = $2 OR verified_email = $3 OR subject = $5) AND $4 = 0 AND id NOT LIKE 'token:%')
         ORDER BY last_seen_at DESC",
     )
     .bind(identity.user_id())
     .bind(identity.name.to_lowercase())
     .bind(identity.verified_email.as_deref().unwrap_or_default())
-    .bind(i64::from(is_token));
+    .bind(i64::from(is_token))
+    .bind(identity.subject.as_deref().unwrap_or_default());
     let mut tenants = Vec::<String>::new();
     for row in db.rows(select).await? {
         tenants.push(row.try_get(0)?);

@@ -8,6 +8,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::schema;
+use crate::model::Schema;
 use crate::transcript::prefix;
 
 const MAX_TOOLS: usize = 1000;
@@ -24,7 +25,7 @@ pub struct McpTool {
     pub own_name: String,
     pub label: String,
     pub description: String,
-    pub parameters: Value,
+    pub parameters: Schema,
     /// `None` in a list that an earlier release has stored.
     pub effect: Option<Effect>,
 }
@@ -64,7 +65,7 @@ pub fn convert(server_prefix: &str, listed: &[Value]) -> Vec<Arc<McpTool>> {
             own_name: own_name.to_owned(),
             label: label.to_owned(),
             description: prefix(description.unwrap_or(label), MAX_DESCRIPTION_CHARS).to_owned(),
-            parameters: schema::repair(&tool["inputSchema"]),
+            parameters: schema::repair(&tool["inputSchema"]).into(),
             effect: Some(match &tool["annotations"] {
                 hints if hints["readOnlyHint"] == true => Effect::Reads,
                 hints if hints["destructiveHint"] == true => Effect::Destroys,

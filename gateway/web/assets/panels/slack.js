@@ -59,7 +59,7 @@ function confirmLink(code, { name }) {
 }
 
 function enterCode() {
-  const input = h("input", { required: true, autocomplete: "off" });
+  const input = h("input", { required: "", autocomplete: "off" });
   ask({
     title: "Link a Slack account",
     body: [field("The code that the app sent you", input)],

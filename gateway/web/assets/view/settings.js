@@ -4,7 +4,6 @@ import { openAlwaysAllowed } from "../panels/always-allowed.js";
 import { accounts } from "../state/accounts.js";
 import { openTokens } from "../panels/tokens.js";
 import { isGatewayAdmin, openAdmin } from "../admin/admin.js";
-import { openAlwaysAllowed } from "../panels/always-allowed.js";
 import { hasSlack, openSlack } from "../panels/slack.js";
 import { openUsage } from "../panels/usage.js";
 import { connection } from "../state/connection.js";

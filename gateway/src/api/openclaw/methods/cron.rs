@@ -24,7 +24,7 @@ enum RunMode {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Enabled {
+enum Listed {
     All,
     Enabled,
     Disabled,
@@ -50,7 +50,7 @@ params! {
 
     struct ListParams {
         include_disabled: Option<bool>,
-        enabled: Option<Enabled>,
+        enabled: Option<Listed>,
         query: Option<Prose>,
         agent_id: Option<Id>,
         schedule_kind: Option<Id>,
@@ -181,8 +181,8 @@ pub async fn status(call: Call<'_>, _: StatusParams) -> Result<impl Payload> {
 pub async fn list(call: Call<'_>, params: ListParams) -> Result<impl Payload> {
     let mut jobs = call.service.jobs(call.settings, call.caller).list().await?;
     let enabled = params.enabled.unwrap_or(match params.include_disabled {
-        Some(true) => Enabled::All,
-        _ => Enabled::Enabled,
+        Some(true) => Listed::All,
+        _ => Listed::Enabled,
     });
     let query = params
         .query
@@ -206,7 +206,7 @@ pub async fn list(call: Call<'_>, params: ListParams) -> Result<impl Payload> {
             job.description.as_ref(),
             Some(&job.message),
         ];
-        (enabled == Enabled::All || job.enabled == (enabled == Enabled::Enabled))
+        (enabled == Listed::All || job.enabled == (enabled == Listed::Enabled))
             && is(&params.schedule_kind, kind)
             && is(&params.agent_id, &call.settings.agents.of(&job.key()).id)
             && is(

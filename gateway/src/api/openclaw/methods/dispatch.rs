@@ -12,14 +12,20 @@ use crate::service::Service;
 use crate::transcript::headline;
 
 /// `params` is JSON text.
-pub async fn answer(service: &Service, peer: &dyn Peer, name: &str, params: &str) -> Answer {
+pub async fn answer(
+    service: &Service,
+    peer: &dyn Peer,
+    caller: &Caller,
+    name: &str,
+    params: &str,
+) -> Answer {
     let began = Instant::now();
     let (label, answer) = if let Some(method) = Method::named(name) {
         let call = Call {
             service,
             settings: &service.settings.current(),
             peer,
-            caller: peer.caller(),
+            caller,
             method,
         };
         (method.name, (method.answer)(call, params).await)

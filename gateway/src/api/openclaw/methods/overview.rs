@@ -60,7 +60,10 @@ pub async fn tenants(call: Call<'_>, params: TenantsParams) -> Result<impl Paylo
         has_more,
         next_after: tenants.last().filter(|_| has_more).map(|it| it.tenant.clone()),
         tenants: Vec::from_iter(tenants.into_iter().map(|listed| {
-            object! { monthly_budget: limits.limits_of(&listed.tenant).monthly_budget, ..listed }
+            // Those who write in a channel pay for its runs.
+            let budget = limits.limits_of(&listed.tenant).monthly_budget;
+            let pays = !crate::domain::Tenant::new(&listed.tenant).is_channel();
+            object! { monthly_budget: budget.filter(|_| pays), ..listed }
         })),
     })
 }

@@ -4,7 +4,8 @@ use super::cron;
 use super::declaration::{Call, Method, Sequencing, to_json};
 use super::{
     accounts, approvals, artifacts, attachments, branches, catalog, chat, compaction, history,
-    listing, markdown, overview, records, sessions, skills, subscriptions, tokens, tools, usage, users, workspace,
+    listing, markdown, overview, records, sessions, skills, subscriptions, tokens, tools, usage,
+    users, workspace,
 };
 use crate::domain::Permission::{Abort, Admin, Approve, Manage, Read, Usage, Write};
 

@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::progress::Delivery;
 use crate::channels::slack::api::{Called, Failure};
+use crate::channels::slack::members::{Sender, identify};
 use crate::channels::slack::metrics::{METRICS, count};
 use crate::channels::slack::pace::{EDIT_EVERY, POST_EVERY};
 use crate::channels::slack::post::{MAX_TEXT_BYTES, Post, unless_refused};
@@ -37,6 +38,10 @@ pub async fn advance(slack: &Slack, replies: &[SlackReply], active: usize) -> Ca
     let mut is_idle = true;
     for (reply, state) in states.into_iter().rev() {
         let mut delivery = Delivery::resume(slack, reply).await?;
+        if !may_receive(slack, reply).await? {
+            delivery.close("dropped").await?;
+            continue;
+        }
         match delivery.show(state, active).await {
             Err(refusal @ Failure::Refused(..)) => {
                 InternalError::Slack.report(format_args!("a reply is dropped: {refusal}"));
@@ -46,6 +51,20 @@ pub async fn advance(slack: &Slack, replies: &[SlackReply], active: usize) -> Ca
         }
     }
     Ok(is_idle)
+}
+
+/// A job goes on after its Slack account has become a guest's, or is no longer its user's.
+async fn may_receive(slack: &Slack, reply: &SlackReply) -> Called<bool> {
+    let member = reply
+        .key
+        .name()
+        .strip_prefix("slack:direct:")
+        .map(str::to_uppercase);
+    let Some((member, user)) = member.zip(reply.user_id.as_ref()) else {
+        return Ok(true);
+    };
+    Ok(slack.config.admits_direct(&member)
+        && matches!(identify(slack, &member).await?, Sender::User(it) if it.user_id() == user))
 }
 
 impl Delivery<'_> {

@@ -2,6 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::model::Schema;
 use crate::model::capabilities::profile::Flag;
 use crate::model::prompt::Prompt;
 use crate::model::prompt::turns::{AnswerPart, Turn, UserPart};
@@ -56,6 +57,13 @@ enum Block<'a> {
 }
 
 /// The prompt's turns must alternate.
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Schema,
+}
+
 pub fn encode(prompt: &Prompt<'_>) -> String {
     let mut settings = json!({"model": prompt.id, "stream": true});
     let mut messages: Vec<Message<'_>> = Vec::new();
@@ -114,11 +122,12 @@ pub fn encode(prompt: &Prompt<'_>) -> String {
         set_thinking(&mut settings, prompt, &messages);
     }
     set_generation(&mut settings, prompt);
-    if !prompt.tools.is_empty() {
-        let tools = prompt.tools.iter();
-        settings["tools"] = tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})).collect();
-    }
-    body(&settings, "messages", &messages)
+    let tools = prompt.tools.iter().map(|tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        input_schema: &tool.parameters,
+    });
+    body(&settings, tools.collect(), "messages", &messages)
 }
 
 /// The API refuses a thinking budget during a round of tool calls that began without thinking.

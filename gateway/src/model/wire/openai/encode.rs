@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::model::capabilities::profile::Flag;
 use crate::model::prompt::Prompt;
 use crate::model::prompt::turns::{AnswerPart, Turn, UserPart};
-use crate::model::wire::body::{body, data_url};
+use crate::model::wire::body::{Function, body, data_url};
 use crate::model::wire::generation::set_generation;
 use crate::transcript::Reasoning;
 
@@ -51,17 +51,16 @@ enum UserContent<'a> {
     Parts(Vec<Value>),
 }
 
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: Function<'a>,
+}
+
 pub fn encode(prompt: &Prompt<'_>) -> String {
     let mut settings = json!({"model": prompt.id, "stream": true});
     if !prompt.has(Flag::NoStreamOptions) {
         settings["stream_options"] = json!({"include_usage": true});
-    }
-    if !prompt.tools.is_empty() {
-        let tools = prompt.tools.iter().map(|tool| {
-            let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
-            json!({"type": "function", "function": function})
-        });
-        settings["tools"] = tools.collect();
     }
     match (prompt.max_tokens, prompt.has(Flag::MaxCompletionTokens)) {
         (Some(cap), true) => settings["max_completion_tokens"] = cap.into(),
@@ -98,7 +97,10 @@ pub fn encode(prompt: &Prompt<'_>) -> String {
             },
         });
     }
-    body(&settings, "messages", &messages)
+    let tools = prompt.tools.iter().map(|it| Tool {
+        function: it.into(),
+    });
+    body(&settings, tools.collect(), "messages", &messages)
 }
 
 fn set_thinking(settings: &mut Value, prompt: &Prompt<'_>) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::model::capabilities::profile::Flag;
 use crate::model::prompt::Prompt;
 use crate::model::prompt::turns::{AnswerPart, Turn, UserPart};
-use crate::model::wire::body::{body, data_url};
+use crate::model::wire::body::{Function, body, data_url};
 use crate::model::wire::generation::set_generation;
 
 /// The API refuses a smaller cap.
@@ -51,6 +51,15 @@ enum InputPart<'a> {
     },
 }
 
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    #[serde(flatten)]
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
+}
+
 pub fn encode(prompt: &Prompt<'_>) -> String {
     let mut settings = settings(prompt);
     set_generation(&mut settings, prompt);
@@ -77,24 +86,19 @@ pub fn encode(prompt: &Prompt<'_>) -> String {
             }),
         }
     }
-    body(&settings, "input", &input)
+    // Strict mode, which is the default, would make every optional argument required.
+    let strict = (!prompt.has(Flag::NoStrictField)).then_some(false);
+    let tools = prompt.tools.iter().map(|it| Tool {
+        function: it.into(),
+        strict,
+    });
+    body(&settings, tools.collect(), "input", &input)
 }
 
 fn settings(prompt: &Prompt<'_>) -> Value {
     let mut settings = json!({"model": prompt.id, "stream": true});
     if !prompt.has(Flag::NoStoreField) {
         settings["store"] = false.into();
-    }
-    if !prompt.tools.is_empty() {
-        let tools = prompt.tools.iter().map(|tool| {
-            let mut sent = json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters});
-            // Strict mode, which is the default, would make every optional argument required.
-            if !prompt.has(Flag::NoStrictField) {
-                sent["strict"] = false.into();
-            }
-            sent
-        });
-        settings["tools"] = tools.collect();
     }
     if let Some(cap) = prompt.max_tokens {
         settings["max_output_tokens"] = cap.max(MIN_OUTPUT_TOKENS).into();

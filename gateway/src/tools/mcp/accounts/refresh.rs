@@ -30,7 +30,8 @@ impl Accounts {
     ) -> Result<Account, Unusable> {
         let tokens = &account.tokens;
         let is_useless = || is_rejected || tokens.has_ended();
-        if !is_useless() && !(tokens.is_due() && tokens.can_refresh()) {
+        let should_refresh = tokens.is_due() && tokens.can_refresh();
+        if !is_useless() && !should_refresh {
             return Ok(account.clone());
         }
         if !tokens.can_refresh() {
