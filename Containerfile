@@ -1,9 +1,12 @@
-FROM rust:1.95-bookworm AS build
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-bookworm
+ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked -p claw-gateway -p claw-operator
 
-FROM debian:bookworm-slim
+FROM ${BASE_IMAGE}
 # The exec tool's remote hosts need ssh, and ssh needs a user with a name.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates openssh-client \

@@ -1,6 +1,7 @@
 # One image holds the operator and the gateway. Gateways that name no image run this one.
 image:
-  repository: claw-gateway
+  # CRI-O refuses a name without a registry. This is the full name of what `docker build -t claw-gateway` makes.
+  repository: docker.io/library/claw-gateway
   # Default: the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent

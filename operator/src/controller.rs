@@ -13,12 +13,12 @@ use kube::runtime::events::Recorder;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
-use strum::IntoEnumIterator;
 use tracing::Instrument;
 
 use crate::metrics::Metrics;
 use crate::object::{Key, Kind, MANAGED_BY_LABEL, MANAGER, Names};
-use crate::reconcile::{Context, next_action, reconcile};
+use crate::platform::Platform;
+use crate::reconcile::{Context, reconcile};
 use crate::references::references;
 use crate::resource::RawGateway;
 use crate::validate::Images;
@@ -47,14 +47,14 @@ pub async fn run(client: &Client, namespaces: &[String], images: &Images, metric
             .map(|name| Some(name.as_str()))
             .collect(),
     };
-    let mut available_kinds = wait_for_kinds_other_than(client, &BTreeSet::new()).await;
+    let mut platform = wait_for_platform_other_than(client, &Platform::default()).await;
     loop {
         let context = Arc::new(Context {
             client: client.clone(),
             recorder: Recorder::new(client.clone(), MANAGER.into()),
             metrics: metrics.clone(),
             images: images.clone(),
-            available_kinds: available_kinds.clone(),
+            platform: platform.clone(),
         });
         // Each namespace has its own controller, so that one which cannot be read stalls no other.
         let controllers: Vec<_> = scopes.iter().map(|scope| watch(*scope, &context)).collect();
@@ -63,51 +63,23 @@ pub async fn run(client: &Client, namespaces: &[String], images: &Images, metric
             .into_iter()
             .map(|controller| run_controller(controller, &context));
         // The watches restart when the definition of an optional kind is installed or removed.
-        available_kinds = tokio::select! {
+        platform = tokio::select! {
             _ = join_all(running) => return,
-            changed = wait_for_kinds_other_than(client, &available_kinds) => changed,
+            changed = wait_for_platform_other_than(client, &platform) => changed,
         };
     }
 }
 
-/// Waits until the cluster's kinds differ from `known`.
-async fn wait_for_kinds_other_than(client: &Client, known: &BTreeSet<Kind>) -> BTreeSet<Kind> {
+async fn wait_for_platform_other_than(client: &Client, known: &Platform) -> Platform {
     loop {
-        match tokio::time::timeout(RECONCILE_DEADLINE, discover(client)).await {
-            Ok(Ok(available_kinds)) if available_kinds != *known => return available_kinds,
+        match tokio::time::timeout(RECONCILE_DEADLINE, Platform::discover(client)).await {
+            Ok(Ok(platform)) if platform != *known => return platform,
             Ok(Ok(_)) => {}
             Ok(Err(error)) => tracing::warn!(%error, "cannot list the cluster's APIs"),
             Err(error) => tracing::warn!(%error, "cannot list the cluster's APIs"),
         }
         tokio::time::sleep(DISCOVERY_INTERVAL).await;
     }
-}
-
-async fn discover(client: &Client) -> kube::Result<BTreeSet<Kind>> {
-    let groups = client.list_api_groups().await?.groups;
-    let versions: Vec<_> = groups
-        .into_iter()
-        .flat_map(|group| group.versions)
-        .collect();
-    let mut available_kinds =
-        BTreeSet::from_iter(Kind::iter().filter(|kind| !Kind::OPTIONAL.contains(kind)));
-    for kind in Kind::OPTIONAL {
-        let wanted = kind.resource();
-        if versions
-            .iter()
-            .any(|version| version.group_version == wanted.api_version)
-        {
-            let listed = client.list_api_group_resources(&wanted.api_version).await?;
-            if listed
-                .resources
-                .iter()
-                .any(|resource| resource.name == wanted.plural)
-            {
-                available_kinds.insert(kind);
-            }
-        }
-    }
-    Ok(available_kinds)
 }
 
 fn watch(namespace: Option<&str>, context: &Context) -> Controller<RawGateway> {
@@ -121,7 +93,7 @@ fn watch(namespace: Option<&str>, context: &Context) -> Controller<RawGateway> {
         .concurrency(CONCURRENCY);
     let mut controller =
         Controller::new(gateways, watcher::Config::default()).with_config(settings);
-    for &kind in &context.available_kinds {
+    for &kind in &context.platform.kinds {
         let resource = kind.resource();
         // Only metadata is watched, so that the operator does not receive every Secret's contents.
         let api: Api<PartialObjectMeta<DynamicObject>> = match namespace {
@@ -198,6 +170,9 @@ async fn reconcile_with_deadline(
         Ok(result) => result.map_err(Error::from),
         Err(_) => Err(Error::Deadline),
     };
-    context.metrics.reconciled(&result, started.elapsed());
-    result.map(|problem| next_action(&problem))
+    context.metrics.reconciled(
+        result.as_ref().map(|pass| pass.has_problem),
+        started.elapsed(),
+    );
+    result.map(|pass| Action::requeue(pass.again_after))
 }

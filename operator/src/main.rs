@@ -6,11 +6,14 @@ mod controller;
 mod leader;
 mod metrics;
 mod object;
+mod platform;
+mod pods;
 mod problem;
 mod reconcile;
 mod references;
 mod report;
 mod resource;
+mod settings_files;
 mod validate;
 
 use std::net::SocketAddr;
@@ -64,6 +67,10 @@ async fn main() -> ExitCode {
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if tracing::dispatcher::has_been_set() => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

@@ -11,7 +11,6 @@ use prometheus::{
 };
 use strum::{AsRefStr, EnumIter, IntoEnumIterator};
 
-use crate::problem::Problem;
 use crate::resource::{ConditionType, RawGateway};
 
 #[derive(Debug, AsRefStr, EnumIter)]
@@ -62,10 +61,10 @@ impl Metrics {
         Ok(Arc::new(metrics))
     }
 
-    pub fn reconciled<E>(&self, result: &Result<Option<Problem>, E>, took: Duration) {
-        let outcome = match result {
-            Ok(None) => OutcomeLabel::Ok,
-            Ok(Some(_)) => OutcomeLabel::Problem,
+    pub fn reconciled<E>(&self, has_problem: Result<bool, E>, took: Duration) {
+        let outcome = match has_problem {
+            Ok(false) => OutcomeLabel::Ok,
+            Ok(true) => OutcomeLabel::Problem,
             Err(_) => OutcomeLabel::Error,
         };
         self.reconciles.with_label_values(&[outcome]).inc();

@@ -22,22 +22,31 @@ pub enum Kind {
     Service,
     StatefulSet,
     Deployment,
+    CronJob,
     PodDisruptionBudget,
     NetworkPolicy,
     Ingress,
     #[strum(serialize = "HTTPRoute")]
     HttpRoute,
     ServiceMonitor,
+    #[strum(serialize = "GCPBackendPolicy")]
+    GcpBackendPolicy,
 }
 
 impl Kind {
     /// Kinds whose definition a cluster may lack.
-    pub const OPTIONAL: [Self; 2] = [Self::HttpRoute, Self::ServiceMonitor];
+    pub const OPTIONAL: [Self; 3] = [
+        Self::HttpRoute,
+        Self::ServiceMonitor,
+        Self::GcpBackendPolicy,
+    ];
 
     pub fn resource(self) -> ApiResource {
         let group = match self {
             Self::Secret | Self::ConfigMap | Self::PersistentVolumeClaim | Self::Service => "",
             Self::StatefulSet | Self::Deployment => "apps",
+            Self::CronJob => "batch",
+            Self::GcpBackendPolicy => "networking.gke.io",
             Self::PodDisruptionBudget => "policy",
             Self::NetworkPolicy | Self::Ingress => "networking.k8s.io",
             Self::HttpRoute => "gateway.networking.k8s.io",
@@ -77,6 +86,7 @@ pub enum Component {
     Postgres,
     Nats,
     Sandbox,
+    Backup,
 }
 
 /// The names and labels that follow from a gateway's name.
@@ -111,9 +121,19 @@ impl Names<'_> {
         (Kind::Secret.named(format!("{}-encryption", self.0)), "key")
     }
 
+    pub fn backup_volume(self) -> Key {
+        Kind::PersistentVolumeClaim.named(self.of(Component::Backup))
+    }
+
+    /// It is never scheduled. Users make a Job from it.
+    pub fn restore(self) -> Key {
+        Kind::CronJob.named(format!("{}-restore", self.0))
+    }
+
     pub fn workload(self, component: Component) -> Key {
         match component {
             Component::Postgres => Kind::StatefulSet.named(self.of(component)),
+            Component::Backup => Kind::CronJob.named(self.of(component)),
             _ => Kind::Deployment.named(self.of(component)),
         }
     }
@@ -121,7 +141,12 @@ impl Names<'_> {
     /// Every object that this gateway can have.
     pub fn children(self) -> Vec<Key> {
         let mut keys = vec![self.config(), self.encryption_key().0];
-        for component in Component::iter() {
+        keys.extend([
+            self.workload(Component::Backup),
+            self.restore(),
+            self.backup_volume(),
+        ]);
+        for component in Component::iter().filter(|it| *it != Component::Backup) {
             keys.extend([
                 self.credential(component).0,
                 self.workload(component),
@@ -141,6 +166,11 @@ impl Names<'_> {
             ("app.kubernetes.io/component", component.as_ref()),
         ];
         labels.map(|(key, value)| (key.into(), value.into())).into()
+    }
+
+    pub fn selector_text(self, component: Component) -> String {
+        let labels = self.selector(component).into_iter();
+        Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}"))).join(",")
     }
 
     pub fn labels(self, component: Component) -> Labels {

@@ -1,41 +1,50 @@
 //! One pass over one gateway: read, validate, build, apply, report.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::{Patch, PatchParams};
-use kube::runtime::controller::Action;
 use kube::runtime::events::Recorder;
 use kube::{Api, Client, Resource, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::apply::{Failure, Namespace};
 use crate::build::build;
 use crate::metrics::Metrics;
 use crate::object::{Component, Kind, MANAGER, Names, Objects, drop_nulls};
+use crate::platform::Platform;
 use crate::problem::Problem;
 use crate::references::references;
 use crate::report::{self, Outcome, Workload};
 use crate::resource::{RawGateway, Spec, Status};
+use crate::settings_files;
 use crate::validate::{Images, validate};
 
 /// Some problems end without a watch event, as when an object with a conflicting name is deleted.
 const PROBLEM_RETRY: Duration = Duration::from_secs(10);
+/// No event tells what the pods would answer.
+const ASK_PODS_EVERY: Duration = Duration::from_secs(30);
+const ASK_UNSETTLED_PODS_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Context {
     pub client: Client,
     pub recorder: Recorder,
     pub metrics: Arc<Metrics>,
     pub images: Images,
-    /// The kinds that this cluster has.
-    pub available_kinds: BTreeSet<Kind>,
+    pub platform: Platform,
 }
 
-/// Returns the problem that the gateway has, if any.
-pub async fn reconcile(gateway: &RawGateway, context: &Context) -> kube::Result<Option<Problem>> {
+pub struct Pass {
+    pub has_problem: bool,
+    pub again_after: Duration,
+}
+
+pub async fn reconcile(gateway: &RawGateway, context: &Context) -> kube::Result<Pass> {
     if gateway.meta().deletion_timestamp.is_some() {
-        return Ok(None);
+        return Ok(Pass {
+            has_problem: false,
+            again_after: ASK_PODS_EVERY,
+        });
     }
     let (name, namespace) = (gateway.name_any(), gateway.namespace().unwrap_or_default());
     let names = Names(&name);
@@ -47,11 +56,14 @@ pub async fn reconcile(gateway: &RawGateway, context: &Context) -> kube::Result<
 
     let referenced = spec.iter().flat_map(references).map(|found| found.object);
     let keys = names.children().into_iter().chain(referenced);
-    let keys = keys.filter(|key| context.available_kinds.contains(&key.kind));
+    let keys = keys.filter(|key| context.platform.kinds.contains(&key.kind));
     let mut live = namespace.read(keys.collect()).await?;
+    let (pods, previous) = (namespace.ask_pods(names).await?, gateway.status());
+    let last_good =
+        settings_files::last_good(names, &live, &pods, report::refusal_in(&previous).is_some());
 
     let applied = match &spec {
-        Ok(spec) => apply_spec(gateway, spec, &namespace, &mut live, context).await,
+        Ok(spec) => apply_spec(gateway, spec, last_good, &namespace, &mut live, context).await,
         Err(error) => Err(Problem::new("InvalidSpec", format!("spec.{error}")).into()),
     };
     let outcome = match applied {
@@ -62,32 +74,44 @@ pub async fn reconcile(gateway: &RawGateway, context: &Context) -> kube::Result<
             problem: Some(problem),
         },
     };
-    let problem = outcome.problem.clone();
-    let previous = gateway.status();
-    let status = report::status(names, gateway.meta().generation, &previous, &live, outcome);
+    let settings_id = settings_files::newest_id(names, &live);
+    if let Some(id) = &settings_id {
+        namespace.refresh_files(&pods, id).await?;
+    }
+    let has_problem = outcome.problem.is_some();
+    let seen = report::Seen {
+        live: &live,
+        pods: &pods,
+        settings_id: settings_id.as_deref(),
+    };
+    let status = report::status(names, gateway.meta().generation, &previous, &seen, outcome);
     if status != previous {
         write_status(gateway, &previous, &status, context).await?;
     }
-    Ok(problem)
-}
-
-pub fn next_action(problem: &Option<Problem>) -> Action {
-    match problem {
-        Some(_) => Action::requeue(PROBLEM_RETRY),
-        None => Action::await_change(),
-    }
+    let again_after = if seen.is_unsettled() {
+        ASK_UNSETTLED_PODS_EVERY
+    } else if has_problem || report::refusal_in(&status).is_some() {
+        PROBLEM_RETRY
+    } else {
+        ASK_PODS_EVERY
+    };
+    Ok(Pass {
+        has_problem,
+        again_after,
+    })
 }
 
 async fn apply_spec(
     gateway: &RawGateway,
     spec: &Spec,
+    last_good: Option<Value>,
     namespace: &Namespace<'_>,
     live: &mut Objects,
     context: &Context,
 ) -> Result<Outcome, Failure> {
     let valid = validate(gateway, spec, live, &context.images)?;
-    let mut wanted = build(&valid);
-    let missing = wanted.extract_if(.., |key, _| !context.available_kinds.contains(&key.kind));
+    let mut wanted = build(&valid, &context.platform, last_good);
+    let missing = wanted.extract_if(.., |key, _| !context.platform.kinds.contains(&key.kind));
     let missing: Vec<_> = missing.map(|(key, _)| key.kind.resource()).collect();
     namespace.apply(valid.names, &wanted, live).await?;
     prune(valid.names, &wanted, namespace, live).await?;
@@ -99,11 +123,13 @@ async fn apply_spec(
     let message = format!("the cluster has no {kinds}; everything else is applied");
     Ok(Outcome {
         url: Some(valid.url()),
-        problem: (!missing.is_empty()).then(|| Problem::new("MissingCRD", message)),
+        problem: (!missing.is_empty())
+            .then(|| Problem::new("MissingCRD", message))
+            .or(valid.missing_credential.clone()),
     })
 }
 
-/// Deletes what the spec no longer asks for, except credentials.
+/// Deletes what the spec no longer asks for, except credentials and backups.
 async fn prune(
     names: Names<'_>,
     wanted: &Objects,
@@ -115,7 +141,10 @@ async fn prune(
     for key in names.children() {
         // Old pods need a managed Postgres, NATS or the sandbox pods until they have been replaced.
         let is_needed = key.name != names.0 && !is_rolled_out;
-        if wanted.contains_key(&key) || key.kind == Kind::Secret || is_needed {
+        if wanted.contains_key(&key)
+            || matches!(key.kind, Kind::Secret | Kind::PersistentVolumeClaim)
+            || is_needed
+        {
             continue;
         }
         if let Some(found) = live.remove(&key).filter(|found| names.owns(found)) {

@@ -54,7 +54,7 @@ impl Reference {
     }
 
     /// Works on JSON, where plain and projected volumes name their sources in the same way.
-    fn of_volume(volume: &Volume) -> Vec<Self> {
+    pub fn of_volume(volume: &Volume) -> Vec<Self> {
         let volume = serde_json::json!(volume);
         let parents = items(&volume["projected"]["sources"]).chain([&volume]);
         let sources = parents.flat_map(|parent| {
@@ -95,6 +95,11 @@ pub fn references(spec: &Spec) -> Vec<Reference> {
         );
     }
     found.extend(spec.volumes.iter().flat_map(Reference::of_volume));
+    let s3 = spec.database.backup.as_ref().and_then(|it| it.s3.as_ref());
+    let secret = s3.and_then(|it| it.secret_name.as_ref());
+    found.extend(
+        secret.map(|name| Reference::new("database.backup", Kind::Secret.named(name), None)),
+    );
     found
 }
 

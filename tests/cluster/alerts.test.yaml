@@ -194,3 +194,123 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "No operator is reconciling."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_settings_refused{namespace="chat", job="bad"}', values: '1x60'}
+      - {series: 'claw_settings_refused{namespace="chat", job="good"}', values: '0x60'}
+    alert_rule_test:
+      - alertname: ClawSettingsRefused
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "Pods of chat/bad run older settings, because they cannot use the newest."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_model_calls_total{namespace="chat", job="bad", model="m", outcome="ok"}', values: '0+10x60'}
+      - {series: 'claw_model_calls_total{namespace="chat", job="good", model="m", outcome="ok"}', values: '0+10x60'}
+      - {series: 'claw_model_calls_total{namespace="chat", job="bad", model="m", outcome="timeout"}', values: '0+3x60'}
+      - {series: 'claw_model_calls_total{namespace="chat", job="good", model="m", outcome="timeout"}', values: '0+2x60'}
+    alert_rule_test:
+      - alertname: ClawModelFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad, model: m}
+            exp_annotations: {summary: "Over 20% of the calls of chat/bad to m fail."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="bad", limit="monthlyBudget", of="pod"}', values: '0.85x60'}
+      - {series: 'claw_limit_used_ratio{namespace="chat", job="good", limit="monthlyBudget", of="pod"}', values: '0.75x60'}
+    alert_rule_test:
+      - alertname: ClawBudgetNearlyUsed
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "chat/bad has spent over 80% of its monthly budget."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_spend_total{namespace="chat", job="bad", model="m"}', values: '0+0.1x120 12+2x120'}
+      - {series: 'claw_spend_total{namespace="chat", job="good", model="m"}', values: '0+0.1x240'}
+    alert_rule_test:
+      - alertname: ClawSpendSurging
+        eval_time: 170m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad, model: m}
+            exp_annotations: {summary: "chat/bad has spent more on m in an hour than in the day before."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_tool_calls_total{namespace="chat", job="bad", tool="t", outcome="error"}', values: '0+9x60'}
+      - {series: 'claw_tool_calls_total{namespace="chat", job="good", tool="t", outcome="error"}', values: '0+9x60'}
+      - {series: 'claw_tool_calls_total{namespace="chat", job="bad", tool="t", outcome="ok"}', values: '0+1x60'}
+      - {series: 'claw_tool_calls_total{namespace="chat", job="good", tool="t", outcome="ok"}', values: '0+9x60'}
+    alert_rule_test:
+      - alertname: ClawToolFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad, tool: t}
+            exp_annotations: {summary: "Over 80% of the calls of chat/bad to the tool t fail."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_approvals_total{namespace="chat", job="bad", event="asked"}', values: '0+1x60'}
+      - {series: 'claw_approvals_total{namespace="chat", job="good", event="asked"}', values: '0+1x60'}
+      - {series: 'claw_approvals_total{namespace="chat", job="bad", event="timed_out"}', values: '0+1x60'}
+      - {series: 'claw_approvals_total{namespace="chat", job="good", event="timed_out"}', values: '0+0.3x60'}
+    alert_rule_test:
+      - alertname: ClawApprovalsUnanswered
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "Most requests for approval in chat/bad time out."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_sandbox_commands_total{namespace="chat", job="bad", outcome="not_run"}', values: '0+1x60'}
+      - {series: 'claw_sandbox_commands_total{namespace="chat", job="good", outcome="not_run"}', values: '0x30 1x30'}
+    alert_rule_test:
+      - alertname: ClawSandboxFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "Commands of chat/bad cannot be run in the sandbox."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_job_delay_seconds_bucket{namespace="chat", job="bad", le="15"}', values: '0+1x60'}
+      - {series: 'claw_job_delay_seconds_bucket{namespace="chat", job="good", le="15"}', values: '0+10x60'}
+      - {series: 'claw_job_delay_seconds_bucket{namespace="chat", job="bad", le="60"}', values: '0+10x60'}
+      - {series: 'claw_job_delay_seconds_bucket{namespace="chat", job="good", le="60"}', values: '0+10x60'}
+      - {series: 'claw_job_delay_seconds_bucket{namespace="chat", job="bad", le="+Inf"}', values: '0+10x60'}
+      - {series: 'claw_job_delay_seconds_bucket{namespace="chat", job="good", le="+Inf"}', values: '0+10x60'}
+    alert_rule_test:
+      - alertname: ClawJobsLate
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "10% of the scheduled jobs of chat/bad start over 30 seconds late."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_internal_errors_total{namespace="chat", job="bad", kind="slack"}', values: '0+1x60'}
+      - {series: 'claw_internal_errors_total{namespace="chat", job="good", kind="slack"}', values: '0x20 1x40'}
+    alert_rule_test:
+      - alertname: ClawSlackFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "chat/bad keeps failing to reach Slack, or to deliver replies there."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_operator_gateways{namespace="chat", job="bad", condition="ModelsUnreachable"}', values: '1x60'}
+      - {series: 'claw_operator_gateways{namespace="chat", job="good", condition="ModelsUnreachable"}', values: '0x60'}
+    alert_rule_test:
+      - alertname: ClawModelsUnreachable
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "A ClawGateway cannot reach one of its models."}
+  - interval: 1m
+    input_series:
+      - {series: 'claw_operator_gateways{namespace="chat", job="bad", condition="BackupFailed"}', values: '1x60'}
+      - {series: 'claw_operator_gateways{namespace="chat", job="good", condition="BackupFailed"}', values: '0x60'}
+    alert_rule_test:
+      - alertname: ClawBackupFailed
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: chat, job: bad}
+            exp_annotations: {summary: "The last backup of a ClawGateway failed."}

@@ -72,7 +72,7 @@ groups:
         annotations:
           summary: "Pods of {{ $labels.namespace }}/{{ $labels.job }} were lost while they were working on runs."
       - alert: ClawPodAtLimit
-        expr: max by (namespace, job, pod, limit) (avg_over_time(claw_limit_used_ratio{of="pod"}[5m])) > 0.9
+        expr: max by (namespace, job, pod, limit) (avg_over_time(claw_limit_used_ratio{of="pod", limit!="monthlyBudget"}[5m])) > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -83,8 +83,83 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A tenant of {{ $labels.namespace }}/{{ $labels.job }} stores over 90% of its maxStorageBytes."
+      - alert: ClawSettingsRefused
+        expr: max by (namespace, job) (claw_settings_refused) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods of {{ $labels.namespace }}/{{ $labels.job }} run older settings, because they cannot use the newest."
+      - alert: ClawModelFailing
+        expr: |
+          sum by (namespace, job, model) (rate(claw_model_calls_total{outcome!="ok"}[10m]))
+            / sum by (namespace, job, model) (rate(claw_model_calls_total[10m])) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 20% of the calls of {{ $labels.namespace }}/{{ $labels.job }} to {{ $labels.model }} fail."
+      - alert: ClawBudgetNearlyUsed
+        expr: max by (namespace, job) (claw_limit_used_ratio{limit="monthlyBudget", of="pod"}) > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.job }} has spent over 80% of its monthly budget."
+      - alert: ClawSpendSurging
+        expr: |
+          sum by (namespace, job, model) (increase(claw_spend_total[1h]))
+            > (sum by (namespace, job, model) (increase(claw_spend_total[1d] offset 1h)) > 0) + 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.job }} has spent more on {{ $labels.model }} in an hour than in the day before."
+      - alert: ClawToolFailing
+        expr: |
+          sum by (namespace, job, tool) (increase(claw_tool_calls_total{outcome="error"}[15m])) > 10
+            and sum by (namespace, job, tool) (rate(claw_tool_calls_total{outcome="error"}[15m]))
+              / sum by (namespace, job, tool) (rate(claw_tool_calls_total[15m])) > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 80% of the calls of {{ $labels.namespace }}/{{ $labels.job }} to the tool {{ $labels.tool }} fail."
+      - alert: ClawApprovalsUnanswered
+        expr: |
+          sum by (namespace, job) (increase(claw_approvals_total{event="timed_out"}[1h]))
+            > 5 + 0.5 * sum by (namespace, job) (increase(claw_approvals_total{event="asked"}[1h]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Most requests for approval in {{ $labels.namespace }}/{{ $labels.job }} time out."
+      - alert: ClawSandboxFailing
+        expr: sum by (namespace, job) (increase(claw_sandbox_commands_total{outcome="not_run"}[15m])) > 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commands of {{ $labels.namespace }}/{{ $labels.job }} cannot be run in the sandbox."
+      - alert: ClawJobsLate
+        expr: histogram_quantile(0.9, sum by (namespace, job, le) (rate(claw_job_delay_seconds_bucket[15m]))) > 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "10% of the scheduled jobs of {{ $labels.namespace }}/{{ $labels.job }} start over 30 seconds late."
+      - alert: ClawSlackFailing
+        expr: sum by (namespace, job) (rate(claw_internal_errors_total{kind="slack"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.job }} keeps failing to reach Slack, or to deliver replies there."
   - name: claw-operator
     rules:
+      - alert: ClawModelsUnreachable
+        expr: max by (namespace, job) (claw_operator_gateways{condition="ModelsUnreachable"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A ClawGateway cannot reach one of its models."
+      - alert: ClawBackupFailed
+        expr: max by (namespace, job) (claw_operator_gateways{condition="BackupFailed"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last backup of a ClawGateway failed."
       - alert: ClawGatewayDegraded
         expr: max by (namespace, job) (claw_operator_gateways{condition="Degraded"}) > 0
         for: 10m

@@ -28,6 +28,14 @@ spec:
     - jsonPath: .status.readyReplicas
       name: Serving
       type: integer
+    - jsonPath: .status.runningGeneration
+      name: Generation
+      priority: 1
+      type: integer
+    - jsonPath: .status.lastBackupTime
+      name: Backup
+      priority: 1
+      type: date
     - jsonPath: .status.url
       name: URL
       type: string
@@ -1124,6 +1132,172 @@ spec:
                       rule: >-
                         size(dyn(self))==('defaults' in dyn(self)?1:0)+('entries' in
                         dyn(self)?1:0)+('list' in dyn(self)?1:0)
+                  channels:
+                    description: Chat services in which the agent answers.
+                    properties:
+                      slack:
+                        description: Direct messages and mentions in Slack.
+                        properties:
+                          allowFrom:
+                            description: "Slack member ids, for `dmPolicy: allowlist`."
+                            items:
+                              type: string
+                            type: array
+                          apiUrl:
+                            description: "Where Slack's Web API is. Default: `https://slack.com/api`."
+                            type: string
+                          appToken:
+                            description: "The `xapp-` token, for `socket`. Default: the variable `SLACK_APP_TOKEN`."
+                            type: string
+                          botToken:
+                            description: "The `xoxb-` token. Default: the variable `SLACK_BOT_TOKEN`."
+                            type: string
+                          channels:
+                            additionalProperties:
+                              properties:
+                                enabled:
+                                  description: "Default: true."
+                                  type: boolean
+                                requireMention:
+                                  description: "Default: the section's `requireMention`."
+                                  type: boolean
+                                systemPrompt:
+                                  description: Is added to the agent's system prompt.
+                                  type: string
+                                users:
+                                  description: "The ids of the Slack members who are answered. Default: every user."
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: has an unknown key. Its keys are enabled, requireMention, systemPrompt, users
+                                rule: >-
+                                  size(dyn(self))==('enabled' in dyn(self)?1:0)+('requireMention' in
+                                  dyn(self)?1:0)+('systemPrompt' in dyn(self)?1:0)+('users' in dyn(self)?1:0)
+                            description: By channel id, or `*` for all others.
+                            maxProperties: 100000
+                            type: object
+                          dmPolicy:
+                            description: |-
+                              Who may send direct messages: every user with `pairing` (the default) or `open`, those in
+                              `allowFrom` with `allowlist`, and nobody with `disabled`.
+                            enum:
+                            - pairing
+                            - allowlist
+                            - open
+                            - disabled
+                            - null
+                            type: string
+                          enabled:
+                            description: "Default: true."
+                            type: boolean
+                          groupPolicy:
+                            description: |-
+                              Where mentions are answered: in `channels` with `allowlist` (the default), in any channel with
+                              `open`, and in none with `disabled`.
+                            enum:
+                            - allowlist
+                            - open
+                            - disabled
+                            - null
+                            type: string
+                          historyLimit:
+                            description: "How many earlier messages of a thread the agent is shown when it joins. Default: 50."
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          mode:
+                            description: "`socket` (the default) connects to Slack, and `http` takes signed requests from it."
+                            enum:
+                            - socket
+                            - http
+                            - null
+                            type: string
+                          requireMention:
+                            description: "Whether a new thread needs a mention of the app. Default: true."
+                            type: boolean
+                          signingSecret:
+                            description: "For `http`. Default: the variable `SLACK_SIGNING_SECRET`."
+                            type: string
+                          streaming:
+                            description: What is shown while a reply is written.
+                            properties:
+                              mode:
+                                description: |-
+                                  `partial` (the default) and `block` show the text so far, `progress` only that the agent is
+                                  working, and `off` nothing.
+                                enum:
+                                - partial
+                                - block
+                                - progress
+                                - "off"
+                                - null
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: has an unknown key. Its keys are mode
+                              rule: size(dyn(self))==('mode' in dyn(self)?1:0)
+                          textChunkLimit:
+                            description: The most bytes in one message, from 500 to the default of 3000.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          webhookPath:
+                            description: "Where Slack posts events and clicks, for `http`. Default: `/slack/events`."
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            has an unknown key. Its keys are allowFrom, apiUrl, appToken, botToken,
+                            channels, dmPolicy, enabled, groupPolicy, historyLimit, mode, requireMention,
+                            signingSecret, streaming, textChunkLimit, webhookPath
+                          rule: >-
+                            size(dyn(self))==('allowFrom' in dyn(self)?1:0)+('apiUrl' in
+                            dyn(self)?1:0)+('appToken' in dyn(self)?1:0)+('botToken' in dyn(self)?1:0)+('channels' in
+                            dyn(self)?1:0)+('dmPolicy' in dyn(self)?1:0)+('enabled' in dyn(self)?1:0)+('groupPolicy'
+                            in dyn(self)?1:0)+('historyLimit' in dyn(self)?1:0)+('mode' in
+                            dyn(self)?1:0)+('requireMention' in dyn(self)?1:0)+('signingSecret' in dyn(self)?1:0)+('streaming'
+                            in dyn(self)?1:0)+('textChunkLimit' in dyn(self)?1:0)+('webhookPath' in
+                            dyn(self)?1:0)
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown key. Its keys are slack
+                      rule: size(dyn(self))==('slack' in dyn(self)?1:0)
+                  cron:
+                    description: Jobs that users schedule.
+                    properties:
+                      enabled:
+                        description: "False stops every job, and keeps users from making more. Default: true."
+                        type: boolean
+                      maxJobs:
+                        description: "How many jobs one user may have. Default: 100."
+                        format: uint32
+                        minimum: 1.0
+                        type: integer
+                      minIntervalSeconds:
+                        description: "The shortest time between two scheduled runs of one job. Default: 60."
+                        format: uint32
+                        minimum: 1.0
+                        type: integer
+                      pauseAfterFailures:
+                        description: "A job is paused once this many of its runs in a row have failed. Default: 5."
+                        format: uint32
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        has an unknown key. Its keys are enabled, maxJobs, minIntervalSeconds,
+                        pauseAfterFailures
+                      rule: >-
+                        size(dyn(self))==('enabled' in dyn(self)?1:0)+('maxJobs' in
+                        dyn(self)?1:0)+('minIntervalSeconds' in dyn(self)?1:0)+('pauseAfterFailures' in dyn(self)?1:0)
                   env:
                     description: Variables that the settings bring along.
                     properties:
@@ -1165,6 +1339,8 @@ spec:
                                     monthlyBudget:
                                       description: "What each member may spend in a month, in the currency of the models' `cost`. Default: no limit."
                                       format: double
+                                      maximum: 1000000000.0
+                                      minimum: 0.0
                                       type: number
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
@@ -1222,7 +1398,22 @@ spec:
                             description: For the mode `oidc`.
                             properties:
                               audience:
-                                description: What a token must have in `aud`.
+                                description: >-
+                                  What a JWT that a client presents must have in `aud`. Without it, none is
+                                  accepted.
+                                type: string
+                              authorizationParams:
+                                additionalProperties:
+                                  type: string
+                                description: "Further parameters of the authorization request, such as `access_type: offline`."
+                                type: object
+                              clientId:
+                                description: >-
+                                  The gateway's client at the provider. With it, the page and the terminal sign
+                                  in there.
+                                type: string
+                              clientSecret:
+                                description: The client's secret, unless it is a public client.
                                 type: string
                               groupsClaim:
                                 description: A claim that lists the user's groups.
@@ -1230,6 +1421,13 @@ spec:
                               issuer:
                                 description: The provider's `https://` URL, exactly as its tokens have it in `iss`.
                                 type: string
+                              scopes:
+                                description: |-
+                                  The scopes to ask for beside `openid`. Default: those of `profile`, `email`,
+                                  `offline_access` and, with `groupsClaim`, `groups` that the provider lists.
+                                items:
+                                  type: string
+                                type: array
                               scopesClaim:
                                 description: >-
                                   A claim that lists the most that the user may be granted, in place of
@@ -1242,18 +1440,19 @@ spec:
                                 description: "The claim that names the user. Default: `sub`."
                                 type: string
                             required:
-                            - audience
                             - issuer
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                             x-kubernetes-validations:
                             - message: >-
-                                has an unknown key. Its keys are audience, groupsClaim, issuer, scopesClaim,
-                                tenantClaim, userClaim
+                                has an unknown key. Its keys are audience, authorizationParams, clientId,
+                                clientSecret, groupsClaim, issuer, scopes, scopesClaim, tenantClaim, userClaim
                               rule: >-
-                                size(dyn(self))==('audience' in dyn(self)?1:0)+('groupsClaim' in
-                                dyn(self)?1:0)+('issuer' in dyn(self)?1:0)+('scopesClaim' in dyn(self)?1:0)+('tenantClaim' in
-                                dyn(self)?1:0)+('userClaim' in dyn(self)?1:0)
+                                size(dyn(self))==('audience' in dyn(self)?1:0)+('authorizationParams' in
+                                dyn(self)?1:0)+('clientId' in dyn(self)?1:0)+('clientSecret' in
+                                dyn(self)?1:0)+('groupsClaim' in dyn(self)?1:0)+('issuer' in dyn(self)?1:0)+('scopes' in
+                                dyn(self)?1:0)+('scopesClaim' in dyn(self)?1:0)+('tenantClaim' in dyn(self)?1:0)+('userClaim' in
+                                dyn(self)?1:0)
                           password:
                             description: The shared password, which is an admin of the tenant `default`.
                             type: string
@@ -1404,6 +1603,33 @@ spec:
                         x-kubernetes-validations:
                         - message: has an unknown key. Its keys are defaultMaxBytes
                           rule: size(dyn(self))==('defaultMaxBytes' in dyn(self)?1:0)
+                      http:
+                        description: The HTTP APIs.
+                        properties:
+                          endpoints:
+                            description: Which APIs are served.
+                            properties:
+                              chatCompletions:
+                                description: The OpenAI-compatible `/v1/chat/completions` and `/v1/models`.
+                                properties:
+                                  enabled:
+                                    description: "Whether it is served. Default: false."
+                                    type: boolean
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown key. Its keys are enabled
+                                  rule: size(dyn(self))==('enabled' in dyn(self)?1:0)
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: has an unknown key. Its keys are chatCompletions
+                              rule: size(dyn(self))==('chatCompletions' in dyn(self)?1:0)
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are endpoints
+                          rule: size(dyn(self))==('endpoints' in dyn(self)?1:0)
                       limits:
                         description: What one pod takes on at once.
                         properties:
@@ -1470,6 +1696,11 @@ spec:
                         maximum: 65535.0
                         minimum: 0.0
                         type: integer
+                      publicOrigin:
+                        description: >-
+                          The address at which users' browsers reach the gateway, such as
+                          `https://chat.example.com`.
+                        type: string
                       remote:
                         description: Where the `chat` and `call` commands connect.
                         properties:
@@ -1518,13 +1749,60 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: >-
-                        has an unknown key. Its keys are auth, bind, controlUi, history, limits, port,
-                        remote, retention, trustedProxies
+                        has an unknown key. Its keys are auth, bind, controlUi, history, http, limits,
+                        port, publicOrigin, remote, retention, trustedProxies
                       rule: >-
                         size(dyn(self))==('auth' in dyn(self)?1:0)+('bind' in
-                        dyn(self)?1:0)+('controlUi' in dyn(self)?1:0)+('history' in dyn(self)?1:0)+('limits' in
-                        dyn(self)?1:0)+('port' in dyn(self)?1:0)+('remote' in dyn(self)?1:0)+('retention' in
-                        dyn(self)?1:0)+('trustedProxies' in dyn(self)?1:0)
+                        dyn(self)?1:0)+('controlUi' in dyn(self)?1:0)+('history' in dyn(self)?1:0)+('http' in
+                        dyn(self)?1:0)+('limits' in dyn(self)?1:0)+('port' in dyn(self)?1:0)+('publicOrigin' in
+                        dyn(self)?1:0)+('remote' in dyn(self)?1:0)+('retention' in dyn(self)?1:0)+('trustedProxies' in
+                        dyn(self)?1:0)
+                  hooks:
+                    description: Runs that other systems start over HTTP.
+                    properties:
+                      allowRequestSessionKey:
+                        description: "Lets a call name its session. Default: false."
+                        type: boolean
+                      allowedAgentIds:
+                        description: The agents that hooks may reach. `*` is every agent, which is the default.
+                        items:
+                          type: string
+                        type: array
+                      allowedSessionKeyPrefixes:
+                        description: "A session that a call names must start with one of these. Default: any."
+                        items:
+                          type: string
+                        type: array
+                      defaultSessionKey:
+                        description: "The session of a call to `/agent` that names none. Default: a new one for each call."
+                        type: string
+                      enabled:
+                        description: "Lets other systems start runs over HTTP. Default: false."
+                        type: boolean
+                      maxBodyBytes:
+                        description: "The largest body of a call. Default: 262144."
+                        format: uint32
+                        minimum: 1.0
+                        type: integer
+                      path:
+                        description: "What comes before `/agent` and `/wake`. Default: `/hooks`."
+                        type: string
+                      token:
+                        description: >-
+                          A secret that can only call hooks, in the tenant `default`. Users' own tokens
+                          work without it.
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        has an unknown key. Its keys are allowRequestSessionKey, allowedAgentIds,
+                        allowedSessionKeyPrefixes, defaultSessionKey, enabled, maxBodyBytes, path, token
+                      rule: >-
+                        size(dyn(self))==('allowRequestSessionKey' in dyn(self)?1:0)+('allowedAgentIds'
+                        in dyn(self)?1:0)+('allowedSessionKeyPrefixes' in
+                        dyn(self)?1:0)+('defaultSessionKey' in dyn(self)?1:0)+('enabled' in dyn(self)?1:0)+('maxBodyBytes' in
+                        dyn(self)?1:0)+('path' in dyn(self)?1:0)+('token' in dyn(self)?1:0)
                   mcp:
                     description: Servers that add tools, over the Model Context Protocol.
                     properties:
@@ -1543,6 +1821,12 @@ spec:
                               - destructive
                               - writes
                               - always
+                              - null
+                              type: string
+                            auth:
+                              description: With `oauth`, each user connects their own account, and calls carry their token.
+                              enum:
+                              - oauth
                               - null
                               type: string
                             command:
@@ -1569,6 +1853,43 @@ spec:
                                 type: string
                               description: Headers to add to every request.
                               type: object
+                            maxResponseBytes:
+                              description: "The most bytes that one message from the server may have. Default: 4194304."
+                              format: uint32
+                              maximum: 67108864.0
+                              minimum: 1024.0
+                              type: integer
+                            oauth:
+                              description: "Settings for `auth: oauth`. Most servers need none."
+                              properties:
+                                allowPrivateAddresses:
+                                  description: "Whether the server and its provider may be at private addresses. Default: false."
+                                  type: boolean
+                                clientId:
+                                  description: "A client that you have registered with the provider. Default: the gateway registers itself."
+                                  type: string
+                                clientMetadataUrl:
+                                  description: The address of a client metadata document, for a provider that takes those.
+                                  type: string
+                                clientSecret:
+                                  description: That client's secret. It needs `issuer`.
+                                  type: string
+                                issuer:
+                                  description: The only provider that the server may name.
+                                  type: string
+                                scope:
+                                  description: "The scopes to ask for at first, separated by spaces. Default: those that the server names."
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: >-
+                                  has an unknown key. Its keys are allowPrivateAddresses, clientId,
+                                  clientMetadataUrl, clientSecret, issuer, scope
+                                rule: >-
+                                  size(dyn(self))==('allowPrivateAddresses' in dyn(self)?1:0)+('clientId' in
+                                  dyn(self)?1:0)+('clientMetadataUrl' in dyn(self)?1:0)+('clientSecret' in
+                                  dyn(self)?1:0)+('issuer' in dyn(self)?1:0)+('scope' in dyn(self)?1:0)
                             requestTimeoutMs:
                               description: "How many milliseconds a call may take. Default: 60000."
                               format: uint32
@@ -1606,12 +1927,14 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
                           - message: >-
-                              has an unknown key. Its keys are args, ask, command, connectionTimeoutMs, cwd,
-                              enabled, env, headers, requestTimeoutMs, tenants, toolFilter, url
+                              has an unknown key. Its keys are args, ask, auth, command, connectionTimeoutMs,
+                              cwd, enabled, env, headers, maxResponseBytes, oauth, requestTimeoutMs, tenants,
+                              toolFilter, url
                             rule: >-
-                              size(dyn(self))==('args' in dyn(self)?1:0)+('ask' in dyn(self)?1:0)+('command'
-                              in dyn(self)?1:0)+('connectionTimeoutMs' in dyn(self)?1:0)+('cwd' in
-                              dyn(self)?1:0)+('enabled' in dyn(self)?1:0)+('env' in dyn(self)?1:0)+('headers' in
+                              size(dyn(self))==('args' in dyn(self)?1:0)+('ask' in dyn(self)?1:0)+('auth' in
+                              dyn(self)?1:0)+('command' in dyn(self)?1:0)+('connectionTimeoutMs' in
+                              dyn(self)?1:0)+('cwd' in dyn(self)?1:0)+('enabled' in dyn(self)?1:0)+('env' in
+                              dyn(self)?1:0)+('headers' in dyn(self)?1:0)+('maxResponseBytes' in dyn(self)?1:0)+('oauth' in
                               dyn(self)?1:0)+('requestTimeoutMs' in dyn(self)?1:0)+('tenants' in
                               dyn(self)?1:0)+('toolFilter' in dyn(self)?1:0)+('url' in dyn(self)?1:0)
                         description: MCP servers, by name. A server's tools are called `NAME__TOOL`.
@@ -1793,6 +2116,32 @@ spec:
                                     format: uint64
                                     minimum: 1.0
                                     type: integer
+                                  cost:
+                                    description: "The price of a million tokens, in the same currency for all models. Default: unknown."
+                                    properties:
+                                      cacheRead:
+                                        description: "For the part of the prompt that is read from the cache. Default: `input`."
+                                        format: double
+                                        type: number
+                                      cacheWrite:
+                                        description: "For the part of the prompt that is written to the cache. Default: `input`."
+                                        format: double
+                                        type: number
+                                      input:
+                                        description: For the prompt, apart from what is read from or written to the provider's cache.
+                                        format: double
+                                        type: number
+                                      output:
+                                        description: For the answer and its reasoning.
+                                        format: double
+                                        type: number
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: has an unknown key. Its keys are cacheRead, cacheWrite, input, output
+                                      rule: >-
+                                        size(dyn(self))==('cacheRead' in dyn(self)?1:0)+('cacheWrite' in
+                                        dyn(self)?1:0)+('input' in dyn(self)?1:0)+('output' in dyn(self)?1:0)
                                   id:
                                     description: The id that the server knows the model by.
                                     type: string
@@ -1824,13 +2173,13 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-validations:
                                 - message: >-
-                                    has an unknown key. Its keys are api, compat, contextWindow, id, input,
+                                    has an unknown key. Its keys are api, compat, contextWindow, cost, id, input,
                                     maxTokens, name, reasoning
                                   rule: >-
                                     size(dyn(self))==('api' in dyn(self)?1:0)+('compat' in
-                                    dyn(self)?1:0)+('contextWindow' in dyn(self)?1:0)+('id' in dyn(self)?1:0)+('input' in
-                                    dyn(self)?1:0)+('maxTokens' in dyn(self)?1:0)+('name' in dyn(self)?1:0)+('reasoning' in
-                                    dyn(self)?1:0)
+                                    dyn(self)?1:0)+('contextWindow' in dyn(self)?1:0)+('cost' in dyn(self)?1:0)+('id' in
+                                    dyn(self)?1:0)+('input' in dyn(self)?1:0)+('maxTokens' in dyn(self)?1:0)+('name' in
+                                    dyn(self)?1:0)+('reasoning' in dyn(self)?1:0)
                               maxItems: 500
                               type: array
                             timeoutSeconds:
@@ -1870,16 +2219,25 @@ spec:
                         format: uint32
                         minimum: 1.0
                         type: integer
+                      deleteOneOffAfterSeconds:
+                        description: |-
+                          Deletes a one-off session, which no list shows, once it has not changed for this many seconds.
+                          Default: 86400.
+                        format: uint32
+                        minimum: 1.0
+                        type: integer
                       mainKey:
                         description: "The name of each agent's main session. Default: `main`."
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: has an unknown key. Its keys are deleteAfterIdleSeconds, mainKey
+                    - message: >-
+                        has an unknown key. Its keys are deleteAfterIdleSeconds,
+                        deleteOneOffAfterSeconds, mainKey
                       rule: >-
-                        size(dyn(self))==('deleteAfterIdleSeconds' in dyn(self)?1:0)+('mainKey' in
-                        dyn(self)?1:0)
+                        size(dyn(self))==('deleteAfterIdleSeconds' in
+                        dyn(self)?1:0)+('deleteOneOffAfterSeconds' in dyn(self)?1:0)+('mainKey' in dyn(self)?1:0)
                   tenants:
                     description: What each tenant may use.
                     properties:
@@ -1912,16 +2270,22 @@ spec:
                             format: uint64
                             minimum: 0.0
                             type: integer
+                          monthlyBudget:
+                            description: "What the tenant may spend in a month, in the currency of the models' `cost`. Default: no limit."
+                            format: double
+                            maximum: 1000000000.0
+                            minimum: 0.0
+                            type: number
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: >-
                             has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns,
-                            maxConnections, maxStorageBytes
+                            maxConnections, maxStorageBytes, monthlyBudget
                           rule: >-
                             size(dyn(self))==('dailyTokenBudget' in dyn(self)?1:0)+('maxConcurrentRuns' in
                             dyn(self)?1:0)+('maxConnections' in dyn(self)?1:0)+('maxStorageBytes' in
-                            dyn(self)?1:0)
+                            dyn(self)?1:0)+('monthlyBudget' in dyn(self)?1:0)
                       entries:
                         additionalProperties:
                           properties:
@@ -1951,26 +2315,48 @@ spec:
                               format: uint64
                               minimum: 0.0
                               type: integer
+                            monthlyBudget:
+                              description: "What the tenant may spend in a month, in the currency of the models' `cost`. Default: no limit."
+                              format: double
+                              maximum: 1000000000.0
+                              minimum: 0.0
+                              type: number
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
                           - message: >-
                               has an unknown key. Its keys are dailyTokenBudget, maxConcurrentRuns,
-                              maxConnections, maxStorageBytes
+                              maxConnections, maxStorageBytes, monthlyBudget
                             rule: >-
                               size(dyn(self))==('dailyTokenBudget' in dyn(self)?1:0)+('maxConcurrentRuns' in
                               dyn(self)?1:0)+('maxConnections' in dyn(self)?1:0)+('maxStorageBytes' in
-                              dyn(self)?1:0)
+                              dyn(self)?1:0)+('monthlyBudget' in dyn(self)?1:0)
                         description: >-
                           Limits by the tenant's name, such as `ann` for a named token or
                           `proxy:ann@example.com`.
                         maxProperties: 100000
                         type: object
+                      total:
+                        description: The limits of all tenants together.
+                        properties:
+                          monthlyBudget:
+                            description: "What all tenants together may spend in a month, in the currency of the models' `cost`. Default: no limit."
+                            format: double
+                            maximum: 1000000000.0
+                            minimum: 0.0
+                            type: number
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown key. Its keys are monthlyBudget
+                          rule: size(dyn(self))==('monthlyBudget' in dyn(self)?1:0)
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: has an unknown key. Its keys are defaults, entries
-                      rule: size(dyn(self))==('defaults' in dyn(self)?1:0)+('entries' in dyn(self)?1:0)
+                    - message: has an unknown key. Its keys are defaults, entries, total
+                      rule: >-
+                        size(dyn(self))==('defaults' in dyn(self)?1:0)+('entries' in
+                        dyn(self)?1:0)+('total' in dyn(self)?1:0)
                   tools:
                     description: Which tools agents have.
                     properties:
@@ -2327,11 +2713,12 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: >-
-                    has an unknown key. Its keys are agents, env, gateway, mcp, messages, models,
-                    session, tenants, tools
+                    has an unknown key. Its keys are agents, channels, cron, env, gateway, hooks,
+                    mcp, messages, models, session, tenants, tools
                   rule: >-
-                    size(dyn(self))==('agents' in dyn(self)?1:0)+('env' in
-                    dyn(self)?1:0)+('gateway' in dyn(self)?1:0)+('mcp' in dyn(self)?1:0)+('messages' in
+                    size(dyn(self))==('agents' in dyn(self)?1:0)+('channels' in
+                    dyn(self)?1:0)+('cron' in dyn(self)?1:0)+('env' in dyn(self)?1:0)+('gateway' in
+                    dyn(self)?1:0)+('hooks' in dyn(self)?1:0)+('mcp' in dyn(self)?1:0)+('messages' in
                     dyn(self)?1:0)+('models' in dyn(self)?1:0)+('session' in dyn(self)?1:0)+('tenants' in
                     dyn(self)?1:0)+('tools' in dyn(self)?1:0)
               database:
@@ -2340,6 +2727,66 @@ spec:
                   Postgres, which holds the transcripts. Without `urlFrom` the operator runs one
                   instance.
                 properties:
+                  backup:
+                    description: "Dumps of the managed Postgres. Default: each day, to a second volume."
+                    properties:
+                      enabled:
+                        description: "Default: true. Turning it off keeps the dumps that exist."
+                        type: boolean
+                      keep:
+                        description: "How many dumps are kept. Default: 7."
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                      s3:
+                        description: Object storage, in place of a volume.
+                        properties:
+                          bucket:
+                            description: It must exist.
+                            minLength: 1
+                            type: string
+                          endpoint:
+                            description: "The server's URL. Default: Amazon's."
+                            type: string
+                          image:
+                            description: "An image with `rclone` and `sh` on its PATH. Default: the official one."
+                            type: string
+                          prefix:
+                            description: "The folder in the bucket, which no other gateway may use. Default: `NAMESPACE/NAME`."
+                            type: string
+                          region:
+                            description: The bucket's region.
+                            type: string
+                          secretName:
+                            description: >-
+                              A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. Without it, the
+                              identity of `serviceAccountName` is used.
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      schedule:
+                        description: "A cron expression, in UTC. Default: `0 3 * * *`."
+                        type: string
+                      storage:
+                        description: "The volume for the dumps, which outlives this resource. Default: like the database's."
+                        properties:
+                          className:
+                            description: "The storage class. Default: the cluster's."
+                            maxLength: 253
+                            type: string
+                          size:
+                            description: "The volume's size. Default: `1Gi`."
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a size such as 20Gi
+                              rule: isQuantity(self) && quantity(self).isGreaterThan(quantity('1M'))
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set storage or s3, not both
+                      rule: "!(has(self.storage) && has(self.s3))"
                   caFrom:
                     description: |-
                       The Secret key with the PEM certificate of the server's CA. With it, TLS is required and the
@@ -2361,7 +2808,7 @@ spec:
                     type: object
                   image:
                     description: |-
-                      The managed Postgres's image, with `initdb`, `postgres` and `sh` on its PATH. Default: the
+                      The managed Postgres's image, with `initdb`, `postgres`, `pg_dump`, `pg_restore` and `sh` on its PATH. Default: the
                       official image. Another major version cannot read the existing data.
                     minLength: 1
                     type: string
@@ -2426,8 +2873,8 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: "image, storage and resources are for the managed Postgres: remove them, or urlFrom"
-                  rule: "!has(self.urlFrom) || !(has(self.image) || has(self.storage) || has(self.resources))"
+                - message: "image, storage and resources are for the managed Postgres, and so is backup: remove them, or urlFrom"
+                  rule: "!has(self.urlFrom) || !(has(self.image) || has(self.storage) || has(self.resources) || has(self.backup))"
                 - message: caFrom needs urlFrom
                   rule: has(self.urlFrom) || !has(self.caFrom)
                 - message: "storage cannot be changed: resize the PersistentVolumeClaim data-NAME-postgres-0 itself"
@@ -2573,6 +3020,9 @@ spec:
                     maxItems: 32
                     minItems: 1
                     type: array
+                  timeouts:
+                    description: "Whether the route turns its time limit off. Default: true, except on GKE, which refuses that and gets a GCPBackendPolicy."
+                    type: boolean
                   tls:
                     default: true
                     description: >-
@@ -4620,6 +5070,7 @@ spec:
                 description: |-
                   `Ready`: all wanted pods serve. `Progressing`: pods are starting or being replaced.
                   `Degraded`: something needs attention, and the message says what.
+                  `ModelsUnreachable`: a pod cannot use an agent's model. `BackupFailed`: the last backup failed.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -4669,6 +5120,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastBackupTime:
+                description: When the last backup of the managed Postgres succeeded.
+                type: string
               observedGeneration:
                 description: The generation of the resource that this status describes.
                 format: int64
@@ -4681,13 +5135,17 @@ spec:
                 description: The number of gateway pods.
                 format: int32
                 type: integer
+              runningGeneration:
+                description: The latest generation of the resource that every pod is known to run.
+                format: int64
+                type: integer
               selector:
                 description: The label selector of the gateway's pods, for autoscalers.
                 type: string
               summary:
                 description: >-
-                  The reason of `Degraded` if that is true, or else of `Progressing` if that is,
-                  or else of `Ready`.
+                  The reason of `Degraded` if that is true, or else of another condition that is
+                  true, or else of `Ready`.
                 type: string
               updatedReplicas:
                 description: The number of gateway pods that have the current settings.

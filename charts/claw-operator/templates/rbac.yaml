@@ -42,14 +42,20 @@ rules:
     resources: [events]
     verbs: [create, patch]
   - apiGroups: [""]
-    resources: [configmaps, persistentvolumeclaims]
+    resources: [configmaps]
     verbs: [get, list, watch]
+  # An annotation makes the kubelet update a pod's files at once.
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [pods]
+    verbs: [list, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, secrets]
     verbs: [get, list, watch, create, patch]
   {{- range $group, $resources := dict
     "" "services"
     "apps" "deployments, statefulsets"
+    "batch" "cronjobs"
+    "networking.gke.io" "gcpbackendpolicies"
     "policy" "poddisruptionbudgets"
     "networking.k8s.io" "ingresses, networkpolicies"
     "gateway.networking.k8s.io" "httproutes"

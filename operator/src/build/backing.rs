@@ -10,6 +10,7 @@ use crate::object::{Component, Kind};
 pub const DATABASE_URL: &str = "database-url";
 pub const NATS_URL: &str = "nats-url";
 
+pub const VOLUME_SIZE: &str = "1Gi";
 const POSTGRES_PORT: u16 = 5432;
 const NATS_PORT: u16 = 4222;
 
@@ -33,11 +34,18 @@ impl Builder<'_> {
                 format!("claw:x:{USER}:{USER}::/tmp:/bin/sh\n"),
             ),
         ]);
+        let mut mounts = vec![json!({"name": "data", "mountPath": "/data"})];
+        // A platform that assigns the user also writes its entry.
+        if !self.platform.assigns_users {
+            mounts.push(
+                json!({"name": "claw-config", "mountPath": "/etc/passwd", "subPath": "passwd"}),
+            );
+        }
         let (secret, entry) = names.credential(component);
         let template = self.template(Pod {
             component,
             container: json!({
-                "image": database.image.as_ref().unwrap_or(&self.valid.images.postgres_image),
+                "image": self.valid.postgres_image,
                 "command": ["sh", "-ec", include_str!("start-postgres.sh"), "start-postgres"],
                 "args": [
                     "--listen_addresses=*",
@@ -58,12 +66,9 @@ impl Builder<'_> {
                 "lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", "kill -INT 1"]}}},
                 "resources": resources(&database.resources, "50m", "256Mi"),
             }),
-            files: &["pg_hba.conf", "passwd"],
+            files: vec!["pg_hba.conf", "passwd"],
             volumes: Vec::new(),
-            mounts: vec![
-                json!({"name": "data", "mountPath": "/data"}),
-                json!({"name": "claw-config", "mountPath": "/etc/passwd", "subPath": "passwd"}),
-            ],
+            mounts,
             inputs: json!(password),
         });
         let storage = database.storage.clone().unwrap_or_default();
@@ -79,7 +84,7 @@ impl Builder<'_> {
                 "spec": {
                     "accessModes": ["ReadWriteOnce"],
                     "storageClassName": storage.class_name,
-                    "resources": {"requests": {"storage": storage.size.as_deref().unwrap_or("1Gi")}},
+                    "resources": {"requests": {"storage": storage.size.as_deref().unwrap_or(VOLUME_SIZE)}},
                 },
             }],
         }});
@@ -104,13 +109,13 @@ impl Builder<'_> {
         let template = self.template(Pod {
             component,
             container: json!({
-                "image": nats.image.as_ref().unwrap_or(&self.valid.images.nats_image),
+                "image": self.valid.nats_image,
                 "command": ["nats-server", "--config", format!("{CONFIG_PATH}/nats.conf")],
                 "ports": [{"name": component.as_ref(), "containerPort": NATS_PORT}],
                 "readinessProbe": {"tcpSocket": {"port": NATS_PORT}, "periodSeconds": 2},
                 "resources": resources(&nats.resources, "50m", "32Mi"),
             }),
-            files: &["nats.conf"],
+            files: vec!["nats.conf"],
             volumes: Vec::new(),
             mounts: Vec::new(),
             inputs: json!(null),
@@ -133,8 +138,11 @@ impl Builder<'_> {
             json!([{"name": component.as_ref(), "port": port}]),
         );
         if self.valid.spec.network_policy.is_some() {
-            let gateway = self.valid.names.selector(Component::Gateway);
-            let from = json!([{"podSelector": {"matchLabels": gateway}}]);
+            let backup = (component == Component::Postgres).then_some(Component::Backup);
+            let clients = [Component::Gateway].into_iter().chain(backup);
+            let peer =
+                |client| json!({"podSelector": {"matchLabels": self.valid.names.selector(client)}});
+            let from = Vec::from_iter(clients.map(peer));
             self.add_policy(
                 component,
                 json!([{"from": from, "ports": [{"port": port}]}]),

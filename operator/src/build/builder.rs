@@ -6,7 +6,11 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use crate::object::{Component, Key, Kind, Objects, drop_nulls};
-use crate::validate::ValidGateway;
+use crate::platform::Platform;
+use crate::validate::{ValidGateway, ValidWorkspace};
+
+/// The entry of the config Secret that has the agents' folder.
+pub const WORKSPACE_ARCHIVE: &str = "workspace.zip";
 
 /// The entries of the config Secret.
 type Files = BTreeMap<String, String>;
@@ -14,13 +18,15 @@ type Files = BTreeMap<String, String>;
 /// Collects one gateway's objects. The other files of this module add a method for each part.
 pub struct Builder<'a> {
     pub valid: &'a ValidGateway<'a>,
+    pub platform: &'a Platform,
     objects: Objects,
     pub files: Files,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(valid: &'a ValidGateway<'a>) -> Self {
+    pub fn new(valid: &'a ValidGateway<'a>, platform: &'a Platform) -> Self {
         Self {
+            platform,
             valid,
             objects: Objects::new(),
             files: Files::new(),
@@ -29,13 +35,19 @@ impl<'a> Builder<'a> {
 
     /// Adds the config Secret last, because every part contributes files to it.
     pub fn finish(mut self) -> Objects {
-        let config = secret(&self.files);
+        let mut config = secret(&self.files);
+        let archive = self
+            .valid
+            .workspace
+            .as_ref()
+            .and_then(ValidWorkspace::archive);
+        config["data"][WORKSPACE_ARCHIVE] = json!(archive.map(|it| ByteString(it.to_vec())));
         self.add(Component::Gateway, self.valid.names.config(), config);
         self.objects
     }
 
     /// Completes `body` with its type, name, labels and owner.
-    fn add(&mut self, component: Component, key: Key, mut body: Value) {
+    pub fn add(&mut self, component: Component, key: Key, mut body: Value) {
         let resource = key.kind.resource();
         body["apiVersion"] = resource.api_version.into();
         body["kind"] = resource.kind.into();
@@ -44,8 +56,9 @@ impl<'a> Builder<'a> {
         for (label, value) in self.valid.names.labels(component) {
             metadata["labels"][label] = value.into();
         }
-        // The Postgres password and the encryption key have no owner, so that they outlive the resource as the data does.
+        // The Postgres password, the encryption key and the backups have no owner, so that they outlive the resource as the data does.
         if (component, key.kind) != (Component::Postgres, Kind::Secret)
+            && key.kind != Kind::PersistentVolumeClaim
             && key != self.valid.names.encryption_key().0
         {
             metadata["ownerReferences"] = json!([self.valid.owner]);

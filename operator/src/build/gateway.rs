@@ -5,25 +5,27 @@ use serde_json::{Value, json};
 use super::backing::{DATABASE_URL, NATS_URL};
 use super::builder::Builder;
 use super::pod::{CONFIG_PATH, Pod, resources, restrict, secret_variable, unless_empty};
-use crate::object::{Component, Kind};
-use crate::resource::SecretKey;
+use crate::object::{Component, Kind, digest};
+use crate::references::Reference;
+use crate::settings_files::{LAST_GOOD, NEWEST};
 use crate::validate::{ENCRYPTION_KEY_VARIABLE, METRICS_PORT};
 
 pub const CHAT_PORT_NAME: &str = "http";
 pub const METRICS_PORT_NAME: &str = "metrics";
 
-const CONFIG_FILE: &str = "config.json";
 /// Time for proxies to learn that a pod is stopping, before it stops taking connections.
 const PRE_STOP_SECONDS: i32 = 5;
 /// Time after the drain, in which the gateway hands back its runs and closes its sockets.
 const EXIT_SECONDS: i32 = 10;
 
 impl Builder<'_> {
-    pub(super) fn gateway(&mut self) {
+    pub(super) fn gateway(&mut self, last_good: Option<Value>) {
         let component = Component::Gateway;
         let valid = self.valid;
-        self.files
-            .insert(CONFIG_FILE.into(), format!("{:#}\n", valid.config));
+        let last_good = last_good.as_ref().unwrap_or(&valid.config);
+        for (name, file) in [(NEWEST, &valid.config), (LAST_GOOD, last_good)] {
+            self.files.insert(name.into(), format!("{file:#}\n"));
+        }
         if let Some(token) = &valid.token {
             self.add_credential(component, token);
         }
@@ -91,50 +93,11 @@ impl Builder<'_> {
         template
     }
 
-    fn gateway_pod(&self) -> Pod<'static> {
+    /// The pod reads no Secret of the user's but through `volumes`, so it can start whatever becomes of those.
+    fn gateway_pod(&mut self) -> Pod {
         let (valid, spec) = (self.valid, self.valid.spec);
-        let mut env = self.secret_variables();
-        env.extend([
-            plain_variable("HOME", "/tmp"),
-            plain_variable("CLAW_LOG_FORMAT", "json"),
-        ]);
-        let mut volumes: Vec<_> = spec.volumes.iter().map(|volume| json!(volume)).collect();
-        let mut mounts: Vec<_> = spec
-            .volume_mounts
-            .iter()
-            .map(|mount| json!(mount))
-            .collect();
-        let mut mount = |name: &str, path: &str, mut volume: Value| {
-            volume["name"] = format!("claw-{name}").into();
-            mounts.push(json!({"name": volume["name"], "mountPath": path, "readOnly": true}));
-            volumes.push(volume);
-        };
-        let files = [
-            ("database-ca", "PGSSLROOTCERT", &spec.database.ca_from),
-            ("nats-ca", "CLAW_NATS_CA", &spec.nats.ca_from),
-            (
-                "nats-credentials",
-                "CLAW_NATS_CREDENTIALS",
-                &spec.nats.credentials_from,
-            ),
-        ];
-        for (name, variable, from) in files {
-            let Some(from) = from else { continue };
-            let folder = format!("/etc/claw/{name}");
-            let items = json!([{"key": from.key, "path": name}]);
-            mount(
-                name,
-                &folder,
-                json!({"secret": {"secretName": from.name, "items": items}}),
-            );
-            env.push(plain_variable(variable, &format!("{folder}/{name}")));
-        }
-        if spec.database.ca_from.is_some() {
-            env.push(plain_variable("PGSSLMODE", "verify-full"));
-        }
-        env.retain(|ours| !spec.env.iter().any(|theirs| ours["name"] == theirs.name));
-        env.extend(spec.env.iter().map(|variable| json!(variable)));
-
+        let mut files = vec![NEWEST, LAST_GOOD];
+        let env = self.variables(&mut files);
         let probe = |path: &str, period: u32, failures: u32| {
             json!({
                 "httpGet": {"path": path, "port": CHAT_PORT_NAME},
@@ -149,14 +112,13 @@ impl Builder<'_> {
                 "image": spec.image.as_ref().unwrap_or(&valid.images.gateway_image),
                 "command": ["claw-gateway", "serve"],
                 "args": [
-                    format!("--config={CONFIG_PATH}/{CONFIG_FILE}"),
+                    format!("--fallback-config={CONFIG_PATH}/{LAST_GOOD}"),
                     "--bind=0.0.0.0",
                     format!("--port={}", valid.port),
                     format!("--metrics-port={METRICS_PORT}"),
                     format!("--drain-seconds={}", spec.drain_seconds),
                 ],
                 "env": env,
-                "envFrom": unless_empty(&spec.env_from),
                 "ports": [
                     {"name": CHAT_PORT_NAME, "containerPort": valid.port},
                     {"name": METRICS_PORT_NAME, "containerPort": METRICS_PORT},
@@ -166,51 +128,77 @@ impl Builder<'_> {
                 "lifecycle": {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}},
                 "resources": resources(&spec.resources, "50m", "128Mi"),
             }),
-            files: &[CONFIG_FILE],
-            volumes,
-            mounts,
+            files,
+            volumes: spec.volumes.iter().map(|it| json!(it)).collect(),
+            mounts: spec.volume_mounts.iter().map(|it| json!(it)).collect(),
             inputs: json!([
                 valid.encryption_key,
-                valid.references_digest,
-                valid.token,
                 valid.postgres_password,
                 valid.nats_password,
-                spec.workspace.as_ref().map(|it| &it.files),
+                valid.process_variables,
+                valid.startup_entries,
+                valid.read_once,
             ]),
         }
     }
 
-    fn secret_variables(&self) -> Vec<Value> {
-        let (names, spec) = (self.valid.names, self.valid.spec);
-        let variable = |name, from: &Option<SecretKey>, (secret, entry): (_, &str)| match from {
-            Some(from) => secret_variable(name, &from.name, &from.key),
-            None => secret_variable(name, secret, entry),
-        };
-        let config = names.config().name;
-        let (token, entry) = names.credential(Component::Gateway);
+    /// Copies what they need into the config Secret, and adds to `files` those that must be mounted.
+    fn variables(&mut self, files: &mut Vec<&'static str>) -> Vec<Value> {
+        let (valid, spec, secret) = (self.valid, self.valid.spec, self.valid.names.config().name);
         let mut env = vec![
-            variable(
-                "CLAW_DATABASE_URL",
-                &spec.database.url_from,
-                (&config, DATABASE_URL),
-            ),
-            variable("CLAW_NATS_URL", &spec.nats.url_from, (&config, NATS_URL)),
+            plain_variable("CLAW_CONFIG", &format!("{CONFIG_PATH}/{NEWEST}")),
+            plain_variable("CLAW_LOG_FORMAT", "json"),
+            plain_variable("HOME", "/tmp"),
+            secret_variable("CLAW_DATABASE_URL", &secret, DATABASE_URL),
+            secret_variable("CLAW_NATS_URL", &secret, NATS_URL),
         ];
-        if spec.token_from.is_some() || self.valid.token.is_some() {
-            env.push(variable(
-                "CLAW_TOKEN",
-                &spec.token_from,
-                (&token.name, entry),
-            ));
+        for (field, entry, variable) in [
+            ("database.urlFrom", DATABASE_URL, None),
+            ("nats.urlFrom", NATS_URL, None),
+            ("database.caFrom", "database-ca", Some("PGSSLROOTCERT")),
+            ("nats.caFrom", "nats-ca", Some("CLAW_NATS_CA")),
+            (
+                "nats.credentialsFrom",
+                "nats-credentials",
+                Some("CLAW_NATS_CREDENTIALS"),
+            ),
+        ] {
+            let Some(text) = valid.startup_entries.get(field) else {
+                continue;
+            };
+            self.files.insert(entry.to_owned(), text.clone());
+            if let Some(variable) = variable {
+                files.push(entry);
+                env.push(plain_variable(variable, &format!("{CONFIG_PATH}/{entry}")));
+            }
         }
-        if self.valid.encryption_key.is_some() {
-            let (secret, entry) = names.encryption_key();
+        if spec.database.ca_from.is_some() {
+            env.push(plain_variable("PGSSLMODE", "verify-full"));
+        }
+        if valid.encryption_key.is_some() {
+            let (secret, entry) = valid.names.encryption_key();
             env.push(secret_variable(
                 ENCRYPTION_KEY_VARIABLE,
                 &secret.name,
                 entry,
             ));
         }
+        // As in a container, `env` overrides ours, and ours override `envFrom`.
+        env.retain(|ours| !spec.env.iter().any(|theirs| ours["name"] == theirs.name));
+        for (name, value) in &valid.process_variables {
+            if env.iter().all(|ours| ours["name"] != *name) {
+                let entry = format!("variable-{}", digest(&json!(name)));
+                let variable = env.push_mut(secret_variable(name, &secret, &entry));
+                // An old pod must still be able to start once the entry is gone.
+                variable["valueFrom"]["secretKeyRef"]["optional"] = true.into();
+                self.files.insert(entry, value.clone());
+            }
+        }
+        let not_copied = spec
+            .env
+            .iter()
+            .filter(|it| Reference::of_env("", it).is_none());
+        env.extend(not_copied.map(|it| json!(it)));
         env
     }
 }

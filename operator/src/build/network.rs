@@ -1,10 +1,10 @@
 //! How clients and Prometheus reach the gateway.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::builder::Builder;
 use super::gateway::{CHAT_PORT_NAME, METRICS_PORT_NAME};
-use crate::object::{Component, Kind};
+use crate::object::{Component, Kind, MANAGER};
 use crate::resource::{HttpRoute, Ingress, Monitoring, NetworkPolicy};
 use crate::validate::METRICS_PORT;
 
@@ -66,13 +66,20 @@ impl Builder<'_> {
     }
 
     fn http_route(&mut self, route: &HttpRoute) {
+        let has_timeouts = route.timeouts.unwrap_or(!self.platform.is_gke());
+        if !has_timeouts && self.platform.is_gke() {
+            // Its load balancer would otherwise close a socket after 30 s.
+            let service = json!({"group": "", "kind": "Service", "name": self.valid.names.0});
+            let policy = json!({"spec": {"default": {"timeoutSec": 86_400}, "targetRef": service}});
+            self.add_named(GATEWAY, Kind::GcpBackendPolicy, policy);
+        }
         let body = json!({"spec": {
             "parentRefs": route.parent_refs,
             "hostnames": [route.host],
             "rules": [{
                 "backendRefs": [{"name": self.valid.names.0, "port": self.valid.port}],
                 // A socket is one request, which must not time out.
-                "timeouts": {"request": "0s"},
+                "timeouts": has_timeouts.then(|| json!({"request": "0s"})),
             }],
         }});
         self.add_named(GATEWAY, Kind::HttpRoute, body);
@@ -80,7 +87,11 @@ impl Builder<'_> {
 
     fn network_policy(&mut self, policy: &NetworkPolicy) {
         let metrics_from = match &policy.metrics_from {
-            Some(peers) => json!(peers),
+            // The operator asks each pod for its status.
+            Some(peers) => Value::from_iter(peers.iter().map(|it| json!(it)).chain([json!({
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.platform.operator_namespace}},
+                "podSelector": {"matchLabels": {"app.kubernetes.io/name": MANAGER}},
+            })])),
             None => json!([{"namespaceSelector": {}}]),
         };
         let rules = [

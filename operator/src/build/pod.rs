@@ -11,11 +11,11 @@ pub const CONFIG_PATH: &str = "/etc/claw/config";
 const INPUTS_ANNOTATION: &str = "clawgateway.dev/inputs";
 
 /// The parts of a pod template that differ between components.
-pub struct Pod<'a> {
+pub struct Pod {
     pub component: Component,
     pub container: Value,
     /// The entries of the config Secret that appear in [`CONFIG_PATH`].
-    pub files: &'a [&'a str],
+    pub files: Vec<&'static str>,
     pub volumes: Vec<Value>,
     pub mounts: Vec<Value>,
     /// What the container reads once, at its start. When it changes, the pods are replaced.
@@ -49,7 +49,13 @@ impl Builder<'_> {
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
         container["securityContext"]["readOnlyRootFilesystem"] = true.into();
         restrict(&mut container);
-        let files: Vec<_> = pod.files.iter().map(|file| &self.files[*file]).collect();
+        // The gateway reads its files again when they change.
+        let files = pod
+            .files
+            .iter()
+            .filter(|_| pod.component != Component::Gateway);
+        let files: Vec<_> = files.map(|file| &self.files[*file]).collect();
+        let user = (!self.platform.assigns_users).then_some(USER);
         json!({
             "metadata": {
                 "labels": names.labels(pod.component),
@@ -63,9 +69,9 @@ impl Builder<'_> {
                 "enableServiceLinks": false,
                 "securityContext": {
                     "runAsNonRoot": true,
-                    "runAsUser": USER,
-                    "runAsGroup": USER,
-                    "fsGroup": USER,
+                    "runAsUser": user,
+                    "runAsGroup": user,
+                    "fsGroup": user,
                     // The default policy makes the data group-writable at each mount, which Postgres refuses.
                     "fsGroupChangePolicy": "OnRootMismatch",
                     "seccompProfile": {"type": "RuntimeDefault"},

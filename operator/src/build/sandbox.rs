@@ -103,7 +103,7 @@ impl Builder<'_> {
                 "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 2},
                 "resources": resources,
             }),
-            files: &[],
+            files: vec![],
             volumes: vec![json!({"name": PROGRAM_VOLUME, "emptyDir": {}})],
             mounts: vec![
                 json!({"name": PROGRAM_VOLUME, "mountPath": PROGRAM_FOLDER, "readOnly": true}),

@@ -5,12 +5,22 @@ use serde_json::{Value, json};
 
 use super::build;
 use crate::object::{Kind, Names, Objects, items};
+use crate::platform::Platform;
 use crate::problem::Problem;
 use crate::references::contents;
 use crate::resource::RawGateway;
 use crate::validate::{Images, validate};
 
 fn try_build(spec: Value, live: &Objects) -> Result<Objects, Problem> {
+    build_on(&Platform::default(), spec, live).map(|(objects, _)| objects)
+}
+
+/// Also gives the problem that did not stop it.
+fn build_on(
+    platform: &Platform,
+    spec: Value,
+    live: &Objects,
+) -> Result<(Objects, Option<Problem>), Problem> {
     let resource =
         json!({"metadata": {"name": "demo", "namespace": "ns", "uid": "1"}, "spec": spec});
     let gateway: RawGateway = serde_json::from_value(resource).unwrap();
@@ -19,12 +29,16 @@ fn try_build(spec: Value, live: &Objects) -> Result<Objects, Problem> {
         postgres_image: "postgres".into(),
         nats_image: "nats".into(),
     };
-    Ok(build(&validate(
-        &gateway,
-        &gateway.spec().unwrap(),
-        live,
-        &images,
-    )?))
+    let spec = gateway.spec().unwrap();
+    let valid = validate(&gateway, &spec, live, &images)?;
+    Ok((build(&valid, platform, None), valid.missing_credential))
+}
+
+fn gke() -> Platform {
+    Platform {
+        kinds: [Kind::GcpBackendPolicy].into(),
+        ..Platform::default()
+    }
 }
 
 fn built(spec: Value) -> Objects {
@@ -42,7 +56,7 @@ fn template(objects: &Objects) -> &Value {
 
 fn config_file(objects: &Objects) -> Value {
     let files = contents(Kind::Secret, &objects[&Names("demo").config()]);
-    serde_json::from_slice(&files["config.json"]).unwrap()
+    serde_json::from_slice(&files["settings.json"]).unwrap()
 }
 
 #[test]
@@ -55,13 +69,14 @@ fn a_second_build_keeps_the_credentials_and_all_else() {
 
 #[test]
 fn every_object_is_one_that_is_read_and_pruned_and_only_what_the_data_needs_has_no_owner() {
-    let objects = built(json!({
+    let spec = json!({
         "ingress": {"host": "a.test"},
         "httpRoute": {"host": "b.test", "parentRefs": [{"name": "edge"}]},
         "networkPolicy": {},
         "monitoring": {},
         "sandbox": {"image": "python"},
-    }));
+    });
+    let objects = build_on(&gke(), spec, &Objects::new()).unwrap().0;
     let mut children = Names("demo").children();
     children.sort();
     assert_eq!(Vec::from_iter(objects.keys().cloned()), children);
@@ -69,7 +84,14 @@ fn every_object_is_one_that_is_read_and_pruned_and_only_what_the_data_needs_has_
         .iter()
         .filter(|(_, object)| object["metadata"]["ownerReferences"].is_null());
     let unowned: Vec<_> = unowned.map(|(key, _)| key.to_string()).collect();
-    assert_eq!(unowned, ["Secret demo-encryption", "Secret demo-postgres"]);
+    assert_eq!(
+        unowned,
+        [
+            "Secret demo-encryption",
+            "Secret demo-postgres",
+            "PersistentVolumeClaim demo-backup"
+        ]
+    );
 }
 
 #[test]
@@ -100,7 +122,8 @@ fn the_encryption_key_is_generated_once_and_gives_way_to_the_users_own() {
 
     let spec = json!({"envFrom": [{"secretRef": {"name": "mine"}}]});
     let own = try_build(spec, &secret("mine", "CLAW_ENCRYPTION_KEY", "mine")).unwrap();
-    assert!(!own.contains_key(&name) && sources(&own).is_empty());
+    assert!(!own.contains_key(&name));
+    assert_eq!(sources(&own)[0]["name"], "demo-config");
 }
 
 #[test]
@@ -160,38 +183,125 @@ fn origins_follow_the_hosts_and_keep_those_that_were_written() {
 }
 
 #[test]
-fn a_change_to_any_referenced_secret_changes_the_pods() {
+fn a_changed_secret_changes_the_settings_and_replaces_the_pods_only_if_it_must() {
     let from = json!({"name": "mine", "key": "k"});
-    let env = json!([{"name": "A", "valueFrom": {"secretKeyRef": from}}]);
-    let specs = [
-        json!({"tokenFrom": from}),
-        json!({"database": {"urlFrom": from}}),
-        json!({"nats": {"urlFrom": from}}),
-        json!({"env": env}),
-        json!({"envFrom": [{"secretRef": {"name": "mine"}}]}),
-        json!({"sidecars": [{"name": "s", "env": env}]}),
-        json!({"volumes": [{"name": "v", "secret": {"secretName": "mine"}}]}),
-        json!({"volumes": [{"name": "v", "projected": {"sources": [{"secret": {"name": "mine"}}]}}]}),
-    ];
-    for spec in specs {
-        let missing = try_build(spec.clone(), &Objects::new()).unwrap_err();
+    let env = |name| json!([{"name": name, "valueFrom": {"secretKeyRef": from}}]);
+    let volume = json!([{"name": "v", "secret": {"secretName": "mine"}}]);
+    let from_a_file =
+        json!({"secrets": {"providers": {"default": {"source": "file", "path": "/keys/k"}}}});
+    let mount = json!([{"name": "v", "mountPath": "/keys"}]);
+    let all_keys = |prefix| json!({"envFrom": [{"prefix": prefix, "secretRef": {"name": "mine"}}]});
+    let projected =
+        json!([{"name": "v", "projected": {"sources": [{"secret": {"name": "mine"}}]}}]);
+    for (spec, replaces_pods) in [
+        (json!({"tokenFrom": from}), false),
+        (json!({"env": env("A")}), false),
+        (all_keys("CLAW_TOKEN_"), false),
+        (
+            json!({"volumes": volume, "volumeMounts": mount, "config": from_a_file}),
+            false,
+        ),
+        (all_keys("OTEL_"), true),
+        (json!({"env": env("https_proxy")}), true),
+        (
+            json!({"env": [env("A")[0], {"name": "B", "value": "$(A)"}]}),
+            true,
+        ),
+        (json!({"database": {"urlFrom": from}}), true),
+        (json!({"nats": {"urlFrom": from}}), true),
+        (json!({"sidecars": [{"name": "s", "env": env("A")}]}), true),
+        (json!({"volumes": volume, "volumeMounts": mount}), true),
+        (json!({"volumes": projected}), true),
+    ] {
+        let missing = build_on(&Platform::default(), spec.clone(), &Objects::new());
+        let missing = missing.map_or_else(Some, |it| it.1).unwrap();
         assert!(
             missing.message.ends_with("Secret mine does not exist"),
             "{missing:?}"
         );
-        let with = |value| {
-            let mut live = built(json!({}));
-            live.extend(secret("mine", "k", "postgres://old"));
-            let before = try_build(spec.clone(), &live).unwrap();
+        let mut live = built(json!({}));
+        let mut with = |value| {
             live.extend(secret("mine", "k", value));
-            template(&before) == template(&try_build(spec.clone(), &live).unwrap())
+            try_build(spec.clone(), &live).unwrap()
         };
-        assert!(with("postgres://old") && !with("postgres://new"), "{spec}");
+        let (before, after) = (with("postgres://old"), with("postgres://new"));
+        assert_eq!(
+            template(&before) != template(&after),
+            replaces_pods,
+            "{spec}"
+        );
+        assert_eq!(
+            config_file(&before) == config_file(&after),
+            replaces_pods,
+            "{spec}"
+        );
+        let env = &template(&after)["spec"]["containers"][0]["env"];
+        assert!(
+            !env.to_string().contains("mine"),
+            "a pod needs the user's Secret: {env}"
+        );
     }
 }
 
 #[test]
-fn variables_are_checked_but_stay_out_of_the_file_and_of_messages() {
+fn a_value_reaches_the_gateway_as_it_is_and_a_token_that_is_gone_stops_working() {
+    let tokens = json!([{"name": "ann", "token": "${ANN}"}, {"name": "bob", "token": "${BOB}"}]);
+    let spec = json!({"config": {"gateway": {"auth": {"tokens": tokens}}}, "envFrom": [{"secretRef": {"name": "mine"}}]});
+    let value = "a${B}c$${D}e$";
+    let (objects, problem) =
+        build_on(&Platform::default(), spec, &secret("mine", "ANN", value)).unwrap();
+    assert_eq!(problem.unwrap().reason, "MissingToken");
+    let loaded = claw_config::from_json(&config_file(&objects), &|_| None).unwrap();
+    let [ann, bob] = &loaded.config.gateway.auth.tokens[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (ann.token.expose(), ann.is_missing, bob.is_missing),
+        (value, false, true)
+    );
+}
+
+#[test]
+fn only_the_settings_that_size_a_pod_replace_it() {
+    let first = built(json!({}));
+    let pods_with =
+        |config| template(&try_build(json!({"config": config}), &first).unwrap()).clone();
+    assert_eq!(
+        pods_with(json!({"agents": {"defaults": {"timeoutSeconds": 5}}})),
+        *template(&first)
+    );
+    assert_ne!(
+        pods_with(json!({"gateway": {"limits": {"maxConnections": 5}}})),
+        *template(&first)
+    );
+}
+
+#[test]
+fn openshift_chooses_the_user_and_gke_gets_a_policy_in_place_of_timeouts() {
+    let spec = json!({"sandbox": {"image": "python"}, "httpRoute": {"host": "b.test", "parentRefs": [{"name": "edge"}]}});
+    let on = |platform| {
+        let objects = build_on(&platform, spec.clone(), &Objects::new())
+            .unwrap()
+            .0;
+        json!(Vec::from_iter(objects.values())).to_string()
+    };
+    let usual = on(Platform::default());
+    let openshift = on(Platform {
+        assigns_users: true,
+        ..Platform::default()
+    });
+    for field in ["runAsUser", "runAsGroup", "fsGroup\"", "/etc/passwd"] {
+        assert!(
+            usual.contains(field) && !openshift.contains(field),
+            "{field}"
+        );
+    }
+    assert!(usual.contains("timeouts") && !usual.contains("GCPBackendPolicy"));
+    assert!(!on(gke()).contains("timeouts") && on(gke()).contains("timeoutSec\""));
+}
+
+#[test]
+fn variables_are_checked_but_stay_out_of_messages() {
     let spec = json!({
         "config": {"agents": {"defaults": {"model": "${MY_MODEL}"}}},
         "envFrom": [{"prefix": "MY_", "secretRef": {"name": "mine", "optional": true}}],
@@ -250,8 +360,7 @@ fn a_credential_in_the_config_is_not_overridden_by_a_generated_token() {
         let gateway = json!({"auth": auth, "trustedProxies": ["10.0.0.0/8"]});
         let objects = built(json!({"config": {"gateway": gateway}}));
         assert!(!objects.contains_key(&Kind::Secret.named("demo-token")));
-        let mut env = items(&template(&objects)["spec"]["containers"][0]["env"]);
-        assert!(env.all(|variable| variable["name"] != "CLAW_TOKEN"));
+        assert!(config_file(&objects)["env"]["vars"]["CLAW_TOKEN"].is_null());
     }
 }
 
@@ -335,10 +444,15 @@ fn unusable_secrets_are_named_without_their_contents() {
 }
 
 #[test]
-fn an_empty_list_of_peers_admits_nobody() {
-    let objects = built(json!({"networkPolicy": {"metricsFrom": []}}));
+fn an_empty_list_of_peers_admits_only_the_operator() {
+    let objects = built(json!({"networkPolicy": {"from": [], "metricsFrom": []}}));
     let rules = &objects[&Kind::NetworkPolicy.named("demo")]["spec"]["ingress"];
-    assert_eq!(*rules, json!([{"ports": [{"port": "http"}]}]));
+    let operator =
+        json!({"podSelector": {"matchLabels": {"app.kubernetes.io/name": "claw-operator"}}});
+    claw_tests::assert_has(
+        rules,
+        json!([{"from": [operator], "ports": [{"port": "metrics"}]}]),
+    );
 }
 
 #[test]
@@ -377,28 +491,19 @@ fn config_maps_and_inline_files_make_one_tree() {
         "folders": {"./skills/pdf/": "pdf", "skills/none": "empty"},
         "files": {"skills/pdf/forms/Größe 1.md": "${KEPT}", "SOUL.md": ""},
     });
-    let mut objects = try_build(json!({"workspace": workspace}), &config_maps("skill")).unwrap();
+    let objects = try_build(json!({"workspace": workspace}), &config_maps("skill")).unwrap();
     assert_eq!(
         config_file(&objects)["agents"]["defaults"]["workspace"],
         "/workspace"
     );
-    objects.extend(config_maps("skill"));
+    assert!(workspace_volume(&objects)["emptyDir"].is_object());
+    let bytes = contents(Kind::Secret, &objects[&Names("demo").config()]).remove("workspace.zip");
+    let mut archive = zip::ZipArchive::new(std::io::Cursor::new(bytes.unwrap())).unwrap();
     let mut tree = json!({});
-    for source in items(&workspace_volume(&objects)["projected"]["sources"]) {
-        let (kind, source) = match source.get("secret") {
-            Some(secret) => (Kind::Secret, secret),
-            None => (Kind::ConfigMap, &source["configMap"]),
-        };
-        // A source without items would mount all of its keys.
-        assert_ne!(items(&source["items"]).count(), 0);
-        let entries = contents(
-            kind,
-            &objects[&kind.named(source["name"].as_str().unwrap())],
-        );
-        for item in items(&source["items"]) {
-            let text = String::from_utf8_lossy(&entries[item["key"].as_str().unwrap()]);
-            tree[item["path"].as_str().unwrap()] = text.into();
-        }
+    for index in 0..archive.len() {
+        let file = archive.by_index(index).unwrap();
+        let path = file.enclosed_name().unwrap();
+        tree[path.to_str().unwrap()] = std::io::read_to_string(file).unwrap().into();
     }
     let expected = json!({
         "AGENTS.md": "rules",
@@ -411,17 +516,20 @@ fn config_maps_and_inline_files_make_one_tree() {
 }
 
 #[test]
-fn a_change_to_a_file_of_the_tree_changes_the_pods() {
+fn a_change_to_the_tree_changes_the_settings_and_not_the_pods() {
     let credentials = built(json!({}));
-    let pods = |in_config_map, inline: &str| {
+    let with = |in_config_map, inline: &str| {
         let mut live = credentials.clone();
         live.extend(config_maps(in_config_map));
-        let workspace = json!({"folders": {"skills/pdf": "pdf"}, "files": {"a/b.md": inline}});
-        template(&try_build(json!({"workspace": workspace}), &live).unwrap()).clone()
+        let workspace = json!({"folders": {"skills/pdf": "pdf"}, "files": {inline: "text"}});
+        try_build(json!({"workspace": workspace}), &live).unwrap()
     };
-    assert_eq!(pods("old", "old"), pods("old", "old"));
-    assert_ne!(pods("old", "old"), pods("new", "old"));
-    assert_ne!(pods("old", "old"), pods("old", "new"));
+    let old = with("old", "a/b.md");
+    assert_eq!(old, with("old", "a/b.md"));
+    for new in [with("new", "a/b.md"), with("old", "c/d.md")] {
+        assert_eq!(template(&old), template(&new));
+        assert_ne!(config_file(&old), config_file(&new));
+    }
 }
 
 #[test]

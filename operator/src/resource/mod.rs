@@ -10,6 +10,7 @@ mod spec;
 mod status;
 mod workspace;
 
+pub use backing::S3;
 pub use common::{Labels, SecretKey};
 pub use crd::crd_yaml;
 pub use network::{HttpRoute, Ingress, Monitoring, NetworkPolicy};

@@ -44,6 +44,8 @@ pub struct HttpRoute {
     /// Whether the Gateways' listeners serve TLS. This decides the URL and the allowed origin.
     #[serde(default = "default_tls")]
     pub tls: bool,
+    /// Whether the route turns its time limit off. Default: true, except on GKE, which refuses that and gets a GCPBackendPolicy.
+    pub timeouts: Option<bool>,
 }
 
 fn default_tls() -> bool {

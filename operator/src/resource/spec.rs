@@ -41,6 +41,8 @@ use super::workspace::Workspace;
     printcolumn(name = "Status", type_ = "string", json_path = ".status.summary"),
     printcolumn(name = "Desired", type_ = "integer", json_path = ".spec.replicas"),
     printcolumn(name = "Serving", type_ = "integer", json_path = ".status.readyReplicas"),
+    printcolumn(name = "Generation", type_ = "integer", json_path = ".status.runningGeneration", priority = 1),
+    printcolumn(name = "Backup", type_ = "date", json_path = ".status.lastBackupTime", priority = 1),
     printcolumn(name = "URL", type_ = "string", json_path = ".status.url"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]

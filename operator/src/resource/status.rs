@@ -11,10 +11,11 @@ pub struct Status {
     pub observed_generation: Option<i64>,
     /// `Ready`: all wanted pods serve. `Progressing`: pods are starting or being replaced.
     /// `Degraded`: something needs attention, and the message says what.
+    /// `ModelsUnreachable`: a pod cannot use an agent's model. `BackupFailed`: the last backup failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// The reason of `Degraded` if that is true, or else of `Progressing` if that is, or else of `Ready`.
+    /// The reason of `Degraded` if that is true, or else of another condition that is true, or else of `Ready`.
     pub summary: Option<String>,
     /// The number of gateway pods.
     pub replicas: Option<i32>,
@@ -22,6 +23,10 @@ pub struct Status {
     pub ready_replicas: Option<i32>,
     /// The number of gateway pods that have the current settings.
     pub updated_replicas: Option<i32>,
+    /// The latest generation of the resource that every pod is known to run.
+    pub running_generation: Option<i64>,
+    /// When the last backup of the managed Postgres succeeded.
+    pub last_backup_time: Option<String>,
     /// The label selector of the gateway's pods, for autoscalers.
     pub selector: Option<String>,
     /// Where clients connect.
@@ -33,6 +38,8 @@ pub enum ConditionType {
     Ready,
     Progressing,
     Degraded,
+    ModelsUnreachable,
+    BackupFailed,
 }
 
 impl Status {

@@ -1,11 +1,13 @@
 //! `spec.config`, checked as the gateway will read it and completed from the rest of the spec.
 
-use claw_config::{AuthMode, LimitsConfig};
+use std::collections::BTreeMap;
+
+use claw_config::{AuthMode, LimitsConfig, SETTINGS_ID_VARIABLE};
 use claw_protocol::DEFAULT_PORT;
 use serde_json::{Value, json};
 
-use super::environment::Environment;
-use crate::object::Objects;
+use super::environment::{Copied, Environment};
+use crate::object::{Objects, digest};
 use crate::problem::Problem;
 use crate::resource::Spec;
 
@@ -21,6 +23,11 @@ pub struct ResolvedConfig {
     /// Whether the operator has to supply a token.
     pub needs_token: bool,
     pub needs_encryption_key: bool,
+    pub variables: Copied,
+    /// The settings that a pod reads only at its start.
+    pub read_at_start: Value,
+    /// The names of the tokens whose variable is gone or blank.
+    pub missing_tokens: Vec<String>,
 }
 
 pub fn resolve(
@@ -95,7 +102,35 @@ pub fn resolve(
         limits: config.gateway.limits.clone(),
         needs_token: spec.token_from.is_none() && !has_own_credential,
         needs_encryption_key: environment.get(ENCRYPTION_KEY_VARIABLE).is_none(),
+        variables: environment.copied(spec),
+        read_at_start: json!(config.read_at_start()),
+        missing_tokens: Vec::from_iter(
+            auth.tokens
+                .iter()
+                .filter(|it| it.is_missing)
+                .map(|it| it.name.clone()),
+        ),
     })
+}
+
+/// Writes the variables into the file, with an id that changes with it and with `more`.
+pub fn add_variables(
+    file: &mut Value,
+    mut variables: BTreeMap<String, String>,
+    token: Option<String>,
+    more: &Value,
+) {
+    if let Some(token) = token {
+        variables.remove(TOKEN_VARIABLES[1]);
+        variables.insert(TOKEN_VARIABLES[0].to_owned(), token);
+    }
+    let own = &mut file["env"]["vars"];
+    for (name, value) in variables {
+        if own[&name].is_null() || !value.trim().is_empty() {
+            own[name] = value.replace("${", "$${").into();
+        }
+    }
+    file["env"]["vars"][SETTINGS_ID_VARIABLE] = digest(&json!([file, more])).into();
 }
 
 /// It runs before the file is checked, so the file may have any shape.

@@ -14,14 +14,49 @@ const MODEL_VARIABLES: [&str; 2] = ["CLAW_MODEL", "CLAW_MODEL_API_KEY"];
 /// The variables that the gateway's container will have.
 pub struct Environment(BTreeMap<String, Variable>);
 
+/// The values that come from Secrets and ConfigMaps. Pods read the operator's copy of them.
+#[derive(Default)]
+pub struct Copied {
+    /// These go into the config file, and so can change while a pod runs.
+    pub for_settings: BTreeMap<String, String>,
+    pub for_process: BTreeMap<String, String>,
+}
+
 enum Variable {
+    /// Written in the spec.
+    Literal(String),
     Plain(String),
     Secret(String),
     /// The variable will be set, but its value is known only when the container starts.
     Unknown,
 }
 
+/// Whether the program, a library of it or the kubelet takes the variable from the process's environment.
+pub fn is_read_by_process(name: &str, spec: &Spec) -> bool {
+    const NAMES: &str = "CLAW_CONTEXT_WINDOW CLAW_ENCRYPTION_KEY CLAW_LOG CLAW_LOG_FORMAT CLAW_MODEL CLAW_MODEL_URL HOME LANG PATH TMPDIR TZ";
+    const STARTS: &str = "CLAW_NATS_ CLAW_SANDBOX_ GLIBC_ LD_ MALLOC_ OTEL_ RUST_ SSL_ TOKIO_";
+    let mut written = spec.env.iter().filter_map(|it| it.value.as_ref());
+    NAMES.split(' ').any(|it| it == name)
+        || STARTS.split(' ').any(|it| name.starts_with(it))
+        || (name.starts_with("PG") && !name.contains('_'))
+        || name.to_uppercase().ends_with("_PROXY")
+        || written.any(|value| value.contains(&format!("$({name})")))
+}
+
 impl Environment {
+    pub fn copied(&self, spec: &Spec) -> Copied {
+        let mut copied = Copied::default();
+        for (name, variable) in &self.0 {
+            if let Variable::Plain(value) | Variable::Secret(value) = variable {
+                match is_read_by_process(name, spec) {
+                    true => copied.for_process.insert(name.clone(), value.clone()),
+                    false => copied.for_settings.insert(name.clone(), value.clone()),
+                };
+            }
+        }
+        copied
+    }
+
     pub fn of(spec: &Spec, live: &Objects) -> Self {
         let from = |kind, value| match kind {
             Kind::Secret => Variable::Secret(value),
@@ -52,7 +87,7 @@ impl Environment {
                 None if variable.value_from.is_some() || written.contains("$(") => {
                     Variable::Unknown
                 }
-                None => Variable::Plain(written),
+                None => Variable::Literal(written),
             };
             variables.insert(variable.name.clone(), value);
         }
@@ -66,7 +101,9 @@ impl Environment {
 
     pub fn get(&self, name: &str) -> Option<String> {
         match self.0.get(name)? {
-            Variable::Plain(value) | Variable::Secret(value) => Some(value.clone()),
+            Variable::Literal(value) | Variable::Plain(value) | Variable::Secret(value) => {
+                Some(value.clone())
+            }
             // Validation accepts any value that still has the form `${NAME}`.
             Variable::Unknown => Some(format!("${{{name}}}")),
         }

@@ -3,20 +3,23 @@
 mod config;
 mod environment;
 mod sandbox;
+mod sources;
 mod workspace;
+
+use std::collections::BTreeMap;
 
 use claw_config::LimitsConfig;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::object::{Component, Key, Kind, Names, Objects, digest};
+use crate::object::{Component, Key, Names, Objects};
 use crate::problem::Problem;
-use crate::references::{contents, entry_text, references, startup_references};
+use crate::references::{entry_text, startup_references};
 use crate::resource::{RawGateway, SecretKey, Spec};
 
 pub use config::{ENCRYPTION_KEY_VARIABLE, METRICS_PORT};
 pub use sandbox::SANDBOX_TOKEN_VARIABLE;
-pub use workspace::{FileSource, ValidWorkspace, WORKSPACE_PATH};
+pub use workspace::{ValidWorkspace, WORKSPACE_PATH};
 
 const CREDENTIAL_BYTES: usize = 24;
 
@@ -27,10 +30,18 @@ pub struct Images {
     #[arg(long, value_name = "IMAGE")]
     pub gateway_image: String,
     /// The default image of a managed Postgres
-    #[arg(long, value_name = "IMAGE", default_value = "postgres:18")]
+    #[arg(
+        long,
+        value_name = "IMAGE",
+        default_value = "docker.io/library/postgres:18"
+    )]
     pub postgres_image: String,
     /// The default image of a managed NATS
-    #[arg(long, value_name = "IMAGE", default_value = "nats:2.12-alpine")]
+    #[arg(
+        long,
+        value_name = "IMAGE",
+        default_value = "docker.io/library/nats:2.12-alpine"
+    )]
     pub nats_image: String,
 }
 
@@ -41,8 +52,14 @@ pub struct ValidGateway<'a> {
     pub owner: Value,
     pub spec: &'a Spec,
     pub images: &'a Images,
-    /// The configuration file, with its `${VAR}`s still in it.
+    pub postgres_image: String,
+    pub nats_image: String,
+    /// The configuration file. It has its `${VAR}`s still in it, and their values under `env.vars`.
     pub config: Value,
+    /// The variables from Secrets and ConfigMaps that the process itself reads.
+    pub process_variables: BTreeMap<String, String>,
+    /// The contents of `urlFrom`, `caFrom` and `credentialsFrom`, by the field's path.
+    pub startup_entries: BTreeMap<&'static str, String>,
     pub port: u16,
     pub limits: LimitsConfig,
     pub workspace: Option<ValidWorkspace<'a>>,
@@ -54,8 +71,10 @@ pub struct ValidGateway<'a> {
     pub encryption_key: Option<String>,
     /// Generated, if there is a `spec.sandbox`.
     pub sandbox_token: Option<String>,
-    /// Changes with the contents of any Secret or ConfigMap that the spec names.
-    pub references_digest: String,
+    /// The settings and the mounted objects that a pod reads only at its start.
+    pub read_once: Value,
+    /// It does not keep the spec from being applied.
+    pub missing_credential: Option<Problem>,
 }
 
 pub fn validate<'a>(
@@ -65,10 +84,10 @@ pub fn validate<'a>(
     images: &'a Images,
 ) -> Result<ValidGateway<'a>, Problem> {
     let names = Names(gateway.meta().name.as_deref().unwrap_or_default());
-    let references_digest = check_references(spec, live)?;
-    check_startup_entries(spec, live)?;
+    let missing_variable = sources::check(spec, live)?;
     let workspace = workspace::resolve(spec, live)?;
-    let config = config::resolve(spec, workspace.as_ref().map(ValidWorkspace::path), live)?;
+    let config = config::resolve(spec, workspace.as_ref().map(ValidWorkspace::path), live);
+    let mut config = config.map_err(|problem| missing_variable.clone().unwrap_or(problem))?;
     let generated = |component, wanted: bool| {
         let (secret, entry) = names.credential(component);
         wanted.then(|| credential(live, &secret, entry))
@@ -88,8 +107,47 @@ pub fn validate<'a>(
     if let Some(token) = &sandbox_token {
         sandbox::check(spec, names, token)?;
     }
+    let entries = startup_references(spec).into_iter();
+    let entries =
+        entries.filter_map(|it| Some((it.field, entry_text(live, &it.object, &it.entries[0])?)));
+    let mut startup_entries = BTreeMap::from_iter(entries);
+    let token = generated(Component::Gateway, config.needs_token);
+    let [read_once, read_again] = sources::mounted(spec, live);
+    let archive = workspace
+        .as_ref()
+        .and_then(ValidWorkspace::archive)
+        .map(hex::encode);
+    config::add_variables(
+        &mut config.file,
+        config.variables.for_settings,
+        startup_entries.remove("tokenFrom").or(token.clone()),
+        // The uid keeps anybody who sees the id from testing guesses at a secret.
+        &json!([gateway.uid(), archive, read_again]),
+    );
+    let missing_tokens = (!config.missing_tokens.is_empty()).then(|| {
+        let holders = config.missing_tokens.join(", ");
+        let message = format!(
+            "the tokens of {holders} do not work, because their variables are unset or blank"
+        );
+        Problem::new("MissingToken", message)
+    });
+    let image = |chosen: &Option<String>, default, component| {
+        chosen
+            .clone()
+            .unwrap_or_else(|| keep_spelling(default, live.get(&names.workload(component))))
+    };
     Ok(ValidGateway {
         names,
+        postgres_image: image(
+            &spec.database.image,
+            &images.postgres_image,
+            Component::Postgres,
+        ),
+        nats_image: image(&spec.nats.image, &images.nats_image, Component::Nats),
+        process_variables: config.variables.for_process,
+        startup_entries,
+        read_once: json!([config.read_at_start, read_once]),
+        missing_credential: missing_variable.or(missing_tokens),
         namespace: gateway.namespace().unwrap_or_default(),
         owner: json!({
             "apiVersion": RawGateway::api_version(&()),
@@ -100,7 +158,7 @@ pub fn validate<'a>(
         }),
         spec,
         images,
-        token: generated(Component::Gateway, config.needs_token),
+        token,
         postgres_password: password(Component::Postgres, &spec.database.url_from)?,
         nats_password: password(Component::Nats, &spec.nats.url_from)?,
         encryption_key: config.needs_encryption_key.then(|| {
@@ -112,55 +170,19 @@ pub fn validate<'a>(
         config: config.file,
         port: config.port,
         workspace,
-        references_digest,
     })
 }
 
-/// Checks that the referenced objects and entries exist, and returns a digest of their contents.
-fn check_references(spec: &Spec, live: &Objects) -> Result<String, Problem> {
-    let mut seen = Vec::new();
-    for reference in references(spec) {
-        let object = &reference.object;
-        let found = live.get(object);
-        seen.push(found.map(|found| [&found["data"], &found["binaryData"]]));
-        if reference.optional {
-            continue;
-        }
-        let fault = match found.map(|found| contents(object.kind, found)) {
-            None => "does not exist".to_owned(),
-            Some(has) => match reference.entries.iter().find(|e| !has.contains_key(*e)) {
-                Some(entry) => format!("has no key {entry}"),
-                None => continue,
-            },
-        };
-        let reason = match object.kind {
-            Kind::Secret => "MissingSecret",
-            Kind::PersistentVolumeClaim => "MissingVolumeClaim",
-            _ => "MissingConfigMap",
-        };
-        let message = format!("spec.{}: {object} {fault}", reference.field);
-        return Err(Problem::new(reason, message));
-    }
-    Ok(digest(&json!(seen)))
-}
-
-fn check_startup_entries(spec: &Spec, live: &Objects) -> Result<(), Problem> {
-    for reference in startup_references(spec) {
-        let (field, object, entry) = (reference.field, &reference.object, &reference.entries[0]);
-        let value = entry_text(live, object, entry).unwrap_or_default();
-        let value = value.trim().to_ascii_lowercase();
-        let is_postgres = value.starts_with("postgres://") || value.starts_with("postgresql://");
-        let fault = if value.is_empty() {
-            "is empty"
-        } else if field == "database.urlFrom" && !is_postgres {
-            "is not a postgres:// URL"
-        } else {
-            continue;
-        };
-        let message = format!("spec.{field}: the key {entry} of {object} {fault}");
-        return Err(Problem::new("InvalidSecret", message));
-    }
-    Ok(())
+/// A new spelling of the same image would restart the server, which is an outage.
+fn keep_spelling(wanted: &str, workload: Option<&Value>) -> String {
+    let current =
+        workload.and_then(|it| it["spec"]["template"]["spec"]["containers"][0]["image"].as_str());
+    let is_same = |it: &&str| wanted.strip_prefix("docker.io/library/") == Some(it);
+    let has_run = workload.is_some_and(|it| it["status"]["readyReplicas"].as_i64() > Some(0));
+    current
+        .filter(|it| has_run && is_same(it))
+        .unwrap_or(wanted)
+        .to_owned()
 }
 
 /// The credential that is stored, or else a new one.

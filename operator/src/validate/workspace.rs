@@ -1,6 +1,10 @@
-//! `spec.workspace`, checked and resolved to a volume or to a list of files.
+//! `spec.workspace`, checked and resolved to a volume or to an archive of files.
 
 use std::collections::BTreeMap;
+use std::io::{Cursor, Write};
+
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
 
 use crate::object::{Kind, Objects};
 use crate::problem::Problem;
@@ -9,22 +13,26 @@ use crate::resource::{Spec, Workspace, WorkspaceVolume};
 
 pub const WORKSPACE_PATH: &str = "/workspace";
 const MAX_NAME_BYTES: usize = 255;
+/// A Secret holds 1 MiB, and has the settings too.
+const MAX_ARCHIVE_BYTES: usize = 800 << 10;
 
 pub enum ValidWorkspace<'a> {
-    /// Each file, by its path.
-    Files(BTreeMap<String, FileSource<'a>>),
+    /// The files, as a ZIP file that is the same for the same files.
+    Archive(Vec<u8>),
     Volume {
         name: &'a str,
         folder: String,
     },
 }
 
-pub enum FileSource<'a> {
-    ConfigMap { name: &'a str, key: String },
-    Inline(&'a str),
-}
-
 impl ValidWorkspace<'_> {
+    pub fn archive(&self) -> Option<&[u8]> {
+        match self {
+            Self::Archive(bytes) => Some(bytes),
+            Self::Volume { .. } => None,
+        }
+    }
+
     /// The agents' folder in a pod. It is no `subPath`, which would not follow a link that changes.
     pub fn path(&self) -> String {
         match self {
@@ -61,7 +69,7 @@ fn volume<'a>(from: &'a WorkspaceVolume, spec: &Spec) -> Result<ValidWorkspace<'
     Ok(ValidWorkspace::Volume { name, folder })
 }
 
-fn files<'a>(workspace: &'a Workspace, live: &Objects) -> Result<ValidWorkspace<'a>, String> {
+fn files(workspace: &Workspace, live: &Objects) -> Result<ValidWorkspace<'static>, String> {
     let top = workspace.config_map.iter().map(|name| ("", name));
     let folders = (workspace.folders.iter()).map(|(folder, name)| (folder.as_str(), name));
     let mut found = Vec::new();
@@ -69,9 +77,8 @@ fn files<'a>(workspace: &'a Workspace, live: &Objects) -> Result<ValidWorkspace<
         let folder = clean(folder)?;
         let object = live.get(&Kind::ConfigMap.named(name));
         let entries = object.map(|object| contents(Kind::ConfigMap, object));
-        for key in entries.unwrap_or_default().into_keys() {
-            let path = clean(&format!("./{folder}/{key}"))?;
-            found.push((path, FileSource::ConfigMap { name, key }));
+        for (key, bytes) in entries.unwrap_or_default() {
+            found.push((clean(&format!("./{folder}/{key}"))?, bytes));
         }
     }
     for (written, text) in &workspace.files {
@@ -79,7 +86,7 @@ fn files<'a>(workspace: &'a Workspace, live: &Objects) -> Result<ValidWorkspace<
         if path.is_empty() || written.ends_with('/') {
             return Err(format!("{written:?} in files must name a file"));
         }
-        found.push((path, FileSource::Inline(text)));
+        found.push((path, text.clone().into_bytes()));
     }
 
     let mut files = BTreeMap::new();
@@ -93,7 +100,24 @@ fn files<'a>(workspace: &'a Workspace, live: &Objects) -> Result<ValidWorkspace<
     if let Some(both) = folders.find(|folder| files.contains_key(*folder)) {
         return Err(format!("{both:?} is both a file and a folder"));
     }
-    Ok(ValidWorkspace::Files(files))
+    let archive = pack(&files).map_err(|error| error.to_string())?;
+    if archive.len() > MAX_ARCHIVE_BYTES {
+        let (size, limit) = (archive.len() >> 10, MAX_ARCHIVE_BYTES >> 10);
+        return Err(format!(
+            "the files take {size} KiB when compressed, and the limit is {limit}: use volume"
+        ));
+    }
+    Ok(ValidWorkspace::Archive(archive))
+}
+
+fn pack(files: &BTreeMap<String, Vec<u8>>) -> zip::result::ZipResult<Vec<u8>> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    let options = SimpleFileOptions::default().last_modified_time(zip::DateTime::default());
+    for (path, bytes) in files {
+        archive.start_file(path, options)?;
+        archive.write_all(bytes)?;
+    }
+    Ok(archive.finish()?.into_inner())
 }
 
 /// The path without `.` and spare slashes. Kubernetes keeps names that start with `..` for itself.

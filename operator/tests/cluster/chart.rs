@@ -64,6 +64,15 @@ async fn values_are_checked_and_reach_the_manifests() {
     let refusal = render("--set image.tga=1").await.unwrap_err();
     assert!(refusal.contains("tga"), "{refusal}");
 
+    let usual = render("").await.unwrap();
+    assert!(usual.contains("runAsUser") && usual.contains("image: \"docker.io/"));
+    assert!(
+        !render("-a security.openshift.io/v1")
+            .await
+            .unwrap()
+            .contains("runAsUser: 6")
+    );
+
     let options = "--set image.repository=mirror/claw,image.tag=20261225,postgresImage=p:1,natsImage=n:1 \
         --set monitoring.labels.release=prom -a monitoring.coreos.com/v1/PrometheusRule \
         -a monitoring.coreos.com/v1/ServiceMonitor";

@@ -41,7 +41,7 @@ async fn drift_is_repaired_and_the_annotations_of_others_stay() {
         (
             "secret/demo-config",
             "data",
-            json!({"stringData": {"config.json": "{}"}}),
+            json!({"stringData": {"settings.json": "{}"}}),
         ),
     ];
     for (object, part, edit) in edits {
@@ -250,7 +250,7 @@ async fn deletion_needs_no_secret_and_no_operator_and_keeps_the_data() {
     assert_eq!(fixture.get("clawgateway/demo").await, Value::Null);
     let left =
         "secrets,services,deployments,statefulsets,pdb,pvc -l app.kubernetes.io/instance=demo";
-    let kept = json!([{"metadata": {"name": "demo-encryption"}}, {"metadata": {"name": "demo-postgres"}}, {"kind": "PersistentVolumeClaim"}]);
+    let kept = json!([{"metadata": {"name": "demo-encryption"}}, {"metadata": {"name": "demo-postgres"}}, {"metadata": {"name": "data-demo-postgres-0"}}, {"metadata": {"name": "demo-backup"}}]);
     fixture.becomes(left, json!({"items": kept})).await;
     assert_eq!(
         fixture.secret_value("demo-postgres", "password").await,

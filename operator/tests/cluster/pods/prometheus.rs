@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use claw_tests::{items, new_session};
+use claw_tests::{Run, items, model::Answer, new_session};
 use serde_json::{Value, json};
 
 use super::fixture::{namespace, serve};
@@ -59,7 +59,12 @@ async fn every_query_parses_and_names_metrics_that_exist() {
         .await;
     namespace.rolled("demo", 2, &[]).await;
     let (client, _forward) = port_forward(&namespace, "demo").await;
-    talk::turn(&client, "counted").await;
+    let call = Answer::stream()
+        .call("a", "session_status", json!({}))
+        .finish();
+    let run = Run::new(&new_session(), [call, Answer::text("counted")]);
+    talk::call(&client, "chat.send", run.params.clone()).await;
+    client.ends(&run, "final", "counted").await;
     talk::abort(&client, &talk::hang(&client, &new_session()).await).await;
 
     let config = json!({
@@ -120,7 +125,10 @@ async fn every_query_parses_and_names_metrics_that_exist() {
         metrics.extend(named);
     }
     let scraped = api(&namespace, "label/__name__/values").await.unwrap();
-    metrics.retain(|metric| !items(&scraped).contains(&json!(metric)));
+    // Only a gateway with Slack has these, and tests/tests/slack checks their names.
+    metrics.retain(|metric| {
+        !items(&scraped).contains(&json!(metric)) && !metric.starts_with("claw_slack_")
+    });
     assert!(metrics.is_empty(), "no pod has {metrics:?}");
 
     let manual = std::fs::read_to_string(repository("docs/operations.md")).unwrap();

@@ -1,5 +1,9 @@
 //! Computes a gateway's status from its live objects, and the events for a change of status.
 
+mod seen;
+#[cfg(test)]
+mod tests;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::{Event, EventType};
@@ -9,6 +13,7 @@ use strum::IntoEnumIterator;
 use crate::object::{Component, Names, Objects, items};
 use crate::problem::Problem;
 use crate::resource::{ConditionType, Status};
+pub use seen::{Seen, refusal_in};
 
 /// The API server's limit on the note of an event.
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -94,9 +99,10 @@ pub fn status(
     names: Names,
     generation: Option<i64>,
     previous: &Status,
-    live: &Objects,
+    seen: &Seen,
     outcome: Outcome,
 ) -> Status {
+    let (live, is_applied) = (seen.live, outcome.url.is_some());
     let gateway = Workload::find(names, Component::Gateway, live);
     let unready_backing = [Component::Postgres, Component::Nats]
         .into_iter()
@@ -113,6 +119,8 @@ pub fn status(
     });
     let sandbox = Workload::find(names, Component::Sandbox, live);
     let problem = problem.or_else(|| sandbox_problem(names, sandbox?));
+    let is_rolled_out = gateway.is_some_and(Workload::is_rolled_out);
+    let problem = problem.or_else(|| seen.refusal(previous, gateway?.wanted()));
     let degraded = match problem {
         Some(problem) => ConditionState::new(true, problem.reason, problem.message),
         None => ConditionState::new(false, "AsExpected", String::new()),
@@ -136,15 +144,24 @@ pub fn status(
         let message = format!("{ready} of {wanted} sandbox pods are ready");
         progressing = ConditionState::new(true, "RollingOut", message);
     }
-    let summary = [&degraded, &progressing]
+    let behind = seen.pods_behind();
+    if progressing.reason == "RolledOut" && behind > 0 {
+        let message = format!("{behind} of {} pods run older settings", seen.pods.len());
+        progressing = ConditionState::new(!degraded.is_true, "Reloading", message);
+    }
+    let of_fault = |reason, fault: Option<String>| match fault {
+        Some(message) => ConditionState::new(true, reason, message),
+        None => ConditionState::new(false, "AsExpected", String::new()),
+    };
+    let models = of_fault("ModelsUnreachable", seen.unreachable_models(previous));
+    let backup = of_fault("BackupFailed", seen.backup_failure(names, previous));
+    let summary = [&degraded, &progressing, &models, &backup]
         .into_iter()
         .find(|state| state.is_true);
     let summary = summary.unwrap_or(&ready).reason.to_owned();
-    let states = ConditionType::iter().zip([ready, progressing, degraded]);
-    let selector = names.selector(Component::Gateway).into_iter();
-    let selector: Vec<_> = selector
-        .map(|(key, value)| format!("{key}={value}"))
-        .collect();
+    let states = ConditionType::iter().zip([ready, progressing, degraded, models, backup]);
+    let is_running =
+        is_applied && is_rolled_out && seen.pods.iter().all(|pod| pod.runs(seen.settings_id));
     let count = |field| Some(gateway.map_or(0, |gateway| gateway.count(field)));
     Status {
         observed_generation: generation,
@@ -154,8 +171,15 @@ pub fn status(
         summary: Some(summary),
         replicas: count("replicas"),
         ready_replicas: count("readyReplicas"),
-        updated_replicas: count("updatedReplicas"),
-        selector: Some(selector.join(",")),
+        updated_replicas: count("updatedReplicas")
+            .map(|it| it.min(count("replicas").unwrap_or(0) - behind).max(0)),
+        running_generation: generation
+            .filter(|_| is_running)
+            .or(previous.running_generation),
+        last_backup_time: seen
+            .last_backup_time(names)
+            .or_else(|| previous.last_backup_time.clone()),
+        selector: Some(names.selector_text(Component::Gateway)),
         url: outcome.url.or_else(|| previous.url.clone()),
     }
 }
@@ -227,7 +251,7 @@ fn condition(
 pub fn events(previous: &Status, status: &Status) -> Vec<Event> {
     let event = |type_| {
         let now = status.true_condition(type_)?;
-        let is_warning = type_ == ConditionType::Degraded;
+        let is_warning = !matches!(type_, ConditionType::Ready | ConditionType::Progressing);
         let before = previous.true_condition(type_);
         let is_new = before.is_none_or(|before| is_warning && before.message != now.message);
         is_new.then(|| Event {
@@ -248,127 +272,4 @@ pub fn events(previous: &Status, status: &Status) -> Vec<Event> {
         })
     };
     ConditionType::iter().filter_map(event).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    const NAMES: Names = Names("demo");
-
-    fn workload(component: Component, wanted: i32, status: Value) -> Objects {
-        let object = json!({
-            "metadata": {"labels": NAMES.labels(component)},
-            "spec": {"replicas": wanted},
-            "status": status,
-        });
-        [(NAMES.workload(component), object)].into()
-    }
-
-    fn pods(all: i32, updated: i32, ready: i32) -> Value {
-        json!({"replicas": all, "updatedReplicas": updated, "readyReplicas": ready})
-    }
-
-    fn after(previous: &Status, live: &Objects, problem: Option<Problem>) -> Status {
-        status(
-            NAMES,
-            Some(1),
-            previous,
-            live,
-            Outcome { url: None, problem },
-        )
-    }
-
-    fn brief(status: &Status) -> ([bool; 3], &str) {
-        let types = [
-            ConditionType::Ready,
-            ConditionType::Progressing,
-            ConditionType::Degraded,
-        ];
-        let holds = types.map(|type_| status.true_condition(type_).is_some());
-        (holds, status.summary.as_deref().unwrap())
-    }
-
-    #[test]
-    fn conditions_follow_the_pods() {
-        let mut stalled = pods(3, 1, 2);
-        stalled["conditions"] = json!([{"reason": "ProgressDeadlineExceeded"}]);
-        let cases = [
-            (2, pods(2, 2, 1), [false, true, false], "RollingOut"),
-            (2, pods(2, 2, 2), [true, false, false], "Serving"),
-            (2, pods(3, 1, 2), [true, true, false], "RollingOut"),
-            (2, stalled, [true, false, true], "RolloutStalled"),
-            (0, pods(0, 0, 0), [false, false, false], "ScaledToZero"),
-        ];
-        for (wanted, pods, holds, summary) in cases {
-            let live = workload(Component::Gateway, wanted, pods);
-            assert_eq!(
-                brief(&after(&Status::default(), &live, None)),
-                (holds, summary)
-            );
-        }
-    }
-
-    #[test]
-    fn sandbox_pods_show_in_the_status_and_leave_the_gateway_ready() {
-        let cases = [
-            (0, "ReplicaSetUpdated", [true, true, false], "RollingOut"),
-            (
-                0,
-                "ProgressDeadlineExceeded",
-                [true, false, true],
-                "SandboxUnavailable",
-            ),
-            (2, "NewReplicaSetAvailable", [true, false, false], "Serving"),
-            (
-                0,
-                "NewReplicaSetAvailable",
-                [true, true, true],
-                "SandboxUnavailable",
-            ),
-        ];
-        for (ready, reason, holds, summary) in cases {
-            let mut sandbox = pods(2, 2, ready);
-            sandbox["conditions"] = json!([{"reason": reason}]);
-            let mut live = workload(Component::Gateway, 2, pods(2, 2, 2));
-            live.extend(workload(Component::Sandbox, 2, sandbox));
-            assert_eq!(
-                brief(&after(&Status::default(), &live, None)),
-                (holds, summary)
-            );
-        }
-    }
-
-    #[test]
-    fn a_problem_leaves_serving_pods_ready_and_is_announced_once() {
-        let live = workload(Component::Gateway, 2, pods(2, 2, 2));
-        let problem = || Some(Problem::new("MissingSecret", "é".repeat(600)));
-        let serving = after(&Status::default(), &live, None);
-        let degraded = after(&serving, &live, problem());
-        assert_eq!(brief(&degraded), ([true, false, true], "MissingSecret"));
-        let notes: Vec<_> = events(&serving, &degraded)
-            .into_iter()
-            .map(|e| e.note)
-            .collect();
-        assert_eq!(notes, [Some("é".repeat(512))]);
-        assert_eq!(after(&degraded, &live, problem()), degraded);
-        assert!(events(&degraded, &degraded).is_empty());
-    }
-
-    #[test]
-    fn a_managed_database_that_is_down_degrades_a_gateway_that_has_served() {
-        let mut down = workload(Component::Gateway, 2, pods(2, 2, 0));
-        down.extend(workload(Component::Postgres, 1, pods(1, 1, 0)));
-        let starting = after(&Status::default(), &down, None);
-        assert_eq!(brief(&starting), ([false, true, false], "RollingOut"));
-        let serving = after(
-            &starting,
-            &workload(Component::Gateway, 2, pods(2, 2, 2)),
-            None,
-        );
-        let later = after(&after(&serving, &down, None), &down, None);
-        assert_eq!(brief(&later), ([false, true, true], "BackingUnavailable"));
-    }
 }
