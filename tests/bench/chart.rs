@@ -7,8 +7,13 @@ use anyhow::{Result, ensure};
 use crate::report::{Report, rounded};
 
 /// A figure's name, what it is, and its unit.
-const ROWS: [(&str, &str, &str); 8] = [
+const ROWS: [(&str, &str, &str); 9] = [
     ("turns.cpu", "CPU for a turn", "ms"),
+    (
+        "tool-turns.cpu",
+        "CPU for a turn with five tool calls",
+        "ms",
+    ),
     ("latency.first-delta.p50", "Send to first delta, p50", "ms"),
     ("abort.model-closed.p50", "Abort, p50", "ms"),
     ("history.page.p50", "History page, p50", "ms"),

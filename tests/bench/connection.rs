@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     reply::{Chat, Reply},
-    script::Script,
+    script::{Call, Script},
 };
 
 const TURN_CHUNKS: usize = 50;
@@ -68,6 +68,20 @@ impl Connection {
     pub async fn turn(&mut self) -> Result<Turn> {
         self.turn_with(Script::new(TURN_CHUNKS, Duration::ZERO))
             .await
+    }
+
+    /// The same after a round for each of `calls`. Each call or its result must hold one file.
+    pub async fn turn_after(&mut self, calls: impl Iterator<Item = Call>) -> Result<Turn> {
+        let script = Script::new(TURN_CHUNKS, Duration::ZERO);
+        script.rounds.lock().extend(calls);
+        let expected = script.rounds.lock().len();
+        let turn = self.turn_with(script.clone()).await?;
+        let files = script.request.wait().await.files;
+        anyhow::ensure!(
+            files == expected,
+            "the model got {files} of {expected} files"
+        );
+        Ok(turn)
     }
 
     pub async fn turn_with(&mut self, script: Arc<Script>) -> Result<Turn> {

@@ -4,7 +4,6 @@ use std::{
     path::PathBuf,
     process::Command,
     rc::Rc,
-    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -13,76 +12,24 @@ use claw_protocol::{
     capability::{DELTA_ONLY, SESSION_SCOPED_EVENTS},
     client::{self, Client, Credential},
 };
-use claw_tests::{
-    Cgroup, Nats, PATIENCE, Pod, Port, Process, Relay, TOKEN, new_session, postgres::Postgres,
-    scratch_dir,
-};
+use claw_tests::{Cgroup, PATIENCE, Pod, Port, Process, TOKEN, new_session, scratch_dir};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::runtime::{self, Runtime};
 
-use crate::{Bench, Options, connection::Connection, meter::Processes, reader::Reader};
+use crate::{
+    Bench, Options,
+    colleagues::{self, COLLEAGUES},
+    connection::Connection,
+    meter::Processes,
+    reader::Reader,
+    servers::Servers,
+};
 
 /// How many connections are opened, or runs started, at once.
 pub const WIDTH: usize = 16;
 const WARM_UP_TURNS: usize = 3;
 const START_LIMIT: Duration = Duration::from_secs(180);
-
-/// A relay has its own thread, so that the clients' work does not add to its delay.
-static RELAY_THREAD: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut builder = runtime::Builder::new_multi_thread();
-    let built = builder.worker_threads(1).enable_all().build();
-    built.expect("a thread for the relay")
-});
-
-/// Postgres and NATS.
-pub struct Servers {
-    pub postgres: Postgres,
-    pub nats: Nats,
-    monitoring: Port,
-    /// Between the pods and Postgres, if that link is delayed.
-    relay: Option<Relay>,
-}
-
-impl Servers {
-    pub async fn start() -> Self {
-        let monitoring = Port::reserve();
-        let mut nats = Nats::stopped(&["--http_port", &monitoring.number()]);
-        nats.start().await;
-        Self {
-            postgres: Postgres::durable().await,
-            nats,
-            monitoring,
-            relay: None,
-        }
-    }
-
-    /// Adds `round_trip` to the link at [`Self::database_url`].
-    pub async fn with_delayed_database(mut self, round_trip: Duration) -> Result<Self> {
-        let target = self.postgres.address();
-        let starting = RELAY_THREAD.spawn(async move { Relay::to(&target).await });
-        self.relay
-            .insert(starting.await?)
-            .add_round_trip(round_trip);
-        Ok(self)
-    }
-
-    /// Where the pods reach Postgres.
-    pub fn database_url(&self) -> String {
-        let (url, address) = (self.postgres.url(), self.postgres.address());
-        match &self.relay {
-            Some(relay) => url.replace(&address, &relay.address().to_string()),
-            None => url,
-        }
-    }
-
-    /// A page of NATS's monitoring port.
-    pub async fn nats_page(&self, path: &str) -> Result<Value> {
-        let url = format!("http://{}/{path}", self.monitoring.address());
-        Ok(http()?.get(url).send().await?.json().await?)
-    }
-}
 
 #[derive(Clone)]
 pub struct Gateway {
@@ -95,6 +42,8 @@ pub struct Gateway {
     pub cgroups: Vec<Rc<Cgroup>>,
     memory_limit: Option<u64>,
     pub servers: Option<Rc<Servers>>,
+    /// How many it has, if it was started with them.
+    pub colleagues: usize,
     /// Each pod has its own database, and so is a gateway by itself.
     is_apart: bool,
     config_file: Option<PathBuf>,
@@ -116,6 +65,7 @@ impl Gateway {
             cgroups: Vec::new(),
             memory_limit: None,
             servers: None,
+            colleagues: 0,
             is_apart: false,
             config_file: None,
             configures_model: false,
@@ -131,11 +81,13 @@ impl Gateway {
         Self::new(&bench.options).with_pods(bench, pods).await
     }
 
-    /// As many processes on the same two servers, which know nothing of each other.
-    pub async fn start_apart(bench: &Bench, pods: usize) -> Result<Self> {
-        let mut gateway = Self::new(&bench.options);
-        gateway.is_apart = true;
-        gateway.with_pods(bench, pods).await
+    /// Pods that are apart use the same two servers, and know nothing of each other.
+    pub async fn start_for_colleagues(bench: &Bench, pods: usize, is_apart: bool) -> Result<Self> {
+        let mut gateway = Self::new(&bench.options).with_config(&colleagues::config(bench))?;
+        (gateway.colleagues, gateway.is_apart) = (bench.count(COLLEAGUES), is_apart);
+        let gateway = gateway.user(0).with_pods(bench, pods).await?;
+        colleagues::write_memory(&gateway).await?;
+        Ok(gateway)
     }
 
     /// With a `memory_limit`, each pod starts in a cgroup of that many bytes.
@@ -145,13 +97,32 @@ impl Gateway {
         config: &Value,
         memory_limit: Option<u64>,
     ) -> Result<Self> {
-        let mut gateway = Self::new(&bench.options);
-        gateway.memory_limit = memory_limit;
-        gateway.configures_model = config.get("models").is_some();
-        let file = gateway.home.path().join("config.json");
-        std::fs::write(&file, config.to_string())?;
-        (gateway.config_file, gateway.servers) = (Some(file), Some(Rc::new(servers)));
+        let mut gateway = Self::new(&bench.options).with_config(config)?;
+        (gateway.memory_limit, gateway.servers) = (memory_limit, Some(Rc::new(servers)));
         gateway.with_pods(bench, bench.options.pods.into()).await
+    }
+
+    fn with_config(mut self, config: &Value) -> Result<Self> {
+        self.configures_model = config.get("models").is_some();
+        let file = self.home.path().join("config.json");
+        std::fs::write(self.config_file.insert(file), config.to_string())?;
+        Ok(self)
+    }
+
+    /// For the colleague at `index`, modulo their number. A gateway without any has only its owner.
+    pub fn user(&self, index: usize) -> Self {
+        match index.checked_rem(self.colleagues) {
+            Some(index) => self.with_token(&colleagues::name(index)),
+            None => self.clone(),
+        }
+    }
+
+    /// For an admin of the first user's tenant.
+    pub fn admin(&self) -> Self {
+        match self.colleagues {
+            0 => self.clone(),
+            _ => self.with_token(colleagues::ADMIN),
+        }
     }
 
     /// The same gateway, whose new connections present `token`.
@@ -178,7 +149,7 @@ impl Gateway {
         if let Some(command) = &options.start {
             let (http, started) = (http()?, Instant::now());
             let process = Process::spawn(Command::new("sh").args(["-c", command]));
-            until_ready(&http, &process, &gateway.urls[0]).await?;
+            until_ready(http.get(http_url(&gateway.urls[0], "readyz")), &process).await?;
             gateway.start_time = Some(started.elapsed());
             gateway.other_ids.push(process.id());
             gateway.other_process = Some(Rc::new(process));
@@ -227,7 +198,7 @@ impl Gateway {
         let url = format!("ws://{}", port.address());
         let (http, started) = (http()?, Instant::now());
         let pod = Pod::spawn(&format!("pod {index}"), &mut command);
-        until_ready(&http, &pod, &url).await?;
+        until_ready(http.get(http_url(&url, "readyz")), &pod).await?;
         self.start_time = Some(started.elapsed());
         self.urls.push(url);
         self.pods.push(Rc::new(pod));
@@ -330,18 +301,15 @@ pub fn http() -> Result<reqwest::Client> {
         .build()?)
 }
 
-async fn until_ready(http: &reqwest::Client, process: &Process, url: &str) -> Result<()> {
-    let probe = format!(
-        "{}/readyz",
-        url.replacen("ws", "http", 1).trim_end_matches('/')
-    );
+pub fn http_url(socket_url: &str, path: &str) -> String {
+    let url = socket_url.replacen("ws", "http", 1);
+    format!("{}/{path}", url.trim_end_matches('/'))
+}
+
+pub async fn until_ready(probe: reqwest::RequestBuilder, process: &Process) -> Result<()> {
     let started = Instant::now();
-    while !http
-        .get(&probe)
-        .send()
-        .await
-        .is_ok_and(|it| it.status() == 200)
-    {
+    let send = || probe.try_clone().expect("a probe has no body").send();
+    while !send().await.is_ok_and(|it| it.status() == 200) {
         let may_yet = process.is_running() && started.elapsed() < START_LIMIT;
         ensure!(
             may_yet,

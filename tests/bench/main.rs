@@ -1,6 +1,7 @@
 //! The benchmark. `docs/performance.md` describes its method.
 
 mod chart;
+mod colleagues;
 mod connection;
 mod gateway;
 mod meter;
@@ -10,6 +11,7 @@ mod reply;
 mod report;
 mod scenarios;
 mod script;
+mod servers;
 mod targets;
 
 use std::{panic::AssertUnwindSafe, path::PathBuf, process::ExitCode, time::Duration};
@@ -66,6 +68,9 @@ struct Options {
     /// After that gateway, measure our three pods, with the relative targets derived from it
     #[arg(long, requires = "url", conflicts_with = "against")]
     compare: bool,
+    /// A shell command that runs a proxy for `completions` to compare with. It must serve the model at $MODEL_URL as `openclaw`, on $PORT, to the key $KEY
+    #[arg(long, value_name = "COMMAND")]
+    proxy: Option<String>,
     /// Take the cumulative text in deltas, even if the gateway offers to leave it out
     #[arg(long)]
     no_delta_only: bool,
@@ -114,6 +119,14 @@ impl Bench {
         match &self.other {
             Some(other) => Ok(other.clone()),
             None => Gateway::start(self, self.options.pods.into()).await,
+        }
+    }
+
+    /// The same, with named tenants if it is ours.
+    async fn company(&self) -> Result<Gateway> {
+        match &self.other {
+            Some(other) => Ok(other.clone()),
+            None => Gateway::start_for_colleagues(self, self.options.pods.into(), false).await,
         }
     }
 

@@ -14,7 +14,7 @@ use tokio::{
     net::{TcpSocket, TcpStream, tcp::WriteHalf},
 };
 
-use crate::script::{CHUNK_BYTES, Request, Script, Write};
+use crate::script::{CHUNK_BYTES, Call, Request, Script, Write};
 
 const HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
@@ -63,6 +63,12 @@ async fn answer_requests(mut stream: TcpStream) -> Result<()> {
         let (path, body) = read_request(&mut input).await?;
         // A request for a summary, or with the results of tool calls, has no live cue.
         let script = Script::cued_in(&body).unwrap_or_else(|| Script::new(1, Duration::ZERO));
+        let round = script.rounds.lock().pop_front();
+        if let Some(call) = round {
+            let id = format!("{}r{}", script.id, script.rounds.lock().len());
+            Output::begin(&mut output).end(&id, &[call], 0).await?;
+            continue;
+        }
         let _ = script.request.set(Request {
             pod: path.split('/').nth(1).and_then(|it| it.parse().ok()),
             bytes: body.len(),
@@ -70,6 +76,7 @@ async fn answer_requests(mut stream: TcpStream) -> Result<()> {
                 .split('"')
                 .filter(|it| it.starts_with("data:image/"))
                 .count(),
+            files: Script::files_in(&body),
         });
         drop(body);
         let played = tokio::select! {
@@ -98,11 +105,7 @@ async fn read_request(input: &mut (impl AsyncBufRead + Unpin)) -> Result<(String
 }
 
 async fn play(script: &Script, socket: &mut WriteHalf<'_>) -> Result<()> {
-    let mut out = Output {
-        socket,
-        unsent: HEAD.into(),
-    };
-    out.event(&[r#"{"role":"assistant","content":""}"#, EVENT_END]);
+    let mut out = Output::begin(socket);
     if !script.start.initialized() {
         out.flush().await?;
         script.start.wait().await;
@@ -125,28 +128,7 @@ async fn play(script: &Script, socket: &mut WriteHalf<'_>) -> Result<()> {
         script.finish.wait().await;
     }
     let calls = std::mem::take(&mut *script.calls.lock());
-    for (index, (name, arguments)) in calls.iter().enumerate() {
-        let function = json!({"name": name, "arguments": arguments.to_string()});
-        let id = format!("{}c{index}", script.id);
-        let call = json!({"index": index, "id": id, "type": "function", "function": function});
-        out.event(&[&json!({"tool_calls": [call]}).to_string(), EVENT_END]);
-    }
-    let (chunks, total) = (script.chunks(), script.chunks() + 10);
-    let usage =
-        format!(r#"{{"prompt_tokens":10,"completion_tokens":{chunks},"total_tokens":{total}}}"#);
-    out.event(&[
-        r#"{},"finish_reason":""#,
-        if calls.is_empty() {
-            "stop"
-        } else {
-            "tool_calls"
-        },
-        r#""}],"usage":"#,
-        &usage,
-        "}\n\ndata: [DONE]\n\n",
-    ]);
-    out.unsent += "0\r\n\r\n";
-    out.flush().await
+    out.end(&script.id, &calls, script.chunks()).await
 }
 
 struct Output<'a, 's> {
@@ -154,7 +136,42 @@ struct Output<'a, 's> {
     unsent: String,
 }
 
-impl Output<'_, '_> {
+impl<'a, 's> Output<'a, 's> {
+    fn begin(socket: &'a mut WriteHalf<'s>) -> Self {
+        let mut out = Self {
+            socket,
+            unsent: HEAD.into(),
+        };
+        out.event(&[r#"{"role":"assistant","content":""}"#, EVENT_END]);
+        out
+    }
+
+    async fn end(&mut self, id: &str, calls: &[Call], chunks: usize) -> Result<()> {
+        for (index, (name, arguments)) in calls.iter().enumerate() {
+            let function = json!({"name": name, "arguments": arguments.to_string()});
+            let id = format!("{id}c{index}");
+            let call = json!({"index": index, "id": id, "type": "function", "function": function});
+            self.event(&[&json!({"tool_calls": [call]}).to_string(), EVENT_END]);
+        }
+        let total = chunks + 10;
+        let usage = format!(
+            r#"{{"prompt_tokens":10,"completion_tokens":{chunks},"total_tokens":{total}}}"#
+        );
+        self.event(&[
+            r#"{},"finish_reason":""#,
+            if calls.is_empty() {
+                "stop"
+            } else {
+                "tool_calls"
+            },
+            r#""}],"usage":"#,
+            &usage,
+            "}\n\ndata: [DONE]\n\n",
+        ]);
+        self.unsent += "0\r\n\r\n";
+        self.flush().await
+    }
+
     /// Each event is an HTTP chunk of its own, as from a real server.
     fn event(&mut self, rest: &[&str]) {
         let bytes = EVENT_START.len() + rest.iter().map(|part| part.len()).sum::<usize>();

@@ -1,7 +1,7 @@
 //! What the model is to say in one run, and what it noted while it did.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{Arc, LazyLock, Weak},
     time::{Duration, Instant},
 };
@@ -14,9 +14,14 @@ use tokio::sync::SetOnce;
 pub const CHUNK_BYTES: usize = 12;
 /// Twenty chunks a second.
 pub const STREAM_GAP: Duration = Duration::from_millis(50);
+/// Starts each file that a run is to read.
+pub const FILE_MARK: &str = "bench-file-";
 const CUE: &str = "bench-cue-";
 
 static SCRIPTS: LazyLock<Mutex<HashMap<String, Weak<Script>>>> = LazyLock::new(Mutex::default);
+
+/// A tool's name, and its arguments.
+pub type Call = (&'static str, Value);
 
 /// The model's reply to one message.
 pub struct Script {
@@ -27,8 +32,10 @@ pub struct Script {
     /// The first chunk waits for this, and the end for `finish`.
     pub start: SetOnce<()>,
     pub finish: SetOnce<()>,
-    /// Tool calls that end the reply, as a name and arguments.
-    pub calls: Mutex<Vec<(&'static str, Value)>>,
+    /// Tool calls that come before the reply, each in a round of its own.
+    pub rounds: Mutex<VecDeque<Call>>,
+    /// Tool calls that end the reply.
+    pub calls: Mutex<Vec<Call>>,
     pub request: SetOnce<Request>,
     pub writes: Mutex<Vec<Write>>,
     /// When the gateway hung up, or the reply ended.
@@ -40,6 +47,8 @@ pub struct Request {
     pub pod: Option<usize>,
     pub bytes: usize,
     pub images: usize,
+    /// How often [`FILE_MARK`] follows the cue.
+    pub files: usize,
 }
 
 pub struct Write {
@@ -65,6 +74,7 @@ impl Script {
             gap,
             start: SetOnce::new(),
             finish: SetOnce::new(),
+            rounds: Mutex::default(),
             calls: Mutex::default(),
             request: SetOnce::new(),
             writes: Mutex::new(Vec::with_capacity(chunks)),
@@ -86,6 +96,11 @@ impl Script {
     /// It ends with a space, which a gateway may trim.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    pub fn files_in(request: &str) -> usize {
+        let this_turn = request.rsplit_once(CUE).unwrap_or_default().1;
+        this_turn.matches(FILE_MARK).count()
     }
 
     pub fn cued_in(request: &str) -> Option<Arc<Self>> {

@@ -18,18 +18,24 @@ const fn relative(name: &'static str, times_less: f64, openclaw: f64) -> Relativ
     }
 }
 
-const RELATIVE: [Relative; 7] = [
-    relative("turns.cpu", 100.0, 330.0),
-    relative("latency.first-delta.p50", 50.0, 235.0),
-    relative("abort.model-closed.p50", 1.0, 3.8),
-    relative("history.page.p50", 10.0, 14.0),
+const RELATIVE: [Relative; 6] = [
+    relative("turns.cpu", 150.0, 330.0),
+    relative("tool-turns.cpu", 100.0, 1000.0),
+    relative("latency.first-delta.p50", 100.0, 235.0),
+    relative("abort.model-closed.p50", 1.4, 3.8),
+    relative("history.page.p50", 12.0, 14.0),
     relative("streams.added.p99", 5.0, 125.0),
-    relative("start.ready.p50", 30.0, 15_000.0),
-    relative("start.idle-rss", 30.0, 750.0),
 ];
 
 const AT_MOST: &[(&str, f64)] = &[
+    ("start.ready.p50", 150.0),
+    ("start.idle-rss", 30.0),
+    ("many-turns.cpu-ratio", 0.6),
+    ("completions.cpu-ratio", 0.2),
+    ("completions.first-delta-ratio", 0.2),
+    ("completions.final-ratio", 0.2),
     ("idle.memory", 10.0),
+    ("idle.memory-with-a-session", 10.0),
     ("idle.memory-after-large-frames", 10.0),
     ("latency.ack-in-commits", 5.0),
     ("many-streams.added.p99", 100.0),
@@ -43,7 +49,7 @@ const AT_MOST: &[(&str, f64)] = &[
     ("many-sessions.growth", 1.5),
     ("large-reply.cpu-growth", 1.5),
     ("large-reply.nats-growth", 1.5),
-    ("scale-out.growth", 1.25),
+    ("scale-out.against-apart", 1.05),
     ("quiet-pod.events", 0.0),
     ("tenants.direct.one.cpu-ratio", 1.3),
     ("tenants.direct.one.ack-ratio", 1.3),
@@ -86,11 +92,10 @@ const UNDER_EVERY_LOAD: [(&str, f64); 4] = [
     (".others.slowdown", 3.0),
 ];
 
-/// Whether the scenario has a target that is relative to OpenClaw.
+/// Whether the scenario is run on OpenClaw too.
 pub fn compares(scenario: &str) -> bool {
-    RELATIVE
-        .iter()
-        .any(|target| target.name.split('.').next() == Some(scenario))
+    let has_target = |it: &Relative| it.name.split('.').next() == Some(scenario);
+    scenario == "start" || RELATIVE.iter().any(has_target)
 }
 
 pub fn judge(report: &mut Report, openclaw: Option<&Report>) {

@@ -29,7 +29,7 @@ async fn every_scenario_runs_at_a_tiny_size() {
     scenarios.dedup();
     assert_eq!(
         scenarios.join(" "),
-        "floor start idle turns latency abort history streams many-streams readers reconnect \
+        "floor start idle turns many-turns tool-turns latency abort history streams many-streams readers reconnect \
          large-session many-sessions admin large-reply scale-out quiet-pod tenants completions workspace sandbox approvals jobs neighbours"
     );
     let figure = |name: &str| figures.iter().find(|it| it["name"] == name).expect(name);
@@ -98,5 +98,5 @@ async fn a_comparison_takes_its_targets_from_the_other_gateway() {
     };
     let theirs = page(&report["against"])["value"].as_f64().unwrap();
     let at_most = page(&report)["target"]["atMost"].as_f64().unwrap();
-    assert!((theirs / at_most - 10.0).abs() < 1e-6, "{theirs} {at_most}");
+    assert!((theirs / at_most - 12.0).abs() < 1e-6, "{theirs} {at_most}");
 }

@@ -6,12 +6,7 @@ use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::{repeat, timed};
-use crate::{
-    Bench,
-    connection::call,
-    gateway::{Gateway, Servers},
-    report::Recorder,
-};
+use crate::{Bench, connection::call, gateway::Gateway, report::Recorder, servers::Servers};
 
 const TENANTS: usize = 10_000;
 const DAYS: usize = 28;

@@ -12,9 +12,10 @@ use super::timed;
 use crate::{
     Bench,
     connection::call,
-    gateway::{Gateway, Servers, WIDTH, pooled},
+    gateway::{Gateway, WIDTH, pooled},
     report::Recorder,
     script::Script,
+    servers::Servers,
 };
 
 const APPROVALS: usize = 10_000;

@@ -1,16 +1,18 @@
-//! Streamed one-off requests to the OpenAI-compatible API, as a named tenant.
+//! Streamed one-off requests to the OpenAI-compatible API, and to a proxy that offers the same.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use claw_tests::{Port, Process};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::repeat;
 use crate::{
-    Bench,
-    gateway::{Gateway, Servers, http},
-    meter::Spent,
+    Bench, colleagues,
+    gateway::{http, http_url, until_ready},
+    meter::Processes,
     report::Recorder,
     script::Script,
 };
@@ -18,52 +20,97 @@ use crate::{
 const CLIENTS: usize = 20;
 const CHUNKS: usize = 50;
 const MOST_EACH: usize = 1000;
-const USER: &str = "program";
+const PROXY_KEY: &str = "sk-benchmark";
 
 pub async fn completions(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let config = json!({"gateway": {
-        "auth": {"tokens": [{"name": USER, "token": USER}]},
-        "http": {"endpoints": {"chatCompletions": {"enabled": true}}},
-    }});
-    let gateway = Gateway::start_configured(bench, Servers::start().await, &config, None).await?;
-    let http = http()?;
+    let gateway = bench.company().await?;
+    let keys = Vec::from_iter((0..gateway.colleagues).map(colleagues::name));
+    let ours = measure(bench, &gateway.urls, &keys, gateway.processes(), out).await?;
+    drop(gateway);
+    let Some(command) = &bench.options.proxy else {
+        return Ok(());
+    };
+    let (port, model) = (Port::reserve(), bench.model.url_for(0));
+    let variables = [
+        ("PORT", &*port.number()),
+        ("MODEL_URL", &model),
+        ("KEY", PROXY_KEY),
+    ];
+    let proxy = Process::spawn(Command::new("sh").args(["-c", command]).envs(variables));
+    let url = format!("ws://{}", port.address());
+    until_ready(
+        http()?
+            .get(http_url(&url, "v1/models"))
+            .bearer_auth(PROXY_KEY),
+        &proxy,
+    )
+    .await?;
+    let processes = Processes {
+        gateway: vec![proxy.id()],
+        postgres: None,
+        nats: None,
+    };
+    let theirs = measure(
+        bench,
+        &[url],
+        &[PROXY_KEY.into()],
+        processes,
+        &mut out.under("proxy"),
+    )
+    .await?;
+    for (index, name) in ["cpu-ratio", "first-delta-ratio", "final-ratio"]
+        .into_iter()
+        .enumerate()
+    {
+        out.ratio(name, ours[index], theirs[index]);
+    }
+    Ok(())
+}
+
+/// Returns the CPU for a request, and the median times to its first text and to its end.
+async fn measure(
+    bench: &Bench,
+    urls: &[String],
+    keys: &[String],
+    processes: Processes,
+    out: &mut Recorder<'_>,
+) -> Result<[Option<f64>; 3]> {
+    let http = &http()?;
     let run = async |clients: usize, seconds: f64| {
-        let loops = gateway.urls.iter().cycle().take(clients).map(|url| {
-            let (http, url) = (
-                &http,
-                format!(
-                    "{}/v1/chat/completions",
-                    url.trim_end_matches('/').replacen("ws", "http", 1)
-                ),
-            );
+        let loops = (0..clients).map(|client| {
+            let url = http_url(&urls[client % urls.len()], "v1/chat/completions");
             repeat(
                 bench.count(MOST_EACH),
                 bench.seconds(seconds),
-                async move |_| complete(http, &url).await,
+                async move |index| {
+                    complete(http, &url, &keys[(index * clients + client) % keys.len()]).await
+                },
             )
         });
         try_join_all(loops).await.map(|times| times.concat())
     };
     run(bench.count(CLIENTS), 5.0).await?;
-    let (meter, mut spent) = (gateway.processes().meter(), Spent::default());
+    let meter = processes.meter();
     let count = run(bench.count(CLIENTS), 8.0).await?.len() as f64;
-    meter.add_to(&mut spent);
-    spent.record(count, "completion", out);
+    let cpu = meter.stop(count, "completion", out);
 
     let alone = run(1, 4.0).await?;
-    out.times("first-delta", alone.iter().map(|(first, _)| *first));
-    out.times("final", alone.iter().map(|(_, ended)| *ended));
-    Ok(())
+    let first = out.times("first-delta", alone.iter().map(|(first, _)| *first));
+    Ok([
+        cpu,
+        first,
+        out.times("final", alone.iter().map(|(_, ended)| *ended)),
+    ])
 }
 
 /// The times to the first text and to the end. The model answers at once, so the gateway adds all of both.
-async fn complete(http: &reqwest::Client, url: &str) -> Result<(Duration, Duration)> {
+async fn complete(http: &reqwest::Client, url: &str, key: &str) -> Result<(Duration, Duration)> {
     let script = Script::new(CHUNKS, Duration::ZERO);
-    let body = json!({"stream": true, "messages": [{"role": "user", "content": script.send_params("")["message"]}]});
+    let body = json!({"model": "openclaw", "stream": true, "messages": [{"role": "user", "content": script.send_params("")["message"]}]});
     let sent = Instant::now();
     let mut response = http
         .post(url)
-        .bearer_auth(USER)
+        .bearer_auth(key)
         .json(&body)
         .send()
         .await?

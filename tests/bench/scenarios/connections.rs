@@ -26,7 +26,7 @@ const FRAME_NOTES: usize = 16;
 const FRAME_NOTE_BYTES: usize = 7000;
 
 pub async fn start(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let mut gateway = bench.gateway().await?;
+    let mut gateway = bench.company().await?;
     let mut times = Vec::from_iter(gateway.start_time);
     for _ in 0..if gateway.pods.is_empty() {
         0
@@ -55,6 +55,39 @@ pub async fn start(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
 }
 
 pub async fn idle(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+    let gateway = bench.company().await?;
+    gateway.warm_up().await?;
+    let (count, before) = (bench.count(CONNECTIONS), at_rest(bench, &gateway).await);
+    let each = async || Some((at_rest(bench, &gateway).await? - before?) / count as f64);
+    let meter = gateway.processes().meter();
+    let clients = pooled(count, WIDTH, async |index| {
+        gateway.user(index).client(index).await
+    })
+    .await?;
+    meter.stop(count as f64, "connect", out);
+    out.put("connections", count as f64, "");
+    out.put("memory", each().await, "kB");
+    pooled(count, WIDTH, async |index| {
+        subscribe(&clients[index], &new_session()).await
+    })
+    .await?;
+    out.put("memory-with-a-session", each().await, "kB");
+    drop((clients, gateway));
+    out.put(
+        "memory-after-large-frames",
+        after_large_frames(bench, count).await?,
+        "kB",
+    );
+    Ok(())
+}
+
+async fn at_rest(bench: &Bench, gateway: &Gateway) -> Option<f64> {
+    sleep(bench.seconds(2.0)).await;
+    gateway.processes().memory("Pss")
+}
+
+/// The memory for each connection. All are the owner's, so that they can read one session.
+async fn after_large_frames(bench: &Bench, count: usize) -> Result<Option<f64>> {
     let gateway = bench.gateway().await?;
     let mut writer = gateway.follow_new(0).await?;
     writer.turn().await?;
@@ -62,33 +95,17 @@ pub async fn idle(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
         writer.inject(&note(number, FRAME_NOTE_BYTES)).await?;
     }
     let padding = note(0, FRAME_NOTES * FRAME_NOTE_BYTES);
-    let carry = async |client: &Client| carry_large_frames(client, &writer.session, &padding).await;
-    // The pools and buffers that a pod needs for such frames belong to no connection.
-    pooled(bench.count(200), WIDTH, async |index| {
-        carry(&gateway.client(index).await?).await
-    })
-    .await?;
-
-    let count = bench.count(CONNECTIONS);
-    let at_rest = async || {
-        sleep(bench.seconds(2.0)).await;
-        gateway.processes().memory("Pss")
+    let connect_and_carry = async |index| {
+        let client = gateway.client(index).await?;
+        carry_large_frames(&client, &writer.session, &padding).await?;
+        Ok(client)
     };
-    let before = at_rest().await;
-    let each = async || Some((at_rest().await? - before?) / count as f64);
-    let meter = gateway.processes().meter();
-    let clients = pooled(count, WIDTH, async |index| gateway.client(index).await).await?;
-    meter.stop(count as f64, "connect", out);
-    out.put("connections", count as f64, "");
-    out.put("memory", each().await, "kB");
-    pooled(count, WIDTH, async |index| carry(&clients[index]).await).await?;
-    out.put("memory-after-large-frames", each().await, "kB");
-    pooled(count, WIDTH, async |index| {
-        subscribe(&clients[index], &new_session()).await
-    })
-    .await?;
-    out.put("memory-with-a-session", each().await, "kB");
-    Ok(())
+    // The pools and buffers that a pod needs for such frames belong to no connection.
+    pooled(bench.count(200), WIDTH, &connect_and_carry).await?;
+    let before = at_rest(bench, &gateway).await;
+    let _clients = pooled(count, WIDTH, &connect_and_carry).await?;
+    let both = at_rest(bench, &gateway).await.zip(before);
+    Ok(both.map(|(after, before)| (after - before) / count as f64))
 }
 
 /// One in each direction.

@@ -6,7 +6,7 @@ use sqlx::{Connection, PgConnection};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{note, repeat, timed};
-use crate::{Bench, gateway::Servers, report::Recorder};
+use crate::{Bench, report::Recorder, servers::Servers};
 
 pub async fn floor(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
     let servers = Servers::start().await;

@@ -10,9 +10,10 @@ use tokio::time::{sleep, timeout};
 use crate::{
     Bench,
     connection::call,
-    gateway::{Gateway, Servers, WIDTH, pooled},
+    gateway::{Gateway, WIDTH, pooled},
     report::Recorder,
     script::Script,
+    servers::Servers,
 };
 
 const IDLE_JOBS: usize = 100_000;

@@ -33,6 +33,10 @@ pub enum Scenario {
     Idle,
     /// CPU for a turn of 50 chunks, with 20 sessions at once
     Turns,
+    /// The same with 200 sessions, against 20
+    ManyTurns,
+    /// CPU for a turn in which the model reads five files, one after another
+    ToolTurns,
     /// Send to acknowledgement and to first delta, in one session
     Latency,
     /// Abort until the model's socket closes, across pods
@@ -112,6 +116,8 @@ impl Scenario {
             Self::Start => connections::start(bench, out).await,
             Self::Idle => connections::idle(bench, out).await,
             Self::Turns => turns::turns(bench, out).await,
+            Self::ManyTurns => turns::many_turns(bench, out).await,
+            Self::ToolTurns => turns::tool_turns(bench, out).await,
             Self::Latency => turns::latency(bench, out).await,
             Self::Abort => requests::abort(bench, out).await,
             Self::History => requests::history(bench, out).await,
@@ -157,7 +163,7 @@ async fn timed<T, E>(work: impl Future<Output = Result<T, E>>) -> Result<(Durati
 }
 
 /// Text of about `bytes`, which starts with its number.
-fn note(number: usize, bytes: usize) -> String {
+pub fn note(number: usize, bytes: usize) -> String {
     // Random words, because Postgres would compress repeated ones to nothing.
     let mut random = fastrand::Rng::with_seed(number as u64);
     let mut text = format!("note {number}");

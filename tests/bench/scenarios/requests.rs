@@ -21,7 +21,7 @@ pub const PAGE: usize = 50;
 const NOTE_BYTES: usize = 200;
 
 pub async fn abort(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let gateway = bench.gateway().await?;
+    let gateway = bench.company().await?;
     gateway.warm_up().await?;
     let aborters = Aborters::connect(&gateway).await?;
     let aborts = repeat(bench.count(40), bench.seconds(30.0), async |index| {
@@ -78,9 +78,11 @@ impl Aborters {
 }
 
 pub async fn history(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let gateway = bench.gateway().await?;
-    let mut writer = gateway.follow_new(0).await?;
-    writer.turn().await?;
+    let gateway = bench.company().await?;
+    let mut user = gateway.follow_new(0).await?;
+    user.turn().await?;
+    let writer = gateway.admin().follow(0, &user.session).await?;
+    drop(user);
     let notes = bench.count(1198).max(PAGE);
     out.times("inject", add_notes(&writer, notes).await?);
     let reader = gateway.client(1).await?;

@@ -4,11 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::workspace::fill;
-use crate::{
-    Bench,
-    gateway::{Gateway, Servers},
-    report::Recorder,
-};
+use crate::{Bench, gateway::Gateway, report::Recorder, servers::Servers};
 
 const FILES: usize = 1000;
 const TURNS: usize = 100;

@@ -20,12 +20,12 @@ const CHUNKS: usize = 160;
 const TRAILING_CHUNKS: usize = 4;
 
 pub async fn streams(bench: &Bench, count: usize, out: &mut Recorder<'_>) -> Result<()> {
-    let gateway = bench.gateway().await?;
+    let gateway = bench.company().await?;
     gateway.warm_up().await?;
     let chunks = bench.count(CHUNKS);
     let readers = pooled(bench.count(count), WIDTH, async |index| {
         let session = new_session();
-        let mut reader = gateway.reader(index, &session).await?;
+        let mut reader = gateway.user(index).reader(index, &session).await?;
         let script = start_held(&mut reader, &session, chunks).await?;
         Ok((reader, Reply::new(&script)))
     });

@@ -11,9 +11,10 @@ use super::{repeat, timed};
 use crate::{
     Bench,
     connection::Turn,
-    gateway::{Gateway, Servers, WIDTH, pooled},
+    gateway::{Gateway, WIDTH, pooled},
     meter::Spent,
     report::Recorder,
+    servers::Servers,
 };
 
 const USERS: usize = 50;

@@ -5,33 +5,83 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use claw_tests::items;
 use futures_util::future::try_join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::repeat;
+use super::{note, repeat};
 use crate::{
     Bench,
     connection::{Connection, Turn},
-    gateway::{Gateway, Servers, WIDTH, pooled},
+    gateway::{Gateway, WIDTH, pooled},
     meter::Spent,
     report::Recorder,
+    script::FILE_MARK,
+    servers::Servers,
 };
 
 const SESSIONS: usize = 20;
+const MANY_SESSIONS: usize = 200;
 const MOST_TURNS_EACH: usize = 1000;
-const SCALE_OUT_ROUNDS: usize = 4;
+const ROUNDS: usize = 4;
+const FILES_READ: usize = 5;
+const FILE_BYTES: usize = 1000;
 
 pub async fn turns(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let mut load = Load::warmed_up(bench, bench.gateway().await?).await?;
+    let mut load = Load::new(bench.company().await?).warmed_up(bench).await?;
     load.run(bench, 8.0).await?;
     load.record(out);
     Ok(())
 }
 
+pub async fn many_turns(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+    let mut few = Load::new(bench.company().await?);
+    let many = Load {
+        sessions: MANY_SESSIONS,
+        ..Load::new(few.gateway.clone())
+    };
+    let mut many = many.warmed_up(bench).await?;
+    for _ in 0..ROUNDS / 2 {
+        few.run(bench, 4.0).await?;
+        many.run(bench, 6.0).await?;
+    }
+    let base = few.record(&mut out.under("few"));
+    let cost = many.record(&mut out.under("many"));
+    out.ratio("cpu-ratio", cost, base);
+    Ok(())
+}
+
+pub async fn tool_turns(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
+    let gateway = bench.company().await?;
+    let write = |number| {
+        let content = format!("{FILE_MARK}{}", note(number, FILE_BYTES));
+        (
+            "write",
+            json!({"path": file_path(number), "content": content}),
+        )
+    };
+    pooled(gateway.colleagues.max(1), WIDTH, async |index| {
+        let mut user = gateway.user(index).follow_new(index).await?;
+        user.turn_after((0..FILES_READ).map(write)).await
+    })
+    .await?;
+    let load = Load {
+        files_read: FILES_READ,
+        ..Load::new(gateway)
+    };
+    let mut load = load.warmed_up(bench).await?;
+    load.run(bench, 8.0).await?;
+    load.record(out);
+    Ok(())
+}
+
+fn file_path(number: usize) -> String {
+    format!("notes-{number}.md")
+}
+
 pub async fn latency(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let gateway = bench.gateway().await?;
+    let gateway = bench.company().await?;
     gateway.warm_up().await?;
     let connection = gateway.follow_new(0).await?;
-    let turns = converse(bench, vec![connection], bench.seconds(8.0)).await?;
+    let turns = converse(bench, vec![vec![connection]], 0, bench.seconds(8.0)).await?;
     let ack = record_times(&turns, out);
     let commit = out.report.figure("floor.commit.p50").map(|it| it.value);
     out.ratio("ack-in-commits", ack, commit);
@@ -39,12 +89,15 @@ pub async fn latency(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
 }
 
 pub async fn scale_out(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let mut one = Load::warmed_up(bench, Gateway::start(bench, 1).await?).await?;
-    let mut eight = Load::warmed_up(bench, Gateway::start(bench, 8).await?).await?;
+    let start = async |pods, is_apart| {
+        let gateway = Gateway::start_for_colleagues(bench, pods, is_apart).await?;
+        Load::new(gateway).warmed_up(bench).await
+    };
+    let (mut one, mut eight) = (start(1, false).await?, start(8, false).await?);
     // What eight processes cost on these cores, with nothing to coordinate.
-    let mut apart = Load::warmed_up(bench, Gateway::start_apart(bench, 8).await?).await?;
+    let mut apart = start(8, true).await?;
     // In turns, since a machine's speed can drift by more than the two differ.
-    for _ in 0..SCALE_OUT_ROUNDS {
+    for _ in 0..ROUNDS {
         one.run(bench, 4.0).await?;
         eight.run(bench, 4.0).await?;
         apart.run(bench, 4.0).await?;
@@ -53,19 +106,19 @@ pub async fn scale_out(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
     let cost = eight.record(&mut out.under("eight"));
     let control = apart.record(&mut out.under("apart"));
     out.ratio("growth", cost, base);
-    out.ratio("growth-apart", control, base);
+    out.ratio("against-apart", cost, control);
     Ok(())
 }
 
 pub async fn quiet_pod(bench: &Bench, out: &mut Recorder<'_>) -> Result<()> {
-    let mut gateway = bench.gateway().await?;
-    let busy = open(bench, &gateway).await?;
+    let mut gateway = bench.company().await?;
+    let busy = open(&gateway, bench.count(SESSIONS)).await?;
     gateway.add_pod(bench).await?;
     let _bystander = gateway.follow_new(gateway.urls.len() - 1).await?;
     let servers = gateway.servers.as_ref().context("no NATS")?;
 
     let before = Received::by_newest_pod(servers).await?;
-    let turns = converse(bench, busy, bench.seconds(2.0)).await?.len() as f64;
+    let turns = converse(bench, busy, 0, bench.seconds(2.0)).await?.len() as f64;
     let after = Received::by_newest_pod(servers).await?;
     let orders = after.orders - before.orders;
     out.put("turns", turns, "");
@@ -117,29 +170,42 @@ impl Received {
 /// Turns of all sessions at once, and what they have cost.
 struct Load {
     gateway: Gateway,
+    sessions: usize,
+    /// In each turn.
+    files_read: usize,
     turns: Vec<Turn>,
     spent: Spent,
 }
 
 impl Load {
-    async fn warmed_up(bench: &Bench, gateway: Gateway) -> Result<Self> {
-        gateway.warm_up().await?;
-        // Only concurrent turns open all of the pods' connections to Postgres, each of which plans a
-        // statement anew the first six times.
-        converse(bench, open(bench, &gateway).await?, bench.seconds(5.0)).await?;
-        Ok(Self {
+    fn new(gateway: Gateway) -> Self {
+        Self {
             gateway,
+            sessions: SESSIONS,
+            files_read: 0,
             turns: Vec::new(),
             spent: Spent::default(),
+        }
+    }
+
+    /// Only concurrent turns open all of the pods' connections to Postgres, each of which plans a
+    /// statement anew the first six times.
+    async fn warmed_up(mut self, bench: &Bench) -> Result<Self> {
+        self.gateway.warm_up().await?;
+        self.run(bench, 5.0).await?;
+        Ok(Self {
+            turns: Vec::new(),
+            spent: Spent::default(),
+            ..self
         })
     }
 
     async fn run(&mut self, bench: &Bench, seconds: f64) -> Result<()> {
-        let connections = open(bench, &self.gateway).await?;
+        let groups = open(&self.gateway, bench.count(self.sessions)).await?;
         let meter = self.gateway.processes().meter();
-        self.turns
-            .extend(converse(bench, connections, bench.seconds(seconds)).await?);
+        let turns = converse(bench, groups, self.files_read, bench.seconds(seconds)).await?;
         meter.add_to(&mut self.spent);
+        self.turns.extend(turns);
         Ok(())
     }
 
@@ -151,26 +217,34 @@ impl Load {
     }
 }
 
-async fn open(bench: &Bench, gateway: &Gateway) -> Result<Vec<Connection>> {
-    pooled(bench.count(SESSIONS), WIDTH, async |index| {
-        gateway.follow_new(index).await
-    })
-    .await
+/// A connection for each user, in as many groups as there are to be sessions at once.
+async fn open(gateway: &Gateway, sessions: usize) -> Result<Vec<Vec<Connection>>> {
+    let connect = async |index| gateway.user(index).follow_new(index).await;
+    let connections = pooled(gateway.colleagues.max(sessions), WIDTH, connect).await?;
+    let mut groups = Vec::from_iter((0..sessions).map(|_| Vec::new()));
+    for (index, connection) in connections.into_iter().enumerate() {
+        groups[index % sessions].push(connection);
+    }
+    Ok(groups)
 }
 
-/// Sessions are replaced as they grow, or a faster gateway would be measured on longer prompts.
+/// The users of a group talk one after another, each time in a new session. If sessions grew, a
+/// faster gateway would be measured on longer prompts.
 async fn converse(
     bench: &Bench,
-    connections: Vec<Connection>,
+    groups: Vec<Vec<Connection>>,
+    files_read: usize,
     time: Duration,
 ) -> Result<Vec<Turn>> {
     let session_turns = bench.options.session_turns as usize;
-    let loops = connections.into_iter().map(|mut connection| {
+    let loops = groups.into_iter().map(|mut users| {
         repeat(bench.count(MOST_TURNS_EACH), time, async move |index| {
             if index > 0 && index % session_turns == 0 {
-                connection.change_session().await?;
+                users.rotate_left(1);
+                users[0].change_session().await?;
             }
-            connection.turn().await
+            let read = |number| ("read", json!({"path": file_path(number)}));
+            users[0].turn_after((0..files_read).map(read)).await
         })
     });
     Ok(try_join_all(loops).await?.into_iter().flatten().collect())

@@ -10,8 +10,9 @@ use super::{
 use crate::{
     Bench,
     connection::call,
-    gateway::{Gateway, Servers, pooled},
+    gateway::{Gateway, pooled},
     report::Recorder,
+    servers::Servers,
 };
 
 const FILES: usize = 10_000;

@@ -24,11 +24,7 @@ use self::{
     others::Others,
     peaks::Peaks,
 };
-use crate::{
-    Bench,
-    gateway::{Gateway, Servers},
-    report::Recorder,
-};
+use crate::{Bench, gateway::Gateway, report::Recorder, servers::Servers};
 
 const WARM_UP_SECONDS: f64 = 3.0;
 const QUIET_SECONDS: f64 = 10.0;
