@@ -64,6 +64,7 @@ test("behind a proxy, the next user neither sees nor sends what the last one lef
     "Match the system",
     "Light",
     "Dark",
+    "Your usage",
     "Always allowed",
     "Personal tokens",
     "Download my data",

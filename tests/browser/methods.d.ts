@@ -2045,18 +2045,6 @@ export interface ListedUser {
   name: string;
   tenant: string;
 }
-export interface ListedUser {
-  disabled: boolean;
-  disabledAt?: number;
-  email?: string;
-  firstSeenAt?: number;
-  formerTenant?: string;
-  groups: string[];
-  id: string;
-  lastSeenAt?: number;
-  name: string;
-  tenant: string;
-}
 export interface Approval {
   approvalKind: string;
   createdAtMs: number;

@@ -169,6 +169,37 @@ impl Deployment {
         command
     }
 
+    /// The folder of the pods' `config.json`.
+    pub fn home(&self) -> &std::path::Path {
+        self.home.path()
+    }
+
+    /// Replaces the config file in one step.
+    pub fn write_config(&self, config: &Value) {
+        let new = self.home().join(unique("config"));
+        std::fs::write(&new, config.to_string()).unwrap();
+        std::fs::rename(new, self.home().join("config.json")).unwrap();
+    }
+
+    /// Makes a change, and waits until every pod has `applied` or `refused` it.
+    pub async fn change_settings(&self, outcome: &str, change: impl FnOnce()) {
+        let series = format!(r#"claw_settings_changes_total{{outcome="{outcome}"}}"#);
+        let mut before = Vec::new();
+        for pod in &self.pods {
+            before.push(pod.metric(&series).await);
+        }
+        change();
+        for (pod, before) in self.pods.iter().zip(before) {
+            let is_read = async || pod.metric(&series).await > before;
+            crate::eventually(&format!("the settings to be {outcome}"), is_read).await;
+        }
+    }
+
+    pub async fn reconfigure(&self, config: &Value) {
+        self.change_settings("applied", || self.write_config(config))
+            .await;
+    }
+
     /// For the pods that start from now on.
     pub fn set_variable(&mut self, name: &str, value: &str) {
         self.plan.variables.retain(|(other, _)| other != name);

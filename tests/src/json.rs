@@ -47,6 +47,16 @@ pub fn text_of(message: &Value) -> String {
     }
 }
 
+/// The error of a run's ending, without the reference that must follow it.
+#[track_caller]
+pub fn error_of(ending: &Value) -> &str {
+    let message = ending["errorMessage"].as_str().unwrap_or_default();
+    let parts = message.rsplit_once(" (reference ");
+    parts
+        .unwrap_or_else(|| panic!("no error with a reference: {ending}"))
+        .0
+}
+
 /// The texts of a history page, or of a request to a model.
 #[track_caller]
 pub fn texts(page: &Value) -> Vec<String> {

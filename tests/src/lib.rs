@@ -25,7 +25,7 @@ pub use cgroup::Cgroup;
 pub use client::{Client, Run};
 pub use deployment::{Deployment, Plan, Shape, TOKEN};
 pub use device::Device;
-pub use json::{assert_has, has, id_of, items, text_of, texts};
+pub use json::{assert_has, error_of, has, id_of, items, text_of, texts};
 pub use many_tenants::many_tenants;
 pub use namespace::is_in_own_network;
 pub use nats::Nats;

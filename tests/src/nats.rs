@@ -6,6 +6,7 @@ use crate::{Port, Process, process::find_program};
 pub struct Nats {
     process: Option<Process>,
     port: Port,
+    cluster_port: Option<Port>,
     options: Vec<String>,
 }
 
@@ -15,8 +16,32 @@ impl Nats {
         Self {
             process: None,
             port: Port::reserve(),
+            cluster_port: None,
             options: options.iter().map(ToString::to_string).collect(),
         }
+    }
+
+    /// Servers that form one cluster. Each also gets its own `options`.
+    pub async fn cluster(options: &[&[&str]]) -> Vec<Self> {
+        let ports = Vec::from_iter(options.iter().map(|_| Port::reserve()));
+        let urls = Vec::from_iter(ports.iter().map(|it| format!("nats://{}", it.address())));
+        let mut servers = Vec::new();
+        for ((port, url), options) in ports.into_iter().zip(&urls).zip(options) {
+            // Clients must keep to the addresses that they were given, which may be relays.
+            let own = [
+                "--cluster_name",
+                "test",
+                "--no_advertise",
+                "--cluster",
+                url,
+                "--routes",
+                &urls.join(","),
+            ];
+            let server = servers.push_mut(Self::stopped(&[&own, *options].concat()));
+            server.cluster_port = Some(port);
+            server.start().await;
+        }
+        servers
     }
 
     pub async fn running() -> Self {

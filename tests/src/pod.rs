@@ -93,11 +93,32 @@ impl Pod {
         self.probe_becomes("/readyz", 200).await;
     }
 
-    /// The rest of the line of stdout that starts with `prefix`.
+    /// The rest of the line of stdout, or of the JSON log's message, that starts with `prefix`.
     pub fn announced(&self, prefix: &str) -> Option<String> {
         let stdout = self.stdout();
         let mut lines = stdout.split_inclusive('\n');
-        lines.find_map(|line| Some(line.strip_prefix(prefix)?.strip_suffix('\n')?.into()))
+        let printed =
+            lines.find_map(|line| Some(line.strip_prefix(prefix)?.strip_suffix('\n')?.into()));
+        let rest = |it: &Value| Some(it["message"].as_str()?.strip_prefix(prefix)?.into());
+        printed.or_else(|| self.json_log().iter().find_map(rest))
+    }
+
+    /// The lines of the log that are JSON.
+    pub fn json_log(&self) -> Vec<Value> {
+        Vec::from_iter(
+            self.stderr()
+                .lines()
+                .filter_map(|it| serde_json::from_str(it).ok()),
+        )
+    }
+
+    /// What the operator would be told.
+    pub async fn status(&self) -> Value {
+        let url = self
+            .announced("Metrics on ")
+            .unwrap()
+            .replace("/metrics", "/status");
+        get(&url).await.json().await.unwrap()
     }
 
     pub fn url(&self) -> String {

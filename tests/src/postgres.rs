@@ -1,7 +1,11 @@
 //! Throwaway Postgres servers and databases.
 
 use std::{
-    os::unix::{fs::chown, process::CommandExt},
+    fs::Permissions,
+    os::unix::{
+        fs::{PermissionsExt, chown},
+        process::CommandExt,
+    },
     path::PathBuf,
     process::{Command, Stdio},
     sync::LazyLock,
@@ -51,8 +55,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Initialises a server that is not running yet.
-    pub fn stopped() -> Self {
+    fn without_data() -> Self {
         let server = Self {
             process: None,
             port: Port::reserve(),
@@ -61,6 +64,12 @@ impl Postgres {
         if let Some(user) = &*OTHER_USER {
             chown(server.data.path(), Some(user.uid.as_raw()), None).unwrap();
         }
+        server
+    }
+
+    /// Initialises a server that is not running yet.
+    pub fn stopped() -> Self {
+        let server = Self::without_data();
         let mut initdb = server.command("initdb");
         initdb.args(["--username=claw", "--auth=trust", "--no-sync"]);
         initdb.args(["--encoding=UTF8", "--locale=C"]);
@@ -99,6 +108,44 @@ impl Postgres {
         })
         .await;
         self.process = Some(process);
+    }
+
+    /// A running copy that follows this server, which from now on confirms a commit only once the copy has it.
+    pub async fn synchronous_standby(&self) -> Self {
+        let mut standby = Self::without_data();
+        let mut copy = standby.command("pg_basebackup");
+        copy.args([
+            "--write-recovery-conf",
+            "--checkpoint=fast",
+            "--no-sync",
+            "--dbname",
+            &self.url(),
+        ]);
+        assert!(copy.status().unwrap().success());
+        std::fs::set_permissions(standby.data.path(), Permissions::from_mode(0o700)).unwrap();
+        standby.start().await;
+        self.set("synchronous_standby_names = '*'").await;
+        let mut primary = PgConnection::connect(&self.url()).await.unwrap();
+        eventually("the standby to be synchronous", async || {
+            let select = sqlx::query("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'");
+            select.fetch_optional(&mut primary).await.unwrap().is_some()
+        })
+        .await;
+        standby
+    }
+
+    /// Changes a setting of the running server, for open connections too.
+    pub async fn set(&self, setting: &str) {
+        self.execute(&format!("ALTER SYSTEM SET {setting}")).await;
+        self.execute("SELECT pg_reload_conf()").await;
+    }
+
+    pub async fn execute(&self, statement: &str) {
+        let mut admin = PgConnection::connect(&self.url()).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(statement.to_owned()))
+            .execute(&mut admin)
+            .await
+            .unwrap();
     }
 
     /// Stops as in a crash. The data stays for the next start.

@@ -31,6 +31,7 @@ files!(
     approvals,
     chat,
     colleagues,
+    company_life,
     drafts,
     files,
     history,

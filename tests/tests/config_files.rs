@@ -177,7 +177,7 @@ async fn what_is_not_supported_takes_one_warning() {
         models: {providers: {ollama: {apiKey: 'OLLAMA_API_KEY', models: [{id: 'a', params: {a: 1}}, {id: 'b', params: {a: 1}}]}}},
         agents: {defaults: {model: 'ollama/a'}}}";
     let said = check(&[("a.json", text)]).await.unwrap();
-    let names = "channels, gateway.mode, hooks, meta, models.providers.ollama.models.params, tools.web.a, wizard\n";
+    let names = "channels.a, gateway.mode, hooks.a, meta, models.providers.ollama.models.params, tools.web.a, wizard\n";
     assert!(
         said.matches("warning").count() == 1 && said.contains(names),
         "{said}"

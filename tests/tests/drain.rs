@@ -93,3 +93,26 @@ async fn a_single_process_resumes_after_a_restart_what_it_handed_back() {
     let [client] = gateway.clients().await;
     assert_eq!(texts(&client.idle("main").await), [&run.cue, "resumed"]);
 }
+
+/// Text for a follower who came late makes the pod read the database. The ending must not wait for that.
+#[tokio::test]
+async fn a_late_follower_gets_its_ending_from_a_draining_pod_whose_database_is_slow() {
+    let postgres = claw_tests::postgres::Postgres::running().await;
+    let relay = Relay::to(&postgres.address()).await;
+    let url = format!("postgres://claw@{}/postgres", relay.address());
+    let gateway = Plan::new(Shape::Single)
+        .variable("CLAW_DATABASE_URL", &url)
+        .start()
+        .await;
+    let pod = &gateway.pods[0];
+    let run = pod.connect().await.hang("main").await;
+    pod.metric_becomes("claw_connections", 0.0).await;
+    let client = pod.connect().await;
+    pod.signal(Signal::SIGTERM);
+    pod.probe_becomes("/readyz", 503).await;
+    relay.add_round_trip(std::time::Duration::from_millis(600));
+    run.release();
+    client.closed().await;
+    let endings = client.events("chat", json!({"runId": run.id, "state": "final"}));
+    assert_eq!(endings.len(), 1);
+}

@@ -9,13 +9,14 @@ use std::path::Path;
 use graph::{Graph, Import};
 
 /// The modules that every other module may import.
-const UTILITIES: &str = "clock json metrics";
+const UTILITIES: &str = "clock json metrics traces";
 
 /// Each top-level module, and what it may import besides [`UTILITIES`].
 const LAYERS: &[(&str, &str)] = &[
     ("clock", ""),
     ("json", ""),
     ("metrics", ""),
+    ("traces", "metrics"),
     ("confine", ""),
     ("documents", "confine"),
     ("egress", ""),
@@ -48,7 +49,11 @@ const LAYERS: &[(&str, &str)] = &[
         "settings",
         "transcript domain shares store model workspace tools agent auth",
     ),
-    ("writer", "transcript domain shares store cluster settings"),
+    ("run_log", "domain"),
+    (
+        "writer",
+        "transcript domain shares store cluster settings run_log",
+    ),
     (
         "jobs",
         "transcript domain shares store cluster settings writer",

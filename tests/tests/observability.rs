@@ -46,7 +46,18 @@ async fn metrics_count_what_happened(plan: Plan) {
         (r#"claw_runs_total{outcome="error"}"#, 1.0),
         (r#"claw_tokens_total{kind="input"}"#, 22.0),
         (r#"claw_tokens_total{kind="output"}"#, 6.0),
-        ("claw_time_to_first_token_seconds_count", 3.0),
+        (
+            r#"claw_time_to_first_token_seconds_count{model="custom/scripted"}"#,
+            3.0,
+        ),
+        (
+            r#"claw_model_calls_total{model="custom/scripted",outcome="ok"}"#,
+            2.0,
+        ),
+        (
+            r#"claw_model_calls_total{model="custom/scripted",outcome="unknown"}"#,
+            1.0,
+        ),
         ("claw_abort_latency_seconds_count", 1.0),
         ("claw_runs_active", 0.0),
         ("claw_runs_queued", 0.0),
@@ -90,7 +101,8 @@ async fn json_logs_are_json_and_hold_no_secret(plan: Plan) {
             let entry: Value = serde_json::from_str(line).expect(line);
             assert!(entry["level"].is_string(), "{line}");
         }
-        seen += &(log + &pod.stdout());
+        assert_eq!(pod.stdout(), "");
+        seen += &log;
     }
     assert!(!seen.contains(API_KEY) && !seen.contains(TOKEN));
 }

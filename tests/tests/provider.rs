@@ -193,6 +193,7 @@ async fn a_server_that_is_not_there_is_an_error_that_says_so() {
     let [client] = gateway.clients().await;
     let run = client.start(Run::answering("main", "never")).await;
     let ending = client.ending(&run.id).await;
-    let message = ending["errorMessage"].as_str().unwrap().to_lowercase();
-    assert!(message.contains("connect"), "{ending}");
+    let message = ending["errorMessage"].as_str().unwrap();
+    assert!(message.contains("could not be reached"), "{ending}");
+    assert!(!message.contains("127.0.0.1"), "{ending}");
 }

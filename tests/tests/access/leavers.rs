@@ -239,8 +239,9 @@ async fn an_erasure_leaves_only_its_record(plan: Plan) {
     let cats = Vec::from_iter(download(&gateway, "cat").await.into_keys());
     assert!(
         cats.iter()
-            .all(|it| it == "README.txt" || it.starts_with("sessions/1 kept/"))
-            && cats.len() == 4,
+            .all(|it| ["README.txt", "account.json"].contains(&it.as_str())
+                || it.starts_with("sessions/1 kept/"))
+            && cats.len() == 5,
         "{cats:?}"
     );
 

@@ -1,6 +1,7 @@
 //! Three pods under a mixed workload and a seeded schedule of faults, held to every promise.
 //!
 //! A seed fixes the faults and the clients' choices. It cannot fix how processes interleave.
+//! With an even seed, NATS is a cluster of three servers.
 
 mod approver;
 mod check;
@@ -15,6 +16,7 @@ mod report;
 mod schedule;
 mod soak;
 mod store;
+mod ways_in;
 mod workload;
 
 use std::{
@@ -32,7 +34,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     check::{Rule, check},
-    cluster::Cluster,
+    cluster::{Cluster, VISITOR, token_of},
     nemesis::Nemesis,
     provider::Provider,
     record::{Record, TENANTS},
@@ -61,7 +63,13 @@ async fn run(seed: u64, length: Duration) {
     println!("To repeat: tests/run chaos {} {seed}", length.as_secs());
     let (record, folder) = (Arc::<Mutex<Record>>::default(), open_dir());
     let provider = Provider::new(seed, record.clone(), folder.path());
-    let (cluster, postgres, nats) = Cluster::start(record.clone()).await;
+    let visitor = ways_in::Visitor::new().await;
+    let starting = Cluster::start(
+        record.clone(),
+        seed.is_multiple_of(2),
+        visitor.slack.settings(),
+    );
+    let (cluster, postgres, nats) = starting.await;
     let database_url = postgres.url();
     let nemesis = Nemesis {
         cluster: &cluster,
@@ -75,6 +83,8 @@ async fn run(seed: u64, length: Duration) {
     let stop = CancellationToken::new();
     let jobs = jobs::Jobs::add(&cluster, length).await;
 
+    let _logged_in = cluster.members()[0].connect_with(&token_of(VISITOR)).await;
+
     let harming = async {
         tokio::select! {
             _ = async { tokio::join!(nemesis.run(Schedule::new(seed), length), sleep(length)) } => stop.cancel(),
@@ -83,12 +93,14 @@ async fn run(seed: u64, length: Duration) {
     };
     let working = join_all(tenants.iter().map(|it| it.work(random.fork(), &stop)));
     let approving = approver::answer_requests(&cluster, &record, seed, &stop);
-    let ((), links, ()) = tokio::join!(harming, working, approving);
+    let visiting = visitor.ask(&cluster, &stop);
+    let ((), links, (), asked) = tokio::join!(harming, working, approving, visiting);
     let last_sends = tenants.iter().zip(&links);
     join_all(last_sends.map(|(tenant, links)| tenant.send_last(&links[0]))).await;
 
     jobs.check(&cluster, &database_url).await;
     settle(&record, &provider, &database_url).await;
+    visitor.check(&asked, &database_url).await;
     let logs = cluster.close_logs();
     let record = record.lock();
     let mut violations = check(&record);

@@ -23,7 +23,7 @@ pub struct Nemesis<'a> {
     pub provider: &'a Provider,
     pub record: &'a Mutex<Record>,
     pub postgres: tokio::sync::Mutex<Postgres>,
-    pub nats: tokio::sync::Mutex<Nats>,
+    pub nats: tokio::sync::Mutex<Vec<Nats>>,
 }
 
 impl Nemesis<'_> {
@@ -39,6 +39,7 @@ impl Nemesis<'_> {
             self.follow(schedule.nats, start + length),
             self.follow(schedule.postgres, start + length),
             self.follow(schedule.outside, start + length),
+            self.follow(schedule.settings, start + length),
         );
     }
 
@@ -109,10 +110,14 @@ impl Nemesis<'_> {
                 return Some(added.name.clone());
             }
             Fault::NatsRestart | Fault::NatsDown => {
-                let mut nats = self.nats.lock().await;
-                nats.stop();
+                // Of a cluster, one, two or all servers stop.
+                let mut all = self.nats.lock().await;
+                let size = all.len();
+                all.rotate_left(step.aim % size);
+                let servers = &mut all[..=step.aim / size % size];
+                servers.iter_mut().for_each(Nats::stop);
                 lasting.await;
-                nats.start().await;
+                join_all(servers.iter_mut().map(Nats::start)).await;
                 return None;
             }
             Fault::PostgresRestart | Fault::PostgresDown => {
@@ -122,7 +127,15 @@ impl Nemesis<'_> {
                 postgres.start().await;
                 return None;
             }
-            Fault::NatsCutOff => cut_off(&member.to_nats, &cluster.nats_address, lasting).await,
+            Fault::NatsCutOff => {
+                let links = member.to_nats.iter().zip(&cluster.nats_addresses);
+                join_all(links.map(|(relay, server)| cut_off(relay, server, sleep(step.duration))))
+                    .await;
+            }
+            Fault::SettingsChange => {
+                cluster.change_settings();
+                return None;
+            }
             Fault::PostgresCutOff => {
                 cut_off(&member.to_postgres, &cluster.postgres_address, lasting).await;
             }

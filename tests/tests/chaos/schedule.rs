@@ -26,6 +26,7 @@ pub enum Fault {
     Provider429,
     Provider500,
     ClientStopsReading,
+    SettingsChange,
 }
 
 use Fault::*;
@@ -58,7 +59,9 @@ impl Fault {
 
     fn duration(self, random: &mut Rng) -> Duration {
         Duration::from_millis(random.u64(match self {
-            KillAll | Drain | RollingRestart | NatsRestart | PostgresRestart => 0..=0,
+            KillAll | Drain | RollingRestart | NatsRestart | PostgresRestart | SettingsChange => {
+                0..=0
+            }
             Kill | CommitUnanswered => 500..=3000,
             Provider429 | Provider500 | ProviderResets | ProviderStalls => 500..=3000,
             // Past the lease, and the sweep that follows it.
@@ -97,6 +100,7 @@ pub struct Schedule {
     pub nats: Lane,
     pub postgres: Lane,
     pub outside: Lane,
+    pub settings: Lane,
 }
 
 impl Schedule {
@@ -134,6 +138,7 @@ impl Schedule {
                     ClientStopsReading,
                 ],
             ),
+            settings: lane(30_000, &[SettingsChange]),
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sqlx::{PgConnection, Row, postgres::PgRow};
 
-use super::cluster::PLANNER;
+use super::cluster::{PLANNER, VISITOR};
 use super::record::{Entry, File, Run, Session};
 
 pub async fn is_idle(database: &mut PgConnection) -> bool {
@@ -13,9 +13,9 @@ pub async fn is_idle(database: &mut PgConnection) -> bool {
 
 pub async fn runs(database: &mut PgConnection) -> Vec<Run> {
     let select = "SELECT runs.*, key, row_number() OVER (ORDER BY accepted_at, runs.id) AS place
-                  FROM runs JOIN sessions ON sessions.id = runs.session WHERE kind = 'turn' AND runs.tenant <> $1 ORDER BY place";
+                  FROM runs JOIN sessions ON sessions.id = runs.session WHERE kind = 'turn' AND runs.tenant <> ALL($1) ORDER BY place";
     let rows = sqlx::query(select)
-        .bind(PLANNER)
+        .bind([PLANNER, VISITOR])
         .fetch_all(database)
         .await
         .unwrap();
@@ -43,9 +43,9 @@ pub async fn runs(database: &mut PgConnection) -> Vec<Run> {
 pub async fn entries(database: &mut PgConnection) -> Vec<Entry> {
     let select =
         "SELECT entries.*, tenant, key FROM entries JOIN sessions ON sessions.id = entries.session
-                  WHERE tenant <> $1 ORDER BY entries.depth";
+                  WHERE tenant <> ALL($1) ORDER BY entries.depth";
     let rows = sqlx::query(select)
-        .bind(PLANNER)
+        .bind([PLANNER, VISITOR])
         .fetch_all(database)
         .await
         .unwrap();

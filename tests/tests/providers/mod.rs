@@ -90,10 +90,7 @@ impl Office {
         let run = self.start(run).await;
         let ending = self.ending(&run.id).await;
         assert_has!(ending, {"state": "error"});
-        (
-            ending["errorMessage"].as_str().unwrap().to_owned(),
-            run.requests().len(),
-        )
+        (error_of(&ending).to_owned(), run.requests().len())
     }
 
     async fn compactions(&self, key: &str) -> usize {

@@ -1,5 +1,6 @@
 //! Slack, against an emulator of its API.
 
+mod jobs;
 mod stand_in;
 pub mod workspace;
 
@@ -68,7 +69,7 @@ async fn direct_messages_by_signed_requests(plan: Plan) {
     for member in ["guest", "outsider", "robot"] {
         assert_eq!(
             slack.posts(&format!("dm {member}"), TOP).await,
-            [json!(0); 0]
+            Vec::<Value>::new()
         );
     }
     slack.assert_no_faults();
@@ -461,4 +462,37 @@ async fn an_event_that_cannot_be_committed_is_not_acknowledged() {
         slack.texts_until("dm ann", TOP, "at last").await,
         ["at last"]
     );
+}
+
+#[tokio::test]
+async fn slack_is_turned_on_without_a_restart_and_has_the_metrics_that_the_chart_names() {
+    let (slack, gateway) = (
+        Workspace::start(true).await,
+        Plan::new(Shape::Single).start().await,
+    );
+    let tokens = json!([{"name": "ann@example.com", "token": "ann"}]);
+    gateway.reconfigure(&json!({"gateway": {"auth": {"tokens": tokens}}, "channels": {"slack": slack.settings()}})).await;
+    gateway.clients_with(["ann"]).await;
+    gateway.pods[0]
+        .metric_becomes("claw_slack_sockets", 1.0)
+        .await;
+    let hello = answering("hello");
+    slack.tell(&gateway, "ann", &hello.cue).await;
+    slack.texts_until("dm ann", TOP, "hello").await;
+
+    let chart = concat!(
+        include_str!("../../../charts/claw-operator/files/alerts.yaml"),
+        include_str!("../../../charts/claw-operator/files/dashboard.json")
+    );
+    let metrics = gateway.pods[0].metrics().await;
+    let words = chart.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    for name in words.filter(|it| it.starts_with("claw_slack_")) {
+        assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}");
+    }
+    gateway
+        .reconfigure(&json!({"channels": {"slack": {"enabled": false}}}))
+        .await;
+    gateway.pods[0]
+        .metric_becomes("claw_slack_sockets", 0.0)
+        .await;
 }

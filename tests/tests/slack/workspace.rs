@@ -185,7 +185,7 @@ impl Workspace {
             .call(
                 BOT,
                 method,
-                json!({"channel": self.id(channel), "ts": thread}),
+                json!({"channel": self.id(channel), "ts": thread, "limit": 999}),
             )
             .await;
         let mut posts = Vec::from_iter(
@@ -252,6 +252,10 @@ pub async fn post_signed(
     age_seconds: u64,
     body: String,
 ) -> reqwest::Response {
+    signed(pod, secret, age_seconds, body).send().await.unwrap()
+}
+
+pub fn signed(pod: &Pod, secret: &str, age_seconds: u64, body: String) -> reqwest::RequestBuilder {
     let time = SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .unwrap()
@@ -263,5 +267,5 @@ pub async fn post_signed(
     let request = request
         .header("x-slack-request-timestamp", time)
         .header("x-slack-signature", format!("v0={signature}"));
-    request.body(body).send().await.unwrap()
+    request.body(body)
 }

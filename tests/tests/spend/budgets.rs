@@ -34,7 +34,7 @@ async fn budgets_hold_for_sends_rounds_and_queued_runs(plan: Plan) {
     let message = format!(
         "the tenant has used its monthlyBudget of 0.4, which is renewed on {renewal} at 00:00 UTC"
     );
-    assert_has!(ann.ending(&long.id).await, {"state": "error", "errorMessage": message});
+    assert_eq!(error_of(&ann.ending(&long.id).await), message);
     assert_eq!(long.requests().len(), 2);
     ann.call("sessions.delete", json!({"key": "long"})).await;
     for pod in &gateway.pods {

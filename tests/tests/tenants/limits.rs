@@ -85,6 +85,8 @@ async fn a_client_can_lower_the_time_limit_but_not_raise_it(plan: Plan) {
             .start(Run::hanging("main").with("timeoutMs", asked))
             .await;
         let message = format!("the run timed out at its limit of {limit}");
-        assert_has!(ann.ending(&run.id).await, {"errorKind": "timeout", "errorMessage": message});
+        let ending = ann.ending(&run.id).await;
+        assert_has!(ending, {"errorKind": "timeout"});
+        assert_eq!(error_of(&ending), message);
     }
 }

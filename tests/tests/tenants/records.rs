@@ -54,6 +54,8 @@ async fn changes_and_visits_are_on_record(plan: Plan) {
         {"action": "cross-tenant", "actor": "ops", "details": {"method": "chat.abort"}},
         {"action": "inject", "actor": "ops", "sessionKey": KEY},
         {"action": "cross-tenant", "actor": "ops", "sessionKey": KEY},
+        {"action": "token-create", "actor": "ann"},
+        {"action": "cron.add", "actor": "ann"},
         {"action": "approval", "actor": "ann"},
         {"action": "approval.rules", "actor": "ann"},
         {"action": "inject", "actor": "ann"},
