@@ -46,6 +46,7 @@ impl Builder<'_> {
             component,
             container: json!({
                 "image": self.valid.postgres_image,
+                // Any edit of this script, even of a comment, restarts every managed Postgres at the upgrade.
                 "command": ["sh", "-ec", include_str!("start-postgres.sh"), "start-postgres"],
                 "args": [
                     "--listen_addresses=*",

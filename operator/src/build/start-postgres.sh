@@ -1,9 +1,9 @@
 # shellcheck shell=sh
 # The official image's entry point is not used, so that any image with Postgres on its PATH will do.
 [ -s "$PGDATA/PG_VERSION" ] || initdb --username claw --encoding UTF8 --locale C --auth reject
-# Some storage drivers widen the permissions at each mount, and Postgres then refuses to start.
+# Some storage drivers widen the mode at each mount.
 chmod 700 "$PGDATA" || true
-# The password is set at each start, so that it matches a Secret that was changed or generated again.
+# Set at each start, so that a Secret which was lost or changed locks nobody out.
 postgres --single -c exit_on_error=on -c log_min_error_statement=panic postgres >/dev/null <<END
 ALTER ROLE claw PASSWORD '$PGPASSWORD'
 END
