@@ -5,6 +5,7 @@ mod openclaw;
 mod openclaw_workspaces;
 mod released;
 mod round_trip;
+mod schema_14;
 mod workspaces;
 
 use std::collections::BTreeMap;
@@ -105,6 +106,25 @@ impl Place {
     async fn import(&self, content: impl AsRef<[u8]>) -> Outcome {
         std::fs::write(self.path("in.jsonl"), content).unwrap();
         self.run(&["import", "in.jsonl"]).await
+    }
+
+    /// Puts the database from a folder of `fixtures/` in place.
+    async fn restore(&self, folder: &str) {
+        if self.postgres.is_none() {
+            std::fs::create_dir(self.path("data")).unwrap();
+            let stored = fixture(folder).join("gateway.sqlite");
+            std::fs::copy(stored, self.path("data/gateway.sqlite")).unwrap();
+            return;
+        }
+        let mut psql = Command::new("psql");
+        psql.args([
+            "--no-psqlrc",
+            "--set=ON_ERROR_STOP=1",
+            &self.variable().1,
+            "--file",
+        ]);
+        let restore = Process::spawn(psql.arg(fixture(folder).join("postgres.sql")));
+        assert!(restore.exit_status().await.success());
     }
 
     async fn keys(&self) -> Vec<String> {

@@ -1,7 +1,5 @@
 //! What each release stored opens whole. See `fixtures/README.md`.
 
-use std::process::Command;
-
 use claw_tests::*;
 use serde_json::{Value, json};
 
@@ -80,29 +78,10 @@ async fn the_last_export_of_version_1() {
     }
 }
 
-/// Puts the release's own database in place.
-async fn restore(place: &Place) {
-    if place.postgres.is_none() {
-        std::fs::create_dir(place.path("data")).unwrap();
-        let released = fixture(RELEASE).join("gateway.sqlite");
-        std::fs::copy(released, place.path("data/gateway.sqlite")).unwrap();
-        return;
-    }
-    let mut psql = Command::new("psql");
-    psql.args([
-        "--no-psqlrc",
-        "--set=ON_ERROR_STOP=1",
-        &place.variable().1,
-        "--file",
-    ]);
-    let restore = Process::spawn(psql.arg(fixture(RELEASE).join("postgres.sql")));
-    assert!(restore.exit_status().await.success());
-}
-
 #[tokio::test]
 async fn its_databases() {
     for place in Place::both().await {
-        restore(&place).await;
+        place.restore(RELEASE).await;
         has_it_all(&place).await;
     }
 }
@@ -110,7 +89,7 @@ async fn its_databases() {
 #[tokio::test]
 async fn its_databases_are_indexed_without_a_search() {
     for place in Place::both().await {
-        restore(&place).await;
+        place.restore(RELEASE).await;
         let mut gateway = place.plan().prepare().await;
         let mut database = gateway.database().await;
         let age = sqlx::query("UPDATE sessions SET updated_at = 1");
@@ -127,7 +106,7 @@ async fn its_databases_are_indexed_without_a_search() {
 #[tokio::test]
 async fn a_teams_sessions_go_to_those_who_started_them() {
     for place in Place::both().await {
-        restore(&place).await;
+        place.restore(RELEASE).await;
         let tokens =
             ["ann", "bob"].map(|name| json!({"name": name, "token": name, "tenant": "default"}));
         let plan = place
@@ -149,7 +128,7 @@ async fn a_teams_sessions_go_to_those_who_started_them() {
 #[tokio::test]
 async fn its_files_are_counted_and_shared_with_forks_and_later_messages() {
     for place in Place::both().await {
-        restore(&place).await;
+        place.restore(RELEASE).await;
         let gateway = place.plan().start().await;
         let ([client], mut database) = (gateway.clients().await, gateway.database().await);
         let mut number = async |select| {

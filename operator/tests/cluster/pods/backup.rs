@@ -80,15 +80,14 @@ async fn a_dump_on_the_second_volume_is_restored() {
 #[ignore = "needs a cluster: tests/run cluster"]
 async fn a_dump_in_object_storage_is_restored() {
     let namespace = namespace().await;
-    let server =
-        "mkdir -p /tmp/data/dumps && exec rclone serve s3 /tmp/data --addr :9000 --auth-key id,key";
+    let server = "mkdir -p /tmp/data/dumps && exec rclone serve s3 /tmp/data --addr :9000 --auth-key backups,key";
     let container =
         json!({"image": "docker.io/rclone/rclone:1.73", "command": ["sh", "-c", server]});
     serve(&namespace, "s3", 9000, container, json!({})).await;
     namespace
         .secret(
             "bucket",
-            json!({"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}),
+            json!({"AWS_ACCESS_KEY_ID": "backups", "AWS_SECRET_ACCESS_KEY": "key"}),
         )
         .await;
     let s3 = json!({"bucket": "dumps", "endpoint": "http://s3:9000", "secretName": "bucket"});
