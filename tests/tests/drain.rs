@@ -1,6 +1,6 @@
 //! SIGTERM.
 
-use claw_protocol::client::Closed;
+use claw_protocol::{capability::SESSION_SCOPED_EVENTS, client::Closed};
 use claw_tests::{model::Answer, *};
 use serde_json::json;
 
@@ -105,8 +105,11 @@ async fn a_late_follower_gets_its_ending_from_a_draining_pod_whose_database_is_s
         .start()
         .await;
     let pod = &gateway.pods[0];
-    let run = pod.connect().await.hang("main").await;
-    pod.metric_becomes("claw_connections", 0.0).await;
+    // The starter follows nothing, so the pod has no record of the session when the follower comes.
+    let url = pod.url();
+    let starter = Client::connect(&url, |it| it.caps = vec![SESSION_SCOPED_EVENTS]);
+    let run = starter.await.unwrap().start(Run::hanging("main")).await;
+    run.request(0).await;
     let client = pod.connect().await;
     pod.signal(Signal::SIGTERM);
     pod.probe_becomes("/readyz", 503).await;
