@@ -167,9 +167,14 @@ impl SlackConfig {
         }
     }
 
-    /// The channel's settings, if `member` is answered there. A channel that is shared with another
-    /// organisation must be listed by its id.
+    /// The channel's settings, if `member` is answered there.
     pub fn channel(&self, id: &str, is_shared: bool, member: &str) -> Option<SlackChannelConfig> {
+        self.served_channel(id, is_shared)
+            .filter(|it| it.users.is_empty() || lists(&it.users, member))
+    }
+
+    /// The same for any member. A channel that is shared with another organisation must be listed by its id.
+    pub fn served_channel(&self, id: &str, is_shared: bool) -> Option<SlackChannelConfig> {
         let named = self.channels.iter().find(|(key, _)| is_same_id(key, id));
         let for_others = || match self.channels.get(EVERYBODY) {
             None if self.group_policy == Some(SlackGroupPolicy::Open) => {
@@ -184,7 +189,7 @@ impl SlackConfig {
         channel.require_mention = channel.require_mention.or(self.require_mention);
         let is_on =
             self.group_policy != Some(SlackGroupPolicy::Disabled) && channel.enabled != Some(false);
-        (is_on && (channel.users.is_empty() || lists(&channel.users, member))).then_some(channel)
+        is_on.then_some(channel)
     }
 
     /// Takes missing secrets from the environment, and checks that the settings can be used.

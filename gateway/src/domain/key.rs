@@ -35,6 +35,10 @@ impl Tenant {
         self.0.starts_with(CHANNEL_PREFIX)
     }
 
+    pub fn channel_id(&self) -> Option<&str> {
+        Some(self.0.strip_prefix(CHANNEL_PREFIX)?.rsplit_once(':')?.1)
+    }
+
     /// Stands for the name in NATS subjects and the change log. Every release must agree on it.
     pub fn stable_hash(&self) -> u64 {
         xxh3_64(self.0.as_bytes())

@@ -34,6 +34,8 @@ enum End {
     SessionDeleted,
     /// Nothing is written to their sessions, and the job goes on if they come back.
     UserGone,
+    /// The same for the job's Slack channel, which the settings no longer admit.
+    ChannelOff,
 }
 
 impl Service {
@@ -104,7 +106,8 @@ impl Service {
             return self.save(&job, None).await;
         };
         let keeper = Caller::gateway_for(job.tenant.clone(), &job.user_id);
-        let refusal = match firing.send_at {
+        let is_channel_off = firing.send_at.is_some() && self.is_channel_off(&job);
+        let refusal = match firing.send_at.filter(|_| !is_channel_off) {
             None => None,
             Some(_) => match self.fire(&job, &firing).await {
                 // An earlier try may have been sent before the job was edited.
@@ -133,11 +136,19 @@ impl Service {
                 job.note_sent(firing.sent_at.unwrap_or(firing.due_at));
                 return self.save(&job, None).await;
             }
+            Err(Error::SessionNotFound) if is_channel_off => End::ChannelOff,
             Err(Error::SessionNotFound) if refusal == Some(Error::NoSuchUser) => End::UserGone,
             Err(Error::SessionNotFound) => refusal.map_or(End::SessionDeleted, End::Refused),
             Err(error) => return Err(error),
         };
         self.conclude(job, &firing, &keeper, end).await
+    }
+
+    fn is_channel_off(&self, job: &Job) -> bool {
+        let settings = self.settings.current();
+        let slack = settings.config.channels.slack();
+        let is_off = |id| slack.and_then(|it| it.served_channel(id, false)).is_none();
+        job.tenant.channel_id().is_some_and(is_off)
     }
 
     /// Sends the job's message with what its user may do now.
@@ -256,6 +267,11 @@ fn record_of(job: &Job, firing: &Firing, end: &End, now: i64) -> JobRun {
         ),
         End::Refused(error) => (JobStatus::Error, "", error.to_string()),
         End::UserGone => (JobStatus::Skipped, "", Error::NoSuchUser.to_string()),
+        End::ChannelOff => (
+            JobStatus::Skipped,
+            "",
+            "the agent is turned off in its channel".to_owned(),
+        ),
         End::SessionDeleted => (JobStatus::Skipped, "", "its session was deleted".to_owned()),
     };
     let short = |text: &str| Some(headline(text, SUMMARY_CHARS)).filter(|it| !it.is_empty());

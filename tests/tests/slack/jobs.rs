@@ -3,11 +3,11 @@
 use super::*;
 
 /// The turn that makes a job, and the turn that the job starts.
-fn reminder() -> (Script, Script) {
+fn reminder(schedule: Value) -> (Script, Script) {
     let reminded = answering("Call Bob");
     // The tool repeats only the start of a message, so the cue does not take over the first turn.
     let message = "Remind me to call Bob. ".repeat(6) + &reminded.cue;
-    let add = json!({"action": "add", "schedule": {"at": "2s"}, "message": message});
+    let add = json!({"action": "add", "schedule": schedule, "message": message});
     (
         Script::new([calling(&[("automations", add)]), Answer::text("I will")]),
         reminded,
@@ -17,7 +17,7 @@ fn reminder() -> (Script, Script) {
 #[tokio::test]
 async fn a_result_goes_to_the_conversation_that_made_the_job() {
     let (slack, gateway) = &start(Plan::new(Shape::Cluster), false).await;
-    let (asked, _reminded) = reminder();
+    let (asked, _reminded) = reminder(json!({"at": "2s"}));
     slack.tell(gateway, "ann", &asked.cue).await;
     assert_eq!(
         slack.texts_until("dm ann", TOP, "Call Bob").await,
@@ -30,7 +30,7 @@ async fn a_result_goes_to_the_conversation_that_made_the_job() {
         json!({"path": "MEMORY.md", "content": "private words"}),
     )
     .await;
-    let (asked, reminded) = reminder();
+    let (asked, reminded) = reminder(json!({"at": "2s"}));
     let event = slack
         .write("ann", "team", TOP, &format!("@claw {}", asked.cue))
         .await;
@@ -81,5 +81,41 @@ async fn a_disabled_users_job_is_skipped_in_silence_and_goes_on_when_they_are_ba
     assert_eq!(
         slack.texts_until("dm ann", TOP, "Call Bob").await,
         ["hello", "Call Bob"]
+    );
+}
+
+#[tokio::test]
+async fn a_job_is_skipped_while_the_agent_is_turned_off_in_its_channel() {
+    let (slack, gateway) = &start(Plan::new(Shape::Single), false).await;
+    let (asked, reminded) = reminder(json!({"expr": "0 4 29 2 *"}));
+    let thread = slack
+        .say(gateway, "ann", "team", TOP, &format!("@claw {}", asked.cue))
+        .await;
+    slack.texts_until("team", &thread, "I will").await;
+    let make_due = async || {
+        let due = sqlx::query("UPDATE jobs SET wake_at = 1, body = json_set(body, '$.nextAt', 1)");
+        assert_eq!(
+            due.execute(&mut gateway.database().await)
+                .await
+                .unwrap()
+                .rows_affected(),
+            1
+        );
+    };
+
+    let mut without = config(slack);
+    without["channels"]["slack"]["channels"][slack.id("team")]["enabled"] = false.into();
+    gateway.reconfigure(&without).await;
+    make_due().await;
+    gateway.pods[0]
+        .metric_becomes(r#"claw_job_runs_total{status="skipped"}"#, 1.0)
+        .await;
+    assert!(reminded.requests().is_empty());
+
+    gateway.reconfigure(&config(slack)).await;
+    make_due().await;
+    assert_eq!(
+        slack.texts_until("team", &thread, "Call Bob").await,
+        ["I will", "Call Bob"]
     );
 }

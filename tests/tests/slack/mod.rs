@@ -15,27 +15,31 @@ use crate::tools::{calling, exec, results_in};
 
 const TOP: &Value = &Value::Null;
 
+const LOGGED_IN: [&str; 6] = ["ann", "bob", "cy", "guest", "outsider", "robot"];
+
 /// All but `nick` have logged in with the address that they have in Slack.
 async fn start(plan: Plan, uses_sockets: bool) -> (Workspace, Deployment) {
     let slack = Workspace::start(uses_sockets).await;
-    let names = ["ann", "bob", "cy", "guest", "outsider", "robot"];
+    let gateway = plan.config(config(&slack)).start().await;
+    gateway.clients_with(LOGGED_IN).await;
+    (slack, gateway)
+}
+
+fn config(slack: &Workspace) -> Value {
     let mut tokens =
-        Vec::from_iter(names.map(
+        Vec::from_iter(LOGGED_IN.map(
             |name| json!({"name": format!("{name}@example.com"), "token": name, "tenant": name}),
         ));
     tokens.push(json!({"name": "nicholas", "token": "nick"}));
     tokens.push(
         json!({"name": "ops", "token": "ops", "scopes": ["operator.admin"], "crossTenant": true}),
     );
-    let config = json!({
+    json!({
         "gateway": {"auth": {"tokens": tokens}},
         "channels": {"slack": slack.settings()},
         "tenants": {"entries": {"cy": {"dailyTokenBudget": 1}}},
         "tools": {"alsoAllow": ["exec"], "exec": {"ask": "always", "tenants": ["*"]}},
-    });
-    let gateway = plan.config(config).start().await;
-    gateway.clients_with(names).await;
-    (slack, gateway)
+    })
 }
 
 fn answering(text: &str) -> Script {
