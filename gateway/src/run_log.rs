@@ -54,10 +54,7 @@ pub fn count(commit: &Commit) {
             Fact::Asked { .. } => count_approval("asked"),
             Fact::Resolved { approval_id } => {
                 let approval = commit.approvals.iter().find(|it| it.id == *approval_id);
-                match approval
-                    .and_then(|it| it.resolution.as_ref())
-                    .map(|it| it.verdict)
-                {
+                match approval.and_then(|it| it.verdict()) {
                     Some(Verdict::Chosen(Choice::Deny)) => count_approval("denied"),
                     Some(Verdict::Chosen(_)) => count_approval("allowed"),
                     Some(Verdict::TimedOut) => count_approval("timed_out"),

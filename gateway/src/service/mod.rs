@@ -23,6 +23,7 @@ mod listing;
 mod log_in;
 mod overview;
 mod own_data;
+mod paging;
 mod personal_tokens;
 mod records;
 mod refresh;

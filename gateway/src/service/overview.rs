@@ -4,6 +4,7 @@ use jiff::civil::Date;
 use serde_json::json;
 
 use super::Service;
+use super::paging::page;
 use crate::domain::commands::AbortTarget;
 use crate::domain::{AuditRecord, Caller, Result, UsagePlace, date_of, day_of, month_of};
 use crate::store::{ListedTenant, ModelDay, OpenRun, StoredAuditRecord, TenantSpend, UsageRow};
@@ -31,13 +32,6 @@ impl AuditFilter {
         let holds = |text: &str, part: &str| text.to_lowercase().contains(&part.to_lowercase());
         holds(&record.actor, &self.actor) && holds(&record.action, &self.action)
     }
-}
-
-/// For items that were read with a limit of one more. Also returns whether there are more.
-fn page<T>(mut items: Vec<T>, limit: usize) -> (Vec<T>, bool) {
-    let has_more = items.len() > limit;
-    items.truncate(limit);
-    (items, has_more)
 }
 
 impl Service {

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::Service;
+use super::paging::page;
 use crate::domain::{Caller, Permission, Result, SessionKey, Tenant};
 use crate::store::StoredAuditRecord;
 
@@ -33,9 +34,6 @@ impl Service {
         caller.require(Permission::Admin)?;
         let (before, one_more) = (before.unwrap_or(i64::MAX), limit as i64 + 1);
         let reading = self.store.audit_records(&caller.tenant, before, one_more);
-        let mut records = reading.await?;
-        let has_more = records.len() > limit;
-        records.truncate(limit);
-        Ok((records, has_more))
+        Ok(page(reading.await?, limit))
     }
 }

@@ -31,11 +31,8 @@ enum End {
     Ran(Outcome, String),
     /// No run began, so its session does not show the error.
     Refused(Error),
-    SessionDeleted,
-    /// Nothing is written to their sessions, and the job goes on if they come back.
-    UserGone,
-    /// The same for the job's Slack channel, which the settings no longer admit.
-    ChannelOff,
+    /// There is no run, for this reason. Nothing is written to the session, and the job goes on.
+    Skipped(String),
 }
 
 impl Service {
@@ -136,9 +133,14 @@ impl Service {
                 job.note_sent(firing.sent_at.unwrap_or(firing.due_at));
                 return self.save(&job, None).await;
             }
-            Err(Error::SessionNotFound) if is_channel_off => End::ChannelOff,
-            Err(Error::SessionNotFound) if refusal == Some(Error::NoSuchUser) => End::UserGone,
-            Err(Error::SessionNotFound) => refusal.map_or(End::SessionDeleted, End::Refused),
+            Err(Error::SessionNotFound) => match refusal {
+                Some(gone @ Error::NoSuchUser) => End::Skipped(gone.to_string()),
+                Some(error) => End::Refused(error),
+                None if is_channel_off => {
+                    End::Skipped("the agent is turned off in its channel".to_owned())
+                }
+                None => End::Skipped("its session was deleted".to_owned()),
+            },
             Err(error) => return Err(error),
         };
         self.conclude(job, &firing, &keeper, end).await
@@ -266,13 +268,7 @@ fn record_of(job: &Job, firing: &Firing, end: &End, now: i64) -> JobRun {
             "it was stopped".to_owned(),
         ),
         End::Refused(error) => (JobStatus::Error, "", error.to_string()),
-        End::UserGone => (JobStatus::Skipped, "", Error::NoSuchUser.to_string()),
-        End::ChannelOff => (
-            JobStatus::Skipped,
-            "",
-            "the agent is turned off in its channel".to_owned(),
-        ),
-        End::SessionDeleted => (JobStatus::Skipped, "", "its session was deleted".to_owned()),
+        End::Skipped(reason) => (JobStatus::Skipped, "", reason.clone()),
     };
     let short = |text: &str| Some(headline(text, SUMMARY_CHARS)).filter(|it| !it.is_empty());
     let run_at_ms = firing.sent_at.unwrap_or(now);

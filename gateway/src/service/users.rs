@@ -6,6 +6,7 @@ use claw_config::SHARED_SECRET_NAME;
 use serde_json::json;
 
 use super::Service;
+use super::paging::page;
 use crate::domain::commands::AbortTarget;
 use crate::domain::{AuditRecord, Caller, Error, Move, Result, name_in_user_id};
 use crate::store::{self, ListedUser, Moved};
@@ -24,13 +25,11 @@ impl Service {
         limit: usize,
     ) -> Result<(Vec<ListedUser>, bool)> {
         caller.require_gateway_admin()?;
-        let mut users = self
+        let users = self
             .store
             .list_users(&caller.tenant, filter, limit as i64 + 1)
             .await?;
-        let has_more = users.len() > limit;
-        users.truncate(limit);
-        Ok((users, has_more))
+        Ok(page(users, limit))
     }
 
     /// `name` may also be a user's id or verified address. Returns whether such a user has logged in.

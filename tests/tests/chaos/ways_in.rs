@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::{Cluster, VISITOR, token_of};
-use crate::slack::workspace::{SIGNING_SECRET, Workspace, http, signed};
+use crate::slack::workspace::{COUNT_UNHANDLED, SIGNING_SECRET, Workspace, http, signed};
 
 const CALL_LIMIT: Duration = Duration::from_secs(15);
 /// Longer than any series of faults that keeps every pod from answering.
@@ -107,9 +107,8 @@ impl Visitor {
     /// Once all runs have ended: each message is stored once and has at most one reply, which its asker got once.
     pub async fn check(&self, asked: &[Asked], database_url: &str) {
         let mut database = PgConnection::connect(database_url).await.unwrap();
-        let open = "SELECT (SELECT COUNT(message) FROM slack_events) + (SELECT COUNT(progress) FROM slack_replies)";
         eventually("every reply to reach Slack", async || {
-            let count = sqlx::query_scalar::<_, i64>(open).fetch_one(&mut database);
+            let count = sqlx::query_scalar::<_, i64>(COUNT_UNHANDLED).fetch_one(&mut database);
             count.await.unwrap() == 0
         })
         .await;

@@ -9,7 +9,7 @@ use claw_tests::{
     *,
 };
 use serde_json::{Value, json};
-use workspace::{SIGNING_SECRET, Workspace, http, post_signed};
+use workspace::{COUNT_UNHANDLED, SIGNING_SECRET, Workspace, http, post_signed};
 
 use crate::tools::{calling, exec, results_in};
 
@@ -48,9 +48,8 @@ fn answering(text: &str) -> Script {
 
 async fn all_is_handled(gateway: &Deployment) {
     let mut database = gateway.database().await;
-    let open = "SELECT (SELECT COUNT(message) FROM slack_events) + (SELECT COUNT(progress) FROM slack_replies)";
     eventually("all events and replies to be handled", async || {
-        sqlx::query_scalar::<_, i64>(open)
+        sqlx::query_scalar::<_, i64>(COUNT_UNHANDLED)
             .fetch_one(&mut database)
             .await
             .unwrap()

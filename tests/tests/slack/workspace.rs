@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 use super::stand_in::{APP_TOKEN, BOT, MEMBERS, StandIn};
 
 pub const SIGNING_SECRET: &str = "the-signing-secret";
+/// The events that still wait, and the replies that are still owed.
+pub const COUNT_UNHANDLED: &str = "SELECT (SELECT COUNT(message) FROM slack_events) + (SELECT COUNT(progress) FROM slack_replies)";
 
 pub struct Workspace {
     pub api: Arc<StandIn>,

@@ -83,7 +83,7 @@ impl Servers {
     pub async fn search_while_waiting(&self) -> Infallible {
         loop {
             tokio::time::sleep(SEARCH_LIMIT).await;
-            let limit = SEARCH_LIMIT + HEAD_START * self.all.len() as u32;
+            let limit = self.time_to_try_all();
             if let Ok(Ok(connection)) = tokio::time::timeout(limit, self.connect()).await {
                 let _ = connection.close().await;
             }
@@ -94,8 +94,12 @@ impl Servers {
     pub fn search_limit(&self) -> Duration {
         match self.all.len() {
             1 => Duration::MAX,
-            count => SEARCH_LIMIT + HEAD_START * count as u32,
+            _ => self.time_to_try_all(),
         }
+    }
+
+    fn time_to_try_all(&self) -> Duration {
+        SEARCH_LIMIT + HEAD_START * self.all.len() as u32
     }
 
     /// The connections made so far may lead to a server that is gone or has become a standby.
