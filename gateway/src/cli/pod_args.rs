@@ -71,6 +71,17 @@ pub struct Remarks {
     /// A change to any of them may change the settings.
     pub files: Vec<PathBuf>,
     pub generated_token: Option<String>,
+    pub has_slack_fault: bool,
+}
+
+impl ReadFile {
+    /// A section that only OpenClaw can use may stay in a file, but a change must not break one that works.
+    pub fn check_as_change(self, had_slack_fault: bool) -> anyhow::Result<Self> {
+        match &self.loaded.slack_fault {
+            Some(fault) if !had_slack_fault => Err(fault.clone().into()),
+            _ => Ok(self),
+        }
+    }
 }
 
 impl PodArgs {
@@ -99,6 +110,7 @@ impl PodArgs {
             config,
             mut warnings,
             mut files,
+            slack_fault,
             ..
         } = file.loaded;
         let directory = self
@@ -140,6 +152,7 @@ impl PodArgs {
                 warnings,
                 files,
                 generated_token,
+                has_slack_fault: slack_fault.is_some(),
             },
         ))
     }

@@ -499,3 +499,58 @@ async fn slack_is_turned_on_without_a_restart_and_has_the_metrics_that_the_chart
         .metric_becomes("claw_slack_sockets", 0.0)
         .await;
 }
+
+#[tokio::test]
+async fn a_bad_change_leaves_slack_on_and_a_removed_secret_turns_it_off() {
+    let (slack, mut gateway) = start(Plan::new(Shape::Single), true).await;
+    let (good, home) = (config(&slack), gateway.home().to_owned());
+    std::fs::copy(home.join("config.json"), home.join("good.json")).unwrap();
+    let with = |key: &str, value: Value| {
+        let mut changed = good.clone();
+        changed["channels"]["slack"][key] = value;
+        changed
+    };
+    for (key, value) in [
+        ("apiUrl", json!("ftp://example.com")),
+        ("accounts", json!({"one": {}, "two": {}})),
+        ("dmPolicy", json!("opne")),
+    ] {
+        gateway
+            .change_settings("refused", || gateway.write_config(&with(key, value)))
+            .await;
+        let names_key = async || {
+            gateway.pods[0].status().await["settingsRefusal"]
+                .to_string()
+                .contains(key)
+        };
+        eventually("the refusal to name its key", names_key).await;
+        let script = answering(key);
+        slack.tell(&gateway, "ann", &script.cue).await;
+        slack.texts_until("dm ann", TOP, key).await;
+    }
+
+    gateway.pods.clear();
+    let pod = Pod::spawn(
+        "pod",
+        gateway.serve("pod").arg("--fallback-config=good.json"),
+    );
+    pod.metric_becomes("claw_settings_refused", 1.0).await;
+    pod.metric_becomes("claw_slack_sockets", 1.0).await;
+    gateway.pods.push(pod);
+    gateway
+        .reconfigure(&with("botToken", json!("${REMOVED_TOKEN}")))
+        .await;
+    gateway.pods[0]
+        .metric_becomes("claw_slack_sockets", 0.0)
+        .await;
+
+    // A section that never worked holds up neither a start nor other changes.
+    let mut unusable = with("dmPolicy", json!("opne"));
+    gateway.pods.clear();
+    gateway.write_config(&unusable);
+    gateway.restart().await;
+    gateway.pods[0].prints("so Slack is off").await;
+    unusable["gateway"]["auth"]["tokens"][0] = json!({"name": "new", "token": "new"});
+    gateway.reconfigure(&unusable).await;
+    gateway.clients_with(["new"]).await;
+}

@@ -39,6 +39,8 @@ pub struct Loaded {
     pub files: Vec<PathBuf>,
     /// The file has no settings at all.
     pub is_empty: bool,
+    /// The fault in `channels.slack` for which Slack is off. It stops a change of the settings, and not a first start.
+    pub slack_fault: Option<ConfigError>,
 }
 
 /// Reads a YAML file, or a JSON5 file if its name ends in `.json` or `.json5`.
@@ -120,7 +122,8 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
         ConfigError::new(&key, error.inner().to_string())
     })?;
     config.env = own_env.clone();
-    config.channels.slack = slack;
+    let slack_fault = slack.as_ref().err().cloned();
+    config.channels.slack = slack.unwrap_or_default();
     let auth = &mut config.gateway.auth;
     if auth.token.is_none() && auth.password.is_none() && own_env.vars.contains_key(TOKEN_VARIABLE)
     {
@@ -185,6 +188,7 @@ fn interpret(mut tree: Value, sources: &Sources, process_env: Env) -> Result<Loa
         warnings,
         files: secrets.files.into_inner(),
         is_empty: false,
+        slack_fault,
     })
 }
 

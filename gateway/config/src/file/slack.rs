@@ -10,17 +10,22 @@ use crate::{ConfigError, SlackConfig};
 
 const KEY: [&str; 2] = ["channels", "slack"];
 
-/// Removes the section from `tree`, and returns it if Slack is on.
+const SECRET_KEYS: [&str; 3] = ["botToken", "appToken", "signingSecret"];
+
+/// Removes the section from `tree`, and returns it if Slack is on. An error is a fault other than a missing secret.
 pub fn take(
     tree: &mut Value,
     sources: &Sources,
     secrets: &Secrets,
     findings: &mut Findings,
     warnings: &mut Vec<String>,
-) -> Option<SlackConfig> {
-    let mut section = tree.get_mut("channels")?.as_object_mut()?.remove("slack")?;
+) -> Result<Option<SlackConfig>, ConfigError> {
+    let channels = tree.get_mut("channels").and_then(Value::as_object_mut);
+    let mut section = channels
+        .and_then(|it| it.remove("slack"))
+        .unwrap_or_default();
     if section.is_null() || section["enabled"] == false {
-        return None;
+        return Ok(None);
     }
     if let Some(fields) = section.as_object_mut() {
         adapt(fields);
@@ -34,19 +39,27 @@ pub fn take(
         }
         slack.complete(secrets.env).map(|()| Some(slack))
     };
-    let slack = read().unwrap_or_else(|fault: ConfigError| {
+    let slack = read().or_else(|fault: ConfigError| {
         warnings.push(format!("{fault}, so Slack is off"));
-        None
+        // A secret that is gone from the file must stop working.
+        match fault.key.get(KEY.len()) {
+            Some(key) if SECRET_KEYS.contains(&key.as_str()) => Ok(None),
+            _ => Err(fault.in_sources(sources)),
+        }
     })?;
     let is_name = |key: &&String| {
         key.starts_with('#') || (*key != "*" && !key.contains(|c: char| c.is_ascii_digit()))
     };
-    for name in slack.channels.keys().filter(is_name) {
+    for name in slack
+        .iter()
+        .flat_map(|it| it.channels.keys())
+        .filter(is_name)
+    {
         warnings.push(format!(
             "channels.slack.channels: {name:?} seems to be a name, and only a channel's id matches"
         ));
     }
-    Some(slack)
+    Ok(slack)
 }
 
 /// Rewrites OpenClaw's other spellings.
