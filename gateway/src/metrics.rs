@@ -39,6 +39,7 @@ pub struct Metrics {
     pub tokens: IntCounterVec,
     pub spend: CounterVec,
     pub commit_conflicts: IntCounter,
+    pub grouped_requests: IntCounterVec,
     pub takeovers: IntCounter,
     pub account_events: IntCounterVec,
     pub tenant_changes: IntCounter,
@@ -148,6 +149,13 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "claw_commit_conflicts_total",
         "Commits that lost a race for their session, and were decided again",
     ),
+    grouped_requests: register(IntCounterVec::new(
+        Opts::new(
+            "claw_grouped_requests_total",
+            "Reads and commits that went to Postgres in one statement with others",
+        ),
+        &["kind", "outcome"],
+    )),
     takeovers: counter("claw_takeovers_total", "Runs taken over from dead pods"),
     account_events: counters(
         "claw_mcp_account_events_total",

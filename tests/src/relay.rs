@@ -23,8 +23,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use crate::{PrivateCa, eventually};
 
 /// In what may be a commit to Postgres: the command, or the change log's JSON in a statement that
-/// commits itself. Without the NUL, `READ COMMITTED` would match too.
-const COMMIT_WORDS: [&[u8]; 2] = [b"COMMIT\0", br#"[{"type":""#];
+/// commits itself, which a group escapes. Without the NUL, `READ COMMITTED` would match too.
+const COMMIT_WORDS: [&[u8]; 3] = [b"COMMIT\0", br#"[{"type":""#, br#"[{\"type\":\""#];
 /// The end of an answer from Postgres that leaves no transaction open.
 const OUTSIDE_TRANSACTION: &[u8] = b"Z\0\0\0\x05I";
 /// Reading pauses while this many reads of one direction wait for their delay to pass.

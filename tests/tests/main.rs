@@ -27,6 +27,7 @@ mod doctor;
 mod documents;
 mod drain;
 mod fail_over;
+mod groups;
 mod handshake;
 mod history;
 mod imports;

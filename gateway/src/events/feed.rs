@@ -23,8 +23,7 @@ const POLL_EVERY: Duration = Duration::from_secs(1);
 /// A commit becomes visible within this long of its time. It may wait for locks, and behind a pooler
 /// for a pod that pauses for up to 3 s.
 const COMMIT_LAG_MS: i64 = 8000;
-/// Nearly all commits are visible within this. Most polls look no further back, since each pod's
-/// poll reads every pod's commits.
+/// Nearly all commits are visible within this. Most polls look no further back.
 const USUAL_COMMIT_LAG_MS: i64 = 500;
 const FULL_POLL_EVERY_MS: i64 = 4000;
 /// This is longer than a pod that has lost a run can go on publishing its text.
@@ -246,12 +245,12 @@ impl Feed {
             true => self.checked_until,
             false => self.polled_at - USUAL_COMMIT_LAG_MS,
         };
-        let (tenants, sessions) = self.dispatcher.followers.hashes();
+        let followed = self.dispatcher.followers.hashes();
         self.polls.spawn(async move {
-            if tenants.is_empty() && sessions.is_empty() {
+            if followed.tenants.is_empty() {
                 return (began_at, Ok(Vec::new()));
             }
-            (began_at, store.heads(&tenants, &sessions, since).await)
+            (began_at, store.heads(&followed, since).await)
         });
     }
 

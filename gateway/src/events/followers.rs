@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use super::Follower;
 use crate::cluster::{Bus, Membership, Subscription, Topic};
 use crate::domain::{SessionKey, Tenant};
+use crate::store::Followed;
 
 /// With more topics than this, a tenant is polled as a whole, and a named tenant's further topics
 /// share one subscription to all of its sessions. Each subscription takes 7 kB in the NATS client.
@@ -51,13 +52,20 @@ impl Followers {
         }
     }
 
-    /// A follower may follow many topics, but each only once at a time.
-    pub fn add(self: &Arc<Self>, topic: Topic, follower: Arc<dyn Follower>) -> Following {
+    /// A follower may follow many topics, but each only once at a time. `is_personal` says that
+    /// one person writes in the tenant, so all of its events are few and are worth no more subscriptions.
+    pub fn add(
+        self: &Arc<Self>,
+        topic: Topic,
+        follower: Arc<dyn Follower>,
+        is_personal: bool,
+    ) -> Following {
         let address = Arc::as_ptr(&follower).addr();
         let mut tenants = self.tenants.write();
         let FollowedTenant { topics, whole } = tenants.entry(topic.tenant().clone()).or_default();
+        let max_separate = if is_personal { 1 } else { MAX_SEPARATE_TOPICS };
         // The default tenant may be a whole installation, whose text not every pod should get.
-        let has_many = topics.len() >= MAX_SEPARATE_TOPICS && !topic.tenant().is_default();
+        let has_many = topics.len() >= max_separate && !topic.tenant().is_default();
         let followed = topics
             .entry(topic.clone())
             .or_insert_with(|| FollowedTopic {
@@ -98,9 +106,9 @@ impl Followers {
             .min()
     }
 
-    /// The stable hashes of tenants and of single sessions, which together cover all that is followed.
-    pub(super) fn hashes(&self) -> (Vec<u64>, Vec<u64>) {
-        let (mut tenants, mut sessions) = (Vec::new(), Vec::new());
+    /// It may cover more than is followed.
+    pub(super) fn hashes(&self) -> Followed {
+        let mut followed = Followed::default();
         for (tenant, FollowedTenant { topics, .. }) in self.tenants.read().iter() {
             let hashes = topics.keys().map(|topic| match topic {
                 Topic::Session(key) if topics.len() <= MAX_SEPARATE_TOPICS => {
@@ -108,12 +116,13 @@ impl Followers {
                 }
                 _ => None,
             });
-            match hashes.collect::<Option<Vec<_>>>() {
-                Some(hashes) => sessions.extend(hashes),
-                None => tenants.push(tenant.stable_hash()),
+            followed.tenants.push(tenant.stable_hash());
+            if let Some(sessions) = hashes.collect::<Option<Vec<_>>>() {
+                followed.partly.push(tenant.stable_hash());
+                followed.sessions.extend(sessions);
             }
         }
-        (tenants, sessions)
+        followed
     }
 
     /// The followers of `topic` or of `session`, each once. Both are of the same tenant.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Service;
 use crate::cluster::Topic;
-use crate::domain::{Caller, Error, Permission, Result};
+use crate::domain::{Caller, Error, Owns, Permission, Result};
 use crate::events::{Feed, Follower, Following};
 use crate::shares::Counted;
 
@@ -24,7 +24,9 @@ impl Service {
         if *topic.tenant() != caller.tenant {
             return Err(Error::OtherTenant);
         }
-        Ok(self.followers.add(topic, follower))
+        Ok(self
+            .followers
+            .add(topic, follower, caller.owns == Owns::All))
     }
 
     /// Followers get events only while the feed runs.

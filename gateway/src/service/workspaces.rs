@@ -108,7 +108,7 @@ impl Service {
         let agent: &Agent = tools.context.agent;
         let files = settings
             .workspace(&self.workspaces, &caller.tenant, agent)
-            .prompt_files(agent)
+            .prompt_files(agent, None)
             .await?;
         let options = RunOptions {
             user: caller.as_starter(),

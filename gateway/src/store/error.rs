@@ -109,6 +109,26 @@ impl StoreError {
         )
     }
 
+    /// Whether the database has refused a statement for what was in it. Nothing was written then.
+    pub(super) fn is_refusal(&self) -> bool {
+        !matches!(
+            self,
+            Self::Unavailable(_) | Self::TimedOut | Self::Unreadable(_) | Self::Exhausted(_)
+        )
+    }
+
+    /// Of an error that is no refusal, for each request that shared the statement.
+    pub(super) fn copy_for_member(&self) -> Self {
+        match self {
+            Self::TimedOut => Self::TimedOut,
+            Self::Exhausted(cause) => Self::Exhausted(*cause),
+            Self::Unavailable(cause) => {
+                Self::Unavailable(std::io::Error::other(cause.to_string()).into())
+            }
+            other => Self::Unavailable(std::io::Error::other(other.to_string()).into()),
+        }
+    }
+
     /// What users are told. The cause can name hosts and tables, so it goes to the log only.
     pub fn summary(&self) -> &'static str {
         match self {

@@ -3,6 +3,7 @@
 //!
 //! A session is found only by tenant and key, and changed only by [`Store::commit`].
 
+mod access;
 mod database;
 mod error;
 mod files;
@@ -31,7 +32,7 @@ pub use open::OpenError;
 pub use overview::{ListedTenant, ModelDay, OpenRun, TenantSpend, UsageRow};
 pub use pods::LivePod;
 pub use search::{Due, Hit, Passage};
-pub use sessions::{COMMIT_RETENTION_MS, Committed, INPUT_PREVIEW_CHARS, SessionFilter};
+pub use sessions::{COMMIT_RETENTION_MS, Committed, Followed, INPUT_PREVIEW_CHARS, SessionFilter};
 pub use tenants::accounts::{AccountKey, StoredAccount};
 pub use tenants::conversations::Place;
 pub use tenants::user_list::{ListedUser, UserFilter};
@@ -42,4 +43,4 @@ pub use transfer::{
     AttachmentRecord, Dump, EntryRecord, FileRecord, Placed, Record, Restore, RestoreError,
     SessionRecord,
 };
-pub use workspaces::{ListedFile, WorkspaceFile, WorkspaceTotals, end_of_folder};
+pub use workspaces::{ListedFile, PromptListing, WorkspaceFile, WorkspaceTotals, end_of_folder};

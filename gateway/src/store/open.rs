@@ -10,7 +10,7 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, Connection, Executor, Row, SqlStr};
 
 use super::Store;
-use super::database::{CONNECT_LIMIT, Pool, Servers, Shares, grants, pooler};
+use super::database::{CONNECT_LIMIT, Groups, Pool, Servers, Shares, grants, pooler};
 use super::handle::Backend;
 use crate::transcript::new_id;
 
@@ -40,6 +40,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("one-off sessions", "0012_one_off_sessions.sql"),
     migration!("jobs", "0013_jobs.sql"),
     migration!("slack", "0014_slack.sql"),
+    migration!("groups", "0015_groups.sql"),
 ];
 
 const POSTGRES_CONNECTIONS: usize = 10;
@@ -109,13 +110,16 @@ impl Store {
         let servers = Arc::new(servers);
         let pool = |size| Pool::new(&servers, size, None, CONNECT_LIMIT);
         let shared = pool(POSTGRES_CONNECTIONS);
+        let shares = Arc::new(Shares::new(POSTGRES_SHARES));
         Ok(Self {
             installation,
             contexts: Default::default(),
             user_changes: Default::default(),
+            // In a transaction, a pod that pauses would hold the locks of a whole group.
+            groups: (!needs_transactions).then(|| Groups::new(shared.clone(), shares.clone())),
             readers: shared.clone(),
             writers: shared,
-            shares: Shares::new(POSTGRES_SHARES),
+            shares,
             needs_transactions,
             backend: Backend::Postgres {
                 membership: pool(1),
@@ -204,9 +208,10 @@ impl Store {
             installation,
             contexts: Default::default(),
             user_changes: Default::default(),
+            groups: None,
             readers: pool(SQLITE_READERS),
             writers: pool(1),
-            shares: Shares::new(SQLITE_SHARES),
+            shares: Arc::new(Shares::new(SQLITE_SHARES)),
             needs_transactions: false,
             backend: Backend::Sqlite {
                 _lock: lock,

@@ -94,7 +94,11 @@ fn send(decision: &mut Decision<'_>, caller: &Caller) -> Decided<commands::Accep
 
 /// The texts of the context as a turn reads it, and whether it overflows.
 async fn context_of(store: &Store, name: &str, budget: usize) -> (String, bool) {
-    let (state, _) = store.load_for_turn(&key(name), None, 0).await.unwrap();
+    let state = store
+        .load_for_turn(&key(name), None, ("main", 0), 0)
+        .await
+        .unwrap()
+        .state;
     let context = store.context(state.session, budget).await.unwrap();
     let text = |entry: &crate::transcript::Entry| match entry.body.content {
         Content::Reset => "R".to_owned(),
@@ -167,7 +171,16 @@ async fn a_commit_is_logged_with_the_databases_time_and_its_runs_row(store: Arc<
     store.prune(&Default::default()).await.unwrap();
     let [ours, theirs] = [&head.key.tenant, &Tenant::new("other")].map(|it| it.stable_hash());
     for (tenant, since, expected) in [(ours, head.at, 1), (ours, head.at + 1, 0), (theirs, 0, 0)] {
-        let heads = store.heads(&[tenant], &[], since).await.unwrap();
+        let heads = store
+            .heads(
+                &super::Followed {
+                    tenants: vec![tenant],
+                    ..Default::default()
+                },
+                since,
+            )
+            .await
+            .unwrap();
         assert_eq!(heads.len(), expected);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use sqlx::Row;
 
-use super::database::Statement;
+use super::database::{Statement, Write};
 use super::files::file_columns;
 use super::{Result, Store, StoredFile};
 use crate::domain::{WorkspaceId, WorkspacePath};
@@ -13,6 +13,34 @@ const FILES_PER_PAGE: i64 = 500;
 /// A prime whose square fits in 64 bits. `workspace_totals` has it too.
 const MODULUS: i64 = 2_147_483_647;
 const FILES_PER_DELETE: i64 = 500;
+/// A file of up to this size is read together with its row.
+const SMALL_FILE_BYTES: i64 = 16 << 10;
+
+/// Start-up files and then skills, each with its hash.
+pub type PromptListing = Vec<(WorkspacePath, String)>;
+
+/// One text for [`prompt_listing_from`]. It takes the SQL of the tenant, the agent and the number of files.
+macro_rules! prompt_listing {
+    ($tenant:literal $agent:literal $limit:literal) => {
+        concat!(
+            "(SELECT string_agg((SELECT hash FROM blobs WHERE blobs.id = blob) || ' ' || path, '\n') FROM (
+                SELECT path, blob FROM workspace_files WHERE tenant = ", $tenant, " AND agent = ", $agent,
+            " AND in_prompt = 1 ORDER BY path LIMIT ", $limit, ") AS listed)"
+        )
+    };
+}
+pub(super) use prompt_listing;
+
+/// No path has a line break.
+pub(super) fn prompt_listing_from(text: Option<&str>) -> PromptListing {
+    let files = text
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|line| line.split_once(' '));
+    files
+        .map(|(hash, path)| (WorkspacePath::stored(path), hash.to_owned()))
+        .collect()
+}
 
 /// One version of a file.
 #[derive(Clone)]
@@ -21,6 +49,8 @@ pub struct WorkspaceFile {
     pub stored: StoredFile,
     pub updated_at: i64,
     pub known_to: Option<i64>,
+    /// All of its bytes, if it is small.
+    pub content: Option<Vec<u8>>,
 }
 
 pub struct ListedFile {
@@ -60,18 +90,23 @@ impl Store {
         workspace: &WorkspaceId,
         path: &WorkspacePath,
     ) -> Result<Option<WorkspaceFile>> {
-        let select = within(
-            workspace,
-            concat!(
-                "SELECT file.id AS id, updated_at, known_to, ",
-                file_columns!(),
-                " FROM workspace_files AS file JOIN blobs ON blobs.id = blob WHERE file.tenant = $1 AND agent = $2 AND path = $3",
-            ),
-        );
-        let row = self
+        let select = Write::new(concat!(
+            "SELECT file.id AS id, updated_at, known_to, ",
+            file_columns!(),
+            ", (SELECT content FROM blob_chunks WHERE blob_chunks.blob = file.blob AND number = 0 AND blobs.bytes <= $4) AS content
+            FROM workspace_files AS file JOIN blobs ON blobs.id = blob WHERE TRUE AND file.tenant = $1 AND agent = $2 AND path = $3",
+        ));
+        let select = select
+            .bind(workspace.tenant.as_str())
+            .bind(&*workspace.agent)
+            .bind(path.as_str())
+            .bind(SMALL_FILE_BYTES);
+        let Some(row) = self
             .for_reading(&workspace.tenant)
-            .row(select.bind(path.as_str()));
-        let Some(row) = row.await? else {
+            .grouped_rows(select)
+            .await?
+            .pop()
+        else {
             return Ok(None);
         };
         Ok(Some(WorkspaceFile {
@@ -79,6 +114,7 @@ impl Store {
             stored: StoredFile::from_row(&workspace.tenant, "", &row)?,
             updated_at: row.try_get("updated_at")?,
             known_to: row.try_get("known_to")?,
+            content: row.try_get("content")?,
         }))
     }
 
@@ -165,30 +201,19 @@ impl Store {
         }
     }
 
-    /// The start-up files, and then the skills, each with its hash.
-    pub async fn prompt_files(
+    pub async fn prompt_listing(
         &self,
         workspace: &WorkspaceId,
         limit: usize,
-    ) -> Result<Vec<(WorkspacePath, String)>> {
+    ) -> Result<PromptListing> {
         let select = within(
             workspace,
-            "SELECT path, (SELECT hash FROM blobs WHERE id = blob) FROM workspace_files
-            WHERE tenant = $1 AND agent = $2 AND in_prompt = 1 ORDER BY path LIMIT $3",
+            concat!("SELECT ", prompt_listing!("$1" "$2" "$3")),
         );
-        // Every turn needs this, so it must not wait behind its tenant's reads.
-        let rows = self
-            .for_commit(&workspace.tenant)
-            .rows(select.bind(limit as i64))
-            .await?;
-        rows.iter()
-            .map(|row| {
-                Ok((
-                    WorkspacePath::stored(row.try_get::<&str, _>(0)?),
-                    row.try_get(1)?,
-                ))
-            })
-            .collect()
+        // A turn may need this, so it must not wait behind its tenant's reads.
+        let mut db = self.for_commit(&workspace.tenant).read().await?;
+        let row = db.only_row(select.bind(limit as i64)).await?;
+        Ok(prompt_listing_from(row.try_get(0)?))
     }
 
     /// Returns false if that version is no longer there.

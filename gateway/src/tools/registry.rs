@@ -91,13 +91,22 @@ impl Tools {
             .servers_for(&context)
             .map(|server| async move { (server, server.tools(tenant, user).await) });
         let listings = futures_util::future::join_all(listings).await;
+        self.toolset(context, &listings)
+    }
+
+    fn toolset<'a>(
+        &'a self,
+        context: ToolContext<'a>,
+        listings: &[(&'a mcp::Server, mcp::Discovery)],
+    ) -> Toolset<'a> {
+        let budgets = &self.resources.budgets;
         Toolset::new(
             &self.config,
-            &self.resources.budgets,
+            budgets,
             &self.sandbox,
             &self.web_fetch,
             context,
-            &listings,
+            listings,
         )
     }
 
@@ -114,14 +123,7 @@ impl Tools {
             ));
         }
         Ok((
-            Toolset::new(
-                &self.config,
-                &self.resources.budgets,
-                &self.sandbox,
-                &self.web_fetch,
-                context,
-                &listings,
-            ),
+            self.toolset(context, &listings),
             Vec::from_iter(
                 listings
                     .into_iter()

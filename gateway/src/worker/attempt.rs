@@ -103,8 +103,8 @@ impl ActiveRun<'_> {
 
     async fn work(&self, span: &mut Span) -> Result<Conclusion, TurnError> {
         let (assignment, membership) = (&self.task.assignment, &self.worker.writer.membership);
-        let (run, session, refusal) = self.load().await?;
-        *self.first_load.lock() = Some((session, refusal));
+        let (run, loaded) = self.load().await?;
+        *self.first_load.lock() = Some(loaded);
         self.meter
             .payer
             .get_or_init(|| run.payer(&assignment.key.tenant));

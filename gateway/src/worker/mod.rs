@@ -9,6 +9,7 @@ mod stream;
 mod sweep;
 mod tasks;
 mod tool_host;
+mod turn_host;
 mod upkeep;
 
 pub use handle::Worker;

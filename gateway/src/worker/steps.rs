@@ -1,34 +1,25 @@
-//! What the agent reads and stores while it works on a run.
+//! Loading a run and committing its steps, for as long as the database is away.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use claw_config::Agent;
-use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 
 use super::Worker;
 use super::tasks::Task;
-use crate::agent::{self, TurnError};
+use crate::agent::TurnError;
 use crate::domain::commands::{self, Step, Unconfirmed};
-use crate::domain::{
-    Decided, Decision, Error, ErrorKind, Question, Run, Session, SessionState, Stop,
-};
-use crate::model::{Meter, Model};
+use crate::domain::{Decided, Decision, Error, Run, Session, SessionState, Stop};
+use crate::model::Meter;
 use crate::settings::Settings;
-use crate::shares::{Budget, Reserved, count_refusal};
-use crate::store::{self, Context, Store, StoreError, StoredFile};
+use crate::store::{self, PromptListing, Store, StoreError};
 use crate::tools::TurnFiles;
-use crate::transcript::{Content, FileKind, new_id, show_note};
-use crate::workspace::PromptFiles;
+use crate::transcript::{Content, new_id};
+use crate::workspace::MAX_PROMPT_FILES;
 use crate::writer::Target;
 
-const RETRY_EVERY: Duration = Duration::from_millis(250);
-/// A model call holds its entries, and their text again in a body that grows by doubling.
-const COPIES_OF_A_CONTEXT: usize = 3;
-/// A prompt of up to this size never waits for memory. `maxConcurrentRuns` bounds how many there are.
-const SMALL_BYTES: usize = 128 * 1024;
+pub const RETRY_EVERY: Duration = Duration::from_millis(250);
 
 /// A task's access to its run.
 pub struct ActiveRun<'a> {
@@ -42,9 +33,16 @@ pub struct ActiveRun<'a> {
     pub files: TurnFiles,
     /// The session after this task's last load or commit. Parallel tool calls take turns with it.
     pub last_seen: tokio::sync::Mutex<Option<SessionState>>,
-    /// The session and any budget's refusal from the attempt's first load, while they are fresh.
-    pub first_load: Mutex<Option<(Session, Option<Error>)>>,
+    /// The attempt's first load, while it is fresh.
+    pub first_load: Mutex<Option<Loaded>>,
     unconfirmed: Mutex<Vec<Unconfirmed>>,
+}
+
+pub struct Loaded {
+    pub session: Session,
+    /// From a budget that is used up.
+    pub refusal: Option<Error>,
+    pub prompt_listing: Option<PromptListing>,
 }
 
 /// Repeats a step until the database is there to take it. An error that waiting does not fix is returned.
@@ -187,13 +185,8 @@ impl<'a> ActiveRun<'a> {
             .await
     }
 
-    async fn reserve(&self, budget: &Budget, bytes: usize) -> Option<Reserved> {
-        let reserving = || budget.reserve(&self.task.assignment.key.tenant, bytes);
-        OptionFuture::from((bytes > SMALL_BYTES).then(reserving)).await
-    }
-
-    /// Reads the session afresh and checks the fence. Also returns the refusal of a budget that is used up.
-    pub async fn load(&self) -> Result<(Run, Session, Option<Error>), TurnError> {
+    /// Reads the session afresh and checks the fence.
+    pub async fn load(&self) -> Result<(Run, Loaded), TurnError> {
         let (assignment, config) = (&self.task.assignment, &self.settings.config);
         let (key, now) = (&assignment.key, self.worker.writer.membership.now_ms());
         let budgets_of = |run: &Run| run.payer(&key.tenant).budgets(config);
@@ -201,10 +194,16 @@ impl<'a> ActiveRun<'a> {
             Some(run) => budgets_of(run),
             None => assignment.payer.clone().and_then(|it| it.budgets(config)),
         };
+        let is_first = self.run.get().is_none();
+        let listed = (
+            &*self.files.workspace.id.agent,
+            if is_first { MAX_PROMPT_FILES } else { 0 },
+        );
         loop {
-            let loading = retrying(|| self.store.load_for_turn(key, budgets.as_ref(), now));
-            let (state, used_up) = loading.await?;
-            let run = state
+            let start =
+                retrying(|| self.store.load_for_turn(key, budgets.as_ref(), listed, now)).await?;
+            let run = start
+                .state
                 .may_continue(assignment)
                 .map_err(|stop| self.stop(stop))?
                 .clone();
@@ -214,153 +213,25 @@ impl<'a> ActiveRun<'a> {
                 budgets = own;
                 continue;
             }
-            let session = self.last_seen.lock().await.insert(state).session.clone();
-            let refusal = budgets
-                .zip(used_up)
-                .map(|(budgets, kind)| budgets.refusal(kind, now));
-            return Ok((run, session, refusal));
-        }
-    }
-}
-
-impl agent::TurnHost for ActiveRun<'_> {
-    async fn context(
-        &self,
-        budget: impl Fn(&Session) -> usize + Send + Sync,
-    ) -> Result<Context, TurnError> {
-        let assignment = &self.task.assignment;
-        let first_load = self.first_load.lock().take();
-        let (session, refusal) = match first_load {
-            Some(read) => read,
-            None => self
-                .load()
+            let session = self
+                .last_seen
+                .lock()
                 .await
-                .map(|(_, session, refusal)| (session, refusal))?,
-        };
-        // Neither a long turn nor a message that has waited may go on spending after a budget is used up.
-        if let Some(refusal) = refusal {
-            refusal
-                .tenant_limit()
-                .inspect(|&limit| count_refusal(limit));
-            return Err(TurnError::Failed {
-                kind: ErrorKind::RateLimit,
-                message: refusal.to_string(),
-            });
+                .insert(start.state)
+                .session
+                .clone();
+            let refusal = budgets
+                .zip(start.used_up)
+                .map(|(budgets, kind)| budgets.refusal(kind, now));
+            let prompt_listing = is_first.then_some(start.prompt_listing);
+            return Ok((
+                run,
+                Loaded {
+                    session,
+                    refusal,
+                    prompt_listing,
+                },
+            ));
         }
-        let budget = budget(&session);
-        let bytes = retrying(|| self.store.context_bytes(&session, budget)).await?;
-        let reserved = self
-            .reserve(&self.worker.contexts, COPIES_OF_A_CONTEXT * bytes)
-            .await;
-        let context = retrying(|| self.store.context(session.clone(), budget)).await?;
-        let context = Context {
-            reserved,
-            ..context
-        };
-        self.task.stream.follow(&context.session);
-        // What this run has shown already, perhaps on another pod.
-        for entry in context
-            .entries
-            .iter()
-            .filter(|entry| entry.body.run_id.as_ref() == Some(&assignment.run_id))
-        {
-            match &entry.body.content {
-                Content::Assistant(answer) if answer.reply.tool_calls.is_empty() => {
-                    self.task
-                        .stream
-                        .keep_answer(&entry.id, &answer.shown_text());
-                }
-                Content::Sent { text } => self.task.stream.note_sent(show_note(text)),
-                #[cfg(debug_assertions)]
-                Content::User(message) => {
-                    assert_ne!(
-                        std::env::var("CLAW_TEST_PANIC_ON").as_ref(),
-                        Ok(&message.text),
-                        "a test asked for a panic"
-                    );
-                }
-                _ => {}
-            }
-        }
-        Ok(context)
-    }
-
-    async fn prompt_files(&self, agent: &Agent) -> Result<PromptFiles, TurnError> {
-        loop {
-            match self.files.workspace.prompt_files(agent).await {
-                // The database is away or busy, or a file was replaced just now.
-                Err(Error::Unavailable(_) | Error::Exhausted(_) | Error::FileMissing(_)) => {
-                    tokio::time::sleep(RETRY_EVERY).await
-                }
-                read => return read.map_err(|error| TurnError::failed(error.to_string())),
-            }
-        }
-    }
-
-    async fn find_file(&self, id: &str) -> Result<Option<StoredFile>, TurnError> {
-        let mut found = retrying(|| self.store.file(&self.task.assignment.key.tenant, id)).await?;
-        if let Some(file) = found.as_mut().filter(|it| it.blob.is_some()) {
-            // A document that had no text is due for another try once it has been sent again. If that fails, only its name is shown.
-            let _ = Box::pin(self.worker.workspaces.blobs.find_text(file, None)).await;
-        }
-        Ok(found)
-    }
-
-    async fn reserve_for_files(&self, bytes: usize) -> Option<Reserved> {
-        self.reserve(&self.worker.prompt_files, bytes).await
-    }
-
-    async fn read_file(
-        &self,
-        file: &StoredFile,
-        bytes: usize,
-    ) -> Result<Option<Vec<u8>>, TurnError> {
-        match file.kind() {
-            FileKind::Other => Ok(retrying(|| self.store.document_text(file, bytes))
-                .await?
-                .map(String::into_bytes)),
-            _ => retrying(|| self.store.start_of_file(file, bytes)).await,
-        }
-    }
-
-    fn begin_reply(&self, model: &Model) {
-        self.task.stream.begin_reply(&model.provider, &model.id);
-    }
-
-    fn emit(&self, text: &str) {
-        self.task.stream.push(text);
-    }
-
-    async fn commit(&self, content: Content) -> Result<(), TurnError> {
-        self.append(content).await
-    }
-
-    async fn claim_approved(&self) -> Result<Option<(Session, Vec<Question>)>, TurnError> {
-        if self.run.get().is_none_or(|run| run.waits.count == 0) {
-            return Ok(None);
-        }
-        self.first_load.lock().take();
-        let claim = new_id();
-        let claiming = self.apply(None, |it| {
-            commands::claim_approved(it, &self.task.assignment, &claim)
-        });
-        claiming.await?.map(Some).map_err(|stop| self.stop(stop))
-    }
-
-    async fn admit_steering(&self) -> Result<(), TurnError> {
-        // The commit of the last tool result has just shown what is queued.
-        if self
-            .last_seen
-            .lock()
-            .await
-            .as_ref()
-            .is_some_and(|it| it.queue().next().is_none())
-        {
-            return Ok(());
-        }
-        let admitting = self.apply(None, |it| {
-            commands::admit_steering(it, &self.task.assignment)
-        });
-        admitting.await?.map_err(|stop| self.stop(stop))
     }
 }

@@ -17,6 +17,6 @@ mod writing;
 pub use file::File;
 pub use handle::{Workspace, Workspaces, is_confined};
 pub use listing::MAX_ENTRIES;
-pub use prompt_files::{PromptFiles, Skill, SkillState};
+pub use prompt_files::{MAX_PROMPT_FILES, PromptFiles, Skill, SkillState};
 pub use skill::{Needs, SkillHeader};
 pub use writing::{Expected, WriteOptions};

@@ -16,10 +16,12 @@ use crate::domain::{
     MEMORY_FILE, Result, SKILL_FILE, SKILLS_FOLDER, START_UP_FILES, WorkspacePath,
 };
 use crate::shares::compute;
+use crate::store::PromptListing;
 use crate::transcript::decode_file;
 
 /// From each layer.
 const MAX_SKILLS: usize = 300;
+pub const MAX_PROMPT_FILES: usize = START_UP_FILES.len() + MAX_SKILLS;
 /// The rest of a start-up file is not read, and so not counted either.
 const MAX_START_UP_BYTES: usize = 4 << 20;
 /// Holds the longest front matter in any encoding.
@@ -63,15 +65,26 @@ struct Found {
 
 impl Workspace {
     /// To be asked for each turn, so that an edit or a deleted `BOOTSTRAP.md` takes effect at once.
-    pub async fn prompt_files(&self, agent: &Agent) -> Result<PromptFiles> {
+    /// `listing` saves a read, if the caller has just made it.
+    pub async fn prompt_files(
+        &self,
+        agent: &Agent,
+        listing: Option<PromptListing>,
+    ) -> Result<PromptFiles> {
         let (pod, max_chars) = (self.pod.clone(), agent.bootstrap_max_chars);
-        let (found, own) = tokio::join!(
-            self.in_folder(move |disk| of_folder(disk, &pod.prompt_cache, max_chars)),
-            self.store()
-                .prompt_files(&self.id, START_UP_FILES.len() + MAX_SKILLS),
-        );
-        let mut found = found?;
-        for (path, hash) in own?.into_iter().filter(|_| !self.is_on_disk) {
+        let mut found = self
+            .in_folder(move |disk| of_folder(disk, &pod.prompt_cache, max_chars))
+            .await?;
+        let own = match listing {
+            _ if self.is_on_disk => Vec::new(),
+            Some(listing) => listing,
+            None => {
+                self.store()
+                    .prompt_listing(&self.id, MAX_PROMPT_FILES)
+                    .await?
+            }
+        };
+        for (path, hash) in own {
             if !(self.folder_wins(&path) && found.contains_key(&path)) {
                 let own = self.own_prompt_file(&path, hash, max_chars).await?;
                 found.extend(own.map(|own| (path, own)));

@@ -18,6 +18,8 @@ use crate::transcript::{FileKind, decode_file, image_type, other_type, text_type
 const MAX_FOLDER_FILE_BYTES: usize = 32 << 20;
 /// What the smallest read counts as, which bounds the threads.
 const MIN_READ_BYTES: usize = 1 << 20;
+/// For a smaller text, starting a thread takes longer than the work, unless that is reading YAML.
+const READ_IN_PLACE_BYTES: usize = 8 << 10;
 /// A read holds the file, its decoded text and a page of that.
 const READ_GROWTH: usize = 3;
 const IS_IMAGE: &str = "It is an image, and has no text. A model sees an image only when a user attaches it to a message.";
@@ -74,14 +76,16 @@ impl Workspace {
             let text = text.await?.map_err(Error::UnsupportedFile)?;
             return compute(room, move || work(&text)).await;
         }
-        let reading = compute(room, move || {
-            match image_type(&content).ok_or_else(|| decode_file(&content)) {
-                Ok(_) => Err(no_text(IS_IMAGE)),
-                Err(text) if text.contains('\0') => Err(no_text("It is not text.")),
-                Err(text) => Ok(work(&text)),
-            }
-        });
-        reading.await?
+        let is_small = content.len() <= READ_IN_PLACE_BYTES && !file.path.is_skill();
+        let read = move || match image_type(&content).ok_or_else(|| decode_file(&content)) {
+            Ok(_) => Err(no_text(IS_IMAGE)),
+            Err(text) if text.contains('\0') => Err(no_text("It is not text.")),
+            Err(text) => Ok(work(&text)),
+        };
+        match is_small {
+            true => read(),
+            false => compute(room, read).await?,
+        }
     }
 
     /// For a search, which passes over a file that has no text, is too large or has just been removed.
@@ -170,6 +174,7 @@ impl Workspace {
     /// At least the first `bytes`. The caller has reserved the memory.
     pub(super) async fn start_of(&self, file: &File, bytes: usize) -> Result<Vec<u8>> {
         let target = match &file.source {
+            Source::Own(own) if let Some(content) = &own.content => return Ok(content.clone()),
             Source::Own(own) => {
                 return self
                     .store()

@@ -1,11 +1,11 @@
 //! `claw-gateway export` and `import`.
 
 mod bad_files;
+mod named_tenant;
 mod openclaw;
 mod openclaw_workspaces;
 mod released;
 mod round_trip;
-mod schema_14;
 mod workspaces;
 
 use std::collections::BTreeMap;

@@ -1,8 +1,9 @@
-//! What a named tenant stored under schema 0014 opens whole. See `fixtures/README.md`.
+//! What a named tenant stored under schemas 0014 and 0015 opens whole. See `fixtures/README.md`.
 
 use std::process::Command;
 
 use claw_tests::*;
+use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{Place, after_memory_search, fixture, lines};
@@ -10,7 +11,7 @@ use crate::attachments::image;
 use crate::search::snippets;
 use crate::tools::{exec, start_calls};
 
-const FOLDER: &str = "schema-14";
+const FOLDERS: [&str; 2] = ["schema-14", "schema-15"];
 const EXPORT: [&str; 3] = ["export", "--tenant", "ann"];
 const COMMAND: &str = "echo 42 > answer.txt";
 
@@ -57,8 +58,12 @@ async fn has_the_chats_and_files(ann: &Client) {
 }
 
 #[tokio::test]
-async fn its_export() {
-    let path = fixture(FOLDER).join("export.jsonl");
+async fn its_exports() {
+    join_all(FOLDERS.map(export_opens)).await;
+}
+
+async fn export_opens(folder: &str) {
+    let path = fixture(folder).join("export.jsonl");
     let stored = std::fs::read_to_string(&path).unwrap();
     for place in Place::both().await {
         place
@@ -76,8 +81,12 @@ async fn its_export() {
 
 #[tokio::test]
 async fn its_databases() {
+    join_all(FOLDERS.map(databases_open)).await;
+}
+
+async fn databases_open(folder: &str) {
     for place in Place::both().await {
-        place.restore(FOLDER).await;
+        place.restore(folder).await;
         let (gateway, [ann, ops]) = serve(&place).await;
         let calls = sqlx::query_scalar::<_, i64>(
             "SELECT CAST(SUM(priced_calls) AS BIGINT) FROM token_usage",

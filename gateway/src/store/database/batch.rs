@@ -12,12 +12,30 @@ use crate::store::Result;
 const CONDITIONS: &str = "WHERE TRUE";
 
 pub struct Write {
-    sql: &'static str,
-    arguments: Vec<Argument>,
-    is_ordered: bool,
+    pub(super) sql: &'static str,
+    pub(super) arguments: Vec<Argument>,
+    pub(super) is_ordered: bool,
+    pub(super) part: Option<Part>,
+    /// The place of the argument that is a shard. Those before it name a sum, and those after it are added to that.
+    pub(super) shard: Option<usize>,
 }
 
-#[derive(Clone)]
+/// A write's place in a statement that several commits share. Ordered writes run in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Guard,
+    RunEnd,
+    NewRun,
+    Entry,
+    Log,
+    UserUsage,
+    UserSpend,
+    GatewaySpend,
+    GatewayUsage,
+    Result,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Argument {
     Integer(Option<i64>),
     Text(Option<String>),
@@ -53,12 +71,28 @@ impl Write {
             sql,
             arguments: Vec::new(),
             is_ordered: false,
+            part: None,
+            shard: None,
         }
     }
 
     pub fn bind(mut self, argument: impl Into<Argument>) -> Self {
         self.arguments.push(argument.into());
         self
+    }
+
+    /// Binds the shard of a sum that the following arguments are added to. A group adds to one shard.
+    pub fn bind_shard(mut self, shard: u64) -> Self {
+        self.shard = Some(self.arguments.len());
+        self.bind(shard.cast_signed())
+    }
+
+    /// Lets a group make it. A `FROM` must be able to stand before its `WHERE TRUE`.
+    pub fn grouped_as(self, part: Part) -> Self {
+        Self {
+            part: Some(part),
+            ..self
+        }
     }
 
     /// Makes it run after the batch's previous ordered write.
@@ -68,6 +102,30 @@ impl Write {
             is_ordered: true,
             ..self
         }
+    }
+
+    /// Appends its SQL as part of a larger statement. `names` replace its parameters.
+    pub(super) fn push_sql(&self, sql: &mut String, conditions: &str, names: &[String]) {
+        let mut push_named = |text: &str, end: &str| {
+            let mut parts = text.split('$');
+            sql.extend(parts.next());
+            for part in parts {
+                let (number, rest) =
+                    part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());
+                let number: usize = number.parse().expect("each $ starts a parameter");
+                sql.extend([&names[number - 1], rest]);
+            }
+            sql.push_str(end);
+        };
+        let (start, end) = self
+            .sql
+            .split_once(CONDITIONS)
+            .expect("every write has the mark");
+        // The next ordered write waits for this one by counting its rows.
+        let needs_rows =
+            self.is_ordered && !end.contains("RETURNING") && !start.starts_with("SELECT");
+        push_named(start, conditions);
+        push_named(end, if needs_rows { " RETURNING 1" } else { "" });
     }
 
     /// The write as a statement of its own. `returned` has the rows of the batch's earlier writes.
@@ -101,6 +159,10 @@ impl Batch {
                 }
             })
             .sum()
+    }
+
+    pub fn can_be_grouped(&self) -> bool {
+        self.0.iter().all(|write| write.part.is_some())
     }
 
     /// Unless `guard` returns a row, no write has any effect and the result is `None`.
@@ -157,21 +219,7 @@ impl Batch {
                 let start = if index == 0 { "WITH" } else { "," };
                 let _ = write!(sql, "{start} w{index} AS (");
             }
-            let text = write.sql.replacen(CONDITIONS, &conditions, 1);
-            let mut parts = text.split('$');
-            sql.extend(parts.next());
-            for part in parts {
-                let (number, rest) =
-                    part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());
-                let number: usize = number.parse().expect("each $ starts a parameter");
-                sql.extend([&names[number - 1], rest]);
-            }
-            if write.is_ordered
-                && !write.sql.contains("RETURNING")
-                && !write.sql.starts_with("SELECT")
-            {
-                sql += " RETURNING 1";
-            }
+            write.push_sql(&mut sql, &conditions, &names);
             sql += if is_result { "" } else { ") " };
         }
         sql

@@ -14,7 +14,7 @@ use super::pool::Pooled;
 use crate::store::{Result, StoreError};
 
 /// Longer than a paused pod can keep a lock, and short enough to answer a client within 5 s.
-const STATEMENT_LIMIT: Duration = Duration::from_secs(4);
+pub const STATEMENT_LIMIT: Duration = Duration::from_secs(4);
 const BULK_STATEMENT_LIMIT: Duration = Duration::from_secs(60);
 /// The server has become a standby.
 const READ_ONLY: &str = "25006";

@@ -26,6 +26,8 @@ pub enum Purpose<'a> {
     Pod,
     /// A commit, and the reads that decide it.
     Commit(&'a Tenant),
+    /// The same for a group, whose members are the ones that count as active.
+    GroupCommit(&'a Tenant),
     Read(&'a Tenant),
     /// Work whose cost follows the size of a session, a file or a tenant.
     Bulk(&'a Tenant),
@@ -74,6 +76,10 @@ impl Shares {
         }
     }
 
+    pub fn note_active(&self, tenant: &Tenant) {
+        self.pace.lock().note_active(tenant);
+    }
+
     /// Also returns the deadline for getting the connection, which is `wait` after any wait for bulk work.
     /// `may_write` says whether the connection is one that commits could use.
     pub async fn admit(
@@ -86,10 +92,10 @@ impl Shares {
         let tenant = match purpose {
             Purpose::Pod => return Ok((permits, Instant::now() + wait)),
             Purpose::Commit(tenant) => {
-                self.pace.lock().note_active(tenant);
+                self.note_active(tenant);
                 tenant
             }
-            Purpose::Read(tenant) => tenant,
+            Purpose::Read(tenant) | Purpose::GroupCommit(tenant) => tenant,
             Purpose::Bulk(tenant) => {
                 permits.bulk = Some(BulkPermit {
                     reserved: (self.bulk.reserve_by(tenant, 1, Instant::now() + BULK_WAIT)).await?,
@@ -101,7 +107,7 @@ impl Shares {
             }
         };
         let deadline = Instant::now() + wait;
-        if !matches!(purpose, Purpose::Commit(_)) {
+        if !matches!(purpose, Purpose::Commit(_) | Purpose::GroupCommit(_)) {
             permits._read = Some(self.reads.reserve_by(tenant, 1, deadline).await?);
         }
         if may_write {

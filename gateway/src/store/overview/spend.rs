@@ -6,7 +6,7 @@ use serde::Serialize;
 use sqlx::Row;
 
 use crate::domain::{Money, Tenant, UsagePlace, Used, date_of};
-use crate::store::handle::Access;
+use crate::store::access::Access;
 use crate::store::tenants::budgets::spent;
 use crate::store::tenants::usage::{usage_sums, used_from};
 use crate::store::{Result, Store};

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use sqlx::Row;
 
 use crate::domain::{Session, Tenant};
+use crate::store::access::Access;
 use crate::store::database::Connection;
-use crate::store::handle::Access;
 use crate::store::sessions::{session_columns, session_from};
 use crate::store::transcript::entries::shown_row;
 use crate::store::{Result, Store};

@@ -1,38 +1,17 @@
 //! The one way in which a session is changed: all of a decision's changes, if the session is still
 //! as the decision saw it. On Postgres that is one statement, so no lock is held across a round trip.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use sqlx::Row;
-use sqlx::error::ErrorKind;
+use super::prepared::{Committed, Prepared, fixed_time};
+use crate::domain::{Changes, SessionState, TreeChange};
+use crate::store::database::{Batch, Connection, Outcome, STATEMENT_LIMIT};
+use crate::store::{Result, Store};
 
-use super::{approval_writes, commit_log, guard, listing, run_writes};
-use crate::domain::{
-    Assignment, Changes, Commit, CommitHead, Fact, Limit, Run, Session, SessionState, TreeChange,
-};
-use crate::store::database::{Argument, Batch, Connection, Write, to_json};
-use crate::store::files;
-use crate::store::tenants::{audit, usage};
-use crate::store::transcript::{branches, entries};
-use crate::store::{Result, Store, StoreError};
-
-/// A commit must begin this long before its pod stops waiting for it, or else it does nothing.
-const DEADLINE_MARGIN: Duration = Duration::from_millis(1500);
-
-/// A commit with more text than this gets the longer time limit.
-const BULK_BYTES: usize = 1 << 20;
+/// A commit with more text than this is not made in a group.
+const GROUPED_BYTES: usize = 64 << 10;
 /// A switch of branch that moves more entries than this counts as bulk work.
 const BULK_ENTRIES: i64 = 500;
-/// About what the row of a session or of a run takes, with its indexes.
-const ROW_BYTES: usize = 256;
-
-pub struct Committed {
-    pub state: SessionState,
-    /// What followers are told, if anything.
-    pub commit: Option<Commit>,
-    /// The attempts that begin with this commit, whose pods must be told.
-    pub assigned: Vec<Assignment>,
-}
 
 impl Store {
     /// `before` is the state that the changes were decided on. `now` is about the database's time.
@@ -43,7 +22,16 @@ impl Store {
         now: i64,
     ) -> Result<Committed> {
         let called = Instant::now();
+        let clock = || now + called.elapsed().as_millis() as i64;
         let (session, tenant) = (&before.session, &before.session.key.tenant);
+        if self.groups.is_some()
+            && session.is_stored()
+            && changes.tree.is_none()
+            && fixed_time(before, &changes).is_none()
+        {
+            let committed = self.commit_in_group(before, changes, clock).await;
+            return committed.inspect_err(|_| self.for_commit(tenant).note_failure());
+        }
         let access = match &changes.tree {
             Some(TreeChange::Switch(to))
                 if session.depth + to.depth - 2 * to.shared_depth > BULK_ENTRIES =>
@@ -53,220 +41,46 @@ impl Store {
             _ => self.for_commit(tenant),
         };
         let db = access.write_in_one_statement().await?;
-        let now = now + called.elapsed().as_millis() as i64;
-        commit_on(self, db, before, changes, now).await
+        commit_on(self, db, before, changes, clock()).await
+    }
+
+    /// It is made by itself if no other is under way, or if it has a write that groups do not make.
+    async fn commit_in_group(
+        &self,
+        before: &SessionState,
+        changes: Changes,
+        clock: impl Fn() -> i64,
+    ) -> Result<Committed> {
+        let (access, mut _turn) = (self.for_commit(&before.session.key.tenant), None);
+        let (prepared, mut batch) = Prepared::new(self, before, changes, clock());
+        if batch.can_be_grouped() && batch.text_bytes() <= GROUPED_BYTES {
+            batch.0.insert(0, prepared.guard(clock(), STATEMENT_LIMIT));
+            match access
+                .join_group(batch.0, Some(before.session.row), prepared.counts_runs())
+                .await?
+            {
+                Outcome::Rows(rows) => {
+                    return prepared.finish(rows.first().ok_or(sqlx::Error::RowNotFound)?);
+                }
+                // The guard is made again, with a new deadline.
+                Outcome::Alone(mut writes, turn) => {
+                    (batch, _turn) = (Batch(writes.split_off(1)), turn)
+                }
+            }
+        }
+        let db = access.write_in_one_statement().await?;
+        prepared.run(batch, db, clock()).await
     }
 }
 
 /// The same on a given connection, whose transaction it ends.
 pub async fn commit_on(
     store: &Store,
-    mut db: Connection,
+    db: Connection,
     before: &SessionState,
-    mut changes: Changes,
+    changes: Changes,
     now: i64,
 ) -> Result<Committed> {
-    let details = &mut changes.state.session.details;
-    if !details.is_damaged {
-        details.stored = Some(to_json(details).into());
-    }
-    // A commit that nobody is told of, such as an abort's flag, does not move the session up in lists.
-    let unannounced = changes
-        .facts
-        .is_empty()
-        .then_some(before.session.updated_at);
-    let fixed_time = changes.backdated_to.or(unannounced);
-    let session = match before.session.is_stored() {
-        true => before.session.row.into(),
-        false => Argument::Returned(0, "id"),
-    };
-    let mut batch = Batch(tree_writes(store, &before.session, &changes, &session));
-    let is_bulk = matches!(changes.tree, Some(TreeChange::Switch(_)));
-    let updated_at = Argument::Returned(0, "updated_at");
-    let at = match fixed_time {
-        Some(_) => now.into(),
-        // Followers expect to see a commit soon after its time, so that is read after the slow writes.
-        None if is_bulk => Argument::Returned(
-            batch.add(Write::new("SELECT now_ms FROM clock WHERE TRUE").ordered()),
-            "now_ms",
-        ),
-        None => updated_at.clone(),
-    };
-    let (new_run, entry_bytes) = add_writes(&mut batch, &before.session, &changes, &session, &at);
-    let key = &before.session.key;
-    batch.0.extend(usage::additions(key, &changes.spent, now));
-    let results = [&session, &at, &new_run, &updated_at];
-    let added_bytes = added_bytes(before, &changes, &entry_bytes);
-    batch.add(guard::result_select(
-        &changes,
-        results,
-        added_bytes,
-        now,
-        store.is_postgres(),
-    ));
-    if is_bulk || batch.text_bytes() > BULK_BYTES {
-        db = db.for_bulk_work();
-    }
-    let deadline = now + (db.time_limit - DEADLINE_MARGIN).as_millis() as i64;
-    let guard = guard::session_write(&before.session, &changes, fixed_time, deadline, added_bytes);
-
-    let row = match batch.run(guard, &mut db, store.is_postgres()).await {
-        Err(StoreError::Refused(sqlx::Error::Database(refusal)))
-            if matches!(
-                refusal.kind(),
-                ErrorKind::NotNullViolation | ErrorKind::ForeignKeyViolation
-            ) && !changes.files.is_empty() =>
-        {
-            // A stored file that was to be attached has been deleted meanwhile.
-            return Err(StoreError::Conflict);
-        }
-        result => result?.ok_or(StoreError::Conflict)?,
-    };
-    match row.try_get("limit_reached")? {
-        Some("runs") => return Err(StoreError::Limit(Limit::MaxConcurrentRuns)),
-        Some("storage") => return Err(StoreError::Limit(Limit::MaxStorageBytes)),
-        Some(name) if let Ok(kind) = name.parse() => return Err(StoreError::Budget(kind)),
-        _ => db.commit().await?,
-    }
-
-    let (at, session) = (row.try_get("at")?, &mut changes.state.session);
-    session.rev += i64::from(session.is_stored());
-    (session.row, session.updated_at) = (row.try_get("session")?, row.try_get("updated_at")?);
-    if changes.changed_runs.iter().any(Run::is_waiting) {
-        store.contexts.take(session.row);
-    }
-    for (new, bytes) in changes.entries.iter().zip(entry_bytes) {
-        store.contexts.add(
-            session.row,
-            new.parent_id.as_deref(),
-            || new.entry.clone(),
-            bytes,
-        );
-    }
-    Ok(into_committed(before, changes, at, row.try_get("run")?))
-}
-
-/// Returns the id of the new run, or 0, and the stored size of each new entry.
-fn add_writes(
-    batch: &mut Batch,
-    before: &Session,
-    changes: &Changes,
-    session: &Argument,
-    at: &Argument,
-) -> (Argument, Vec<usize>) {
-    let (mut new_run, mut entry_bytes) = (Argument::from(0), Vec::new());
-    for run in changes
-        .changed_runs
-        .iter()
-        .filter(|_| !changes.deletes_session())
-    {
-        batch.add(run_writes::update(run, changes, at));
-    }
-    if let Some(run) = &changes.new_run {
-        new_run = Argument::Returned(
-            batch.add(run_writes::insert(run, changes, session, at)),
-            "id",
-        );
-    }
-    for new in &changes.entries {
-        let (insert, bytes) = entries::insert(session, new.parent_id.clone(), &new.entry, true);
-        batch.add(insert);
-        entry_bytes.push(bytes);
-    }
-    batch
-        .0
-        .extend(changes.audit.iter().flat_map(audit::inserts));
-    batch.0.extend(approval_writes::all(changes, session));
-    batch
-        .0
-        .extend(listing::count_update(before, changes, session));
-    batch
-        .0
-        .extend(commit_log::insert(changes, session, at, &new_run));
-    (new_run, entry_bytes)
-}
-
-/// The writes that switch the branch, delete the session or attach files.
-fn tree_writes(
-    store: &Store,
-    before: &Session,
-    changes: &Changes,
-    session: &Argument,
-) -> Vec<Write> {
-    // The rest of a deleted session is removed afterwards, in batches.
-    let deletes = [
-        "DELETE FROM drafts WHERE TRUE AND run IN (SELECT id FROM runs WHERE session = $1 AND state <> 'ended')",
-        "DELETE FROM runs WHERE TRUE AND session = $1 AND state <> 'ended'",
-    ];
-    let writes = match &changes.tree {
-        Some(TreeChange::Switch(branch)) => {
-            branches::switch(before, branch, store.is_postgres()).into()
-        }
-        Some(TreeChange::DeleteSession) => deletes.map(|sql| Write::new(sql).bind(session)).into(),
-        None => Vec::new(),
-    };
-    let files = files::attach(&before.key.tenant, session, &changes.files);
-    writes
-        .into_iter()
-        .chain(files)
-        .map(Write::ordered)
-        .collect()
-}
-
-/// By how much the commit makes the session grow. Files are counted with their blobs.
-fn added_bytes(before: &SessionState, changes: &Changes, entry_bytes: &[usize]) -> i64 {
-    let rows = usize::from(before.session.position == 0) + usize::from(changes.new_run.is_some());
-    let output = changes.output.as_ref().map_or(0, String::len);
-    let added = entry_bytes.iter().sum::<usize>()
-        + rows * ROW_BYTES
-        + output
-        + changes.state.waiting_bytes();
-    added as i64 - before.waiting_bytes() as i64
-}
-
-/// Fills in the new run's row, which only the database could choose.
-fn into_committed(before: &SessionState, changes: Changes, at: i64, new_run: i64) -> Committed {
-    let is_deleted = changes.deletes_session();
-    let Changes {
-        mut state,
-        mut facts,
-        entries,
-        named_entries,
-        approvals,
-        ..
-    } = changes;
-    let rows_in_facts = facts.iter_mut().filter_map(|fact| match fact {
-        Fact::Started { run, .. } | Fact::Ended { run, .. } => Some(run),
-        _ => None,
-    });
-    let rows = rows_in_facts.chain(state.runs.iter_mut().map(|run| &mut run.row));
-    rows.filter(|row| **row == 0).for_each(|row| *row = new_run);
-
-    let session = &state.session;
-    let running = state.runs.iter().filter(|run| run.attempt().is_some());
-    let assignments = running.map(|run| run.assignment(&session.key));
-    let commit = (!facts.is_empty()).then(|| Commit {
-        head: CommitHead {
-            session_row: session.row,
-            key: session.key.clone(),
-            position: session.position,
-            at,
-        },
-        previous_at: before.session.updated_at,
-        facts,
-        entries: entries
-            .into_iter()
-            .map(|new| new.entry)
-            .chain(named_entries)
-            .collect(),
-        approvals,
-        session: (!is_deleted).then(|| session.clone()),
-    });
-    Committed {
-        assigned: assignments
-            .filter(|it| before.assigned(it).is_none())
-            .collect(),
-        commit,
-        state,
-    }
+    let (prepared, batch) = Prepared::new(store, before, changes, now);
+    prepared.run(batch, db, now).await
 }

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Row};
 use super::approvals;
 use super::row::{key_from, read_session};
 use crate::domain::{Changes, Commit, CommitHead, Fact, SessionKey};
-use crate::store::database::{Argument, Connection, JsonColumns, Write, to_json};
+use crate::store::database::{Argument, Connection, JsonColumns, Part, Write, to_json};
 use crate::store::transcript::entries;
 use crate::store::{Result, Store};
 
@@ -13,25 +13,30 @@ pub const COMMIT_RETENTION_MS: i64 = 10 * 60 * 1000;
 /// Bounds the memory of one catch-up, since each commit may bring a large entry.
 const COMMITS_PER_READ: i64 = 32;
 
+/// Stable hashes.
+#[derive(Default)]
+pub struct Followed {
+    /// Each tenant of which anything is followed.
+    pub tenants: Vec<u64>,
+    /// Those of them of which only `sessions` are followed.
+    pub partly: Vec<u64>,
+    pub sessions: Vec<u64>,
+}
+
 impl Store {
-    /// The newest commit since `since` of each session that belongs to one of `tenants` or is one
-    /// of `sessions`. Both are given by their stable hashes.
-    pub async fn heads(
-        &self,
-        tenants: &[u64],
-        sessions: &[u64],
-        since: i64,
-    ) -> Result<Vec<CommitHead>> {
+    /// The newest commit since `since` of each session that is followed.
+    pub async fn heads(&self, followed: &Followed, since: i64) -> Result<Vec<CommitHead>> {
         // These are numbers, so they can be written into the SQL. NULL keeps an empty list valid.
         let list = |hashes: &[u64]| {
             String::from_iter(hashes.iter().map(|it| format!("{}, ", it.cast_signed())))
         };
         let sql = format!(
             "SELECT session, tenant, key, MAX(position) AS position, MAX(at) AS at FROM changes
-             WHERE at >= {since} AND (tenant_hash IN ({}NULL) OR session_hash IN ({}NULL))
+             WHERE at >= {since} AND tenant_hash IN ({}NULL) AND ((tenant_hash IN ({}NULL)) IS NOT TRUE OR session_hash IN ({}NULL))
              GROUP BY session, tenant, key",
-            list(tenants),
-            list(sessions),
+            list(&followed.tenants),
+            list(&followed.partly),
+            list(&followed.sessions),
         );
         let rows = self
             .for_pod()
@@ -138,6 +143,7 @@ pub fn insert(
     .bind(key.stable_hash().cast_signed())
     .bind(at)
     .bind(to_json(&changes.facts))
-    .bind(new_run);
+    .bind(new_run)
+    .grouped_as(Part::Log);
     (!changes.facts.is_empty()).then_some(insert)
 }

@@ -2,7 +2,7 @@
 
 use super::listing::search_text;
 use crate::domain::{Changes, Session};
-use crate::store::database::{Argument, Write, to_json};
+use crate::store::database::{Argument, Part, Write, to_json};
 use crate::store::tenants::budgets::{self, BudgetCheck, spent, tokens_today, used_up};
 
 /// All of the row is compared, and not only `rev`, because `before` may have come over NATS, which
@@ -65,9 +65,9 @@ pub fn session_write(
         .bind(before.updated_at);
     match (bind_values(write, before), changes.deletes_session()) {
         (delete, true) => delete,
-        (update, false) => {
-            bind_values(update.bind(search_text(after)).bind(fixed_time), after).bind(added_bytes)
-        }
+        (update, false) => bind_values(update.bind(search_text(after)).bind(fixed_time), after)
+            .bind(added_bytes)
+            .grouped_as(Part::Guard),
     }
 }
 
@@ -113,7 +113,12 @@ pub fn result_select(
     // Postgres counts this commit's bytes only after the statement.
     let uncounted = if is_postgres { added_bytes.max(0) } else { 0 };
     let bytes = (changes.limits.max_storage_bytes).map(|limit| signed(limit) - uncounted);
-    let with_values = |sql| values.into_iter().fold(Write::new(sql), Write::bind);
+    let with_values = |sql| {
+        values
+            .into_iter()
+            .fold(Write::new(sql), Write::bind)
+            .grouped_as(Part::Result)
+    };
     macro_rules! checks {
         ($budgets:expr) => {
             [

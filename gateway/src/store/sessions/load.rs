@@ -8,7 +8,8 @@ use crate::domain::{BudgetKind, Budgets, Lookups, Run, Session, SessionKey, Sess
 use crate::store::database::{JsonColumns, Write};
 use crate::store::runs::{run_columns, run_from};
 use crate::store::tenants::budgets::{self, BudgetCheck, spent, tokens_today, used_up};
-use crate::store::{Result, Store};
+use crate::store::workspaces::{prompt_listing, prompt_listing_from};
+use crate::store::{PromptListing, Result, Store};
 use crate::transcript::{Entry, ShownMessage};
 
 /// Takes further columns, and the joins. It gives a row for each run, or one without a run.
@@ -32,6 +33,12 @@ pub struct SessionView {
     pub runs: Vec<(Run, Option<ShownMessage>)>,
 }
 
+pub struct TurnStart {
+    pub state: SessionState,
+    pub used_up: Option<BudgetKind>,
+    pub prompt_listing: PromptListing,
+}
+
 impl Store {
     /// What a decision starts from. A session that does not exist is returned as not stored.
     pub async fn load(
@@ -39,7 +46,7 @@ impl Store {
         key: &SessionKey,
         idempotency_key: Option<&str>,
     ) -> Result<(SessionState, Lookups)> {
-        let select = sqlx::query(concat!(
+        let select = Write::new(concat!(
             session_with_runs!(
                 "",
                 "LEFT JOIN runs ON runs.session = found.id AND state <> 'ended'"
@@ -47,12 +54,17 @@ impl Store {
             " UNION ALL ",
             session_with_runs!(
                 "",
-                "JOIN runs ON runs.session = found.id AND run_id = $3 AND state = 'ended'"
+                "JOIN runs ON runs.session = found.id AND run_id = $3 AND state = 'ended' WHERE TRUE"
             )
         ));
-        let select = select.bind(key.tenant.as_str()).bind(key.as_str());
-        let mut db = self.for_commit(&key.tenant).read().await?;
-        let mut state = state_from(key, &db.rows(select.bind(idempotency_key)).await?)?;
+        let select = select
+            .bind(key.tenant.as_str())
+            .bind(key.as_str())
+            .bind(idempotency_key.map(str::to_owned));
+        let mut state = state_from(
+            key,
+            &self.for_commit(&key.tenant).grouped_rows(select).await?,
+        )?;
         let has_key = |run: &&Run| Some(&*run.run_id) == idempotency_key;
         let lookups = Lookups {
             earlier_run: state.runs.iter().find(has_key).cloned(),
@@ -64,34 +76,41 @@ impl Store {
 
     /// The same for a pod that is about to call the model, with the one of `budgets` that is used
     /// up. A short newest entry goes into the cached context, which usually lacks only that.
+    /// It also lists up to `prompt_files` files in the workspace of `agent`.
     pub async fn load_for_turn(
         &self,
         key: &SessionKey,
         budgets: Option<&Budgets>,
+        (agent, prompt_files): (&str, usize),
         now: i64,
-    ) -> Result<(SessionState, Option<BudgetKind>)> {
+    ) -> Result<TurnStart> {
         macro_rules! select {
             ($used_up:expr) => {
                 session_with_runs!(
-                    concat!(", parent_id, bytes, body, ", $used_up, " AS used_up"),
+                    concat!(", parent_id, bytes, body, ", prompt_listing!("$1" "$3" "$4"), " AS listing, ", $used_up, " AS used_up"),
                     "LEFT JOIN runs ON runs.session = found.id AND state <> 'ended'
                     LEFT JOIN entries ON entries.session = found.id AND entries.id = leaf_id AND bytes <= 16384 WHERE TRUE"
                 )
             };
         }
-        let of_session = |sql| Write::new(sql).bind(key.tenant.as_str()).bind(key.as_str());
+        let of_session = |sql| {
+            Write::new(sql)
+                .bind(key.tenant.as_str())
+                .bind(key.as_str())
+                .bind(agent)
+                .bind(prompt_files as i64)
+        };
         let select = match budgets {
             None => of_session(select!("''")),
             Some(of_payer) => {
                 static CHECK: BudgetCheck = BudgetCheck::new(
                     select!("USED_UP"),
-                    used_up!("$3" "$4" "$5" "$6" "$7" "$8" "$9"),
+                    used_up!("$5" "$6" "$7" "$8" "$9" "$10" "$11"),
                 );
                 budgets::bind(of_session(CHECK.sql(of_payer)), of_payer, now)
             }
         };
-        let select = select.into_statement(&[]);
-        let rows = self.for_reading(&key.tenant).rows(select).await?;
+        let rows = self.for_reading(&key.tenant).grouped_rows(select).await?;
         let state = state_from(key, &rows)?;
         let session = &state.session;
         if let (Some(row), Some(id)) = (rows.first(), session.leaf_id.clone())
@@ -105,11 +124,15 @@ impl Store {
                 bytes,
             );
         }
-        let used_up: Option<&str> = match rows.first() {
-            Some(row) => row.try_get("used_up")?,
-            None => None,
+        let text = |column| {
+            rows.first()
+                .map_or(Ok(None), |row| row.try_get::<Option<&str>, _>(column))
         };
-        Ok((state, used_up.and_then(|name| name.parse().ok())))
+        Ok(TurnStart {
+            state,
+            used_up: text("used_up")?.and_then(|name| name.parse().ok()),
+            prompt_listing: prompt_listing_from(text("listing")?),
+        })
     }
 
     pub async fn session_view(&self, key: &SessionKey) -> Result<Option<SessionView>> {

@@ -1,7 +1,7 @@
 //! The writes that store a run's new state.
 
 use crate::domain::{Changes, Run, RunOptions, RunState};
-use crate::store::database::{Argument, Write, to_json};
+use crate::store::database::{Argument, Part, Write, to_json};
 use crate::transcript::ShownMessage;
 
 /// How much of a waiting message history can show.
@@ -25,7 +25,8 @@ pub fn update(run: &Run, changes: &Changes, now: &Argument) -> Write {
                 input = NULL, input_preview = NULL WHERE TRUE AND id = $5",
         )
         .bind(to_json(ending)).bind(now).bind(changes.output.as_ref().map(to_json))
-        .bind(run.options.client.is_some().then(|| to_json(&RunOptions { client: None, ..run.options.clone() }))),
+        .bind(run.options.client.is_some().then(|| to_json(&RunOptions { client: None, ..run.options.clone() })))
+        .grouped_as(Part::RunEnd),
         RunState::Unknown { abort } => {
             Write::new("UPDATE runs SET abort_cause = COALESCE(abort_cause, $1) WHERE TRUE AND id = $2").bind(abort.as_ref().map(to_json))
         }
@@ -68,5 +69,6 @@ pub fn insert(run: &Run, changes: &Changes, session: &Argument, now: &Argument) 
     .bind(ended_at)
     .bind(preview)
     .bind(input.map(to_json))
+    .grouped_as(Part::NewRun)
     .ordered()
 }

@@ -8,7 +8,7 @@ use sqlx::any::AnyRow;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::domain::{DAY_MS, Money, Payer, SessionKey, Spending, Tenant, Used, month_of};
-use crate::store::database::Write;
+use crate::store::database::{Part, Write};
 use crate::store::{Result, Store};
 
 /// With one row for a user, all of their runs would wait for that row's lock.
@@ -102,81 +102,81 @@ pub fn additions(key: &SessionKey, calls: &[Spending], now: i64) -> impl Iterato
 
 fn add_for_user(payer: &Payer, day: i64, model: &str, session: u64, used: &Used) -> Write {
     let upsert = Write::new(
-        "INSERT INTO token_usage (tenant, user_id, model, day, shard, calls, priced_calls, input, output, cache_read, cache_write,
+        "INSERT INTO token_usage AS stored (tenant, user_id, model, day, shard, calls, priced_calls, input, output, cache_read, cache_write,
             estimated, input_cost, output_cost, cache_read_cost, cache_write_cost)
         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16 WHERE TRUE
         ON CONFLICT (tenant, day, model, shard) DO UPDATE SET
-            calls = token_usage.calls + $6, priced_calls = token_usage.priced_calls + $7,
-            input = token_usage.input + $8, output = token_usage.output + $9,
-            cache_read = token_usage.cache_read + $10, cache_write = token_usage.cache_write + $11,
-            estimated = token_usage.estimated + $12,
-            input_cost = token_usage.input_cost + $13, output_cost = token_usage.output_cost + $14,
-            cache_read_cost = token_usage.cache_read_cost + $15, cache_write_cost = token_usage.cache_write_cost + $16",
+            calls = stored.calls + excluded.calls, priced_calls = stored.priced_calls + excluded.priced_calls,
+            input = stored.input + excluded.input, output = stored.output + excluded.output,
+            cache_read = stored.cache_read + excluded.cache_read, cache_write = stored.cache_write + excluded.cache_write,
+            estimated = stored.estimated + excluded.estimated,
+            input_cost = stored.input_cost + excluded.input_cost, output_cost = stored.output_cost + excluded.output_cost,
+            cache_read_cost = stored.cache_read_cost + excluded.cache_read_cost,
+            cache_write_cost = stored.cache_write_cost + excluded.cache_write_cost",
     );
     // The table's key has no user, so each user has shards of their own.
     let shard = xxh3_64(payer.user_id.as_bytes()) ^ (session % USAGE_SHARDS);
     let counts = [
+        used.calls,
+        used.calls - used.unpriced_calls,
         used.input,
         used.output,
         used.cache_read,
         used.cache_write,
         used.estimated,
     ];
-    let numbers = [
-        day,
-        shard.cast_signed(),
-        used.calls,
-        used.calls - used.unpriced_calls,
-    ];
-    let numbers = (numbers.into_iter().chain(counts)).chain(used.cost_by_kind.map(|it| it.0));
     let upsert = upsert
         .bind(payer.tenant.as_str())
-        .bind(payer.user_id.as_str());
-    numbers.fold(upsert.bind(model), Write::bind)
+        .bind(payer.user_id.as_str())
+        .bind(model)
+        .bind(day)
+        .bind_shard(shard);
+    let amounts = counts.into_iter().chain(used.cost_by_kind.map(|it| it.0));
+    amounts
+        .fold(upsert, Write::bind)
+        .grouped_as(Part::UserUsage)
 }
 
 fn add_to_month(payer: &Payer, month: i64, session: u64, Money(cost): Money) -> [Write; 2] {
     let of_user = Write::new(
-        "INSERT INTO monthly_spend (month, shard, cost, tenant, user_id) SELECT $1, $2, $3, $4, $5 WHERE TRUE
-        ON CONFLICT (tenant, month, user_id, shard) DO UPDATE SET cost = monthly_spend.cost + $3",
+        "INSERT INTO monthly_spend (tenant, user_id, month, shard, cost) SELECT $1, $2, $3, $4, $5 WHERE TRUE
+        ON CONFLICT (tenant, month, user_id, shard) DO UPDATE SET cost = monthly_spend.cost + excluded.cost",
     );
+    let of_user = of_user
+        .bind(payer.tenant.as_str())
+        .bind(payer.user_id.as_str());
     let of_gateway = Write::new(
         "INSERT INTO gateway_spend (month, shard, cost) SELECT $1, $2, $3 WHERE TRUE
-        ON CONFLICT (month, shard) DO UPDATE SET cost = gateway_spend.cost + $3",
+        ON CONFLICT (month, shard) DO UPDATE SET cost = gateway_spend.cost + excluded.cost",
     );
-    let bind = |write: Write, shards: u64| {
-        write
-            .bind(month)
-            .bind((session % shards).cast_signed())
-            .bind(cost)
-    };
+    let bind =
+        |write: Write, shards: u64| write.bind(month).bind_shard(session % shards).bind(cost);
     [
-        bind(of_user, MONTH_SHARDS)
-            .bind(payer.tenant.as_str())
-            .bind(payer.user_id.as_str()),
-        bind(of_gateway, GATEWAY_SHARDS),
+        bind(of_user, MONTH_SHARDS).grouped_as(Part::UserSpend),
+        bind(of_gateway, GATEWAY_SHARDS).grouped_as(Part::GatewaySpend),
     ]
 }
 
 fn add_for_gateway(day: i64, model: &str, session: u64, used: &Used) -> Write {
     let upsert = Write::new(
-        "INSERT INTO gateway_usage (model, day, shard, calls, priced_calls, tokens, cost) SELECT $1, $2, $3, $4, $5, $6, $7 WHERE TRUE
-        ON CONFLICT (day, model, shard) DO UPDATE SET calls = gateway_usage.calls + $4,
-            priced_calls = gateway_usage.priced_calls + $5, tokens = gateway_usage.tokens + $6, cost = gateway_usage.cost + $7",
+        "INSERT INTO gateway_usage AS stored (model, day, shard, calls, priced_calls, tokens, cost) SELECT $1, $2, $3, $4, $5, $6, $7 WHERE TRUE
+        ON CONFLICT (day, model, shard) DO UPDATE SET calls = stored.calls + excluded.calls,
+            priced_calls = stored.priced_calls + excluded.priced_calls, tokens = stored.tokens + excluded.tokens, cost = stored.cost + excluded.cost",
     );
-    let (shard, priced_calls) = (
-        (session % GATEWAY_SHARDS).cast_signed(),
-        used.calls - used.unpriced_calls,
-    );
-    let numbers = [
-        day,
-        shard,
+    let upsert = upsert
+        .bind(model)
+        .bind(day)
+        .bind_shard(session % GATEWAY_SHARDS);
+    let amounts = [
         used.calls,
-        priced_calls,
+        used.calls - used.unpriced_calls,
         used.tokens(),
         used.cost.0,
     ];
-    numbers.into_iter().fold(upsert.bind(model), Write::bind)
+    amounts
+        .into_iter()
+        .fold(upsert, Write::bind)
+        .grouped_as(Part::GatewayUsage)
 }
 
 impl Store {

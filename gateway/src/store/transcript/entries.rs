@@ -6,7 +6,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use crate::domain::{Run, Session, StoredEntry};
-use crate::store::database::{Argument, Connection, JsonColumns, Write, to_json};
+use crate::store::database::{Argument, Connection, JsonColumns, Part, Write, to_json};
 use crate::store::{Result, Store};
 use crate::transcript::{Body, Content, Entry, MAX_MESSAGE_BYTES, PlacedMessage, ShownMessage};
 
@@ -56,7 +56,7 @@ pub fn insert(
     )
     .bind(session).bind(entry.id.as_str()).bind(parent_id).bind(entry.depth).bind(is_active)
     .bind(divider.map(str::to_owned)).bind(bytes as i64).bind((bytes > MAX_MESSAGE_BYTES).then(preview)).bind(json);
-    (insert, bytes)
+    (insert.grouped_as(Part::Entry), bytes)
 }
 
 impl Store {
