@@ -104,7 +104,7 @@ async fn a_contended_session_makes_progress_on_a_slow_database_link() {
     contend_for_session(&gateway, &new_session(), 12).await;
 }
 
-fn limited_user(limit: usize) -> String {
+pub fn limited_user(limit: usize) -> String {
     format!("limit-{limit}")
 }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use claw_tests::{model::Answer, postgres::Postgres, *};
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use serde_json::{Value, json};
 use sqlx::Executor;
 
+use crate::contention::{limited_user, run_limits};
 use crate::tools::{calling, results_in};
 
 const PEOPLE: usize = 12;
@@ -142,11 +143,13 @@ async fn a_member_that_is_refused_outdated_or_locked_fails_no_other() {
     let all_chat = || join_all(others.iter().map(|it| it.turn("main", "again")));
     let repeated = || company.grouped("commit", "repeated");
 
-    let before = repeated().await;
+    // A tenant that has failed stays out of groups for a while, so each has a fault only in one round of many.
+    let (before, mut rounds) = (repeated().await, (0..others.len()).cycle());
     eventually("a group with a send that is over its budget", async || {
-        let refused = spent.refused("chat.send", Run::answering("main", "no").params);
+        let send = || spent.refused("chat.send", Run::answering("main", "no").params);
+        let refused = OptionFuture::from((rounds.next() == Some(0)).then(send));
         let (turns, refusal) = tokio::join!(all_chat(), refused);
-        assert_has!(refusal, {"details": {"limit": "monthlyBudget"}});
+        refusal.inspect(|it| assert_has!(it, {"details": {"limit": "monthlyBudget"}}));
         calls += turns.len();
         repeated().await > before
     })
@@ -156,8 +159,9 @@ async fn a_member_that_is_refused_outdated_or_locked_fails_no_other() {
     eventually(
         "a group with a session that the pod remembers wrongly",
         async || {
+            let change = sqlx::query("UPDATE sessions SET rev = rev + 1 WHERE tenant = $1");
             database
-                .execute("UPDATE sessions SET rev = rev + 1 WHERE id % 3 = 0")
+                .execute(change.bind(name(rounds.next().unwrap())))
                 .await
                 .unwrap();
             calls += all_chat().await.len();
@@ -229,4 +233,35 @@ async fn a_poll_does_not_read_the_commits_of_tenants_that_its_pod_does_not_follo
         .await;
     }
     assert!(last.1 - first.1 < COMMITS, "{first:?} {last:?}");
+}
+
+/// Slow commits make the groups of three pods overlap, each with too few runs to come near the limit by itself.
+#[tokio::test]
+async fn a_run_limit_is_exact_when_groups_race() {
+    const LIMIT: usize = 36;
+    let gateway = Plan::new(Shape::Cluster)
+        .config(run_limits(&[LIMIT]))
+        .start()
+        .await;
+    let user = limited_user(LIMIT);
+    let senders = gateway.clients_with([user.as_str(); 3]).await;
+    let keys = [(); 48].map(|()| new_session());
+    for key in &keys {
+        senders[0].call("sessions.patch", json!({"key": key})).await;
+    }
+    let slow = "CREATE FUNCTION pause() RETURNS TRIGGER LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.02); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON runs INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION pause()";
+    gateway.database().await.execute(slow).await.unwrap();
+    let send = async |(key, sender): (&String, &Client)| {
+        let run = Run::hanging(key);
+        loop {
+            match sender.request("chat.send", run.params.clone()).await {
+                Ok(_) => return Some(run),
+                Err(refusal) if refusal.message.contains("maxConcurrentRuns") => return None,
+                Err(refusal) => assert_has!(json!(refusal), {"retryable": true}),
+            }
+        }
+    };
+    let started = join_all(keys.iter().zip(senders.iter().cycle()).map(send)).await;
+    assert_eq!(started.iter().flatten().count(), LIMIT);
 }

@@ -11,6 +11,8 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 /// changed password, a conflict, a lack of resources, a lock, a shutdown and an I/O error.
 const TRANSIENT_POSTGRES_CODES: [&str; 9] =
     ["08", "25P03", "25006", "28", "40", "53", "55", "57", "58"];
+/// Postgres also gives this when its table of locks is full.
+const OUT_OF_MEMORY: &str = "53200";
 /// SQLite's codes for busy, locked, out of memory, read-only, interrupted, an I/O error, a full
 /// disk, a file that cannot be opened, and a race for its lock.
 const TRANSIENT_SQLITE_CODES: [u32; 9] = [5, 6, 7, 8, 9, 10, 13, 14, 15];
@@ -111,10 +113,14 @@ impl StoreError {
 
     /// Whether the database has refused a statement for what was in it. Nothing was written then.
     pub(super) fn is_refusal(&self) -> bool {
-        !matches!(
-            self,
-            Self::Unavailable(_) | Self::TimedOut | Self::Unreadable(_) | Self::Exhausted(_)
-        )
+        match self {
+            Self::Unavailable(cause) => {
+                let code = cause.as_database_error().and_then(|it| it.code());
+                code.is_some_and(|it| it == OUT_OF_MEMORY)
+            }
+            Self::TimedOut | Self::Unreadable(_) | Self::Exhausted(_) => false,
+            _ => true,
+        }
     }
 
     /// Of an error that is no refusal, for each request that shared the statement.

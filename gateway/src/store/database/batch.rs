@@ -24,6 +24,7 @@ pub struct Write {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Guard,
+    TenantLock,
     RunEnd,
     NewRun,
     Entry,

@@ -64,7 +64,7 @@ pub async fn missing(connection: &mut AnyConnection) -> sqlx::Result<Vec<String>
          FROM (VALUES {}) AS needed (name, privileges), unnest(string_to_array(privileges, ' ')) AS privilege
          WHERE NOT has_table_privilege(name, privilege) GROUP BY name
         UNION SELECT 'GRANT EXECUTE ON FUNCTION ' || name || ' TO ' || quote_ident(current_user) || ';'
-        FROM unnest(ARRAY['check_storage', 'check_tenant_limits', 'refuse_group', 'refuse_over_budget']) AS name
+        FROM unnest(ARRAY['check_storage', 'check_tenant_limits', 'lock_tenant', 'refuse_group', 'refuse_over_budget']) AS name
         WHERE NOT has_function_privilege(CAST(name AS regproc), 'EXECUTE') ORDER BY 1",
         Vec::from_iter(rows).join(", ")
     );

@@ -35,10 +35,11 @@ pub fn reads(selects: &[&Write]) -> Statement<'static> {
 ///
 /// Each starts with a guard that updates a session and returns its `id`, and they are sorted by that.
 /// A write whose column others use may come once in a commit, and returns an `id` too.
-pub fn commits(commits: &[&[Write]]) -> Statement<'static> {
+/// `common` are writes of the group itself.
+pub fn commits(commits: &[&[Write]], common: &[Write]) -> Statement<'static> {
     let mut parts = BTreeMap::<(Part, &str), Vec<Row>>::new();
     let mut used_columns = BTreeMap::<Part, BTreeSet<&str>>::new();
-    for (member, &writes) in commits.iter().enumerate() {
+    for (member, &writes) in commits.iter().chain([&common]).enumerate() {
         let mut places = Vec::with_capacity(writes.len());
         for write in writes {
             let part = write.part.expect("only such writes join a group");
@@ -59,7 +60,16 @@ pub fn commits(commits: &[&[Write]]) -> Statement<'static> {
     let (mut sql, mut lists) = (String::with_capacity(8192), Vec::new());
     let (mut results, mut last_ordered) = (Vec::new(), None);
     for (index, ((part, _), rows)) in parts.into_iter().enumerate() {
-        let (write, rows) = (rows[0].write, summed(rows));
+        let (write, mut rows) = (rows[0].write, summed(rows));
+        if part == Part::Result {
+            // Its first text is the tenant, whose locks all groups must take in the same order.
+            rows.sort_by_key(|row| {
+                row.write
+                    .arguments
+                    .iter()
+                    .find(|it| matches!(it, Argument::Text(_)))
+            });
+        }
         let lookup = |(source, column): Source| format!("(SELECT {column} FROM r{})", source as u8);
         let (source, names) = source_of(&rows, index + 2, lookup);
         let mut conditions = format!("FROM {source} WHERE {AS_ONE_ROW}");

@@ -4,7 +4,7 @@
 //! A request never waits for others to arrive. It waits only while one of its kind is under way, and
 //! then goes with all that have come meanwhile. If Postgres refuses a group, each member goes by itself.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use sqlx::any::AnyRow;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
-use super::{Connection, Pool, Purpose, Shares, Write, group_sql};
+use super::{Connection, Part, Pool, Purpose, Shares, Write, group_sql};
 use crate::domain::{Exhausted, Tenant};
 use crate::metrics::METRICS;
 use crate::store::{Result, StoreError};
@@ -22,6 +22,8 @@ use crate::store::{Result, StoreError};
 /// After this long a group starts although the statement before it is still under way.
 const LONGEST_WAIT: Duration = Duration::from_millis(10);
 const MAX_MEMBERS: usize = 64;
+/// Of commits that count runs. Each may take 16 locks, of which Postgres has room for 64 a connection.
+const MAX_COUNTING: usize = 24;
 /// A tenant's further requests go by themselves, within its share of the connections.
 const MAX_OF_A_TENANT: usize = 32;
 /// How long a tenant stays out of groups after one of its statements has failed.
@@ -48,7 +50,7 @@ pub struct Member {
     pub writes: Vec<Write>,
     /// The row of the session that it changes. `None` for a read.
     pub session: Option<i64>,
-    /// It checks the limit on runs, which is exact only with one such commit of a tenant in a transaction.
+    /// It checks its tenant's limit on runs.
     pub counts_runs: bool,
 }
 
@@ -127,7 +129,8 @@ impl Queue {
     fn add(&self, new: Waiting) -> Option<Group> {
         let mut gathering = self.gathering.lock();
         let mut members = gathering.lock();
-        if (1..MAX_MEMBERS).contains(&members.len()) {
+        let counting = members.iter().filter(|it| it.member.counts_runs).count();
+        if (1..MAX_MEMBERS).contains(&members.len()) && counting < MAX_COUNTING {
             match new.member.fits_in(&members) {
                 true => members.push(new),
                 false => new.go_alone(None),
@@ -152,11 +155,9 @@ impl Member {
                 .map(|it| &it.member)
                 .filter(|it| it.tenant == self.tenant)
         };
-        let clashes = |other: &Member| {
-            (self.session.is_some() && self.session == other.session)
-                || (self.counts_runs && other.counts_runs)
-        };
-        of_tenant().count() < MAX_OF_A_TENANT && !of_tenant().any(clashes)
+        let has_same_session =
+            |other: &Member| self.session.is_some() && self.session == other.session;
+        of_tenant().count() < MAX_OF_A_TENANT && !of_tenant().any(has_same_session)
     }
 }
 
@@ -213,7 +214,7 @@ async fn run(group: Group, turn: Arc<Semaphore>, source: Source) {
 async fn rows_of_each(mut db: Connection, members: &[Waiting]) -> Result<Vec<Vec<AnyRow>>> {
     let writes = members.iter().map(|it| it.member.writes.as_slice());
     let statement = match are_commits(members) {
-        true => group_sql::commits(&Vec::from_iter(writes)),
+        true => group_sql::commits(&Vec::from_iter(writes), &tenant_locks(members)),
         false => group_sql::reads(&Vec::from_iter(writes.map(|it| &it[0]))),
     };
     let mut of_each = Vec::from_iter(members.iter().map(|_| Vec::new()));
@@ -228,6 +229,27 @@ async fn rows_of_each(mut db: Connection, members: &[Waiting]) -> Result<Vec<Vec
         of_each[place].push(row);
     }
     Ok(of_each)
+}
+
+/// None are needed if each tenant starts one run. Otherwise all are locked, in order, so that groups cannot deadlock.
+fn tenant_locks(members: &[Waiting]) -> Vec<Write> {
+    let counting = || {
+        members
+            .iter()
+            .map(|it| &it.member)
+            .filter(|it| it.counts_runs)
+    };
+    let tenants = BTreeSet::from_iter(counting().map(|it| it.tenant.as_str()));
+    let lock = |tenant| {
+        Write::new("SELECT lock_tenant($1) WHERE TRUE")
+            .bind(tenant)
+            .grouped_as(Part::TenantLock)
+            .ordered()
+    };
+    match tenants.len() < counting().count() {
+        true => tenants.into_iter().map(lock).collect(),
+        false => Vec::new(),
+    }
 }
 
 fn are_commits(members: &[Waiting]) -> bool {
