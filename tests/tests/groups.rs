@@ -146,11 +146,22 @@ async fn a_member_that_is_refused_outdated_or_locked_fails_no_other() {
     // A tenant that has failed stays out of groups for a while, so each has a fault only in one round of many.
     let (before, mut rounds) = (repeated().await, (0..others.len()).cycle());
     eventually("a group with a send that is over its budget", async || {
+        let is_due = rounds.next() == Some(0);
+        // The pod then remembers the session, so this send needs no read and commits with the others.
+        spent
+            .call(
+                "sessions.patch",
+                json!({"key": "main", "label": unique("label")}),
+            )
+            .await;
         let send = || spent.refused("chat.send", Run::answering("main", "no").params);
-        let refused = OptionFuture::from((rounds.next() == Some(0)).then(send));
-        let (turns, refusal) = tokio::join!(all_chat(), refused);
+        let chat = async |people: &[Client]| {
+            join_all(people.iter().map(|it| it.turn("main", "again"))).await
+        };
+        let refused = OptionFuture::from(is_due.then(send));
+        let (_, refusal, _) = tokio::join!(chat(&others[..4]), refused, chat(&others[4..]));
         refusal.inspect(|it| assert_has!(it, {"details": {"limit": "monthlyBudget"}}));
-        calls += turns.len();
+        calls += others.len();
         repeated().await > before
     })
     .await;
