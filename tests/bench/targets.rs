@@ -19,12 +19,12 @@ const fn relative(name: &'static str, times_less: f64, openclaw: f64) -> Relativ
 }
 
 const RELATIVE: [Relative; 6] = [
-    relative("turns.cpu", 150.0, 275.0),
-    relative("tool-turns.cpu", 100.0, 552.0),
-    relative("latency.first-delta.p50", 100.0, 198.0),
-    relative("abort.model-closed.p50", 1.4, 3.0),
-    relative("history.page.p50", 12.0, 9.1),
-    relative("streams.added.p99", 5.0, 535.0),
+    relative("turns.cpu", 150.0, 294.0),
+    relative("tool-turns.cpu", 100.0, 512.0),
+    relative("latency.first-delta.p50", 100.0, 189.0),
+    relative("abort.model-closed.p50", 1.4, 2.8),
+    relative("history.page.p50", 12.0, 10.5),
+    relative("streams.added.p99", 5.0, 218.0),
 ];
 
 const AT_MOST: &[(&str, f64)] = &[
