@@ -276,3 +276,36 @@ async fn a_run_limit_is_exact_when_groups_race() {
     let started = join_all(keys.iter().zip(senders.iter().cycle()).map(send)).await;
     assert_eq!(started.iter().flatten().count(), LIMIT);
 }
+
+#[tokio::test]
+async fn the_loads_of_commits_do_not_wait_behind_reads() {
+    let company = Company::start(json!({})).await;
+    let (readers, writers) = company.people.split_at(2);
+    let mut database = company.gateway.database().await;
+    database
+        .execute("BEGIN; LOCK workspace_files")
+        .await
+        .unwrap();
+    let lists = readers.iter().cycle().take(8);
+    let lists = join_all(lists.map(|it| it.request("agents.workspace.list", json!({}))));
+    let writes = async {
+        let blocked = "SELECT COUNT(*) FROM pg_locks WHERE NOT granted";
+        eventually("all of the pod's reads to be blocked", async || {
+            sqlx::query_scalar::<_, i64>(blocked)
+                .fetch_one(&mut database)
+                .await
+                .unwrap()
+                >= 7
+        })
+        .await;
+        let pin = json!({"key": "main", "pinned": true});
+        join_all(
+            writers
+                .iter()
+                .map(|it| it.call("sessions.patch", pin.clone())),
+        )
+        .await;
+        database.execute("COMMIT").await.unwrap();
+    };
+    tokio::join!(lists, writes);
+}

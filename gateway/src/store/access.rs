@@ -205,13 +205,15 @@ impl Access<'_> {
         else {
             return Ok(Outcome::Alone(writes, None));
         };
-        if let Purpose::Commit(_) = self.purpose {
+        let is_for_commit = matches!(self.purpose, Purpose::Commit(_));
+        if is_for_commit {
             store.shares.note_active(tenant);
         }
         let member = Member {
             tenant: tenant.clone(),
             writes,
             session,
+            is_for_commit,
             counts_runs,
         };
         groups.join(member).await.map_err(|error| match error {

@@ -50,6 +50,8 @@ pub struct Member {
     pub writes: Vec<Write>,
     /// The row of the session that it changes. `None` for a read.
     pub session: Option<i64>,
+    /// It is a commit or a read that decides one, so it must not wait behind other reads.
+    pub is_for_commit: bool,
     /// It checks its tenant's limit on runs.
     pub counts_runs: bool,
 }
@@ -199,7 +201,7 @@ async fn run(group: Group, turn: Arc<Semaphore>, source: Source) {
         return only.go_alone(turn);
     }
     // Members still join meanwhile, so a slow database gets larger groups and not more of them.
-    let for_commits = are_commits(&group.lock());
+    let for_commits = group.lock()[0].member.is_for_commit;
     let connection = source.connect(for_commits).await;
     let mut members = std::mem::take(&mut *group.lock());
     members.retain(|it| !it.answer.is_closed());
