@@ -76,9 +76,9 @@ pub struct Remarks {
 
 impl ReadFile {
     /// A section that only OpenClaw can use may stay in a file, but a change must not break one that works.
-    pub fn check_as_change(self, had_slack_fault: bool) -> anyhow::Result<Self> {
+    pub fn check_as_change(self, had_slack_fault: impl FnOnce() -> bool) -> anyhow::Result<Self> {
         match &self.loaded.slack_fault {
-            Some(fault) if !had_slack_fault => Err(fault.clone().into()),
+            Some(fault) if !had_slack_fault() => Err(fault.clone().into()),
             _ => Ok(self),
         }
     }

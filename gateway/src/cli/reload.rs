@@ -71,7 +71,7 @@ impl Reloading {
             !file.loaded.is_empty,
             "the config file is empty: restart the gateway if that is meant"
         );
-        let file = file.check_as_change(self.remarks.has_slack_fault)?;
+        let file = file.check_as_change(|| self.remarks.has_slack_fault)?;
         let (checked, remarks) = self.pod.complete(file, Some(&sender.watch().current()))?;
         self.archive.unpack()?;
         for warning in remarks

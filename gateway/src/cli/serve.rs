@@ -61,8 +61,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (pod, mut refusal) = (args.pod, None);
     let mut path = pod.config.as_deref();
     if let Some(fallback) = &args.fallback_config {
-        let last_good = pod.read_file(Some(fallback)).ok();
-        let had_slack_fault = last_good.is_none_or(|it| it.loaded.slack_fault.is_some());
+        let had_slack_fault = || {
+            let last_good = pod.read_file(Some(fallback)).ok();
+            last_good.is_none_or(|it| it.loaded.slack_fault.is_some())
+        };
         refusal = pod
             .read_file(path)
             .and_then(|it| it.check_as_change(had_slack_fault))

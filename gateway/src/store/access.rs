@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sqlx::any::AnyRow;
 
-use super::database::{Connection, Member, Outcome, Pool, Purpose, Statement, Write};
+use super::database::{Connection, Groups, Member, Outcome, Pool, Purpose, Statement, Write};
 use super::handle::Backend;
 use super::{Result, Store, StoreError};
 use crate::domain::{Exhausted, Limit, Tenant};
@@ -200,9 +200,7 @@ impl Access<'_> {
         counts_runs: bool,
     ) -> Result<Outcome> {
         let store = self.store;
-        let (Some(groups), Purpose::Commit(tenant) | Purpose::Read(tenant)) =
-            (&store.groups, self.purpose)
-        else {
+        let Some((groups, tenant)) = self.groups() else {
             return Ok(Outcome::Alone(writes, None));
         };
         let is_for_commit = matches!(self.purpose, Purpose::Commit(_));
@@ -222,11 +220,18 @@ impl Access<'_> {
         })
     }
 
+    fn groups(&self) -> Option<(&Groups, &Tenant)> {
+        match self.purpose {
+            Purpose::Commit(tenant) | Purpose::Read(tenant) => {
+                Some((self.store.groups.as_ref()?, tenant))
+            }
+            _ => None,
+        }
+    }
+
     /// Keeps the tenant out of groups for a moment.
     pub fn note_failure(self) {
-        if let (Some(groups), Purpose::Commit(tenant) | Purpose::Read(tenant)) =
-            (&self.store.groups, self.purpose)
-        {
+        if let Some((groups, tenant)) = self.groups() {
             groups.note_failure(tenant);
         }
     }

@@ -14,7 +14,7 @@ const CONDITIONS: &str = "WHERE TRUE";
 pub struct Write {
     pub(super) sql: &'static str,
     pub(super) arguments: Vec<Argument>,
-    pub(super) is_ordered: bool,
+    is_ordered: bool,
     pub(super) part: Option<Part>,
     /// The place of the argument that is a shard. Those before it name a sum, and those after it are added to that.
     pub(super) shard: Option<usize>,
@@ -102,6 +102,20 @@ impl Write {
         Self {
             is_ordered: true,
             ..self
+        }
+    }
+
+    /// If it is ordered, adds the condition that waits for the last such part. It is the part `w{index}`.
+    pub(super) fn push_order(
+        &self,
+        conditions: &mut String,
+        index: usize,
+        last_ordered: &mut Option<usize>,
+    ) {
+        if self.is_ordered
+            && let Some(previous) = last_ordered.replace(index)
+        {
+            let _ = write!(conditions, " AND (SELECT COUNT(*) FROM w{previous}) >= 0");
         }
     }
 
@@ -202,11 +216,7 @@ impl Batch {
                 _ => "WHERE EXISTS (SELECT FROM w0)",
             }
             .to_owned();
-            if write.is_ordered
-                && let Some(previous) = last_ordered.replace(index)
-            {
-                let _ = write!(conditions, " AND (SELECT COUNT(*) FROM w{previous}) >= 0");
-            }
+            write.push_order(&mut conditions, index, &mut last_ordered);
             let names = write.arguments.iter().map(|argument| match argument {
                 Argument::Returned(index, column) => format!("(SELECT {column} FROM w{index})"),
                 _ => {

@@ -76,11 +76,7 @@ pub fn commits(commits: &[&[Write]], common: &[Write]) -> Statement<'static> {
         if part == Part::Guard {
             let _ = write!(conditions, " AND {SHORT_LOCK_WAIT}");
         }
-        if write.is_ordered
-            && let Some(previous) = last_ordered.replace(index)
-        {
-            let _ = write!(conditions, " AND (SELECT COUNT(*) FROM w{previous}) >= 0");
-        }
+        write.push_order(&mut conditions, index, &mut last_ordered);
         let _ = write!(
             sql,
             "{} w{index} AS (",
